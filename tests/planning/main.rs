@@ -1,5 +1,6 @@
 //! Planning from files, through the binary.
 
+mod snapshots;
 mod verdicts;
 
 use std::collections::BTreeSet;
