@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::session::Session;
+use crate::apply::session::Session;
 use crate::cluster::{LiveCrd, storage_key};
 use crate::json::{self, Value, json};
 use crate::plan::{API_VERSION, Plan};
@@ -54,7 +54,7 @@ pub async fn take(session: &Session, plan: &Plan, live: &LiveCrd, version: &str)
     let root = &session.options.backup_folder;
     let cannot = || format!("{}: cannot write the backup", root.display());
     let folder = folder_of(root, &live.crd.name);
-    let draft = Draft::new(folder.with_added_extension("partial")).with_context(cannot)?;
+    let draft = PartialDir::new(folder.with_added_extension("partial")).with_context(cannot)?;
 
     let mut crd = draft.create(CRD_FILE).with_context(cannot)?;
     crd.write(live.json.clone()).with_context(cannot)?;
@@ -94,9 +94,9 @@ pub async fn take(session: &Session, plan: &Plan, live: &LiveCrd, version: &str)
 }
 
 /// A folder that removes itself unless it is renamed first.
-struct Draft(PathBuf);
+struct PartialDir(PathBuf);
 
-impl Draft {
+impl PartialDir {
     fn new(path: PathBuf) -> io::Result<Self> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -115,7 +115,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for PartialDir {
     fn drop(&mut self) {
         fs::remove_dir_all(&self.0).ok();
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use super::journal::is_done;
-use super::run::Run;
+use crate::apply::journal::is_done;
+use crate::apply::run::Run;
 use crate::crd::Crd;
 use crate::plan::{Action, Step};
 

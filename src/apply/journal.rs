@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::backup::BackupNote;
+use crate::apply::backup::BackupNote;
 use crate::cluster::{Cluster, Request, escaped};
 use crate::json::{Value, json};
 use crate::plan::{API_VERSION, Plan, Step};

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use super::session::{Session, Stop};
+use crate::apply::session::{Session, Stop};
 use crate::cluster::{Cluster, Error, Request, escaped};
 use crate::json::{Value, json};
 

@@ -2,35 +2,27 @@
 
 mod backup;
 mod compare;
-mod conversion;
-mod copy;
-mod crd_write;
 mod dry_run;
-mod each;
-mod guard;
-mod handover;
+mod for_each_object;
 pub mod journal;
-mod last_look;
 mod lease;
-mod managers;
-mod owners;
+mod managed_fields;
 pub mod permissions;
-mod recheck;
-mod rewrite;
+mod preflight;
+mod revalidate;
 mod rollback;
 mod run;
 mod session;
-mod transform;
-mod verify;
+mod steps;
 mod writer;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use backup::Backup;
-pub use guard::{check_cluster, check_decisions};
 use journal::{Journal, is_done};
 pub use lease::Lease;
+pub use preflight::{check_cluster, check_decisions};
 pub use rollback::rollback;
 pub use run::Ending;
 use run::Run;
@@ -57,7 +49,7 @@ pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<End
         _ => Some(0),
     };
     let Some(start) = start else { return Ok(Ending::Finished) };
-    guard::check_permissions(session, plan, &plan.steps[start..]).await?;
+    preflight::check_permissions(session, plan, &plan.steps[start..]).await?;
 
     let run = async |mut journal: Journal, is_dry: bool| {
         if let Some(rollback) = journal.entries.rollback.take() {

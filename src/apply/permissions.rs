@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::StreamExt;
 
-use super::{journal, lease};
+use crate::apply::{journal, lease};
 use crate::cluster::{Cluster, Permission, crd_resource};
 use crate::crd::object;
 use crate::json::Value;

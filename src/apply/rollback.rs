@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::journal::{Journal, Records, Rollback};
-use super::run::{Ending, Run};
-use super::session::Session;
-use super::{find_backups, guard, with_lease};
+use crate::apply::journal::{Journal, Records, Rollback};
+use crate::apply::run::{Ending, Run};
+use crate::apply::session::Session;
+use crate::apply::{find_backups, preflight, with_lease};
 use crate::plan::releases::CrdSet;
 use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Reversal, Step};
@@ -18,7 +18,7 @@ pub async fn rollback(
     may_lack_backup: bool,
     approve: impl AsyncFn(&Plan) -> Result<bool>,
 ) -> Result<Ending> {
-    guard::check_cluster(&session.cluster, plan).await?;
+    preflight::check_cluster(&session.cluster, plan).await?;
     let load = async || Journal::load(&session.cluster, &session.options.journal_namespace, plan).await;
     let Some(reversal) = next_reversal(session, plan, &load().await?).await? else {
         session
@@ -26,7 +26,7 @@ pub async fn rollback(
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
         return Ok(Ending::Finished);
     };
-    guard::check_permissions(session, &reversal.plan, &reversal.plan.steps).await?;
+    preflight::check_permissions(session, &reversal.plan, &reversal.plan.steps).await?;
     with_lease(session, async {
         let mut journal = load().await?;
         let mut backups = find_backups(

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::backup::{self, Backup};
-use super::journal::{Journal, Record, Records, State, is_done};
-use super::session::Session;
+use crate::apply::backup::{self, Backup};
+use crate::apply::journal::{Journal, Record, Records, State, is_done};
+use crate::apply::session::Session;
 use crate::crd::Crd;
 use crate::plan::rules::Undo;
 use crate::plan::{Action, Plan, Step};

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 
-use super::compare::shortfalls;
-use super::each::Failure;
-use super::managers;
-use super::session::Session;
+use crate::apply::compare::shortfalls;
+use crate::apply::for_each_object::Failure;
+use crate::apply::managed_fields;
+use crate::apply::session::Session;
 use crate::cluster::{Cluster, Request, Resource};
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::{Value, json};
 use crate::plan::rules::{Verb, gives_up};
-use crate::simulate::prune::Cause;
+use crate::simulate::prune::PruneCause;
 use crate::simulate::{Server, set_status};
 use crate::words::listed;
 
@@ -72,19 +72,21 @@ pub fn metadata_patch(object: &Value, field: &str, value: Option<Value>) -> Valu
 
 /// Returns the fields that a write took for crdplan to their owners, in a write of its own: the server would
 /// override it in the same one.
-pub async fn give_fields_back(
+pub async fn restore_field_managers(
     cluster: &Cluster,
     path: &str,
     before: &[Value],
     written: Value,
     rules: &[Verb],
 ) -> Result<(), Failure> {
-    let attempt = async |object: &Value| match managers::given_back(before, managers::entries(object), rules) {
-        Some(entries) => {
-            send(cluster, Request::patch(path, &metadata_patch(object, "managedFields", Some(entries.into())))).await
-        }
-        None => Ok(Try::Done(Value::Null)),
-    };
+    let attempt =
+        async |object: &Value| match managed_fields::given_back(before, managed_fields::entries(object), rules) {
+            Some(entries) => {
+                send(cluster, Request::patch(path, &metadata_patch(object, "managedFields", Some(entries.into()))))
+                    .await
+            }
+            None => Ok(Try::Done(Value::Null)),
+        };
     until_written(cluster, path, written, attempt).await.map(drop)
 }
 
@@ -102,13 +104,13 @@ impl<'a> Writer<'a> {
         Self {
             session,
             server: Server::new(live.clone(), session.kube_version),
-            resource: Resource::of(live, &live.main().name),
+            resource: Resource::of(live, &live.request_version().name),
             kept_managers,
         }
     }
 
     pub fn version(&self) -> &Version {
-        self.server.crd.main()
+        self.server.crd.request_version()
     }
 
     pub fn path(&self, object: &Value) -> String {
@@ -116,7 +118,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn repaired_managers(&self, object: &Value) -> Option<Vec<Value>> {
-        managers::relabelled(managers::entries(object), &self.kept_managers, &self.resource.api_version())
+        managed_fields::relabelled(managed_fields::entries(object), &self.kept_managers, &self.resource.api_version())
     }
 
     async fn send(&self, request: Request) -> Result<Try<Value>, Failure> {
@@ -126,11 +128,14 @@ impl<'a> Writer<'a> {
     /// Refuses a write that the schemas would prune.
     fn check_fits(&self, content: &Value, rules: &[Verb]) -> Result<(), Failure> {
         let crd = &self.server.crd;
-        let versions =
-            [Some(crd.main()), Some(crd.storage()).filter(|storage| !storage.served && !crd.conversion.is_webhook())];
-        let mut cuts = versions.into_iter().flatten().flat_map(|version| self.server.cuts(version, content));
-        match cuts.find(|cut| cut.cause != Cause::Null && !gives_up(rules, &cut.path, content)) {
-            Some(cut) => Err(Failure::Object(format!("a write would prune {}, so it was not written", cut.path))),
+        let versions = [
+            Some(crd.request_version()),
+            Some(crd.storage()).filter(|storage| !storage.served && !crd.conversion.is_webhook()),
+        ];
+        let mut pruned_fields =
+            versions.into_iter().flatten().flat_map(|version| self.server.pruned_fields(version, content));
+        match pruned_fields.find(|pruned| pruned.cause != PruneCause::Null && !gives_up(rules, &pruned.path, content)) {
+            Some(pruned) => Err(Failure::Object(format!("a write would prune {}, so it was not written", pruned.path))),
             None => Ok(()),
         }
     }
@@ -149,7 +154,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Stores the object as it is, with its `managedFields` repaired. Returns it as written.
-    pub async fn store_anew(&self, object: Value) -> Result<Option<Value>, Failure> {
+    pub async fn migrate_storage(&self, object: Value) -> Result<Option<Value>, Failure> {
         let path = self.path(&object);
         let attempt = async |object: &Value| {
             self.check_fits(object, &[])?;
@@ -162,12 +167,13 @@ impl<'a> Writer<'a> {
                 lost_race => return Ok(lost_race),
             };
             self.check_kept(object, &written)?;
-            if !managers::entries(&written).is_empty() || managers::entries(object).is_empty() {
+            if !managed_fields::entries(&written).is_empty() || managed_fields::entries(object).is_empty() {
                 return Ok(Try::Done(written));
             }
             // The server erases all entries if one names a version that cannot describe the object.
-            let entries = managers::relabelled(managers::entries(object), &[], &self.resource.api_version())
-                .unwrap_or_else(|| managers::entries(object).to_vec());
+            let entries =
+                managed_fields::relabelled(managed_fields::entries(object), &[], &self.resource.api_version())
+                    .unwrap_or_else(|| managed_fields::entries(object).to_vec());
             let restore = async |erased: &Value| {
                 self.send(Request::patch(&path, &metadata_patch(erased, "managedFields", Some(entries.clone().into()))))
                     .await
@@ -207,7 +213,8 @@ impl<'a> Writer<'a> {
         }
         if !self.session.options.is_dry {
             self.check_kept(new, &written)?;
-            give_fields_back(&self.session.cluster, &path, managers::entries(old), written.clone(), rules).await?;
+            restore_field_managers(&self.session.cluster, &path, managed_fields::entries(old), written.clone(), rules)
+                .await?;
         }
         Ok(Try::Done(written))
     }

@@ -1,6 +1,6 @@
 use super::context::Evidence;
 use super::{Check, Finding, Severity};
-use crate::simulate::refusal::is_valid_ca_bundle;
+use crate::simulate::crd_validation::is_valid_ca_bundle;
 
 pub const CHECK: Check = Check {
     id: "ca-bundle-overwritten",

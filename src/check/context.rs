@@ -1,10 +1,10 @@
 //! What the checks are given: the two CRDs, each object as it passes, and the counts at the end.
 
-use super::tally::{Affected, Cause, Tally};
+use super::tally::{Affected, FindingCounts, FindingKey};
 use super::{Check, Finding, Severity};
 use crate::crd::diff::{self, Change};
 use crate::crd::{Crd, Version};
-use crate::simulate::{Outcome, Stored, Upgrade, VersionCuts};
+use crate::simulate::{Outcome, PrunedByVersion, Stored, Upgrade};
 
 pub struct Context {
     pub upgrade: Upgrade,
@@ -43,7 +43,7 @@ impl Context {
         Finding::new(check, severity, &self.old().name)
     }
 
-    pub fn finding_for(&self, check: &Check, severity: Severity, cause: &Cause, affected: &Affected) -> Finding {
+    pub fn finding_for(&self, check: &Check, severity: Severity, cause: &FindingKey, affected: &Affected) -> Finding {
         self.finding(check, severity).in_version(&cause.version).at(&cause.path).affecting(affected)
     }
 }
@@ -53,13 +53,13 @@ pub struct Seen<'a> {
     pub context: &'a Context,
     pub stored: &'a Stored,
     pub outcomes: &'a [Outcome<'a>],
-    pub cuts: &'a [VersionCuts<'a>],
+    pub pruned_fields: &'a [PrunedByVersion<'a>],
 }
 
 /// What is known once every object has passed.
 pub struct Evidence<'a> {
     pub context: &'a Context,
-    pub tally: &'a Tally,
+    pub tally: &'a FindingCounts,
     pub objects: &'a Affected,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Evidence<'a> {
         &self,
         check: &'a Check,
         severity: Severity,
-        describe: impl Fn(Finding, &Cause) -> Finding,
+        describe: impl Fn(Finding, &FindingKey) -> Finding,
     ) -> Vec<Finding> {
         let finding = |(cause, affected)| describe(self.context.finding_for(check, severity, cause, affected), cause);
         self.tally.of(check).map(finding).collect()

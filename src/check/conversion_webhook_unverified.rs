@@ -1,5 +1,5 @@
 use super::context::{Evidence, Seen};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 use crate::crd::FieldPath;
 
@@ -12,11 +12,11 @@ pub const CHECK: Check = Check {
     way_out: "The plan leaves storage where it is until `check-conversion` has sent every object through the live webhook and back.",
 };
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let storage = &seen.context.target().storage().name;
     let is_converted = seen.context.target().conversion.is_webhook() && !seen.stored.versions.contains(storage);
     if seen.outcomes.is_empty() || is_converted {
-        hits.add(Cause::new(&CHECK, storage, FieldPath::root(), ""), None);
+        hits.add(FindingKey::new(&CHECK, storage, FieldPath::root(), ""), None);
     }
 }
 

@@ -1,5 +1,5 @@
 use super::{Check, Finding, Severity};
-use crate::simulate::refusal::Refusal;
+use crate::simulate::crd_validation::Refusal;
 
 pub const CHECK: Check = Check {
     id: "crd-refused",

@@ -1,5 +1,5 @@
 use super::context::{Evidence, Seen};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 
 pub const CHECK: Check = Check {
@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     way_out: "Usually nothing. To give existing objects another value, use a `set` rule.",
 };
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let target = &seen.context.upgrade.target;
     for outcome in seen.outcomes.iter().filter(|_| seen.context.changed) {
         let on_write = (!target.reads_as_it_writes(outcome.stored_as, outcome.through))
@@ -19,7 +19,10 @@ pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
         for path in outcome.view.defaulted.iter().chain(on_write.iter().flatten()) {
             // A default that fills the place of a pruned value is part of that loss.
             if path.get(&seen.stored.object).is_none() {
-                hits.add(Cause::new(&CHECK, &outcome.through.name, outcome.through.schema.generalise(path), ""), None);
+                hits.add(
+                    FindingKey::new(&CHECK, &outcome.through.name, outcome.through.schema.generalise(path), ""),
+                    None,
+                );
             }
         }
     }

@@ -1,6 +1,6 @@
 use super::context::{Context, Evidence};
 use super::probe::{Probe, Test};
-use super::tally::Cause;
+use super::tally::FindingKey;
 use super::{Check, Finding, Severity, suggest};
 
 pub const CHECK: Check = Check {
@@ -25,7 +25,7 @@ pub fn probes(context: &Context) -> Vec<Probe> {
             {
                 let mut shown = default.clone();
                 crate::simulate::Defaults::of(node).apply(&mut shown);
-                let probe = Probe::new(Cause::new(&CHECK, &old.name, path.clone(), ""), Test::Equals(shown));
+                let probe = Probe::new(FindingKey::new(&CHECK, &old.name, path.clone(), ""), Test::Equals(shown));
                 probes.push(Probe { stored_as: Some(old.name.clone()), ..probe });
             }
         });

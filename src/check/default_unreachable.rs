@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::context::{Context, Evidence};
 use super::probe::{Probe, Test};
-use super::tally::Cause;
+use super::tally::FindingKey;
 use super::zero_value_defaulted::is_zero;
 use super::{Check, Finding, Severity, suggest};
 use crate::crd::{KubeVersion, Schema, Type, Version};
@@ -35,7 +35,7 @@ pub fn probes(context: &Context) -> Vec<Probe> {
         };
         let defaulted: Vec<_> = node.properties.iter().filter(is_new).map(|(key, _)| key).collect();
         if !defaulted.is_empty() {
-            let cause = Cause::new(&CHECK, &new.name, path.clone(), listed(defaulted));
+            let cause = FindingKey::new(&CHECK, &new.name, path.clone(), listed(defaulted));
             probes.push(Probe { path: parent, ..Probe::new(cause, Test::Lacks(name.to_owned())) });
         }
     });

@@ -1,9 +1,9 @@
 use super::context::{Context, Evidence, Seen};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity, suggest};
 use crate::crd::{Additional, Crd, FieldPath, Schema, Subtrees, Version};
 use crate::json::Value;
-use crate::simulate::prune::{self, Cut};
+use crate::simulate::prune::{self, PrunedField};
 use crate::words::named;
 
 pub const CHECK: Check = Check {
@@ -16,54 +16,60 @@ pub const CHECK: Check = Check {
 };
 
 /// Whether a cut takes a value. A null is one only where the old schema said so.
-pub fn is_loss(cut: &Cut, content: &Value, old: &Schema) -> bool {
-    match cut.cause {
-        prune::Cause::Null => old.at(&cut.path).is_some_and(|node| node.nullable),
-        _ => cut.path.get(content).is_some_and(|value| !value.is_null()),
+pub fn is_loss(pruned: &PrunedField, content: &Value, old: &Schema) -> bool {
+    match pruned.cause {
+        prune::PruneCause::Null => old.at(&pruned.path).is_some_and(|node| node.nullable),
+        _ => pruned.path.get(content).is_some_and(|value| !value.is_null()),
     }
 }
 
 impl Context {
     /// As [`is_loss`], for a cut by this version of `crd`, unless an open `field-type-changed` answers for it.
-    pub fn loses(&self, cut: &Cut, content: &Value, crd: &Crd, version: &Version) -> bool {
+    pub fn loses(&self, pruned: &PrunedField, content: &Value, crd: &Crd, version: &Version) -> bool {
         let old = &self.entry().schema;
-        let validated = &if crd.conversion.is_webhook() { version } else { crd.main() }.schema;
+        let validated = &if crd.conversion.is_webhook() { version } else { crd.request_version() }.schema;
         let is_retyped = |path: FieldPath| {
             validated.at(&path).zip(path.get(content)).is_some_and(|(node, value)| {
                 !node.has_type_of(value) && old.at(&path).is_none_or(|was| was.type_name() != node.type_name())
             })
         };
-        let mut ancestors = (1..cut.path.0.len()).map(|depth| FieldPath(cut.path.0[..depth].to_vec()));
-        is_loss(cut, content, old) && (self.accepts_wrong_types || !ancestors.any(is_retyped))
+        let mut ancestors = (1..pruned.path.0.len()).map(|depth| FieldPath(pruned.path.0[..depth].to_vec()));
+        is_loss(pruned, content, old) && (self.accepts_wrong_types || !ancestors.any(is_retyped))
     }
 }
 
 /// The highest node that the schema cuts or empties.
-pub fn reported_path(cut: &Cut, schema: &Schema) -> FieldPath {
+pub fn reported_path(pruned: &PrunedField, schema: &Schema) -> FieldPath {
     let declares_nothing =
         |node: &Schema| node.properties.is_empty() && node.additional == Additional::Absent && !node.embedded_resource;
     let emptied = |parent: &FieldPath| {
-        cut.cause == prune::Cause::Undeclared && !parent.is_root() && schema.at(parent).is_none_or(declares_nothing)
+        pruned.cause == prune::PruneCause::Undeclared
+            && !parent.is_root()
+            && schema.at(parent).is_none_or(declares_nothing)
     };
-    let mut path = cut.path.parent().filter(emptied).unwrap_or_else(|| cut.path.clone());
-    if path != cut.path && matches!(path.0.last(), Some(crate::crd::Segment::Index(_))) {
+    let mut path = pruned.path.parent().filter(emptied).unwrap_or_else(|| pruned.path.clone());
+    if path != pruned.path && matches!(path.0.last(), Some(crate::crd::Segment::Index(_))) {
         path.0.pop();
     }
     schema.generalise(&path)
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let (context, object) = (seen.context, &seen.stored.object);
     let mut reported = Subtrees::default();
     // The version that holds the object cuts first, and one cause gives one finding.
-    let mut on_path: Vec<_> = seen.cuts.iter().filter(|by| by.on_storage_path).collect();
+    let mut on_path: Vec<_> = seen.pruned_fields.iter().filter(|by| by.on_storage_path).collect();
     on_path.sort_by_key(|by| !seen.stored.versions.contains(&by.version.name));
     for by in on_path {
-        for cut in by.cuts.iter().filter(|cut| context.loses(cut, object, context.target(), by.version)) {
-            if !reported.contain(&cut.path) {
-                reported.add(&cut.path);
-                let path = reported_path(cut, &by.version.schema);
-                hits.add_found(Cause::new(&CHECK, &by.version.name, path.clone(), ""), || path.find(object, |_| true));
+        for pruned in
+            by.pruned_fields.iter().filter(|pruned| context.loses(pruned, object, context.target(), by.version))
+        {
+            if !reported.contain(&pruned.path) {
+                reported.add(&pruned.path);
+                let path = reported_path(pruned, &by.version.schema);
+                hits.add_found(FindingKey::new(&CHECK, &by.version.name, path.clone(), ""), || {
+                    path.find(object, |_| true)
+                });
             }
         }
     }
@@ -73,11 +79,12 @@ pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     evidence.each(&CHECK, Severity::Error, |finding, cause| describe(finding, cause, evidence.context))
 }
 
-pub fn describe(mut finding: Finding, cause: &Cause, context: &Context) -> Finding {
+pub fn describe(mut finding: Finding, cause: &FindingKey, context: &Context) -> Finding {
     let (old, target) = (context.old(), context.target());
     let (path, version) = (named(&cause.path), &cause.version);
-    let only_if_stored_there =
-        *version != target.main().name && *version != target.storage().name && old.possibly_stored().count() > 1;
+    let only_if_stored_there = *version != target.request_version().name
+        && *version != target.storage().name
+        && old.possibly_stored().count() > 1;
     let consequence = if only_if_stored_there {
         format!(
             "Values at {path} may be lost: in objects still stored as {version} they are hidden at once, and erased by the next write."

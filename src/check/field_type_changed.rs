@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Affected, Cause};
+use super::tally::{Affected, FindingKey};
 use super::{Check, Finding, Severity, suggest};
 use crate::crd::{Schema, Segment, Type};
 use crate::json::json;
@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     way_out: "A `convert` rule changes the type, a `map` rule before it handles values that do not convert, and a `move` rule can wrap a value in an object or a list.",
 };
 
-pub fn describe(context: &Context, cause: &Cause, affected: &Affected) -> Finding {
+pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
     let (crd, path) = (&context.old().name, &cause.path);
     let new = context
         .target()

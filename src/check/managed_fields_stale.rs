@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::context::{Evidence, Seen};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 use crate::crd::{FieldPath, object};
 use crate::simulate::prune;
@@ -17,12 +17,12 @@ pub const CHECK: Check = Check {
 
 const REMOVED: &str = "removed";
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let target = &seen.context.upgrade.target;
     for entry in object::meta_list(&seen.stored.object, "managedFields") {
         let name = object::group_version(entry).1;
         let Some(version) = target.crd.version(name) else {
-            hits.add(Cause::new(&CHECK, name, FieldPath::root(), REMOVED), None);
+            hits.add(FindingKey::new(&CHECK, name, FieldPath::root(), REMOVED), None);
             continue;
         };
         let misfits = |outcome: &crate::simulate::Outcome<'_>| {
@@ -31,11 +31,11 @@ pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
             }
             let mut written = outcome.view.object.clone().into_owned();
             target.defaults(outcome.through).apply(&mut written);
-            target.cuts(version, &written).iter().any(|cut| cut.cause == prune::Cause::Undeclared)
+            target.pruned_fields(version, &written).iter().any(|pruned| pruned.cause == prune::PruneCause::Undeclared)
                 || !version.schema.has_types_of(&written)
         };
         if !target.crd.conversion.is_webhook() && seen.outcomes.iter().any(misfits) {
-            hits.add(Cause::new(&CHECK, name, FieldPath::root(), ""), None);
+            hits.add(FindingKey::new(&CHECK, name, FieldPath::root(), ""), None);
         }
     }
 }

@@ -51,7 +51,7 @@ pub mod zero_value_dropped;
 use context::{Context, Evidence, Seen};
 pub use finding::{Example, Finding, Severity};
 use probe::Probe;
-use tally::Hits;
+use tally::ObjectMatches;
 
 /// A check's id and explanation. `explain`, SARIF and the reference page are all made from these.
 #[derive(Debug)]
@@ -127,7 +127,7 @@ pub fn probes(context: &Context) -> Vec<Probe> {
 }
 
 /// Shows one object to every check.
-pub fn observe(seen: &Seen<'_>, probes: &[Probe], hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, probes: &[Probe], hits: &mut ObjectMatches) {
     let observers = [
         conversion_webhook_unverified::observe,
         default_added::observe,

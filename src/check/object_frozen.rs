@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Affected, Cause};
+use super::tally::{Affected, FindingKey};
 use super::{Check, Finding, Severity, suggest, validity};
 use crate::words::named;
 
@@ -12,7 +12,7 @@ pub const CHECK: Check = Check {
     way_out: "Correct the objects before the new CRD goes in, with a `set`, `map`, `move` or `drop` rule or by hand.",
 };
 
-pub fn describe(context: &Context, cause: &Cause, affected: &Affected) -> Finding {
+pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
     let mut finding = context.finding_for(&CHECK, Severity::Error, cause, affected).saying(
         format!("These objects would be frozen by an error at {}: every write would be refused, even to remove a finalizer.", named(&cause.path)),
         format!("{} Kubernetes {} does not forgive this.", validity::evidence(cause), context.upgrade.target.kube_version),

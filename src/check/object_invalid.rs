@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Affected, Cause};
+use super::tally::{Affected, FindingKey};
 use super::{Check, Finding, Severity, validity};
 use crate::words::named;
 
@@ -12,7 +12,7 @@ pub const CHECK: Check = Check {
     way_out: "Correct the objects with a `set` or `map` rule, or by hand when they are next edited.",
 };
 
-pub fn describe(context: &Context, cause: &Cause, affected: &Affected) -> Finding {
+pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
     let severity = if context.changed { Severity::Warning } else { Severity::Note };
     let finding = context.finding_for(&CHECK, severity, cause, affected).saying(
         format!(

@@ -1,5 +1,5 @@
 use super::context::{Context, Evidence};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 use crate::crd::{FieldPath, object};
 use crate::json::Value;
@@ -14,10 +14,10 @@ pub const CHECK: Check = Check {
 };
 
 /// `reference` is one of `dependent`'s, and names this CRD's kind.
-pub fn observe(context: &Context, dependent: &Value, reference: &Value, hits: &mut Hits) {
+pub fn observe(context: &Context, dependent: &Value, reference: &Value, hits: &mut ObjectMatches) {
     let version = object::group_version(reference).1;
     if !context.target().serves(version) {
-        hits.add(Cause::new(&CHECK, version, FieldPath::root(), object::kind(dependent)), None);
+        hits.add(FindingKey::new(&CHECK, version, FieldPath::root(), object::kind(dependent)), None);
     }
 }
 

@@ -1,12 +1,12 @@
 //! Questions that follow from the schemas alone, and are then put to each object.
 
-use super::tally::Cause;
+use super::tally::FindingKey;
 use crate::crd::{FieldPath, object};
 use crate::json::Value;
 use crate::simulate::Stored;
 
 pub struct Probe {
-    pub cause: Cause,
+    pub cause: FindingKey,
     pub path: FieldPath,
     pub test: Test,
     /// Asks only objects that may be stored in this version.
@@ -25,7 +25,7 @@ pub enum Test {
 
 impl Probe {
     /// Asks every object, at the cause's own path.
-    pub fn new(cause: Cause, test: Test) -> Self {
+    pub fn new(cause: FindingKey, test: Test) -> Self {
         Self { path: cause.path.clone(), cause, test, stored_as: None, shown_through: None }
     }
 

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Cause, Tally};
+use super::tally::{FindingCounts, FindingKey};
 use super::{Check, Finding, Severity, suggest, validity};
 use crate::words::named;
 
@@ -15,8 +15,8 @@ pub const CHECK: Check = Check {
 /// The start of the detail of a cause that a `map` rule would remove.
 pub const INCONVERTIBLE: &str = "convert:";
 
-pub fn report(context: &Context, tally: &Tally) -> Vec<Finding> {
-    let finding = |(cause, affected): (&Cause, _)| {
+pub fn report(context: &Context, tally: &FindingCounts) -> Vec<Finding> {
+    let finding = |(cause, affected): (&FindingKey, _)| {
         let mut finding = context.finding_for(&CHECK, Severity::Error, cause, affected).needing_decision(true);
         let remedy = if cause.detail.starts_with(INCONVERTIBLE) {
             finding.suggestions.push(suggest::map_rule(&finding.crd, &cause.path));

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::context::{Context, Evidence};
 use super::probe::{Probe, Test};
-use super::tally::Cause;
+use super::tally::FindingKey;
 use super::{Check, Finding, Severity};
 use crate::crd::FieldPath;
 use crate::crd::diff::Difference;
@@ -39,7 +39,7 @@ fn merged_differently(context: &Context) -> BTreeSet<FieldPath> {
 }
 
 pub fn probes(context: &Context) -> Vec<Probe> {
-    let cause = Cause::new(&CHECK, "", FieldPath::root(), "");
+    let cause = FindingKey::new(&CHECK, "", FieldPath::root(), "");
     merged_differently(context)
         .into_iter()
         .map(|path| Probe { path, ..Probe::new(cause.clone(), Test::Present) })

@@ -1,6 +1,6 @@
 use super::context::{Evidence, Seen};
 use super::field_pruned::reported_path;
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity, suggest};
 use crate::crd::{FieldPath, Subtrees};
 use crate::words::{listed, named};
@@ -16,28 +16,31 @@ pub const CHECK: Check = Check {
 
 const ALREADY: &str = "already";
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
-    if seen.cuts.is_empty() {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
+    if seen.pruned_fields.is_empty() {
         return;
     }
     let (context, object) = (seen.context, &seen.stored.object);
-    let lost_anyway: Subtrees =
-        seen.cuts.iter().filter(|by| by.on_storage_path).flat_map(|by| &by.cuts).map(|cut| &cut.path).collect();
-    for by in seen.cuts.iter().filter(|by| !by.on_storage_path) {
-        for cut in by
-            .cuts
-            .iter()
-            .filter(|cut| !lost_anyway.contain(&cut.path) && context.loses(cut, object, context.target(), by.version))
-        {
+    let lost_anyway: Subtrees = seen
+        .pruned_fields
+        .iter()
+        .filter(|by| by.on_storage_path)
+        .flat_map(|by| &by.pruned_fields)
+        .map(|pruned| &pruned.path)
+        .collect();
+    for by in seen.pruned_fields.iter().filter(|by| !by.on_storage_path) {
+        for pruned in by.pruned_fields.iter().filter(|pruned| {
+            !lost_anyway.contain(&pruned.path) && context.loses(pruned, object, context.target(), by.version)
+        }) {
             hits.add(
-                Cause::new(&CHECK, &by.version.name, reported_path(cut, &by.version.schema), ""),
-                cut.path.get(object),
+                FindingKey::new(&CHECK, &by.version.name, reported_path(pruned, &by.version.schema), ""),
+                pruned.path.get(object),
             );
         }
     }
-    if seen.cuts.iter().any(|by| !by.already_hidden.is_empty()) {
-        let versions = seen.cuts.iter().filter(|by| !by.already_hidden.is_empty()).map(|by| &by.version.name);
-        hits.add(Cause::new(&CHECK, "", FieldPath::root(), format!("{ALREADY}{}", listed(versions))), None);
+    if seen.pruned_fields.iter().any(|by| !by.already_hidden.is_empty()) {
+        let versions = seen.pruned_fields.iter().filter(|by| !by.already_hidden.is_empty()).map(|by| &by.version.name);
+        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), format!("{ALREADY}{}", listed(versions))), None);
     }
 }
 

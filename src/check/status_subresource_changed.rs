@@ -1,6 +1,6 @@
 use super::context::{Context, Evidence};
 use super::probe::{Probe, Test};
-use super::tally::Cause;
+use super::tally::FindingKey;
 use super::{Check, Finding, Severity};
 use crate::crd::FieldPath;
 
@@ -23,7 +23,7 @@ fn switched(context: &Context) -> impl Iterator<Item = (&str, bool)> {
 
 pub fn probes(context: &Context) -> Vec<Probe> {
     switched(context)
-        .map(|(version, _)| Probe::new(Cause::new(&CHECK, version, FieldPath::of(&["status"]), ""), Test::Present))
+        .map(|(version, _)| Probe::new(FindingKey::new(&CHECK, version, FieldPath::of(&["status"]), ""), Test::Present))
         .collect()
 }
 

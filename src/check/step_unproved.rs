@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Cause, Tally};
+use super::tally::{FindingCounts, FindingKey};
 use super::{Check, Finding, Severity, suggest, validity};
 use crate::words::named;
 
@@ -12,8 +12,8 @@ pub const CHECK: Check = Check {
     way_out: "Correct the objects by hand or with a rule, and plan again.",
 };
 
-pub fn report(context: &Context, tally: &Tally) -> Vec<Finding> {
-    let finding = |(cause, affected): (&Cause, _)| {
+pub fn report(context: &Context, tally: &FindingCounts) -> Vec<Finding> {
+    let finding = |(cause, affected): (&FindingKey, _)| {
         let mut finding = context.finding_for(&CHECK, Severity::Error, cause, affected).needing_decision(true);
         finding.suggestions = match cause.violation {
             Some(_) => validity::repairs(context, cause),

@@ -51,7 +51,7 @@ impl Affected {
 
 /// One cause: what would become one finding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cause {
+pub struct FindingKey {
     pub check: &'static str,
     pub version: String,
     pub path: FieldPath,
@@ -60,7 +60,7 @@ pub struct Cause {
     pub violation: Option<ViolationKind>,
 }
 
-impl Cause {
+impl FindingKey {
     pub fn new(check: &Check, version: &str, path: FieldPath, detail: impl Into<String>) -> Self {
         Self { check: check.id, version: version.to_owned(), path, detail: detail.into(), violation: None }
     }
@@ -73,21 +73,21 @@ pub fn quotable(value: &Value) -> Option<Value> {
 
 /// The causes that apply to one object, each once, with the value in question.
 #[derive(Debug, Default)]
-pub struct Hits {
+pub struct ObjectMatches {
     show_values: bool,
-    causes: BTreeMap<Cause, Option<Value>>,
+    causes: BTreeMap<FindingKey, Option<Value>>,
 }
 
-impl Hits {
+impl ObjectMatches {
     pub fn new(show_values: bool) -> Self {
         Self { show_values, causes: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, cause: Cause, value: Option<&Value>) {
+    pub fn add(&mut self, cause: FindingKey, value: Option<&Value>) {
         self.add_found(cause, || value);
     }
 
-    pub fn add_found<'v>(&mut self, cause: Cause, find: impl FnOnce() -> Option<&'v Value>) {
+    pub fn add_found<'v>(&mut self, cause: FindingKey, find: impl FnOnce() -> Option<&'v Value>) {
         let show = self.show_values;
         self.causes.entry(cause).or_insert_with(|| show.then(find).flatten().and_then(quotable));
     }
@@ -96,41 +96,41 @@ impl Hits {
         self.causes.extend(other.causes);
     }
 
-    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+    pub fn causes(&self) -> impl Iterator<Item = &FindingKey> {
         self.causes.keys()
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
-    causes: BTreeMap<Cause, Affected>,
+pub struct FindingCounts {
+    causes: BTreeMap<FindingKey, Affected>,
     /// By the cause at their parent, the causes that differ only in the key at the end of their path.
-    families: BTreeMap<Cause, Family>,
+    families: BTreeMap<FindingKey, SiblingGroup>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Family {
+struct SiblingGroup {
     objects: Affected,
     members: usize,
 }
 
-impl Family {
+impl SiblingGroup {
     /// It then stands for its members, which are no longer counted apart.
     fn is_too_large(&self) -> bool {
         self.members > MAX_SIBLINGS
     }
 }
 
-impl Cause {
+impl FindingKey {
     fn family(&self) -> Option<Self> {
         self.path.name()?;
         Some(Self { path: self.path.parent()?, ..self.clone() })
     }
 }
 
-impl Tally {
-    pub fn record(&mut self, object: &Value, hits: Hits) {
-        let families: BTreeSet<_> = hits.causes().filter_map(Cause::family).collect();
+impl FindingCounts {
+    pub fn record(&mut self, object: &Value, hits: ObjectMatches) {
+        let families: BTreeSet<_> = hits.causes().filter_map(FindingKey::family).collect();
         families
             .into_iter()
             .for_each(|family| self.families.entry(family).or_default().objects.add_object(object, None));
@@ -141,7 +141,7 @@ impl Tally {
         }
     }
 
-    fn entry(&mut self, cause: Cause) -> Option<&mut Affected> {
+    fn entry(&mut self, cause: FindingKey) -> Option<&mut Affected> {
         if !self.causes.contains_key(&cause)
             && let Some(family) = cause.family()
         {
@@ -167,16 +167,16 @@ impl Tally {
         }
     }
 
-    pub fn of<'a>(&'a self, check: &'a Check) -> impl Iterator<Item = (&'a Cause, &'a Affected)> {
-        let stands_alone = |cause: &Cause| {
-            !cause.family().and_then(|family| self.families.get(&family)).is_some_and(Family::is_too_large)
+    pub fn of<'a>(&'a self, check: &'a Check) -> impl Iterator<Item = (&'a FindingKey, &'a Affected)> {
+        let stands_alone = |cause: &FindingKey| {
+            !cause.family().and_then(|family| self.families.get(&family)).is_some_and(SiblingGroup::is_too_large)
         };
         let large = self.families.iter().filter(|(_, family)| family.is_too_large());
         let causes = self.causes.iter().filter(move |(cause, _)| cause.check == check.id && stands_alone(cause));
         causes.chain(large.filter(|(cause, _)| cause.check == check.id).map(|(cause, family)| (cause, &family.objects)))
     }
 
-    pub fn get(&self, cause: &Cause) -> Option<&Affected> {
+    pub fn get(&self, cause: &FindingKey) -> Option<&Affected> {
         self.causes
             .get(cause)
             .or_else(|| self.families.get(cause).filter(|family| family.is_too_large()).map(|family| &family.objects))

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::tally::{Affected, Cause};
+use super::tally::{Affected, FindingKey};
 use super::{Check, Finding, Severity};
 use crate::words::named;
 
@@ -12,7 +12,7 @@ pub const CHECK: Check = Check {
     way_out: "Try the upgrade on a copy of the cluster, or check those objects against the rule yourself.",
 };
 
-pub fn describe(context: &Context, cause: &Cause, affected: &Affected) -> Finding {
+pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
     context.finding_for(&CHECK, Severity::Warning, cause, affected).saying(
         format!("These objects may be invalid or frozen at {}: a rule there was not evaluated.", named(&cause.path)),
         cause.detail.clone(),

@@ -1,13 +1,13 @@
 //! Sorts the violations of one object among the checks that report them, so that one cause gives one finding.
 
 use super::context::Context;
-use super::tally::{Affected, Cause, Hits};
+use super::tally::{Affected, FindingKey, ObjectMatches};
 use super::{Check, Finding, field_type_changed, object_frozen, object_invalid, suggest, validation_not_evaluated};
 use crate::crd::{FieldPath, Subtrees, Version};
 use crate::json::Value;
 use crate::simulate::{Verdict, Violation, ViolationKind};
 
-type Describe = fn(&Context, &Cause, &Affected) -> Finding;
+type Describe = fn(&Context, &FindingKey, &Affected) -> Finding;
 
 pub const CHECKS: [(&Check, Describe); 4] = [
     (&field_type_changed::CHECK, field_type_changed::describe),
@@ -16,10 +16,10 @@ pub const CHECKS: [(&Check, Describe); 4] = [
     (&validation_not_evaluated::CHECK, validation_not_evaluated::describe),
 ];
 
-pub fn cause_of(check: &Check, version: &Version, violation: &Violation) -> Cause {
-    Cause {
+pub fn cause_of(check: &Check, version: &Version, violation: &Violation) -> FindingKey {
+    FindingKey {
         violation: Some(violation.kind),
-        ..Cause::new(check, &version.name, version.schema.generalise(&violation.path), &*violation.rule)
+        ..FindingKey::new(check, &version.name, version.schema.generalise(&violation.path), &*violation.rule)
     }
 }
 
@@ -29,7 +29,7 @@ pub fn observe(
     before: impl FnOnce() -> Verdict,
     version: &Version,
     object: &Value,
-    hits: &mut Hits,
+    hits: &mut ObjectMatches,
 ) {
     if verdict.is_clean() {
         return;
@@ -60,7 +60,7 @@ fn index(violations: &[Violation]) -> impl Fn(&Violation) -> bool {
 }
 
 /// The broken rule, as a sentence.
-pub fn evidence(cause: &Cause) -> String {
+pub fn evidence(cause: &FindingKey) -> String {
     let rule = cause.detail.trim_end_matches('.');
     match cause.violation {
         Some(ViolationKind::Cel) => format!("A CEL rule fails: {rule}."),
@@ -70,7 +70,7 @@ pub fn evidence(cause: &Cause) -> String {
 }
 
 /// The rules that could make the objects valid, the likeliest first.
-pub fn repairs(context: &Context, cause: &Cause) -> Vec<String> {
+pub fn repairs(context: &Context, cause: &FindingKey) -> Vec<String> {
     let (crd, path, old) = (&context.old().name, &cause.path, &context.entry().schema);
     let new = &context.target().version(&cause.version).unwrap_or(context.target().storage()).schema;
     match cause.violation {
@@ -90,7 +90,7 @@ pub fn repairs(context: &Context, cause: &Cause) -> Vec<String> {
     }
 }
 
-fn missing_key(cause: &Cause) -> Option<FieldPath> {
+fn missing_key(cause: &FindingKey) -> Option<FieldPath> {
     let key = cause.detail.split_once("no such key: ")?.1.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
     Some(cause.path.field(key))
 }

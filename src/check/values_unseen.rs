@@ -1,6 +1,6 @@
 use super::context::{Context, Evidence, Seen};
 use super::probe::{Probe, Test};
-use super::tally::{Affected, Cause, Hits};
+use super::tally::{Affected, FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 use crate::crd::{FieldPath, Segment, Version, diff, object};
 use crate::words::{listed, named};
@@ -17,7 +17,7 @@ pub const CHECK: Check = Check {
 const MANAGERS: &str = "managedFields";
 const FOREIGN: &str = "foreign";
 
-fn is_hidden_field(cause: &Cause) -> bool {
+fn is_hidden_field(cause: &FindingKey) -> bool {
     ![MANAGERS, FOREIGN].contains(&cause.detail.as_str())
 }
 
@@ -52,7 +52,7 @@ pub fn probes(context: &Context) -> Vec<Probe> {
                 };
                 let detail = format!("stored as {}, but read through {}", stored.name, shown.name);
                 probes.extend(lost.into_iter().map(|lost| Probe {
-                    cause: Cause::new(&CHECK, &keeper.name, lost, &detail),
+                    cause: FindingKey::new(&CHECK, &keeper.name, lost, &detail),
                     path: path.clone(),
                     test: test.clone(),
                     stored_as: Some(stored.name.clone()),
@@ -64,16 +64,16 @@ pub fn probes(context: &Context) -> Vec<Probe> {
     probes
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let has_choice =
         seen.context.changed && (seen.context.old().versions.len() > 1 || seen.context.target().versions.len() > 1);
     if has_choice && !seen.context.sees_everything && object::meta_list(&seen.stored.object, MANAGERS).is_empty() {
-        hits.add(Cause::new(&CHECK, "", FieldPath::root(), MANAGERS), None);
+        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), MANAGERS), None);
     }
-    let target = &seen.context.target().main().schema;
+    let target = &seen.context.target().request_version().schema;
     let at_risk = |path: &&FieldPath| !seen.context.sees_everything && diff::first_undeclared(target, path).is_some();
     for path in seen.stored.foreign.iter().filter(at_risk) {
-        hits.add(Cause::new(&CHECK, "", seen.context.entry().schema.generalise(path), FOREIGN), None);
+        hits.add(FindingKey::new(&CHECK, "", seen.context.entry().schema.generalise(path), FOREIGN), None);
     }
 }
 
@@ -142,7 +142,7 @@ pub fn report_unlisted(resources: &[String]) -> Option<Finding> {
 }
 
 /// Objects exist, so their CRD is installed, whatever the input says.
-pub fn report_homeless(crd: &str, objects: &Affected) -> Finding {
+pub fn report_without_crd(crd: &str, objects: &Affected) -> Finding {
     Finding::new(&CHECK, Severity::Error, crd).affecting(objects).needing_decision(true).saying(
         "These objects were not simulated, and the plan takes their CRD for a new one.",
         "The input has them, but not the CRD that is installed for them.",

@@ -1,5 +1,5 @@
 use super::context::{Evidence, Seen};
-use super::tally::{Cause, Hits};
+use super::tally::{FindingKey, ObjectMatches};
 use super::{Check, Finding, Severity};
 use crate::crd::{Crd, FieldPath, object};
 use crate::words::listed;
@@ -18,12 +18,12 @@ pub fn departing<'a>(old: &'a Crd, new: &'a Crd) -> impl Iterator<Item = &'a str
     old.served().map(|version| version.name.as_str()).filter(|name| !new.serves(name))
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut Hits) {
+pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
     let writers = object::meta_list(&seen.stored.object, "managedFields");
     if departing(seen.context.old(), seen.context.target())
         .any(|version| writers.iter().any(|entry| object::group_version(entry).1 == version))
     {
-        hits.add(Cause::new(&CHECK, "", FieldPath::root(), ""), None);
+        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), ""), None);
     }
 }
 

@@ -1,6 +1,6 @@
 use super::context::{Context, Evidence};
 use super::probe::{Probe, Test};
-use super::tally::Cause;
+use super::tally::FindingKey;
 use super::{Check, Finding, Severity, suggest};
 use crate::json::Value;
 
@@ -32,8 +32,10 @@ pub fn probes(context: &Context) -> Vec<Probe> {
         };
         // Under an older non-zero default, a zero that is still there has shown that clients keep it.
         if old.schema.at(path).and_then(|old| old.default.as_ref()).is_none_or(is_zero) {
-            probes
-                .push(Probe::new(Cause::new(&CHECK, &new.name, path.clone(), default.to_string()), Test::Equals(zero)));
+            probes.push(Probe::new(
+                FindingKey::new(&CHECK, &new.name, path.clone(), default.to_string()),
+                Test::Equals(zero),
+            ));
         }
     });
     probes

@@ -29,7 +29,7 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
             .iter()
             .enumerate()
             .for_each(|(index, step)| log(&format!("  {:>2} {}: {}", index + 1, step.id, step.what)));
-        for crd in plan.crds.iter().filter(|crd| crd.change == crate::plan::file::CrdChange::Added) {
+        for crd in plan.crds.iter().filter(|crd| crd.change == crate::plan::model::file::CrdChange::Added) {
             log(&format!("{} is new. If it was installed it stays, as crdplan never deletes a CRD.", crd.name));
         }
         let is_legacy = |plan: &Plan, crd: &str| plan.installed(crd).map(|installed| installed.legacy_preserve);

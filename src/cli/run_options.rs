@@ -12,7 +12,7 @@ use super::terminal::log;
 use crate::apply::{Ending, Options, Session};
 use crate::cluster::{Cluster, Connection, duration};
 use crate::crd::FieldPath;
-use crate::plan::{Plan, wording};
+use crate::plan::{Plan, model::wording};
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
 pub const LAST_CALL: Duration = Duration::from_secs(15);

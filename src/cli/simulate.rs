@@ -51,8 +51,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .filter(|target| has_only_objects || source.crds.contains_key(&target.name))
         .map(|target| PlainApply::new(source.crds.get(&target.name), target, source.kube_version))
         .collect();
-    let reads: Vec<_> =
-        applies.iter().map(|apply| (apply.upgrade.old().clone(), apply.upgrade.old().main().name.clone())).collect();
+    let reads: Vec<_> = applies
+        .iter()
+        .map(|apply| (apply.upgrade.old().clone(), apply.upgrade.old().request_version().name.clone()))
+        .collect();
 
     let render = |object: Value| {
         let is_its = |apply: &&PlainApply| {

@@ -11,7 +11,7 @@ use super::spool::json_lines;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
 use crate::json::Value;
-use crate::plan::{Planner, Settings, releases, wording};
+use crate::plan::{Planner, Settings, model::wording, releases};
 use crate::words::{counted, listed};
 
 #[derive(clap::Args)]

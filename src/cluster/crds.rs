@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{Cluster, Error, Request, Resource};
 use crate::crd::{CRD_KIND, Crd, ObjectName, Schema, Type, Version};
 use crate::json::{Value, json};
-use crate::plan::keep::ADDITIONS_ANNOTATION;
+use crate::plan::schema::preserve::ADDITIONS_ANNOTATION;
 use crate::plan::with_live_ca_bundle;
 
 /// A CRD as the server has it.

@@ -263,7 +263,7 @@ impl Crd {
     }
 
     /// The version to read and write through: the storage version if it is served, else the first served one.
-    pub fn main(&self) -> &Version {
+    pub fn request_version(&self) -> &Version {
         let storage = self.storage();
         if storage.served { storage } else { self.served().next().unwrap_or(storage) }
     }

@@ -6,7 +6,7 @@ use super::{Note, Problem, builtin};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::{Map, Value};
-use crate::simulate::prune::Cause;
+use crate::simulate::prune::PruneCause;
 use crate::simulate::{Server, set_status};
 
 /// The starts of labels and annotations that a tool adds on the way from Git, or that the cluster keeps.
@@ -27,7 +27,9 @@ const SHARED_LABELS: &[&str] = &["app.kubernetes.io/instance", "app.kubernetes.i
 
 /// Without its CRD, a kind is taken to have the status subresource, as nearly all do.
 pub fn ignores_status(installed: Option<&Server>, version: &str) -> bool {
-    installed.is_none_or(|server| server.crd.version(version).unwrap_or(server.crd.main()).has_status_subresource())
+    installed.is_none_or(|server| {
+        server.crd.version(version).unwrap_or(server.crd.request_version()).has_status_subresource()
+    })
 }
 
 /// The versions that prune a write through `version`, as far as that can be told without a webhook.
@@ -37,11 +39,11 @@ fn write_path<'a>(crd: &'a Crd, version: &'a Version) -> impl Iterator<Item = &'
 
 /// Takes out what `version` does not declare, and returns the places that held a value.
 fn prune(server: &Server, version: &Version, resource: &mut Value) -> Vec<FieldPath> {
-    let cuts = server.cuts(version, resource).into_iter();
-    let lost = |cut: &crate::simulate::prune::Cut| {
-        cut.path.remove(resource).is_some_and(|value| !value.is_null()) && cut.cause == Cause::Undeclared
+    let pruned_fields = server.pruned_fields(version, resource).into_iter();
+    let lost = |pruned: &crate::simulate::prune::PrunedField| {
+        pruned.path.remove(resource).is_some_and(|value| !value.is_null()) && pruned.cause == PruneCause::Undeclared
     };
-    cuts.filter(lost).map(|cut| cut.path).collect()
+    pruned_fields.filter(lost).map(|pruned| pruned.path).collect()
 }
 
 /// What a write through `version` would leave of a manifest, and what it would lose.

@@ -14,7 +14,7 @@ pub fn unserved(is_new: bool, instead: Option<String>) -> Note {
 
 /// The apiVersion that manifests of this CRD should have.
 fn preferred(crd: &Crd) -> Option<String> {
-    crd.main().served.then(|| crd.api_version(&crd.main().name))
+    crd.request_version().served.then(|| crd.api_version(&crd.request_version().name))
 }
 
 pub fn under_installed(manifest: &Value, installed: Option<&Server>) -> Vec<Note> {
@@ -39,7 +39,7 @@ pub fn is_successor(new: &Crd, old: &Crd) -> bool {
     let [(new_project, new_domain), (old_project, old_domain)] =
         [new, old].map(|crd| crd.group.split_once('.').unwrap_or_default());
     // One domain can have unrelated kinds of one name, so there the fields must agree too.
-    let has_its_fields = || diff::gaps(&old.main().schema, &new.main().schema).is_empty();
+    let has_its_fields = || diff::gaps(&old.request_version().schema, &new.request_version().schema).is_empty();
     (&new.kind, &new.plural) == (&old.kind, &old.plural)
         && (new_project == old_project || new_domain == old_domain && has_its_fields())
 }
@@ -64,7 +64,7 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
     if version.has_status_subresource() {
         set_status(&mut request, None);
     }
-    let verdict = target.touch(&target.read(&request, name, version).object, version);
+    let verdict = target.validate_noop_update(&target.read(&request, name, version).object, version);
     // A create discards a defaulted status before it validates.
     let counts = |violation: &Violation| {
         !(version.has_status_subresource() && violation.path.begins_with("status") && violation.path.0.len() > 1)

@@ -5,42 +5,42 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::draft::{self, Draft};
-use super::file::{CrdChange, CrdSummary, ReleaseChoice, VersionGraph};
-use super::findings::Sources;
-use super::history::History;
-use super::hop::{Hop, Surveys, Trials};
-use super::objects::{Distinct, Objects};
-use super::order::StepList;
-use super::releases::{CrdSet, Release};
-use super::rules::{Rule, Rules, Verb};
-use super::sequence::owner_kind;
-use super::subject::Settings;
-use super::survey::Survey;
-use super::{API_VERSION, Action, OwnerKind, Plan, wording};
 use crate::check::version_unserved::departing;
 use crate::check::{self, Finding};
 use crate::crd::{Crd, FieldPath, Schema};
 use crate::json::Value;
+use crate::plan::crd_upgrade::Settings;
+use crate::plan::findings::builder::FindingBuilder;
+use crate::plan::model::file::{CrdChange, CrdSummary, ReleaseChoice, VersionGraph};
+use crate::plan::objects::{Distinct, Objects};
+use crate::plan::release_upgrade::{ObjectScans, ReleaseUpgrade, Trials};
+use crate::plan::releases::{CrdSet, Release};
+use crate::plan::route::release_path::ReleasePath;
+use crate::plan::rules::{Rule, Rules, Verb};
+use crate::plan::scan::ObjectScan;
+use crate::plan::steps::candidate::{self, CandidatePlan};
+use crate::plan::steps::order::StepList;
+use crate::plan::steps::per_crd::owner_kind;
+use crate::plan::{API_VERSION, Action, OwnerKind, Plan, model::wording};
 
 pub struct Planner<'a> {
-    history: History<'a>,
+    history: ReleasePath<'a>,
     stops: Vec<usize>,
-    first: Hop<'a>,
+    first: ReleaseUpgrade<'a>,
 }
 
 /// One stretch, planned and proved.
 struct Leg<'a> {
-    hop: Hop<'a>,
-    surveys: Vec<Survey>,
-    draft: Draft,
+    hop: ReleaseUpgrade<'a>,
+    surveys: Vec<ObjectScan>,
+    draft: CandidatePlan,
     trials: Trials,
 }
 
 impl<'a> Planner<'a> {
     /// `releases` are in the order of travel, and there is at least one.
     pub fn new(installed: &'a CrdSet, releases: &'a [Release], rules: &'a Rules, settings: Settings) -> Self {
-        let history = History { installed, releases, rules };
+        let history = ReleasePath { installed, releases, rules };
         let stops = history.stops();
         let first = hop(&history, &stops, 0, installed, settings);
         Self { history, stops, first }
@@ -68,13 +68,13 @@ impl<'a> Planner<'a> {
     pub fn plan(self, objects: &mut dyn Objects) -> Result<Plan> {
         let Self { history, stops, first } = self;
         let (settings, has_stops) = (first.settings, stops.len() > 1);
-        let (mut distinct, mut surveys) = (Distinct::default(), Surveys::default());
+        let (mut distinct, mut surveys) = (Distinct::default(), ObjectScans::default());
         objects.scan(&mut |mut batch| {
             batch.retain(|object| distinct.is_new(object));
             first.survey(batch, &mut surveys, has_stops)
         })?;
         drop(distinct);
-        let (other_objects, homeless) = (surveys.other_objects, std::mem::take(&mut surveys.homeless));
+        let (other_objects, without_crd) = (surveys.other_objects, std::mem::take(&mut surveys.without_crd));
 
         let mut legs = vec![prove(first, surveys, &[], objects, has_stops)?];
         for position in 1..stops.len() {
@@ -85,7 +85,7 @@ impl<'a> Planner<'a> {
                 &legs[position - 1].draft.end_state(),
                 Settings { sees_everything: false, ..settings },
             );
-            let mut surveys = Surveys::default();
+            let mut surveys = ObjectScans::default();
             replay(&legs, objects, &mut |batch| drop(hop.survey(batch, &mut surveys, true)))?;
             legs.push(prove(hop, surveys, &legs, objects, true)?);
         }
@@ -98,7 +98,8 @@ impl<'a> Planner<'a> {
                 !history.installed.is_empty(),
             ));
         }
-        findings.extend(homeless.iter().map(|(crd, objects)| check::values_unseen::report_homeless(crd, objects)));
+        findings
+            .extend(without_crd.iter().map(|(crd, objects)| check::values_unseen::report_without_crd(crd, objects)));
         accept(history.rules, &mut findings);
         let releases: Vec<ReleaseChoice> =
             if history.releases.len() > 1 { history.choices(&stops) } else { Vec::new() };
@@ -106,7 +107,7 @@ impl<'a> Planner<'a> {
             api_version: API_VERSION.into(),
             kind: "Plan".into(),
             checksum: String::new(),
-            verdict: super::file::Verdict::NeedsDecision,
+            verdict: crate::plan::model::file::Verdict::NeedsDecision,
             kubernetes_version: settings.kube_version,
             cluster: None,
             shows_values: settings.show_values,
@@ -119,7 +120,13 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn hop<'a>(history: &History<'a>, stops: &[usize], position: usize, installed: &CrdSet, settings: Settings) -> Hop<'a> {
+fn hop<'a>(
+    history: &ReleasePath<'a>,
+    stops: &[usize],
+    position: usize,
+    installed: &CrdSet,
+    settings: Settings,
+) -> ReleaseUpgrade<'a> {
     let release = |position: usize| &history.releases[stops[position] - 1];
     let belongs_here = |rule: &&Rule| {
         let node = |position: usize, path: &FieldPath| {
@@ -135,7 +142,7 @@ fn hop<'a>(history: &History<'a>, stops: &[usize], position: usize, installed: &
         matches!(rule.verb, Verb::Accept { .. })
             || first_fit.filter(|_| !is_copied).unwrap_or(stops.len() - 1) == position
     };
-    Hop::new(
+    ReleaseUpgrade::new(
         installed,
         release(position),
         history,
@@ -153,16 +160,16 @@ fn replay(earlier: &[Leg<'_>], objects: &mut dyn Objects, each: &mut dyn FnMut(V
 
 /// Drafts and plays the stretch until no marker freezes an object that a declaration would not.
 fn prove<'a>(
-    hop: Hop<'a>,
-    surveys: Surveys,
+    hop: ReleaseUpgrade<'a>,
+    surveys: ObjectScans,
     earlier: &[Leg<'_>],
     objects: &mut dyn Objects,
     is_a_stop: bool,
 ) -> Result<Leg<'a>> {
     let surveys = surveys.into_list(hop.subjects.len());
-    let mut keeps = draft::keeps(&hop, &surveys);
+    let mut keeps = candidate::keeps(&hop, &surveys);
     loop {
-        let (draft, mut trials) = (Draft::new(&hop, &surveys, &keeps, is_a_stop), Trials::new());
+        let (draft, mut trials) = (CandidatePlan::new(&hop, &surveys, &keeps, is_a_stop), Trials::new());
         let proofs = hop.proofs(&draft);
         replay(earlier, objects, &mut |batch| hop.prove(&proofs, batch, &mut trials))?;
         drop(proofs);
@@ -177,7 +184,7 @@ fn prove<'a>(
     }
 }
 
-fn steps_and_findings(history: &History<'_>, legs: &[Leg<'_>]) -> (StepList, Vec<Finding>) {
+fn steps_and_findings(history: &ReleasePath<'_>, legs: &[Leg<'_>]) -> (StepList, Vec<Finding>) {
     let (mut list, mut findings) = (StepList::default(), Vec::new());
     let touched: Vec<_> = history
         .installed
@@ -196,7 +203,7 @@ fn steps_and_findings(history: &History<'_>, legs: &[Leg<'_>]) -> (StepList, Vec
     for leg in legs {
         let start = list.steps.len();
         list.extend(&leg.draft.stretch(&leg.hop, (history.releases.len() > 1).then_some(&leg.hop.release.name)));
-        let found = Sources {
+        let found = FindingBuilder {
             hop: &leg.hop,
             surveys: &leg.surveys,
             draft: &leg.draft,
@@ -242,7 +249,7 @@ fn accept(rules: &Rules, findings: &mut Vec<Finding>) {
     }
 }
 
-fn summaries(history: &History<'_>, stops: &[usize], legs: &[Leg<'_>]) -> Vec<CrdSummary> {
+fn summaries(history: &ReleasePath<'_>, stops: &[usize], legs: &[Leg<'_>]) -> Vec<CrdSummary> {
     let (first, last) = (&legs[0], &legs[legs.len() - 1]);
     let surveys: BTreeMap<_, _> =
         first.hop.subjects.iter().map(|subject| &subject.installed().name).zip(&first.surveys).collect();
@@ -269,7 +276,7 @@ fn summaries(history: &History<'_>, stops: &[usize], legs: &[Leg<'_>]) -> Vec<Cr
     last.draft.results.iter().map(summary).collect()
 }
 
-fn graph(history: &History<'_>, stops: &[usize], legs: &[Leg<'_>], name: &str) -> VersionGraph {
+fn graph(history: &ReleasePath<'_>, stops: &[usize], legs: &[Leg<'_>], name: &str) -> VersionGraph {
     let mut graph = VersionGraph::default();
     history.installed.get(name).into_iter().for_each(|crd| graph.add_release(history.name(0), crd, true));
     for release in history.releases {

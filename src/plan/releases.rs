@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail};
 use regex::Regex;
 
-use super::file::ReleaseChoice;
 use crate::crd::Crd;
+use crate::plan::model::file::ReleaseChoice;
 
 pub type CrdSet = BTreeMap<String, Crd>;
 
@@ -125,7 +125,7 @@ pub fn is_installed_as(release: &Crd, live: &Crd) -> bool {
             before.is_none() && (name == crate::crd::schema::PRESERVE_UNKNOWN || name == "nullable")
         }
     };
-    let has_additions = live.annotation(super::keep::ADDITIONS_ANNOTATION).is_some();
+    let has_additions = live.annotation(crate::plan::schema::preserve::ADDITIONS_ANNOTATION).is_some();
     live.same_spec(release)
         || has_additions
             && release.versions.len() == live.versions.len()

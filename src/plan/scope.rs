@@ -1,8 +1,8 @@
 //! Tells the CRDs of one operator from the rest of a cluster's, by their metadata alone.
 
-use super::releases::Release;
 use crate::crd::{Crd, object};
 use crate::json::Value;
+use crate::plan::releases::Release;
 
 pub struct Scope<'a> {
     pub releases: &'a [Release],

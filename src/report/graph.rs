@@ -1,7 +1,7 @@
 //! The version graph and the route through it, as DOT and as Mermaid.
 
 use super::escape;
-use crate::plan::file::{CrdChange, CrdSummary, Passage, ReleaseChoice, VersionGraph, VersionNode};
+use crate::plan::model::file::{CrdChange, CrdSummary, Passage, ReleaseChoice, VersionGraph, VersionNode};
 
 pub fn worth_drawing(crds: &[CrdSummary]) -> Vec<&CrdSummary> {
     crds.iter().filter(|crd| is_worth_drawing(crd)).collect()

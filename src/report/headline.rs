@@ -10,7 +10,7 @@ use super::outline::{change_name, severity_name};
 use crate::check::{self, Finding, Severity};
 use crate::drift;
 use crate::plan::Plan;
-use crate::plan::file::{CrdChange, Verdict};
+use crate::plan::model::file::{CrdChange, Verdict};
 use crate::words::counted;
 
 const NOT_COMPARED: &str = check::manifest_not_compared::CHECK.id;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::headline::DriftVerdict;
 use super::{Report, escape};
 use crate::check::Finding;
-use crate::plan::file::{CrdSummary, ReleaseChoice, Verdict};
+use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
 use crate::plan::rules::RulesFile;
 use crate::plan::{API_VERSION, Plan, Step};
 

@@ -6,7 +6,7 @@ use super::escape::terminal_safe;
 use super::outline::{addition_effect, addition_place};
 use crate::crd::CRD_KIND;
 use crate::json::{Value, json};
-use crate::plan::file::CrdSummary;
+use crate::plan::model::file::CrdSummary;
 
 pub fn render(crds: &[CrdSummary]) -> String {
     let patches: String = crds.iter().filter(|crd| !crd.additions.is_empty()).map(patch).collect();

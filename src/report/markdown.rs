@@ -8,7 +8,7 @@ use super::outline::{self, clipped};
 use super::runs::StepRun;
 use super::{Options, Report, graph, prose};
 use crate::check::Finding;
-use crate::plan::file::CrdChange;
+use crate::plan::model::file::CrdChange;
 use crate::words::counted;
 
 /// GitHub takes 65,536 characters. Counting bytes errs on the safe side, and the rest is for a CI job's own lines.

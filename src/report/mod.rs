@@ -26,7 +26,7 @@ pub use suggest::suggested_rules;
 pub use text::step_card;
 
 use crate::check::Finding;
-use crate::plan::file::{CrdSummary, ReleaseChoice};
+use crate::plan::model::file::{CrdSummary, ReleaseChoice};
 use crate::plan::{Plan, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -2,7 +2,7 @@
 
 use crate::check::{Example, Finding, Severity};
 use crate::plan::Step;
-use crate::plan::file::{Addition, AdditionKind, CrdChange};
+use crate::plan::model::file::{Addition, AdditionKind, CrdChange};
 use crate::words::counted;
 
 pub fn severity_name(severity: Severity) -> &'static str {

@@ -8,7 +8,7 @@ use super::runs::StepRun;
 use super::screen::{BOLD, DIM, GREEN, MAGENTA, PLAIN, RED, Screen, YELLOW};
 use super::{Options, Report};
 use crate::check::{Finding, Severity};
-use crate::plan::file::Verdict;
+use crate::plan::model::file::Verdict;
 use crate::plan::{Plan, Step};
 use crate::words::counted;
 

@@ -55,8 +55,8 @@ impl PlainApply {
         let may_differ = outcomes.any(|other| other.view.object != likeliest.view.object);
         let mut after = likeliest.view.object.into_owned();
         after["apiVersion"] = target.api_version(&likeliest.through.name).into();
-        let verdict = Some(likeliest.verdict).filter(|_| likeliest.through.name == target.main().name);
-        let pruned = likeliest.view.cuts.into_iter().map(|cut| cut.path).collect();
+        let verdict = Some(likeliest.verdict).filter(|_| likeliest.through.name == target.request_version().name);
+        let pruned = likeliest.view.pruned_fields.into_iter().map(|pruned| pruned.path).collect();
         Simulated { crd: &target.name, before, after, pruned, defaulted: likeliest.view.defaulted, verdict, may_differ }
     }
 }

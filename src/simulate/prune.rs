@@ -6,7 +6,7 @@ use crate::crd::{Additional, FieldPath, Schema, Trail};
 use crate::json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum PruneCause {
     /// The schema neither declares the key nor preserves unknown ones.
     Undeclared,
     /// A null where the schema allows none and has no default.
@@ -17,37 +17,37 @@ pub enum Cause {
 
 /// One key that pruning takes out, at a concrete path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cut {
+pub struct PrunedField {
     pub path: FieldPath,
-    pub cause: Cause,
+    pub cause: PruneCause,
 }
 
 /// What pruning would take out. Most objects lose nothing, so looking is kept apart from changing.
-pub fn cuts(schema: &Schema, object: &Value) -> Vec<Cut> {
+pub fn pruned_fields(schema: &Schema, object: &Value) -> Vec<PrunedField> {
     let mut found = Found::default();
     found.walk(Some(schema), object, Trail::Root, false);
-    found.cuts
+    found.pruned_fields
 }
 
-/// As [`cuts`], for a value below the root, where `metadata` is a key like any other.
-pub fn cuts_in_field(schema: &Schema, value: &Value) -> Vec<Cut> {
+/// As [`pruned_fields`], for a value below the root, where `metadata` is a key like any other.
+pub fn pruned_below_root(schema: &Schema, value: &Value) -> Vec<PrunedField> {
     let mut found = Found::default();
     found.walk(Some(schema), value, Trail::Index(&Trail::Root, 0), false);
-    found.cuts.iter_mut().for_each(|cut| drop(cut.path.0.remove(0)));
-    found.cuts
+    found.pruned_fields.iter_mut().for_each(|pruned| drop(pruned.path.0.remove(0)));
+    found.pruned_fields
 }
 
 /// Prunes the object and says what went.
-pub fn prune(schema: &Schema, object: &mut Value) -> Vec<Cut> {
+pub fn prune(schema: &Schema, object: &mut Value) -> Vec<PrunedField> {
     let mut found = Found::default();
     found.walk(Some(schema), object, Trail::Root, false);
-    for cut in found.cuts.iter().filter(|cut| cut.cause != Cause::ObjectMeta) {
-        cut.path.remove(object);
+    for pruned in found.pruned_fields.iter().filter(|pruned| pruned.cause != PruneCause::ObjectMeta) {
+        pruned.path.remove(object);
     }
     for path in &found.embedded {
         path.get_mut(object).into_iter().for_each(metadata::coerce);
     }
-    found.cuts
+    found.pruned_fields
 }
 
 /// Under `spec.preserveUnknownFields` nothing is pruned, but embedded metadata is still coerced.
@@ -65,7 +65,7 @@ fn is_dropped_null(schema: &Schema, value: &Value) -> bool {
 
 #[derive(Default)]
 struct Found {
-    cuts: Vec<Cut>,
+    pruned_fields: Vec<PrunedField>,
     embedded: Vec<FieldPath>,
 }
 
@@ -95,13 +95,13 @@ impl Found {
                     let here = Trail::Field(&trail, key);
                     match schema.and_then(|s| s.field(key)) {
                         node if is_embedded && is_resource_field(key) => self.nulls(node, child, here),
-                        Some(node) if is_dropped_null(node, child) => self.cut(here, Cause::Null),
+                        Some(node) if is_dropped_null(node, child) => self.pruned(here, PruneCause::Null),
                         Some(node) => self.descend(Some(node), child, here),
                         None if schema.is_some_and(|s| s.additional != Additional::Absent) => {
                             self.descend(None, child, here)
                         }
                         None if preserves => {}
-                        None => self.cut(here, Cause::Undeclared),
+                        None => self.pruned(here, PruneCause::Undeclared),
                     }
                 }
             }
@@ -119,7 +119,7 @@ impl Found {
     fn nulls(&mut self, schema: Option<&Schema>, value: &Value, trail: Trail<'_>) {
         let Some(schema) = schema else { return };
         if is_dropped_null(schema, value) && !matches!(trail, Trail::Index(..)) {
-            self.cut(trail, Cause::Null);
+            self.pruned(trail, PruneCause::Null);
         }
         for (key, child) in value.as_object().into_iter().flatten() {
             self.nulls(schema.field(key), child, Trail::Field(&trail, key));
@@ -129,14 +129,17 @@ impl Found {
         }
     }
 
-    fn cut(&mut self, trail: Trail<'_>, cause: Cause) {
-        self.cuts.push(Cut { path: trail.to_path(), cause });
+    fn pruned(&mut self, trail: Trail<'_>, cause: PruneCause) {
+        self.pruned_fields.push(PrunedField { path: trail.to_path(), cause });
     }
 
     fn embedded_resource(&mut self, resource: &Value, trail: Trail<'_>) {
         let path = trail.to_path();
         for lost in metadata::losses(resource) {
-            self.cuts.push(Cut { path: FieldPath([path.0.clone(), lost.0].concat()), cause: Cause::ObjectMeta });
+            self.pruned_fields.push(PrunedField {
+                path: FieldPath([path.0.clone(), lost.0].concat()),
+                cause: PruneCause::ObjectMeta,
+            });
         }
         self.embedded.push(path);
     }

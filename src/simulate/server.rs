@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use super::prune::{self, Cut};
+use super::prune::{self, PrunedField};
 use super::validate::Validator;
 use super::{Defaults, Verdict, Violation};
 use crate::crd::schema::{DOCUMENTATION, VALIDATIONS};
@@ -28,7 +28,7 @@ struct Handler {
 pub struct View<'a> {
     /// Its `apiVersion` is brought up to date only where validation looks at it, which saves a copy.
     pub object: Cow<'a, Value>,
-    pub cuts: Vec<Cut>,
+    pub pruned_fields: Vec<PrunedField>,
     pub defaulted: Vec<FieldPath>,
 }
 
@@ -36,7 +36,7 @@ pub struct View<'a> {
 pub struct Written {
     /// What etcd would hold.
     pub stored: Value,
-    pub cuts: Vec<Cut>,
+    pub pruned_fields: Vec<PrunedField>,
     pub refusals: Vec<Violation>,
 }
 
@@ -68,22 +68,22 @@ impl Server {
     }
 
     /// What this version's schema would take out of the object.
-    pub fn cuts(&self, version: &Version, object: &Value) -> Vec<Cut> {
-        let mut cuts = prune::cuts(&version.schema, object);
-        cuts.retain(|cut| !self.crd.legacy_preserve || cut.cause == prune::Cause::ObjectMeta);
-        cuts
+    pub fn pruned_fields(&self, version: &Version, object: &Value) -> Vec<PrunedField> {
+        let mut pruned_fields = prune::pruned_fields(&version.schema, object);
+        pruned_fields.retain(|pruned| !self.crd.legacy_preserve || pruned.cause == prune::PruneCause::ObjectMeta);
+        pruned_fields
     }
 
-    fn clean(&self, version: &Version, object: &mut Cow<'_, Value>) -> Vec<Cut> {
-        let cuts = self.cuts(version, object);
-        if !cuts.is_empty() || self.has_embedded_resources(version) {
+    fn clean(&self, version: &Version, object: &mut Cow<'_, Value>) -> Vec<PrunedField> {
+        let pruned_fields = self.pruned_fields(version, object);
+        if !pruned_fields.is_empty() || self.has_embedded_resources(version) {
             if self.crd.legacy_preserve {
                 prune::coerce_embedded(&version.schema, object.to_mut());
             } else {
                 prune::prune(&version.schema, object.to_mut());
             }
         }
-        cuts
+        pruned_fields
     }
 
     fn fill(&self, version: &Version, object: &mut Cow<'_, Value>) -> Vec<FieldPath> {
@@ -98,20 +98,22 @@ impl Server {
     pub fn read<'a>(&self, stored: &'a Value, stored_as: &str, through: &Version) -> View<'a> {
         let stored_as = self.crd.version(stored_as).unwrap_or(through);
         let mut object = Cow::Borrowed(stored);
-        let mut cuts = self.clean(stored_as, &mut object);
+        let mut pruned_fields = self.clean(stored_as, &mut object);
         let mut defaulted = self.fill(stored_as, &mut object);
         if !Arc::ptr_eq(&stored_as.schema, &through.schema) {
-            cuts.extend(self.clean(through, &mut object).into_iter().filter(|cut| cut.path.get(stored).is_some()));
+            pruned_fields.extend(
+                self.clean(through, &mut object).into_iter().filter(|pruned| pruned.path.get(stored).is_some()),
+            );
             defaulted.retain(|path| path.get(&object).is_some());
         }
         if looks_at_api_version(through) && object::group_version(&object) != (&self.crd.group, &through.name) {
             object.to_mut()["apiVersion"] = self.crd.api_version(&through.name).into();
         }
-        View { object, cuts, defaulted }
+        View { object, pruned_fields, defaulted }
     }
 
     /// The verdict on a write that changes only a label.
-    pub fn touch(&self, view: &Value, through: &Version) -> Verdict {
+    pub fn validate_noop_update(&self, view: &Value, through: &Version) -> Verdict {
         let mut new = Cow::Borrowed(view);
         if !self.fill(through, &mut new).is_empty() && through.has_status_subresource() {
             set_status(new.to_mut(), view.get("status"));
@@ -119,11 +121,11 @@ impl Server {
         self.validator(through).assess(view, &new)
     }
 
-    /// As [`Self::touch`], for a view that was read from `stored_as`.
-    pub fn touch_as_read(&self, view: &Value, stored_as: &str, through: &Version) -> Verdict {
+    /// As [`Self::validate_noop_update`], for a view that was read from `stored_as`.
+    pub fn validate_noop_update_as_read(&self, view: &Value, stored_as: &str, through: &Version) -> Verdict {
         match self.reads_as_it_writes(stored_as, through) {
             true => self.validator(through).assess(view, view),
-            false => self.touch(view, through),
+            false => self.validate_noop_update(view, through),
         }
     }
 
@@ -135,7 +137,7 @@ impl Server {
     /// Replaces `view` by `new`, with a second write for a status that is a subresource.
     pub fn write(&self, view: &Value, new: &Value, through: &Version) -> Written {
         let mut new = Cow::Borrowed(new);
-        let mut cuts = self.clean(through, &mut new);
+        let mut pruned_fields = self.clean(through, &mut new);
         self.fill(through, &mut new);
         let validator = self.validator(through);
         let refusals = if through.has_status_subresource() && view["status"] != new["status"] {
@@ -145,8 +147,8 @@ impl Server {
         } else {
             validator.assess(view, &new).blocking
         };
-        cuts.extend(self.clean(self.crd.storage(), &mut new));
-        Written { stored: new.into_owned(), cuts, refusals }
+        pruned_fields.extend(self.clean(self.crd.storage(), &mut new));
+        Written { stored: new.into_owned(), pruned_fields, refusals }
     }
 }
 

@@ -19,18 +19,19 @@ impl Stored {
     /// shown is a manifest rather than a dump, and is first put through the installed CRD as a create would.
     pub fn infer(installed: &Server, mut object: Value) -> Self {
         let crd = &installed.crd;
-        let shown_through = crd.version(object::group_version(&object).1).unwrap_or(crd.main());
+        let shown_through = crd.version(object::group_version(&object).1).unwrap_or(crd.request_version());
         let possible: Vec<&Version> =
             if crd.conversion.is_webhook() { vec![shown_through] } else { crd.possibly_stored().collect() };
         let could_show = |stored: &Version, object: &Value| {
             let hidden = |path| first_undeclared(&shown_through.schema, path).is_some();
-            installed.cuts(stored, object).is_empty() && installed.defaults(stored).missing(object).iter().all(hidden)
+            installed.pruned_fields(stored, object).is_empty()
+                && installed.defaults(stored).missing(object).iter().all(hidden)
         };
         let mut versions: Vec<_> = possible.iter().copied().filter(|stored| could_show(stored, &object)).collect();
         let mut foreign = Vec::new();
         if versions.is_empty() {
             if !object::meta(&object, "uid").is_empty() {
-                foreign.extend(installed.cuts(shown_through, &object).into_iter().map(|cut| cut.path));
+                foreign.extend(installed.pruned_fields(shown_through, &object).into_iter().map(|pruned| pruned.path));
                 foreign.retain(|path| {
                     crd.versions.iter().all(|version| first_undeclared(&version.schema, path).is_some())
                 });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::prune::{Cause, Cut};
+use super::prune::{PruneCause, PrunedField};
 use super::server::View;
 use super::{Server, Stored, Verdict};
 use crate::crd::{Crd, FieldPath, KubeVersion, Subtrees, Version};
@@ -24,11 +24,11 @@ pub struct Outcome<'a> {
 }
 
 /// What one version of the new CRD prunes from an object.
-pub struct VersionCuts<'a> {
+pub struct PrunedByVersion<'a> {
     pub version: &'a Version,
-    pub cuts: Vec<Cut>,
+    pub pruned_fields: Vec<PrunedField>,
     /// Those that the installed CRD already hid from this version's clients.
-    pub already_hidden: Vec<Cut>,
+    pub already_hidden: Vec<PrunedField>,
     /// Whether the data lies in this version or is read through it, so that it is lost for every client.
     pub on_storage_path: bool,
 }
@@ -54,7 +54,7 @@ impl Upgrade {
         } else if self.old().conversion.is_webhook() && stored_as != self.entry {
             None
         } else {
-            Some(target.main())
+            Some(target.request_version())
         }
     }
 
@@ -68,7 +68,7 @@ impl Upgrade {
                 continue;
             }
             let view = self.target.read(&stored.object, stored_as, through);
-            let verdict = self.target.touch_as_read(&view.object, stored_as, through);
+            let verdict = self.target.validate_noop_update_as_read(&view.object, stored_as, through);
             outcomes.push(Outcome { stored_as, through, view, verdict });
         }
         outcomes
@@ -77,33 +77,33 @@ impl Upgrade {
     /// The verdict on a label change under the installed CRD.
     pub fn verdict_before(&self, stored: &Stored, stored_as: &str) -> Verdict {
         let old = self.old();
-        let through = old.version(stored_as).filter(|_| old.conversion.is_webhook()).unwrap_or(old.main());
-        self.installed.touch(&self.installed.read(&stored.object, stored_as, through).object, through)
+        let through = old.version(stored_as).filter(|_| old.conversion.is_webhook()).unwrap_or(old.request_version());
+        self.installed.validate_noop_update(&self.installed.read(&stored.object, stored_as, through).object, through)
     }
 
     /// What each version that could store or serve `content` prunes from it, for the versions that prune anything.
     /// `content` is the stored object, or what rules made of it.
-    pub fn cuts_by_version(&self, stored: &Stored, content: &Value) -> Vec<VersionCuts<'_>> {
-        self.cuts_beside(None, stored, content)
+    pub fn pruned_by_version(&self, stored: &Stored, content: &Value) -> Vec<PrunedByVersion<'_>> {
+        self.pruned_beside(None, stored, content)
     }
 
-    /// As [`Self::cuts_by_version`] of the stored object itself, sparing the walk that `outcomes` has made.
-    pub fn cuts_after<'a>(&'a self, outcomes: &[Outcome<'a>], stored: &Stored) -> Vec<VersionCuts<'a>> {
+    /// As [`Self::pruned_by_version`] of the stored object itself, sparing the walk that `outcomes` has made.
+    pub fn pruned_after<'a>(&'a self, outcomes: &[Outcome<'a>], stored: &Stored) -> Vec<PrunedByVersion<'a>> {
         let is_whole = |outcome: &&Outcome<'_>| {
-            outcome.view.cuts.is_empty()
+            outcome.view.pruned_fields.is_empty()
                 && !outcome.view.defaulted.iter().any(|path| holds_null(path, &stored.object))
                 && self.target.reads_as_it_writes(outcome.stored_as, outcome.through)
         };
-        self.cuts_beside(outcomes.iter().find(is_whole).map(|outcome| outcome.through), stored, &stored.object)
+        self.pruned_beside(outcomes.iter().find(is_whole).map(|outcome| outcome.through), stored, &stored.object)
     }
 
     /// `harmless` is a version that is known to prune nothing.
-    fn cuts_beside<'a>(
+    fn pruned_beside<'a>(
         &'a self,
         mut harmless: Option<&'a Version>,
         stored: &Stored,
         content: &Value,
-    ) -> Vec<VersionCuts<'a>> {
+    ) -> Vec<PrunedByVersion<'a>> {
         let (old, new) = (self.old(), self.new_crd());
         let mut found = Vec::new();
 
@@ -112,26 +112,27 @@ impl Upgrade {
         }
         for version in &new.versions {
             let holds_it = stored.versions.contains(&version.name);
-            let on_storage_path = holds_it || version.storage || version.name == new.main().name;
+            let on_storage_path = holds_it || version.storage || version.name == new.request_version().name;
             let relevant = if new.conversion.is_webhook() { holds_it } else { on_storage_path || version.served };
             if !relevant || harmless.is_some_and(|other| Arc::ptr_eq(&other.schema, &version.schema)) {
                 continue;
             }
-            let mut cuts = self.target.cuts(version, content);
+            let mut pruned_fields = self.target.pruned_fields(version, content);
             let replaced =
                 self.target.defaults(version).missing(content).into_iter().filter(|path| holds_null(path, content));
-            cuts.extend(replaced.map(|path| Cut { path, cause: Cause::Null }));
-            if cuts.is_empty() {
+            pruned_fields.extend(replaced.map(|path| PrunedField { path, cause: PruneCause::Null }));
+            if pruned_fields.is_empty() {
                 harmless = Some(version);
                 continue;
             }
             // Under a webhook the old version's clients saw the data converted, not hidden.
             let before =
                 old.version(&version.name).filter(|v| v.served && !on_storage_path && !old.conversion.is_webhook());
-            let before = before.map(|before| self.installed.cuts(before, &stored.object)).unwrap_or_default();
-            let hidden: Subtrees = before.iter().map(|cut| &cut.path).collect();
-            let (already_hidden, cuts) = cuts.into_iter().partition(|cut| hidden.contain(&cut.path));
-            found.push(VersionCuts { version, cuts, already_hidden, on_storage_path });
+            let before = before.map(|before| self.installed.pruned_fields(before, &stored.object)).unwrap_or_default();
+            let hidden: Subtrees = before.iter().map(|pruned| &pruned.path).collect();
+            let (already_hidden, pruned_fields) =
+                pruned_fields.into_iter().partition(|pruned| hidden.contain(&pruned.path));
+            found.push(PrunedByVersion { version, pruned_fields, already_hidden, on_storage_path });
         }
         found
     }

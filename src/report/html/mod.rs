@@ -17,7 +17,7 @@ use super::runs::StepRun;
 use super::{Options, Report, graph, outline, prose};
 use crate::check::Finding;
 use crate::plan::Step;
-use crate::plan::file::{CrdChange, CrdSummary, Effect, SampleChange};
+use crate::plan::model::file::{CrdChange, CrdSummary, Effect, SampleChange};
 
 /// From the most pressing to the least, as `outline::rank` names them.
 const RANKS: [&str; 4] = ["decision", "error", "warning", "note"];

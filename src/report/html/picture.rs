@@ -2,7 +2,7 @@
 
 use kube::core::Version;
 
-use crate::plan::file::{Passage, ReleaseChoice, VersionEdge, VersionGraph};
+use crate::plan::model::file::{Passage, ReleaseChoice, VersionEdge, VersionGraph};
 use crate::report::graph::{by_release, passage_name, release_title, roles};
 use crate::report::outline::clipped;
 

@@ -1,7 +1,7 @@
 //! What each format says.
 
 use super::*;
-use crate::plan::file::{Passage, VersionEdge};
+use crate::plan::model::file::{Passage, VersionEdge};
 use crate::plan::rules::RulesFile;
 use crate::report::{step_card, suggested_rules};
 

@@ -10,7 +10,7 @@ use crate::check::{Example, Finding, Severity};
 use crate::crd::ObjectName;
 use crate::json::{Value, json};
 use crate::plan::Plan;
-use crate::plan::file::Verdict;
+use crate::plan::model::file::Verdict;
 
 fn options() -> Options {
     Options { width: 100, verbose: false, plan_file: Some("plan.yaml".into()) }

@@ -1,7 +1,7 @@
 //! Reports stay readable, whatever the size of the upgrade.
 
 use super::*;
-use crate::plan::file::CrdSummary;
+use crate::plan::model::file::CrdSummary;
 use crate::plan::{Action, Step};
 
 fn large_plan(crds: usize, word: &str) -> Plan {

@@ -13,7 +13,7 @@ fn paths(violations: &[Violation]) -> Vec<String> {
     violations.iter().map(|violation| violation.path.to_string()).collect()
 }
 
-fn touch(spec: &Value, value: Value, minor: u32) -> Verdict {
+fn validate_noop_update(spec: &Value, value: Value, minor: u32) -> Verdict {
     let object = json!({"spec": value});
     validator(spec.clone(), minor).assess(&object, &object)
 }
@@ -21,15 +21,15 @@ fn touch(spec: &Value, value: Value, minor: u32) -> Verdict {
 #[test]
 fn an_unchanged_fault_blocks_only_before_ratcheting() {
     let spec = json!({"type": "object", "required": ["a"]});
-    assert_eq!(paths(&touch(&spec, json!({}), 29).blocking), ["spec.a"]);
-    let verdict = touch(&spec, json!({}), 30);
+    assert_eq!(paths(&validate_noop_update(&spec, json!({}), 29).blocking), ["spec.a"]);
+    let verdict = validate_noop_update(&spec, json!({}), 30);
     assert_eq!((paths(&verdict.invalid), verdict.blocking), (vec!["spec.a".into()], vec![]));
 }
 
 #[test]
 fn a_preserved_key_freezes_its_object() {
     let spec = json!({"type": "object", "required": ["a"], "x-kubernetes-preserve-unknown-fields": true});
-    assert_eq!(paths(&touch(&spec, json!({"b": 1}), 34).blocking), ["spec.a"]);
+    assert_eq!(paths(&validate_noop_update(&spec, json!({"b": 1}), 34).blocking), ["spec.a"]);
 }
 
 #[test]
@@ -51,7 +51,8 @@ fn items_are_paired_by_key_in_short_and_long_lists() {
 #[test]
 fn only_another_json_type_is_a_wrong_type() {
     let spec = json!({"type": "array", "items": {"type": "string", "format": "date"}});
-    let kinds: Vec<_> = touch(&spec, json!([null, "soon", 1]), 34).invalid.iter().map(|v| v.kind).collect();
+    let kinds: Vec<_> =
+        validate_noop_update(&spec, json!([null, "soon", 1]), 34).invalid.iter().map(|v| v.kind).collect();
     assert_eq!(kinds, [ViolationKind::Other, ViolationKind::Other, ViolationKind::WrongType]);
 }
 
@@ -59,13 +60,13 @@ fn only_another_json_type_is_a_wrong_type() {
 fn a_rule_holds_nothing_that_is_stored() {
     let item = json!({"type": "string", "pattern": "^a", "enum": ["a"], "format": "uuid"});
     let spec = json!({"additionalProperties": {"type": "array", "x-kubernetes-list-type": "set", "items": item}});
-    let invalid = touch(&spec, json!({"secret": ["secret", "secret"]}), 34).invalid;
+    let invalid = validate_noop_update(&spec, json!({"secret": ["secret", "secret"]}), 34).invalid;
     assert_eq!(invalid.len(), 7);
     assert!(invalid.iter().all(|violation| !violation.rule.contains("secret") && violation.message.contains("secret")));
 }
 
 #[test]
 fn a_pattern_that_cannot_be_run_is_not_a_pass() {
-    let verdict = touch(&json!({"type": "string", "pattern": "("}), json!("a"), 34);
+    let verdict = validate_noop_update(&json!({"type": "string", "pattern": "("}), json!("a"), 34);
     assert_eq!((paths(&verdict.not_evaluated), verdict.invalid), (vec!["spec".into()], vec![]));
 }

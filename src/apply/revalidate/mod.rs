@@ -1,0 +1,5 @@
+//! Checks the live objects again just before a CRD is written, since they may have changed after planning.
+
+pub mod loss;
+pub mod objects;
+pub mod watch;

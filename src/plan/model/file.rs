@@ -1,0 +1,278 @@
+//! The plan file.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::check::{Finding, Severity, objects_absent};
+use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
+use crate::json::Value;
+use crate::plan::{Action, Step};
+
+/// The version of every format that crdplan stores.
+pub const API_VERSION: &str = "crdplan/v1";
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// `crdplan/v1`.
+    pub api_version: String,
+    /// `Plan`.
+    pub kind: String,
+    /// SHA-256 of everything else in the file. Its start names the journal and the backup.
+    pub checksum: String,
+    pub verdict: Verdict,
+    #[schemars(with = "String")]
+    pub kubernetes_version: KubeVersion,
+    /// The uid of the cluster's `kube-system` namespace. Null for a plan made from files.
+    pub cluster: Option<String>,
+    /// Whether findings and samples hold stored values.
+    pub shows_values: bool,
+    pub steps: Vec<Step>,
+    /// Decisions first, then by severity.
+    pub findings: Vec<Finding>,
+    /// Empty unless several releases were given.
+    pub releases: Vec<ReleaseChoice>,
+    pub crds: Vec<CrdSummary>,
+    /// CRD manifests: what each `bridge` and `install` step writes, under the step's id, and what was installed
+    /// at planning, under `installed/NAME`.
+    pub bodies: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// A plain apply loses nothing that was evaluated. The plan may have no steps at all.
+    SafeAsIs,
+    SafeWithPlan,
+    NeedsDecision,
+    /// The input held no object of these CRDs, so the plan rests on the schemas alone.
+    NoObjectsChecked,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseChoice {
+    pub name: String,
+    pub skipped: bool,
+    /// Why it can or cannot be skipped.
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CrdSummary {
+    pub name: String,
+    pub change: CrdChange,
+    /// The installed CRD's uid, in a plan made from a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// Its generation, which tells this plan from an earlier run of the same upgrade.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// Null where the input did not say.
+    pub stored_versions: Option<Vec<String>>,
+    /// How many objects were simulated.
+    pub objects: u64,
+    pub graph: VersionGraph,
+    /// What the plan adds to the target CRD for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<Addition>,
+    /// What a plain apply would do to a few objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CrdChange {
+    Added,
+    Changed,
+    Unchanged,
+    /// Installed, but not in the new release.
+    Missing,
+}
+
+/// Each version of a CRD in each release, and where stored data can pass.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct VersionGraph {
+    /// By release, then from the oldest version to the newest.
+    pub nodes: Vec<VersionNode>,
+    pub edges: Vec<VersionEdge>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct VersionNode {
+    /// `installed`, `target`, or a release's name.
+    pub release: String,
+    pub version: String,
+    pub served: bool,
+    pub storage: bool,
+    /// Whether etcd may hold objects in it now.
+    pub stored: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VersionEdge {
+    /// Indexes into `nodes`.
+    pub from: usize,
+    pub to: usize,
+    pub by: Passage,
+    pub on_route: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Passage {
+    /// The same version in the next release.
+    Unchanged,
+    /// Conversion strategy None, within a release.
+    None,
+    /// A release's conversion webhook.
+    Webhook,
+    /// Strategy None in a bridge CRD, between releases that share no version.
+    Bridge,
+    /// The same, vouched for by the user's rules.
+    Rule,
+}
+
+/// A marker or a declaration that must outlive the run.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Addition {
+    pub version: String,
+    /// That version's position in `spec.versions`.
+    pub version_index: usize,
+    /// The schema node; empty for the root.
+    pub path: FieldPath,
+    pub kind: AdditionKind,
+    /// The JSON Patch operations that make this addition to the target CRD, in its v1 form.
+    pub patch: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AdditionKind {
+    /// `x-kubernetes-preserve-unknown-fields: true`.
+    Marker,
+    /// The old field, declared again.
+    Declaration,
+    /// `nullable: true`.
+    Nullable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    #[serde(flatten)]
+    pub object: ObjectName,
+    pub changes: Vec<SampleChange>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SampleChange {
+    pub path: FieldPath,
+    pub effect: Effect,
+    /// The value's JSON type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The value that goes or comes. Only with `--show-values`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Pruned,
+    Defaulted,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanFileError {
+    #[error("this is not a plan: it has no `kind: Plan`")]
+    NotAPlan,
+    #[error("the plan's apiVersion is {0}, and this crdplan reads {API_VERSION}; use a newer crdplan")]
+    Version(Value),
+    #[error(
+        "the plan is damaged or was edited by hand: its checksum does not match; make it again with `crdplan plan`"
+    )]
+    Checksum,
+    #[error("the plan is damaged: {0}")]
+    Malformed(String),
+}
+
+impl Plan {
+    /// Reads a saved plan. The checksum is over the parsed content, so line endings and comments do not count.
+    pub fn from_json(mut json: Value) -> Result<Self, PlanFileError> {
+        if json["kind"] != "Plan" {
+            return Err(PlanFileError::NotAPlan);
+        }
+        if json["apiVersion"] != API_VERSION {
+            return Err(PlanFileError::Version(json["apiVersion"].take()));
+        }
+        let checksum = std::mem::replace(&mut json["checksum"], "".into());
+        if checksum != digest(&json) {
+            return Err(PlanFileError::Checksum);
+        }
+        json["checksum"] = checksum;
+        json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))
+    }
+
+    /// Orders the findings, draws the verdict from them, and sets the checksum.
+    pub fn sealed(mut self) -> Self {
+        self.findings
+            .sort_by_cached_key(|f| (!f.decision, Reverse(f.severity), f.crd.clone(), f.check.clone(), f.path.clone()));
+        let needs_the_plan =
+            |f: &Finding| f.severity == Severity::Error || f.severity == Severity::Warning && f.step.is_some();
+        let changes_objects = |step: &Step| {
+            matches!(&step.action, Action::Transform { rules, .. } if !rules.is_empty())
+                || matches!(step.action, Action::Copy { .. })
+        };
+        // It is only a note where the cluster itself said that there are none.
+        let is_blind = |f: &Finding| f.check == objects_absent::CHECK.id && f.severity > Severity::Note;
+        self.verdict = if self.decisions().next().is_some() {
+            Verdict::NeedsDecision
+        } else if self.findings.iter().any(is_blind) {
+            Verdict::NoObjectsChecked
+        } else if self.findings.iter().any(needs_the_plan)
+            || self.steps.iter().any(changes_objects)
+            || self.crds.iter().any(|crd| !crd.additions.is_empty())
+        {
+            Verdict::SafeWithPlan
+        } else {
+            Verdict::SafeAsIs
+        };
+        self.checksum.clear();
+        self.checksum = digest(&crate::json::json!(self));
+        self
+    }
+
+    /// The short name of this plan.
+    pub fn id(&self) -> &str {
+        &self.checksum[..self.checksum.len().min(12)]
+    }
+
+    pub fn decisions(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.decision)
+    }
+
+    pub fn installed_key(crd: &str) -> String {
+        format!("installed/{crd}")
+    }
+
+    /// The CRD as it was at planning. The plan holds it only if it has steps for it.
+    pub fn installed(&self, crd: &str) -> Option<Crd> {
+        self.body(&Self::installed_key(crd))
+    }
+
+    /// The CRD as the plan leaves it, if the plan writes it.
+    pub fn result(&self, crd: &str) -> Option<Crd> {
+        self.steps.iter().rev().filter(|step| step.concerns(crd)).find_map(|step| self.body(&step.id))
+    }
+
+    pub fn body(&self, key: &str) -> Option<Crd> {
+        Crd::from_json(self.bodies.get(key)?).ok()
+    }
+}

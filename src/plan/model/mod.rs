@@ -1,0 +1,6 @@
+//! The plan file and its steps, as they are stored and shown.
+
+pub mod expected_state;
+pub mod file;
+pub mod step;
+pub mod wording;

@@ -1,0 +1,136 @@
+//! One step of a plan.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::crd::{FieldPath, object};
+use crate::json::Value;
+use crate::plan::rules::Verb;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    /// Unique in the plan, such as `bridge/tunnels.example.com`.
+    pub id: String,
+    #[serde(flatten)]
+    pub action: Action,
+    /// Null for a step that concerns all CRDs.
+    pub crd: Option<String>,
+    /// The release that the step leads to, when the plan has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    pub what: String,
+    pub why: String,
+    pub precondition: String,
+    pub undo: String,
+    /// A shell command that does the same, where there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubectl: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Action {
+    Backup,
+    /// Writes the CRD that the plan's `bodies` hold under this step's id.
+    Bridge,
+    Transform {
+        stage: Stage,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<Verb>,
+        /// Objects with a value at one of these paths are stored anew, so that a default stays as it is.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pin: Vec<FieldPath>,
+    },
+    Copy {
+        to: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        namespace: Option<String>,
+        /// Applied to the copies only.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<Verb>,
+    },
+    UpgradeOperator,
+    CheckConversion {
+        version: String,
+    },
+    SwitchStorage {
+        version: String,
+    },
+    /// With no `crd`, it repairs the `ownerReferences` of dependents of any kind.
+    Rewrite {
+        /// The versions that `managedFields` may go on naming.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        keep_managers_of: Vec<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        owners: Vec<OwnerKind>,
+    },
+    TrimStoredVersions {
+        version: String,
+    },
+    /// Writes the CRD that the plan's `bodies` hold under this step's id.
+    Install,
+    Verify,
+}
+
+/// How far a transform goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// Writes the new fields and leaves the old ones for the operator that still runs.
+    Expand,
+    /// Leaves only the new fields.
+    Contract,
+}
+
+/// A kind that objects may name as their owner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OwnerKind {
+    pub group: String,
+    pub kind: String,
+    /// The versions that stay served. A reference to any other is changed to the first.
+    pub versions: Vec<String>,
+}
+
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Backup => "backup",
+            Self::Bridge => "bridge",
+            Self::Transform { .. } => "transform",
+            Self::Copy { .. } => "copy",
+            Self::UpgradeOperator => "upgrade-operator",
+            Self::CheckConversion { .. } => "check-conversion",
+            Self::SwitchStorage { .. } => "switch-storage",
+            Self::Rewrite { .. } => "rewrite",
+            Self::TrimStoredVersions { .. } => "trim-stored-versions",
+            Self::Install => "install",
+            Self::Verify => "verify",
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Step {
+    pub fn concerns(&self, crd: &str) -> bool {
+        self.crd.as_deref() == Some(crd)
+    }
+}
+
+impl OwnerKind {
+    pub fn is_named_by(&self, reference: &Value) -> bool {
+        object::kind(reference) == self.kind && object::group_version(reference).0 == self.group
+    }
+
+    /// Whether the reference names this kind through a version that goes.
+    pub fn is_stale(&self, reference: &Value) -> bool {
+        self.is_named_by(reference)
+            && !self.versions.iter().any(|version| version == object::group_version(reference).1)
+    }
+}

@@ -1,0 +1,7 @@
+//! Which steps each CRD needs, and their order.
+
+pub mod candidate;
+pub mod copy;
+pub mod order;
+pub mod per_crd;
+pub mod rollback;
