@@ -6,8 +6,8 @@ use crate::manifest;
 use crate::plan::releases::{Release, by_name};
 use crate::plan::rules::Rules;
 use crate::plan::{Objects, Planner, Settings};
-use crate::simulate::cel::{Budget, NodeRules, review};
-use crate::simulate::validate::pattern;
+use crate::simulate::cel::{NodeRules, RequestBudget, validate_rules};
+use crate::simulate::pattern;
 
 /// A file. What is read has to come back the same from the writer.
 pub fn reader(bytes: &[u8]) {
@@ -44,10 +44,10 @@ pub fn cel(bytes: &[u8]) {
     let rules = json!([{"rule": String::from_utf8_lossy(bytes)}]);
     let schema =
         Schema::from_json(&json!({"type": "object", "properties": part("schema"), "x-kubernetes-validations": rules}));
-    review(&schema, None, KubeVersion::NEWEST);
+    validate_rules(&schema, None, KubeVersion::NEWEST);
     if let Some(rules) = NodeRules::compile(&schema, true, KubeVersion::NEWEST) {
         let object = part("value");
-        rules.evaluate(&object, Some(&object), &mut Budget::new(), &mut Vec::new());
+        rules.evaluate(&object, Some(&object), &mut RequestBudget::new(), &mut Vec::new());
     }
 }
 

@@ -1,6 +1,8 @@
 //! Values that are spelt in more than one way.
 
 use crate::json::Value;
+use crate::simulate::duration;
+use crate::simulate::quantity::Quantity;
 
 pub fn is_same(a: &Value, b: &Value) -> bool {
     a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
@@ -16,23 +18,21 @@ pub fn is_blank(value: &Value) -> bool {
 }
 
 pub fn is_same_quantity(a: &Value, b: &Value) -> bool {
-    amount(a).zip(amount(b)).is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 4.0 * f64::EPSILON)
+    quantity(a).is_some_and(|amount| Some(amount) == quantity(b))
 }
 
-fn amount(quantity: &Value) -> Option<f64> {
-    let Value::String(text) = quantity else { return quantity.as_f64() };
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let place = |suffixes: &[&str]| Some(suffixes.iter().position(|suffix| *suffix == &text[digits.len()..])? as i32);
-    let decimal = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|place| 1000_f64.powi(place - 3));
-    let unit = decimal.or_else(|| Some(1024_f64.powi(place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])? + 1)))?;
-    Some(digits.parse::<f64>().ok()? * unit)
+fn quantity(value: &Value) -> Option<Quantity> {
+    match value {
+        Value::String(text) => Quantity::parse(text),
+        Value::Number(number) => Quantity::parse(&number.to_string()),
+        _ => None,
+    }
 }
 
 /// Whether `stored` is what a Go client makes of the duration `written`, as `1h0m0s` is of `1h`.
 pub fn is_rewritten_duration(written: &Value, stored: &Value) -> bool {
-    let duration = |text: &str| text.parse::<jiff::SignedDuration>().ok();
-    let stored = stored.as_str().filter(|text| text.ends_with('s')).and_then(duration);
-    stored.is_some() && stored == written.as_str().and_then(duration)
+    let stored = stored.as_str().filter(|text| text.ends_with('s')).and_then(duration::parse_go);
+    stored.is_some() && stored == written.as_str().and_then(duration::parse_go)
 }
 
 #[test]

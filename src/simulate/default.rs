@@ -45,28 +45,30 @@ impl Defaults {
                     child.find(fields.get(name), Trail::Field(&trail, name), found);
                 }
                 if let Some(values) = &self.values {
-                    fields.iter().for_each(|(key, value)| values.find(Some(value), Trail::Field(&trail, key), found));
+                    for (key, value) in fields {
+                        values.find(Some(value), Trail::Field(&trail, key), found);
+                    }
                 }
             }
             Some(Value::Array(elements)) => {
                 if let Some(items) = &self.items {
-                    elements
-                        .iter()
-                        .enumerate()
-                        .for_each(|(i, item)| items.find(Some(item), Trail::Index(&trail, i), found));
+                    for (index, item) in elements.iter().enumerate() {
+                        items.find(Some(item), Trail::Index(&trail, index), found);
+                    }
                 }
             }
-            _ if self.filler(value).is_some() => found.push(trail.to_path()),
+            _ if self.default_for(value).is_some() => found.push(trail.to_path()),
             _ => {}
         }
     }
 
-    fn filler(&self, current: Option<&Value>) -> Option<&Value> {
-        self.value.as_ref().filter(|_| current.is_none_or(|value| value.is_null() && !self.nullable))
+    fn default_for(&self, current: Option<&Value>) -> Option<&Value> {
+        let is_unset = current.is_none_or(|value| value.is_null() && !self.nullable);
+        if is_unset { self.value.as_ref() } else { None }
     }
 
     pub fn apply(&self, value: &mut Value) {
-        if let Some(default) = self.filler(Some(value)) {
+        if let Some(default) = self.default_for(Some(value)) {
             *value = default.clone();
         }
         match value {
@@ -78,10 +80,18 @@ impl Defaults {
                         (None, None) => {}
                     }
                 }
-                self.values.iter().for_each(|values| fields.values_mut().for_each(|value| values.apply(value)));
+                if let Some(values) = &self.values {
+                    for value in fields.values_mut() {
+                        values.apply(value);
+                    }
+                }
             }
             Value::Array(elements) => {
-                self.items.iter().for_each(|items| elements.iter_mut().for_each(|item| items.apply(item)))
+                if let Some(items) = &self.items {
+                    for item in elements {
+                        items.apply(item);
+                    }
+                }
             }
             _ => {}
         }

@@ -3,18 +3,23 @@
 pub mod cel;
 pub mod crd_validation;
 mod default;
+pub mod duration;
+pub mod format;
 pub mod metadata;
+pub mod names;
+pub mod pattern;
 mod plain;
 pub mod prune;
+pub mod quantity;
 mod server;
 mod stored;
 mod upgrade;
 pub mod validate;
-mod verdict;
+mod validation_result;
 
 pub use default::Defaults;
 pub use plain::{PlainApply, Simulated};
 pub use server::{Server, set_status};
 pub use stored::Stored;
 pub use upgrade::{Outcome, PrunedByVersion, Upgrade, storage_is_migrated};
-pub use verdict::{Verdict, Violation, ViolationKind};
+pub use validation_result::{Verdict, Violation, ViolationKind};

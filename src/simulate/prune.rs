@@ -24,38 +24,44 @@ pub struct PrunedField {
 
 /// What pruning would take out. Most objects lose nothing, so looking is kept apart from changing.
 pub fn pruned_fields(schema: &Schema, object: &Value) -> Vec<PrunedField> {
-    let mut found = Found::default();
-    found.walk(Some(schema), object, Trail::Root, false);
-    found.pruned_fields
+    let mut walk = PruneWalk::default();
+    walk.walk(Some(schema), object, Trail::Root, false);
+    walk.pruned_fields
 }
 
 /// As [`pruned_fields`], for a value below the root, where `metadata` is a key like any other.
 pub fn pruned_below_root(schema: &Schema, value: &Value) -> Vec<PrunedField> {
-    let mut found = Found::default();
-    found.walk(Some(schema), value, Trail::Index(&Trail::Root, 0), false);
-    found.pruned_fields.iter_mut().for_each(|pruned| drop(pruned.path.0.remove(0)));
-    found.pruned_fields
+    let mut walk = PruneWalk::default();
+    walk.walk(Some(schema), value, Trail::Index(&Trail::Root, 0), false);
+    for pruned in &mut walk.pruned_fields {
+        pruned.path.0.remove(0);
+    }
+    walk.pruned_fields
 }
 
 /// Prunes the object and says what went.
 pub fn prune(schema: &Schema, object: &mut Value) -> Vec<PrunedField> {
-    let mut found = Found::default();
-    found.walk(Some(schema), object, Trail::Root, false);
-    for pruned in found.pruned_fields.iter().filter(|pruned| pruned.cause != PruneCause::ObjectMeta) {
+    let mut walk = PruneWalk::default();
+    walk.walk(Some(schema), object, Trail::Root, false);
+    for pruned in walk.pruned_fields.iter().filter(|pruned| pruned.cause != PruneCause::ObjectMeta) {
         pruned.path.remove(object);
     }
-    for path in &found.embedded {
-        path.get_mut(object).into_iter().for_each(metadata::coerce);
+    for path in &walk.embedded {
+        if let Some(resource) = path.get_mut(object) {
+            metadata::coerce(resource);
+        }
     }
-    found.pruned_fields
+    walk.pruned_fields
 }
 
 /// Under `spec.preserveUnknownFields` nothing is pruned, but embedded metadata is still coerced.
 pub fn coerce_embedded(schema: &Schema, object: &mut Value) {
-    let mut found = Found::default();
-    found.walk(Some(schema), object, Trail::Root, false);
-    for path in &found.embedded {
-        path.get_mut(object).into_iter().for_each(metadata::coerce);
+    let mut walk = PruneWalk::default();
+    walk.walk(Some(schema), object, Trail::Root, false);
+    for path in &walk.embedded {
+        if let Some(resource) = path.get_mut(object) {
+            metadata::coerce(resource);
+        }
     }
 }
 
@@ -64,12 +70,12 @@ fn is_dropped_null(schema: &Schema, value: &Value) -> bool {
 }
 
 #[derive(Default)]
-struct Found {
+struct PruneWalk {
     pruned_fields: Vec<PrunedField>,
     embedded: Vec<FieldPath>,
 }
 
-impl Found {
+impl PruneWalk {
     /// The value's own JSON type picks the branch; the schema's `type` is never consulted.
     fn walk(&mut self, schema: Option<&Schema>, value: &Value, trail: Trail<'_>, list_preserves: bool) {
         let preserves = list_preserves || schema.is_some_and(|s| s.preserve_unknown);

@@ -26,7 +26,7 @@ struct Handler {
 
 /// An object as a read returns it.
 pub struct View<'a> {
-    /// Its `apiVersion` is brought up to date only where validation looks at it, which saves a copy.
+    /// `apiVersion` is brought up to date only where validation looks at it, which saves a copy.
     pub object: Cow<'a, Value>,
     pub pruned_fields: Vec<PrunedField>,
     pub defaulted: Vec<FieldPath>,
@@ -58,7 +58,7 @@ impl Server {
         self.handler(version).validator.get_or_init(|| Validator::new(version, self.kube_version))
     }
 
-    /// Their metadata can be reshaped without any value being cut.
+    /// The metadata of an embedded resource can be reshaped even where no field is pruned.
     fn has_embedded_resources(&self, version: &Version) -> bool {
         *self.handler(version).has_embedded_resources.get_or_init(|| {
             let mut found = false;
@@ -123,9 +123,10 @@ impl Server {
 
     /// As [`Self::validate_noop_update`], for a view that was read from `stored_as`.
     pub fn validate_noop_update_as_read(&self, view: &Value, stored_as: &str, through: &Version) -> Verdict {
-        match self.reads_as_it_writes(stored_as, through) {
-            true => self.validator(through).assess(view, view),
-            false => self.validate_noop_update(view, through),
+        if self.reads_as_it_writes(stored_as, through) {
+            self.validator(through).assess(view, view)
+        } else {
+            self.validate_noop_update(view, through)
         }
     }
 

@@ -27,7 +27,7 @@ pub struct Outcome<'a> {
 pub struct PrunedByVersion<'a> {
     pub version: &'a Version,
     pub pruned_fields: Vec<PrunedField>,
-    /// Those that the installed CRD already hid from this version's clients.
+    /// The pruned fields that the installed CRD already hid from this version's clients.
     pub already_hidden: Vec<PrunedField>,
     /// Whether the data lies in this version or is read through it, so that it is lost for every client.
     pub on_storage_path: bool,
@@ -142,7 +142,7 @@ fn holds_null(path: &FieldPath, object: &Value) -> bool {
     path.get(object).is_some_and(Value::is_null)
 }
 
-/// Whether objects have to be stored anew on the way to `target`. Where `status.storedVersions` is unknown, only
+/// Whether a storage version migration is needed on the way to `target`. Where `status.storedVersions` is unknown, only
 /// if the storage version moves or a version goes.
 pub fn storage_is_migrated(installed: &Crd, target: &Crd) -> bool {
     let is_behind = |version: &Version| match target.version(&version.name) {

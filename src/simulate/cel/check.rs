@@ -1,11 +1,12 @@
 //! Type checking, as the server does it when a CRD is written.
 
+use super::cost::CallCost;
+use super::cost_tracker::CostTracker;
 use super::escape::{escape, is_reserved};
-use super::fault::Meter;
 use super::library::{Function, format};
-use super::price::Price;
+use super::literal::Literal;
 use super::shape::Shape;
-use super::syntax::{Access, Element, Expr, Field, Literal, Loop, LoopKind, Node, Problem, Program};
+use super::syntax::{Access, CompileError, Element, Expr, ExprKind, Field, Loop, LoopKind, Program};
 use super::types::{BOOL, INT, STRING, Ty, apply};
 use super::value::Val;
 
@@ -21,7 +22,7 @@ const FORMAT_CHECKS: u32 = 31;
 const TWO_VARIABLES: u32 = 32;
 const SORTING: u32 = 34;
 
-type Checked<'s> = Result<Ty<'s>, Problem>;
+type Checked<'s> = Result<Ty<'s>, CompileError>;
 
 /// The type of each node of a program, by its id, in the language as of `release`.
 pub fn check<'s>(
@@ -29,9 +30,9 @@ pub fn check<'s>(
     shape: &'s Shape,
     old_self_is_optional: bool,
     release: u32,
-) -> Result<Vec<Ty<'s>>, Problem> {
+) -> Result<Vec<Ty<'s>>, CompileError> {
     if !shape.is_exposed() {
-        return Err(Problem::Invalid("a node with no type cannot have rules".into()));
+        return Err(CompileError::Invalid("a node with no type cannot have rules".into()));
     }
     let own = Ty::of(shape);
     let variables = vec![if old_self_is_optional { own.clone().optional() } else { own.clone() }, own];
@@ -51,19 +52,19 @@ struct Checker<'s> {
 impl<'s> Checker<'s> {
     fn expr(&mut self, expr: &Expr) -> Checked<'s> {
         let checked = match &expr.node {
-            Node::Literal(literal) => literal_type(literal),
-            Node::Variable(slot) => Ok(self.variables[self.variables.len() - 1 - slot].clone()),
-            Node::TypeName(_) => Ok(Ty::Named("type")),
-            Node::Select { of, field, access } => self.select(of, field, *access),
-            Node::Index { of, key, is_optional } => self.index(of, key, *is_optional),
-            Node::Logic { terms, .. } => terms.iter().try_fold(BOOL, |_, term| self.condition(term)),
-            Node::Choice(parts) => self.operator("_?_:_", &["(bool, A, A) A"], parts.iter()),
-            Node::Fallback { of, other, unwraps } => self.fallback(of, other, *unwraps),
-            Node::Call { function, is_method, args } => self.call(function, *is_method, args),
-            Node::List(elements) => self.elements(elements.iter()).map(Ty::list),
-            Node::Constants(items) => self.constants(items),
-            Node::Map(entries) => self.map(entries),
-            Node::Loop(each) => self.each(each),
+            ExprKind::Literal(literal) => literal_type(literal),
+            ExprKind::Variable(slot) => Ok(self.variables[self.variables.len() - 1 - slot].clone()),
+            ExprKind::TypeName(_) => Ok(Ty::Named("type")),
+            ExprKind::Select { of, field, access } => self.select(of, field, *access),
+            ExprKind::Index { of, key, is_optional } => self.index(of, key, *is_optional),
+            ExprKind::Logic { terms, .. } => terms.iter().try_fold(BOOL, |_, term| self.condition(term)),
+            ExprKind::Choice(parts) => self.operator("_?_:_", &["(bool, A, A) A"], parts.iter()),
+            ExprKind::Fallback { of, other, unwraps } => self.fallback(of, other, *unwraps),
+            ExprKind::Call { function, is_method, args } => self.call(function, *is_method, args),
+            ExprKind::List(elements) => self.elements(elements.iter()).map(Ty::list),
+            ExprKind::Constants(items) => self.constants(items),
+            ExprKind::Map(entries) => self.map(entries),
+            ExprKind::Loop(each) => self.each(each),
         };
         self.record(expr, checked)
     }
@@ -71,17 +72,17 @@ impl<'s> Checker<'s> {
     fn record(&mut self, expr: &Expr, checked: Checked<'s>) -> Checked<'s> {
         let ty = checked?;
         if ty.weight() > MAX_TYPE_WEIGHT {
-            return Err(Problem::Unsupported("its types are nested too deeply".into()));
+            return Err(CompileError::Unsupported("its types are nested too deeply".into()));
         }
         self.types[expr.id] = ty.clone();
         Ok(ty)
     }
 
-    fn require(&self, since: u32, feature: &str) -> Result<(), Problem> {
+    fn require(&self, since: u32, feature: &str) -> Result<(), CompileError> {
         if since <= self.release {
             return Ok(());
         }
-        Err(Problem::Invalid(format!("a new rule can use {feature} only from Kubernetes 1.{}", since + 1)))
+        Err(CompileError::Invalid(format!("a new rule can use {feature} only from Kubernetes 1.{}", since + 1)))
     }
 
     fn condition(&mut self, expr: &Expr) -> Checked<'s> {
@@ -109,10 +110,10 @@ impl<'s> Checker<'s> {
                 let name = field.property.as_ref();
                 let name = name.filter(|name| is_bare_word || escape(name).as_ref() == Some(&field.written));
                 let shape = name.and_then(|name| shape.field(name)).filter(|shape| shape.is_exposed());
-                Ty::of(shape.ok_or_else(|| Problem::Invalid(format!("undefined field '{}'", field.written)))?)
+                Ty::of(shape.ok_or_else(|| CompileError::Invalid(format!("undefined field '{}'", field.written)))?)
             }
             Ty::Dyn | Ty::Open => Ty::Dyn,
-            other => return Err(Problem::Invalid(format!("type '{other}' does not support field selection"))),
+            other => return Err(CompileError::Invalid(format!("type '{other}' does not support field selection"))),
         };
         match access {
             Access::Test => Ok(BOOL),
@@ -133,9 +134,10 @@ impl<'s> Checker<'s> {
 
     fn fallback(&mut self, of: &Expr, other: &Expr, unwraps: bool) -> Checked<'s> {
         self.require(OPTIONALS, "optionals")?;
-        match unwraps {
-            true => self.operator("orValue", &["(optional<A>, A) A"], [of, other]),
-            false => self.operator("or", &["(optional<A>, optional<A>) optional<A>"], [of, other]),
+        if unwraps {
+            self.operator("orValue", &["(optional<A>, A) A"], [of, other])
+        } else {
+            self.operator("or", &["(optional<A>, optional<A>) optional<A>"], [of, other])
         }
     }
 
@@ -148,7 +150,7 @@ impl<'s> Checker<'s> {
         overload(name, signatures, false, &self.arguments(args)?)
     }
 
-    fn arguments<'e>(&mut self, args: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Ty<'s>>, Problem> {
+    fn arguments<'e>(&mut self, args: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Ty<'s>>, CompileError> {
         let mut types = Vec::new();
         for arg in args {
             types.push(self.expr(arg)?);
@@ -166,32 +168,32 @@ impl<'s> Checker<'s> {
     }
 
     /// What the server checks of a call beside its signature.
-    fn check_call(&self, function: &Function, args: &[Expr], types: &[Ty]) -> Result<(), Problem> {
+    fn check_call(&self, function: &Function, args: &[Expr], types: &[Ty]) -> Result<(), CompileError> {
         self.require(function.since, function.name)?;
-        if let (Price::Order, [left, right]) = (function.price, types)
+        if let (CallCost::Order, [left, right]) = (function.call_cost, types)
             && left.join(right).is_none()
         {
             self.require(MIXED_NUMBER_ORDER, "an order between numbers of different types")?;
         }
         match (args.first().map(|arg| &arg.node), args.get(1).map(|arg| &arg.node)) {
             // The server converts literals as it compiles.
-            (Some(Node::Literal(literal)), None) if function.price == Price::Convert => {
-                match function.call(&[Val::from(literal)], &mut Meter::default()) {
-                    Err(fault) if !fault.is_unknown() => Err(Problem::Invalid(fault.detail())),
+            (Some(ExprKind::Literal(literal)), None) if function.call_cost == CallCost::Convert => {
+                match function.call(&[Val::from(literal)], &mut CostTracker::default()) {
+                    Err(error) if !error.is_unknown() => Err(CompileError::Invalid(error.detail())),
                     _ => Ok(()),
                 }
             }
-            (Some(Node::Literal(Literal::String(template))), Some(list))
+            (Some(ExprKind::Literal(Literal::String(template))), Some(list))
                 if function.name == "format" && self.release >= FORMAT_CHECKS =>
             {
                 let types: Result<Vec<_>, _> = match list {
-                    Node::Constants(items) => items.iter().map(literal_type).collect(),
-                    Node::List(items) if items.iter().all(|item| !item.is_optional) => {
+                    ExprKind::Constants(items) => items.iter().map(literal_type).collect(),
+                    ExprKind::List(items) if items.iter().all(|item| !item.is_optional) => {
                         Ok(items.iter().map(|item| self.types[item.value.id].clone()).collect())
                     }
                     _ => return Ok(()),
                 };
-                format::check(template, &types?).map_err(Problem::Invalid)
+                format::check(template, &types?).map_err(CompileError::Invalid)
             }
             _ => Ok(()),
         }
@@ -244,7 +246,7 @@ impl<'s> Checker<'s> {
         loop_result(each.kind, range, first_variable, body)
     }
 
-    fn declare(&mut self, each: &Loop, range: &Ty<'s>) -> Result<(), Problem> {
+    fn declare(&mut self, each: &Loop, range: &Ty<'s>) -> Result<(), CompileError> {
         let is_over_optional = matches!(each.kind, LoopKind::OptMap | LoopKind::OptFlatMap);
         match each.kind {
             _ if each.has_two_variables => self.require(TWO_VARIABLES, "two loop variables")?,
@@ -258,7 +260,9 @@ impl<'s> Checker<'s> {
             Ty::List(item) if each.has_two_variables => (INT, Ty::clone(item)),
             Ty::List(item) if !is_over_optional => (Ty::clone(item), Ty::Dyn),
             Ty::Map(key, value) if !is_over_optional => (Ty::clone(key), Ty::clone(value)),
-            _ => return Err(Problem::Invalid(format!("type '{range}' cannot be the range of this comprehension"))),
+            _ => {
+                return Err(CompileError::Invalid(format!("type '{range}' cannot be the range of this comprehension")));
+            }
         };
         self.variables.push(first);
         self.variables.extend(each.has_two_variables.then_some(second));
@@ -283,7 +287,7 @@ fn overload<'s>(name: &str, signatures: &[&'static str], is_method: bool, args: 
     let results = signatures.iter().filter_map(|signature| apply(signature, is_method, args));
     results.reduce(|a, b| if a.is_same(&b) { a } else { Ty::Dyn }).ok_or_else(|| {
         let args: Vec<_> = args.iter().map(Ty::to_string).collect();
-        Problem::Undeclared(format!("found no matching overload for '{name}' applied to '({})'", args.join(", ")))
+        CompileError::Undeclared(format!("found no matching overload for '{name}' applied to '({})'", args.join(", ")))
     })
 }
 
@@ -291,13 +295,13 @@ fn literal_type<'s>(literal: &Literal) -> Checked<'s> {
     Ok(match literal {
         Literal::Null => Ty::Named("null"),
         Literal::Pattern(pattern) => {
-            pattern.regex().map_err(|cause| Problem::Invalid(format!("invalid regular expression: {cause}")))?;
+            pattern.regex().map_err(|cause| CompileError::Invalid(format!("invalid regular expression: {cause}")))?;
             STRING
         }
         other => Ty::Named(Val::from(other).type_name()),
     })
 }
 
-fn mismatch(expected: &Ty, found: &Ty) -> Problem {
-    Problem::Invalid(format!("expected type '{expected}' but found '{found}'"))
+fn mismatch(expected: &Ty, found: &Ty) -> CompileError {
+    CompileError::Invalid(format!("expected type '{expected}' but found '{found}'"))
 }

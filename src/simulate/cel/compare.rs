@@ -4,48 +4,49 @@ use std::cmp::Ordering;
 
 use foldhash::{HashMap, HashSet};
 
+use super::cost_tracker::CostTracker;
+use super::error::EvalError;
 use super::escape::{escape, unescape};
-use super::fault::{Fault, Meter};
 use super::shape::{Form, ListKind, Shape};
 use super::value::{Evaluated, List, Val};
 use crate::json::{Map, Value};
 
 /// As on the server, the left side decides how lists compare.
-pub fn equal(left: &Val, right: &Val, meter: &mut Meter) -> Result<bool, Fault> {
+pub fn equal(left: &Val, right: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
     Ok(match (left, right) {
-        (Val::String(a), Val::String(b)) => a.len() == b.len() && meter.work(a.len() / 64).map(|()| **a == **b)?,
+        (Val::String(a), Val::String(b)) => a.len() == b.len() && tracker.work(a.len() / 64).map(|()| **a == **b)?,
         (Val::Bool(a), Val::Bool(b)) => a == b,
         (Val::Int(a), Val::Int(b)) | (Val::Duration(a), Val::Duration(b)) => a == b,
-        (Val::Unreadable(fault), _) => return Err(fault.clone()),
+        (Val::Unreadable(error), _) => return Err(error.clone()),
         (Val::Null, Val::Null) => true,
         (Val::Null, _) | (_, Val::Null) => false,
-        (Val::List(a), Val::List(b)) => a.len() == b.len() && equal_lists(a, b, meter)?,
+        (Val::List(a), Val::List(b)) => a.len() == b.len() && equal_lists(a, b, tracker)?,
         (Val::Fields(..), Val::Fields(..) | Val::Map(_)) => {
-            left.size() == right.size() && equal_fields(left, right, meter)?
+            left.size() == right.size() && equal_fields(left, right, tracker)?
         }
         (Val::Map(map), Val::Fields(..) | Val::Map(_)) => {
-            left.size() == right.size() && equal_entries(&map.items, right, meter)?
+            left.size() == right.size() && equal_entries(&map.items, right, tracker)?
         }
-        (Val::Optional(Some(a)), Val::Optional(Some(b))) => equal(a, b, meter)?,
+        (Val::Optional(Some(a)), Val::Optional(Some(b))) => equal(a, b, tracker)?,
         (Val::Optional(None), Val::Optional(None)) => true,
         (Val::Type(a), Val::Type(b)) => a == b,
-        (Val::Untyped(a), Val::Untyped(b)) => equal_json(a, b, meter)?,
+        (Val::Untyped(a), Val::Untyped(b)) => equal_json(a, b, tracker)?,
         (Val::Extension(a), Val::Extension(b)) if a.type_name() == b.type_name() => a == b,
-        (Val::Fields(..) | Val::Extension(_) | Val::List(List::Stored(..)), _) => return Err(Fault::no_overload()),
+        (Val::Fields(..) | Val::Extension(_) | Val::List(List::Stored(..)), _) => return Err(EvalError::no_overload()),
         _ => order(left, right).is_ok_and(Ordering::is_eq),
     })
 }
 
 /// Equality where the server takes an error for "different".
-pub fn surely_equal(left: &Val, right: &Val, meter: &mut Meter) -> Result<bool, Fault> {
-    match equal(left, right, meter) {
-        Err(fault) if fault.is_ordinary() => Ok(false),
+pub fn surely_equal(left: &Val, right: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
+    match equal(left, right, tracker) {
+        Err(error) if error.is_ordinary() => Ok(false),
         outcome => outcome,
     }
 }
 
-pub fn order(left: &Val, right: &Val) -> Result<Ordering, Fault> {
-    let floats = |a: f64, b: f64| a.partial_cmp(&b).ok_or_else(|| Fault::error("NaN values cannot be ordered"));
+pub fn order(left: &Val, right: &Val) -> Result<Ordering, EvalError> {
+    let floats = |a: f64, b: f64| a.partial_cmp(&b).ok_or_else(|| EvalError::error("NaN values cannot be ordered"));
     match (left, right) {
         (Val::Int(a), Val::Int(b)) | (Val::Duration(a), Val::Duration(b)) => Ok(a.cmp(b)),
         (Val::Uint(a), Val::Uint(b)) => Ok(a.cmp(b)),
@@ -58,29 +59,29 @@ pub fn order(left: &Val, right: &Val) -> Result<Ordering, Fault> {
         (Val::Bytes(a), Val::Bytes(b)) => Ok(a.cmp(b)),
         (Val::Bool(a), Val::Bool(b)) => Ok(a.cmp(b)),
         (Val::Timestamp(a), Val::Timestamp(b)) => Ok(a.nanos().cmp(&b.nanos())),
-        _ => Err(Fault::no_overload()),
+        _ => Err(EvalError::no_overload()),
     }
 }
 
-pub fn contains(list: &List, wanted: &Val, meter: &mut Meter) -> Result<bool, Fault> {
-    meter.work(list.len())?;
+pub fn contains(list: &List, wanted: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
+    tracker.work(list.len())?;
     let mut failed = None;
     for item in list.iter() {
         let outcome = match list.shape() {
-            Some(_) => item.and_then(|item| equal(&item, wanted, meter)),
-            None => surely_equal(wanted, &item?, meter),
+            Some(_) => item.and_then(|item| equal(&item, wanted, tracker)),
+            None => surely_equal(wanted, &item?, tracker),
         };
         match outcome {
             Ok(true) => return Ok(true),
             Ok(false) => {}
-            Err(fault) => fault.defer(&mut failed)?,
+            Err(error) => error.defer(&mut failed)?,
         }
     }
     failed.map_or(Ok(false), Err)
 }
 
 /// The value under a key of a map, or under an identifier of an object.
-pub fn find<'a>(map: &Val<'a>, key: &Val, meter: &mut Meter) -> Result<Option<Val<'a>>, Fault> {
+pub fn find<'a>(map: &Val<'a>, key: &Val, tracker: &mut CostTracker) -> Result<Option<Val<'a>>, EvalError> {
     match (map, key) {
         (Val::Fields(fields, shape), Val::String(key))
             if matches!(shape.form, Form::Object(_)) && key.contains("__") =>
@@ -88,18 +89,18 @@ pub fn find<'a>(map: &Val<'a>, key: &Val, meter: &mut Meter) -> Result<Option<Va
             unescape(key).map_or(Ok(None), |name| stored_field(fields, shape, &name))
         }
         (Val::Fields(fields, shape), Val::String(key)) => stored_field(fields, shape, key),
-        (Val::Map(map), _) => Ok(position(&map.items, key, meter)?.map(|index| map.items[index].1.clone())),
-        _ => Err(Fault::no_overload()),
+        (Val::Map(map), _) => Ok(position(&map.items, key, tracker)?.map(|index| map.items[index].1.clone())),
+        _ => Err(EvalError::no_overload()),
     }
 }
 
-pub fn position(entries: &[(Val, Val)], key: &Val, meter: &mut Meter) -> Result<Option<usize>, Fault> {
+pub fn position(entries: &[(Val, Val)], key: &Val, tracker: &mut CostTracker) -> Result<Option<usize>, EvalError> {
     if !matches!(key, Val::String(_) | Val::Int(_) | Val::Uint(_) | Val::Bool(_) | Val::Double(_)) {
-        return Err(Fault::unknown("a map key is not text, a number or a boolean"));
+        return Err(EvalError::unknown("a map key is not text, a number or a boolean"));
     }
-    meter.work(1 + entries.len())?;
+    tracker.work(1 + entries.len())?;
     for (index, (candidate, _)) in entries.iter().enumerate() {
-        if surely_equal(candidate, key, meter)? {
+        if surely_equal(candidate, key, tracker)? {
             return Ok(Some(index));
         }
     }
@@ -108,7 +109,7 @@ pub fn position(entries: &[(Val, Val)], key: &Val, meter: &mut Meter) -> Result<
 
 /// A null property counts as absent; a null map value does not.
 #[inline]
-pub fn stored_field<'a>(fields: &'a Map, shape: &'a Shape, name: &str) -> Result<Option<Val<'a>>, Fault> {
+pub fn stored_field<'a>(fields: &'a Map, shape: &'a Shape, name: &str) -> Result<Option<Val<'a>>, EvalError> {
     match (fields.get(name), &shape.form) {
         (None, _) | (Some(Value::Null), Form::Object(_)) => Ok(None),
         (Some(value), _) => shape.field(name).map(|shape| Val::read(value, shape)).transpose(),
@@ -116,7 +117,7 @@ pub fn stored_field<'a>(fields: &'a Map, shape: &'a Shape, name: &str) -> Result
 }
 
 /// The keys and values of a map or object, for a loop.
-pub fn entries<'a>(map: &Val<'a>) -> Result<Vec<(Val<'a>, Evaluated<'a>)>, Fault> {
+pub fn entries<'a>(map: &Val<'a>) -> Result<Vec<(Val<'a>, Evaluated<'a>)>, EvalError> {
     match map {
         Val::Map(map) => Ok(map.items.iter().map(|(key, value)| (key.clone(), Ok(value.clone()))).collect()),
         Val::Fields(fields, shape) if let Form::Map(values) = &shape.form => {
@@ -125,29 +126,29 @@ pub fn entries<'a>(map: &Val<'a>) -> Result<Vec<(Val<'a>, Evaluated<'a>)>, Fault
         Val::Fields(fields, shape) => fields
             .iter()
             .map(|(name, value)| match (shape.field(name), value) {
-                (None, _) | (_, Value::Null) => Err(Fault::unknown("it loops over undeclared or null properties")),
+                (None, _) | (_, Value::Null) => Err(EvalError::unknown("it loops over undeclared or null properties")),
                 (Some(shape), _) => {
                     Ok((escape(name).map_or(Val::borrowed(name), Val::string), Val::read(value, shape)))
                 }
             })
             .collect(),
-        _ => Err(Fault::no_overload()),
+        _ => Err(EvalError::no_overload()),
     }
 }
 
 /// `+` on lists: a union for sets, a merge by key for map lists.
-pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, meter: &mut Meter) -> Evaluated<'a> {
-    meter.work((left.len() + right.len()) * size_of::<Val>())?;
+pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
+    tracker.work((left.len() + right.len()) * size_of::<Val>())?;
     let is_converted = |form: &Form| matches!(form, Form::Duration | Form::Date | Form::DateTime | Form::Bytes);
     if right.len() > 0 && left.shape().is_some_and(|shape| is_converted(&shape.items.form)) {
         // The server converts the appended elements a second time, and fails on those that the rule goes on to read.
-        return Err(Fault::unknown("it appends to a stored list of timestamps, durations or bytes"));
+        return Err(EvalError::unknown("it appends to a stored list of timestamps, durations or bytes"));
     }
     let mut items = left.to_vec()?;
     match left.shape().map(|shape| &shape.kind) {
         None | Some(ListKind::Atomic) => items.extend(right.to_vec()?),
         Some(ListKind::Set) => {
-            let mut present = set_members(left, meter)?;
+            let mut present = set_members(left, tracker)?;
             for item in right.to_vec()? {
                 if present.insert(Key::of(&item)?) {
                     items.push(item);
@@ -167,11 +168,11 @@ pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, meter: &mut Meter) -> 
     Val::list_like(items, left.shape())
 }
 
-fn equal_lists(left: &List, right: &List, meter: &mut Meter) -> Result<bool, Fault> {
-    meter.work(left.len())?;
+fn equal_lists(left: &List, right: &List, tracker: &mut CostTracker) -> Result<bool, EvalError> {
+    tracker.work(left.len())?;
     let places = match left.shape().map(|shape| &shape.kind) {
         Some(ListKind::Set) => {
-            let members = set_members(left, meter)?;
+            let members = set_members(left, tracker)?;
             return right.iter().try_fold(true, |all, item| Ok(all && members.contains(&Key::of(&item?)?)));
         }
         Some(ListKind::Map(names)) => Some((places_by_key(left, names)?, names)),
@@ -183,26 +184,26 @@ fn equal_lists(left: &List, right: &List, meter: &mut Meter) -> Result<bool, Fau
             Some((places, names)) => places.get(&element_key(&item, names)?).copied(),
             None => Some(index),
         };
-        if !place.map_or(Ok(false), |place| equal(&left.at(place)?, &item, meter))? {
+        if !place.map_or(Ok(false), |place| equal(&left.at(place)?, &item, tracker))? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-fn equal_fields(own: &Val, other: &Val, meter: &mut Meter) -> Result<bool, Fault> {
-    let Val::Fields(fields, shape) = own else { return Err(Fault::no_overload()) };
-    meter.work(fields.len())?;
+fn equal_fields(own: &Val, other: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
+    let Val::Fields(fields, shape) = own else { return Err(EvalError::no_overload()) };
+    tracker.work(fields.len())?;
     for (name, value) in *fields {
         let key = Val::borrowed(name);
         let same = match (shape.field(name), other) {
-            (Some(_), _) => match (find(own, &key, meter)?, find(other, &key, meter)?) {
-                (Some(ours), Some(theirs)) => equal(&ours, &theirs, meter)?,
-                (None, None) => meter.varies_by_release("comparing objects with a null property").map(|()| true)?,
+            (Some(_), _) => match (find(own, &key, tracker)?, find(other, &key, tracker)?) {
+                (Some(ours), Some(theirs)) => equal(&ours, &theirs, tracker)?,
+                (None, None) => tracker.varies_by_release("comparing objects with a null property").map(|()| true)?,
                 _ => false,
             },
-            (None, Val::Fields(theirs, _)) => theirs.get(name).map_or(Ok(true), |v| equal_json(value, v, meter))?,
-            (None, _) => return Err(Fault::no_overload()),
+            (None, Val::Fields(theirs, _)) => theirs.get(name).map_or(Ok(true), |v| equal_json(value, v, tracker))?,
+            (None, _) => return Err(EvalError::no_overload()),
         };
         if !same {
             return Ok(false);
@@ -211,7 +212,7 @@ fn equal_fields(own: &Val, other: &Val, meter: &mut Meter) -> Result<bool, Fault
     Ok(true)
 }
 
-fn equal_json(left: &Value, right: &Value, meter: &mut Meter) -> Result<bool, Fault> {
+fn equal_json(left: &Value, right: &Value, tracker: &mut CostTracker) -> Result<bool, EvalError> {
     fn weight(value: &Value) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(weight).sum::<usize>(),
@@ -219,12 +220,12 @@ fn equal_json(left: &Value, right: &Value, meter: &mut Meter) -> Result<bool, Fa
             _ => 1,
         }
     }
-    meter.work(weight(left)).map(|()| left == right)
+    tracker.work(weight(left)).map(|()| left == right)
 }
 
-fn equal_entries(entries: &[(Val, Val)], other: &Val, meter: &mut Meter) -> Result<bool, Fault> {
+fn equal_entries(entries: &[(Val, Val)], other: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
     for (key, value) in entries {
-        if !find(other, key, meter)?.map_or(Ok(false), |theirs| equal(value, &theirs, meter))? {
+        if !find(other, key, tracker)?.map_or(Ok(false), |theirs| equal(value, &theirs, tracker))? {
             return Ok(false);
         }
     }
@@ -244,7 +245,7 @@ enum Key {
 }
 
 impl Key {
-    fn of(value: &Val) -> Result<Self, Fault> {
+    fn of(value: &Val) -> Result<Self, EvalError> {
         Ok(match value {
             Val::Bool(value) => Self::Bool(*value),
             Val::Int(number) => Self::Int(*number),
@@ -256,7 +257,7 @@ impl Key {
         })
     }
 
-    fn stored(value: &Value) -> Result<Self, Fault> {
+    fn stored(value: &Value) -> Result<Self, EvalError> {
         Ok(match value {
             Value::Null => Self::Absent,
             Value::Bool(value) => Self::Bool(*value),
@@ -266,26 +267,26 @@ impl Key {
         })
     }
 
-    fn unhashable() -> Fault {
-        Fault::fatal("internal error: runtime error: hash of unhashable type")
+    fn unhashable() -> EvalError {
+        EvalError::fatal("internal error: runtime error: hash of unhashable type")
     }
 }
 
-fn set_members(list: &List, meter: &mut Meter) -> Result<HashSet<Key>, Fault> {
-    meter.work(list.len() * size_of::<Key>())?;
+fn set_members(list: &List, tracker: &mut CostTracker) -> Result<HashSet<Key>, EvalError> {
+    tracker.work(list.len() * size_of::<Key>())?;
     match list {
         List::Stored(items, _) => items.iter().map(Key::stored).collect(),
         _ => list.iter().map(|item| Key::of(&item?)).collect(),
     }
 }
 
-fn element_key(element: &Val, names: &[String]) -> Result<Vec<Key>, Fault> {
+fn element_key(element: &Val, names: &[String]) -> Result<Vec<Key>, EvalError> {
     let Val::Fields(fields, _) = element else {
-        return Err(Fault::unknown("it mixes a map list with values that are not stored objects"));
+        return Err(EvalError::unknown("it mixes a map list with values that are not stored objects"));
     };
     names.iter().map(|name| fields.get(name).map_or(Ok(Key::Absent), Key::stored)).collect()
 }
 
-fn places_by_key(list: &List, names: &[String]) -> Result<HashMap<Vec<Key>, usize>, Fault> {
+fn places_by_key(list: &List, names: &[String]) -> Result<HashMap<Vec<Key>, usize>, EvalError> {
     list.iter().enumerate().map(|(place, item)| Ok((element_key(&item?, names)?, place))).collect()
 }

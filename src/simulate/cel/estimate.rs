@@ -4,11 +4,12 @@ use std::num::Saturating;
 
 use cel::common::ast::operators::EQUALS;
 
+use super::cost::{self, CallCost};
 use super::evaluate::{LIST_COST, MAP_COST};
 use super::library::Function;
-use super::price::{self, Price};
+use super::literal::Literal;
 use super::shape::{Form, Shape};
-use super::syntax::{Access, Expr, Field, Literal, Loop, LoopKind, Node, Program};
+use super::syntax::{Access, Expr, ExprKind, Field, Loop, LoopKind, Program};
 use super::types::Ty;
 use super::value::Val;
 
@@ -86,23 +87,23 @@ const ONE: Cost = Saturating(1);
 impl<'s> Estimator<'s> {
     fn expr(&mut self, expr: &Expr) -> Extent<'s> {
         let extent = match &expr.node {
-            Node::Literal(literal) => Extent::sized(Cost::default(), literal_size(literal)),
-            Node::Variable(slot) => Extent { cost: ONE, ..self.variables[self.variables.len() - 1 - slot] },
-            Node::TypeName(_) => Extent { place: Place::At(self.root), ..Extent::costing(ONE) },
-            Node::Select { of, field, access } => self.select(of, field, *access),
-            Node::Index { of, key, is_optional } => self.index(of, key, *is_optional),
-            Node::Logic { terms, .. } => Extent::costing(self.all(terms).cost),
-            Node::Choice(parts) => self.choice(parts),
-            Node::Fallback { of, other, .. } => Extent::costing(self.all([&**of, other]).cost + ONE),
-            Node::Call { function, is_method, args } => self.call(function, *is_method, args),
-            Node::List(items) => self.container(LIST_COST, [].into_iter(), items.iter().map(|item| &item.value)),
-            Node::Constants(items) => constants(items),
-            Node::Map(entries) => self.container(
+            ExprKind::Literal(literal) => Extent::sized(Cost::default(), literal_size(literal)),
+            ExprKind::Variable(slot) => Extent { cost: ONE, ..self.variables[self.variables.len() - 1 - slot] },
+            ExprKind::TypeName(_) => Extent { place: Place::At(self.root), ..Extent::costing(ONE) },
+            ExprKind::Select { of, field, access } => self.select(of, field, *access),
+            ExprKind::Index { of, key, is_optional } => self.index(of, key, *is_optional),
+            ExprKind::Logic { terms, .. } => Extent::costing(self.all(terms).cost),
+            ExprKind::Choice(parts) => self.choice(parts),
+            ExprKind::Fallback { of, other, .. } => Extent::costing(self.all([&**of, other]).cost + ONE),
+            ExprKind::Call { function, is_method, args } => self.call(function, *is_method, args),
+            ExprKind::List(items) => self.container(LIST_COST, [].into_iter(), items.iter().map(|item| &item.value)),
+            ExprKind::Constants(items) => constants(items),
+            ExprKind::Map(entries) => self.container(
                 MAP_COST,
                 entries.iter().map(|entry| &entry.0),
                 entries.iter().map(|entry| &entry.1.value),
             ),
-            Node::Loop(each) => self.each(each),
+            ExprKind::Loop(each) => self.each(each),
         };
         self.with_size(extent, &self.types[expr.id])
     }
@@ -227,7 +228,7 @@ impl<'s> Estimator<'s> {
                 Extent::costing(range.cost + range.cost + body.cost + Saturating(LIST_COST + 3))
             }
             LoopKind::List => Extent { item_size: body.size, ..Extent::sized(cost + Saturating(LIST_COST), count) },
-            LoopKind::SortBy => Extent::sized(cost + Saturating(Price::sorting(count)), count),
+            LoopKind::SortBy => Extent::sized(cost + Saturating(CallCost::sorting(count)), count),
             LoopKind::TransformMap | LoopKind::TransformMapEntry => Extent::sized(cost + Saturating(MAP_COST), count),
         }
     }
@@ -237,63 +238,63 @@ impl<'s> Estimator<'s> {
         for arg in args {
             extents.push(self.expr(arg));
         }
-        self.price(function, is_method, args, &extents)
+        self.call_cost(function, is_method, args, &extents)
     }
 
-    fn price(&self, function: &Function, is_method: bool, args: &[Expr], extents: &[Extent<'s>]) -> Extent<'s> {
+    fn call_cost(&self, function: &Function, is_method: bool, args: &[Expr], extents: &[Extent<'s>]) -> Extent<'s> {
         let size = |index: usize| extents.get(index).map_or(0, |extent| self.size(extent));
         let ty = |index: usize| &self.types[args[index].id];
         let may_be_text = |index: usize| ty(index).is_text() || ty(index).is_dynamic();
         let literal = |index: usize| match &args.get(index)?.node {
-            Node::Literal(literal) => Some(literal),
+            ExprKind::Literal(literal) => Some(literal),
             _ => None,
         };
         let item_size = || self.size(&self.with_size(self.looked_up_item(&extents[0]), &Ty::Dyn));
-        let (scan, sum) = (price::scan, size(0).saturating_add(size(1)));
-        let (cost, result_size) = match function.price {
+        let (scan, sum) = (cost::scan, size(0).saturating_add(size(1)));
+        let (cost, result_size) = match function.call_cost {
             _ if function.name == "dyn" => (1, extents[0].size),
-            Price::Scan if may_be_text(0) => (scan(size(0)), None),
-            Price::ScanTwice => (scan(size(0).saturating_mul(2)), None),
-            Price::Address(fixed) => (fixed + if may_be_text(1) { scan(size(1)) } else { 0 }, None),
+            CallCost::Scan if may_be_text(0) => (scan(size(0)), None),
+            CallCost::ScanTwice => (scan(size(0).saturating_mul(2)), None),
+            CallCost::Address(fixed) => (fixed + if may_be_text(1) { scan(size(1)) } else { 0 }, None),
             // Only `==` knows that Kubernetes' own types are small.
-            Price::Equality if function.name == EQUALS && is_extension(ty(0)) => (1, None),
-            Price::Trim => (scan(size(0)), Some(size(0))),
-            Price::Affix => (scan(size(1)), None),
-            Price::Validate => (scan(size(1)).saturating_mul(32), None),
-            Price::Equality => (scan(size(0).min(size(1))), None),
-            Price::Order if may_be_text(0) && may_be_text(1) => (scan(size(0).min(size(1))), None),
-            Price::Sum if may_be_text(0) && may_be_text(1) => (scan(sum), Some(sum)),
-            Price::Sum if matches!(ty(0), Ty::List(_)) => (1, Some(sum)),
-            Price::Membership if !matches!(ty(1), Ty::Map(..)) => (size(1), None),
-            Price::Contains => (scan(size(0)).saturating_mul(scan(size(1))), None),
-            Price::Regex if !is_method => (1, None),
-            Price::Regex => (price::regex(size(0), size(1)), (function.name != "matches").then(|| size(0))),
-            Price::Replace => {
+            CallCost::Equality if function.name == EQUALS && is_extension(ty(0)) => (1, None),
+            CallCost::Trim => (scan(size(0)), Some(size(0))),
+            CallCost::Affix => (scan(size(1)), None),
+            CallCost::Validate => (scan(size(1)).saturating_mul(32), None),
+            CallCost::Equality => (scan(size(0).min(size(1))), None),
+            CallCost::Order if may_be_text(0) && may_be_text(1) => (scan(size(0).min(size(1))), None),
+            CallCost::Sum if may_be_text(0) && may_be_text(1) => (scan(sum), Some(sum)),
+            CallCost::Sum if matches!(ty(0), Ty::List(_)) => (1, Some(sum)),
+            CallCost::Membership if !matches!(ty(1), Ty::Map(..)) => (size(1), None),
+            CallCost::Contains => (scan(size(0)).saturating_mul(scan(size(1))), None),
+            CallCost::Regex if !is_method => (1, None),
+            CallCost::Regex => (cost::regex(size(0), size(1)), (function.name != "matches").then(|| size(0))),
+            CallCost::Replace => {
                 let shortest_match = literal(1).map_or(0, literal_size);
                 (scan(size(0).saturating_mul(2)), Some(replaced_size(size(0), shortest_match, size(2))))
             }
-            Price::Split => {
+            CallCost::Split => {
                 let limit =
                     literal(2).and_then(|limit| if let Literal::Int(limit) = limit { Some(*limit) } else { None });
                 (scan(size(0).saturating_mul(2)), Some(limit.map_or(size(0), |limit| limit as u64)))
             }
-            Price::Join => {
+            CallCost::Join => {
                 let separators = size(1).saturating_mul(size(0).saturating_sub(1));
                 let joined = size(0).saturating_mul(item_size()).saturating_add(separators);
                 (scan(joined), Some(joined))
             }
-            Price::Traverse => match ty(0) {
+            CallCost::Traverse => match ty(0) {
                 Ty::List(item) if item.is_text() => (size(0).saturating_mul(1 + scan(item_size())), None),
                 Ty::List(_) => (size(0), None),
                 _ => (scan(size(0)), None),
             },
-            Price::Pairs(times) => (size(0).saturating_mul(size(1)).saturating_mul(times).saturating_add(1), None),
-            Price::Sort => (Price::sorting(size(0)), Some(size(0))),
-            Price::Copy => (size(0).saturating_add(11), Some(size(0))),
-            Price::Convert if function.name == "bytes" && !ty(0).is("bytes") => {
+            CallCost::Pairs(times) => (size(0).saturating_mul(size(1)).saturating_mul(times).saturating_add(1), None),
+            CallCost::Sort => (CallCost::sorting(size(0)), Some(size(0))),
+            CallCost::Copy => (size(0).saturating_add(11), Some(size(0))),
+            CallCost::Convert if function.name == "bytes" && !ty(0).is("bytes") => {
                 (scan(size(0)), Some(size(0).saturating_mul(4)))
             }
-            Price::Convert if function.name == "string" && (ty(0).is("bytes") || ty(0).is_dynamic()) => {
+            CallCost::Convert if function.name == "string" && (ty(0).is("bytes") || ty(0).is_dynamic()) => {
                 (scan(size(0)), Some(size(0)))
             }
             _ => (1, None),

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::compare::{entries, find, position, stored_field};
-use super::fault::{Fault, Meter};
+use super::cost::CallCost;
+use super::cost_tracker::CostTracker;
+use super::error::EvalError;
+use super::fast_path;
 use super::library::{Function, lists};
-use super::price::Price;
-use super::quick;
 use super::shape::Form;
-use super::syntax::{Access, Element, Expr, Field, Loop, LoopKind, Node, Program};
+use super::syntax::{Access, Element, Expr, ExprKind, Field, Loop, LoopKind, Program};
 use super::types::Ty;
 use super::value::{Evaluated, List, Val};
 use crate::crd::KubeVersion;
@@ -44,23 +45,23 @@ impl Compiled {
         Self { typed_sums: program.sums.iter().filter_map(|id| Some((*id, typed(id)?))).collect(), program }
     }
 
-    /// The cost of a rule that the short cut finds true.
+    /// The cost of a rule that the fast path finds true.
     #[inline]
     pub fn cost_of_passing<'a>(&'a self, new: &Evaluated<'a>, server: KubeVersion) -> Option<u64> {
-        let mut meter = Meter::on(server);
-        let holds = quick::holds(&self.program.root, new, &mut meter)?;
+        let mut tracker = CostTracker::on(server);
+        let holds = fast_path::holds(&self.program.root, new, &mut tracker)?;
         if cfg!(debug_assertions) {
-            let mut in_full = Meter::on(server);
+            let mut in_full = CostTracker::on(server);
             let result = self.run(new, &Ok(Val::Null), &mut in_full).and_then(|result| result.as_bool());
-            assert_eq!((Some(holds), meter.cost), (result.ok(), in_full.cost), "{:?}", self.program.root);
+            assert_eq!((Some(holds), tracker.cost), (result.ok(), in_full.cost), "{:?}", self.program.root);
         }
-        holds.then_some(meter.cost)
+        holds.then_some(tracker.cost)
     }
 
-    pub fn run<'a>(&'a self, new: &Evaluated<'a>, old: &Evaluated<'a>, meter: &mut Meter) -> Evaluated<'a> {
-        let result = eval(&self.program.root, &Scope { value: old, outer: None, compiled: self }.with(new), meter);
+    pub fn run<'a>(&'a self, new: &Evaluated<'a>, old: &Evaluated<'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
+        let result = eval(&self.program.root, &Scope { value: old, outer: None, compiled: self }.with(new), tracker);
         // No `||` can absorb running out.
-        meter.check().and(result)
+        tracker.check().and(result)
     }
 
     /// `sum` gives the int 0 for any empty list.
@@ -74,66 +75,71 @@ impl Compiled {
     }
 }
 
-fn eval<'a>(expr: &'a Expr, scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
+fn eval<'a>(expr: &'a Expr, scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     match &expr.node {
-        Node::Literal(literal) => Ok(literal.into()),
-        Node::Variable(slot) => variable(*slot, scope, meter).clone(),
-        Node::TypeName(name) => Ok(Val::Type(name)),
-        Node::Select { of, field, access } => match of.node {
-            Node::Variable(slot) if let Ok(of) = variable(slot, scope, meter) => select(of, field, *access, meter),
-            _ => select(&eval(of, scope, meter)?, field, *access, meter),
+        ExprKind::Literal(literal) => Ok(literal.into()),
+        ExprKind::Variable(slot) => variable(*slot, scope, tracker).clone(),
+        ExprKind::TypeName(name) => Ok(Val::Type(name)),
+        ExprKind::Select { of, field, access } => match of.node {
+            ExprKind::Variable(slot) if let Ok(of) = variable(slot, scope, tracker) => {
+                select(of, field, *access, tracker)
+            }
+            _ => select(&eval(of, scope, tracker)?, field, *access, tracker),
         },
-        Node::Index { of, key, is_optional } => index(of, key, *is_optional, scope, meter),
-        Node::Logic { decisive, terms } => logic(*decisive, terms, scope, meter),
-        Node::Choice(parts) => eval(&parts[if test(&parts[0], scope, meter)? { 1 } else { 2 }], scope, meter),
-        Node::Fallback { of, other, unwraps } => fallback(of, other, *unwraps, scope, meter),
-        Node::Call { function, args, .. } if scope.compiled.typed_sums.is_empty() => call(function, args, scope, meter),
-        Node::Call { function, args, .. } => {
-            call(function, args, scope, meter).map(|result| scope.compiled.with_typed_zero(expr.id, result))
+        ExprKind::Index { of, key, is_optional } => index(of, key, *is_optional, scope, tracker),
+        ExprKind::Logic { decisive, terms } => logic(*decisive, terms, scope, tracker),
+        ExprKind::Choice(parts) => eval(&parts[if test(&parts[0], scope, tracker)? { 1 } else { 2 }], scope, tracker),
+        ExprKind::Fallback { of, other, unwraps } => fallback(of, other, *unwraps, scope, tracker),
+        ExprKind::Call { function, args, .. } if scope.compiled.typed_sums.is_empty() => {
+            call(function, args, scope, tracker)
         }
-        Node::List(elements) => list(elements, scope, meter),
-        Node::Constants(items) => Ok(Val::List(List::Constant(items))),
-        Node::Map(entries) => map(entries, scope, meter),
-        Node::Loop(each) => run_loop(each, scope, meter),
+        ExprKind::Call { function, args, .. } => {
+            call(function, args, scope, tracker).map(|result| scope.compiled.with_typed_zero(expr.id, result))
+        }
+        ExprKind::List(elements) => list(elements, scope, tracker),
+        ExprKind::Constants(items) => Ok(Val::List(List::Constant(items))),
+        ExprKind::Map(entries) => map(entries, scope, tracker),
+        ExprKind::Loop(each) => run_loop(each, scope, tracker),
     }
 }
 
 #[inline]
-fn test<'a>(expr: &'a Expr, scope: &Scope<'_, 'a>, meter: &mut Meter) -> Result<bool, Fault> {
-    eval(expr, scope, meter)?.as_bool()
+fn test<'a>(expr: &'a Expr, scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Result<bool, EvalError> {
+    eval(expr, scope, tracker)?.as_bool()
 }
 
-fn variable<'s, 'a>(slot: usize, scope: &Scope<'s, 'a>, meter: &mut Meter) -> &'s Evaluated<'a> {
-    meter.tick();
+fn variable<'s, 'a>(slot: usize, scope: &Scope<'s, 'a>, tracker: &mut CostTracker) -> &'s Evaluated<'a> {
+    tracker.tick();
     (0..slot).fold(scope, |scope, _| scope.outer.expect("slots are counted from the scopes")).value
 }
 
-fn select<'a>(of: &Val<'a>, field: &'a Field, access: Access, meter: &mut Meter) -> Evaluated<'a> {
+fn select<'a>(of: &Val<'a>, field: &'a Field, access: Access, tracker: &mut CostTracker) -> Evaluated<'a> {
     let found = match of {
         Val::Fields(fields, shape) if matches!(shape.form, Form::Object(_)) => {
             field.property.as_ref().map_or(Ok(None), |name| stored_field(fields, shape, name))?
         }
-        Val::Fields(..) | Val::Map(_) => find(of, &Val::borrowed(&field.written), meter)?,
+        Val::Fields(..) | Val::Map(_) => find(of, &Val::borrowed(&field.written), tracker)?,
         // What follows an optional step is optional too.
         Val::Optional(Some(inner)) => {
             return select(
                 &inner.opened()?,
                 field,
                 if access == Access::Test { access } else { Access::Optional },
-                meter,
+                tracker,
             );
         }
         Val::Optional(None) if access == Access::Read => return Ok(Val::Optional(None)),
-        Val::List(_) => return Err(Fault::no_overload()),
+        Val::List(_) => return Err(EvalError::no_overload()),
         _ => None,
     };
     if access != Access::Test {
-        meter.tick();
+        tracker.tick();
     }
     match access {
         Access::Test => Ok(Val::Bool(found.is_some())),
         Access::Optional => Val::optional(found),
-        Access::Read => found.ok_or_else(|| Fault::error(format!("no such key: {}", field.written))),
+        Access::Read => found
+            .ok_or_else(|| EvalError::no_such_key(&field.written, field.property.as_ref().unwrap_or(&field.written))),
     }
 }
 
@@ -142,31 +148,31 @@ fn index<'a>(
     key: &'a Expr,
     is_optional: bool,
     scope: &Scope<'_, 'a>,
-    meter: &mut Meter,
+    tracker: &mut CostTracker,
 ) -> Evaluated<'a> {
-    let (of, is_optional) = match eval(of, scope, meter)? {
+    let (of, is_optional) = match eval(of, scope, tracker)? {
         Val::Optional(None) => return Ok(Val::Optional(None)),
         Val::Optional(Some(inner)) => (inner.opened()?, true),
         plain => (plain, is_optional),
     };
-    let is_written_out = matches!(key.node, Node::Literal(_));
-    let key = eval(key, scope, meter)?;
-    meter.tick();
-    match element(&of, &key, meter)? {
+    let is_written_out = matches!(key.node, ExprKind::Literal(_));
+    let key = eval(key, scope, tracker)?;
+    tracker.tick();
+    match element(&of, &key, tracker)? {
         found if is_optional => Val::optional(found),
         Some(found) => Ok(found),
         None => Err(missing(&of, &key, is_written_out)),
     }
 }
 
-fn element<'a>(of: &Val<'a>, key: &Val, meter: &mut Meter) -> Result<Option<Val<'a>>, Fault> {
+fn element<'a>(of: &Val<'a>, key: &Val, tracker: &mut CostTracker) -> Result<Option<Val<'a>>, EvalError> {
     let place = match (of, key) {
         (Val::List(_), Val::Int(place)) => usize::try_from(*place).ok(),
-        (Val::List(List::Stored(..)), _) => return Err(Fault::no_overload()),
+        (Val::List(List::Stored(..)), _) => return Err(EvalError::no_overload()),
         (Val::List(_), Val::Uint(place)) => usize::try_from(*place).ok(),
         (Val::List(_), Val::Double(place)) if place.fract() == 0.0 => usize::try_from(*place as i64).ok(),
-        (Val::List(_), _) => return Err(Fault::no_overload()),
-        (Val::Fields(..) | Val::Map(_), _) => return find(of, key, meter),
+        (Val::List(_), _) => return Err(EvalError::no_overload()),
+        (Val::Fields(..) | Val::Map(_), _) => return find(of, key, tracker),
         _ => None,
     };
     match (of, place) {
@@ -175,24 +181,27 @@ fn element<'a>(of: &Val<'a>, key: &Val, meter: &mut Meter) -> Result<Option<Val<
     }
 }
 
-fn missing(of: &Val, key: &Val, is_written_out: bool) -> Fault {
+fn missing(of: &Val, key: &Val, is_written_out: bool) -> EvalError {
     let cause = if matches!(of, Val::List(_)) { "index out of bounds" } else { "no such key" };
     let key = match key {
+        Val::String(text) if is_written_out && !matches!(of, Val::List(_)) => {
+            return EvalError::no_such_key(text, text);
+        }
         Val::String(text) => text.to_string(),
         Val::Int(number) => number.to_string(),
-        _ => return Fault::error(cause),
+        _ => return EvalError::error(cause),
     };
-    if is_written_out { Fault::error(format!("{cause}: {key}")) } else { Fault::about(cause, key) }
+    if is_written_out { EvalError::error(format!("{cause}: {key}")) } else { EvalError::about(cause, key) }
 }
 
 /// A decisive term absorbs errors on either side of it.
-fn logic<'a>(decisive: bool, terms: &'a [Expr], scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
+fn logic<'a>(decisive: bool, terms: &'a [Expr], scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     let mut failed = None;
     for term in terms {
-        match test(term, scope, meter) {
+        match test(term, scope, tracker) {
             Ok(value) if value == decisive => return Ok(Val::Bool(decisive)),
             Ok(_) => {}
-            Err(fault) => fault.defer(&mut failed)?,
+            Err(error) => error.defer(&mut failed)?,
         }
     }
     failed.map_or(Ok(Val::Bool(!decisive)), Err)
@@ -203,57 +212,63 @@ fn fallback<'a>(
     other: &'a Expr,
     unwraps: bool,
     scope: &Scope<'_, 'a>,
-    meter: &mut Meter,
+    tracker: &mut CostTracker,
 ) -> Evaluated<'a> {
-    match eval(of, scope, meter)? {
-        Val::Optional(None) => eval(other, scope, meter),
+    match eval(of, scope, tracker)? {
+        Val::Optional(None) => eval(other, scope, tracker),
         Val::Optional(Some(inner)) if unwraps => inner.opened(),
         present @ Val::Optional(_) => Ok(present),
-        _ => Err(Fault::no_overload()),
+        _ => Err(EvalError::no_overload()),
     }
 }
 
-fn call<'a>(function: &Function, args: &'a [Expr], scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
+fn call<'a>(function: &Function, args: &'a [Expr], scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     match args {
-        [only] => function.call(&[eval(only, scope, meter)?], meter),
+        [only] => function.call(&[eval(only, scope, tracker)?], tracker),
         // The server never evaluates the left side of `in []`.
-        [_, Expr { node: Node::Constants(items), .. }] if items.is_empty() && function.price == Price::Membership => {
+        [_, Expr { node: ExprKind::Constants(items), .. }]
+            if items.is_empty() && function.call_cost == CallCost::Membership =>
+        {
             Ok(Val::Bool(false))
         }
-        [first, second] => function.call(&[eval(first, scope, meter)?, eval(second, scope, meter)?], meter),
-        _ => function.call(&args.iter().map(|arg| eval(arg, scope, meter)).collect::<Result<Vec<_>, _>>()?, meter),
+        [first, second] => function.call(&[eval(first, scope, tracker)?, eval(second, scope, tracker)?], tracker),
+        _ => function.call(&args.iter().map(|arg| eval(arg, scope, tracker)).collect::<Result<Vec<_>, _>>()?, tracker),
     }
 }
 
-fn present<'a>(element: &'a Element, scope: &Scope<'_, 'a>, meter: &mut Meter) -> Result<Option<Val<'a>>, Fault> {
-    match eval(&element.value, scope, meter)? {
+fn present<'a>(
+    element: &'a Element,
+    scope: &Scope<'_, 'a>,
+    tracker: &mut CostTracker,
+) -> Result<Option<Val<'a>>, EvalError> {
+    match eval(&element.value, scope, tracker)? {
         value if !element.is_optional => Ok(Some(value)),
         Val::Optional(value) => value.as_deref().map(Val::opened).transpose(),
-        _ => Err(Fault::no_overload()),
+        _ => Err(EvalError::no_overload()),
     }
 }
 
-fn list<'a>(elements: &'a [Element], scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
-    meter.charge(LIST_COST)?;
-    meter.work(elements.len() * size_of::<Val>())?;
+fn list<'a>(elements: &'a [Element], scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
+    tracker.charge(LIST_COST)?;
+    tracker.work(elements.len() * size_of::<Val>())?;
     let mut items = Vec::with_capacity(elements.len());
     for element in elements {
-        items.extend(present(element, scope, meter)?);
+        items.extend(present(element, scope, tracker)?);
     }
     Val::list(items)
 }
 
-fn map<'a>(entries: &'a [(Expr, Element)], scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
+fn map<'a>(entries: &'a [(Expr, Element)], scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     // The server builds a map of literals once, when it compiles the rule.
-    let is_literal = |expr: &Expr| matches!(expr.node, Node::Literal(_) | Node::Constants(_));
+    let is_literal = |expr: &Expr| matches!(expr.node, ExprKind::Literal(_) | ExprKind::Constants(_));
     if !entries.iter().all(|(key, element)| is_literal(key) && is_literal(&element.value)) {
-        meter.charge(MAP_COST)?;
+        tracker.charge(MAP_COST)?;
     }
     let mut items = Vec::with_capacity(entries.len());
     for (key, element) in entries {
-        let key = eval(key, scope, meter)?;
-        let value = present(element, scope, meter)?;
-        if let Some(earlier) = position(&items, &key, meter)? {
+        let key = eval(key, scope, tracker)?;
+        let value = present(element, scope, tracker)?;
+        if let Some(earlier) = position(&items, &key, tracker)? {
             items.remove(earlier);
         }
         items.extend(value.map(|value| (key, value)));
@@ -261,33 +276,33 @@ fn map<'a>(entries: &'a [(Expr, Element)], scope: &Scope<'_, 'a>, meter: &mut Me
     Val::map(items)
 }
 
-fn run_loop<'a>(each: &'a Loop, scope: &Scope<'_, 'a>, meter: &mut Meter) -> Evaluated<'a> {
+fn run_loop<'a>(each: &'a Loop, scope: &Scope<'_, 'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     let mut fold = Fold { each, matches: 0, items: Vec::new(), entries: Vec::new(), failed: None };
-    match (eval(&each.range, scope, meter)?, each.kind) {
+    match (eval(&each.range, scope, tracker)?, each.kind) {
         (Val::Optional(None), LoopKind::OptMap | LoopKind::OptFlatMap) => return Ok(Val::Optional(None)),
         (Val::Optional(Some(inner)), LoopKind::OptMap | LoopKind::OptFlatMap) => {
-            let mapped = eval(&each.body, &scope.with(&inner.opened()), meter)?;
+            let mapped = eval(&each.body, &scope.with(&inner.opened()), tracker)?;
             return if each.kind == LoopKind::OptMap { Val::optional(Some(mapped)) } else { Ok(mapped) };
         }
-        (_, LoopKind::OptMap | LoopKind::OptFlatMap) => return Err(Fault::no_overload()),
+        (_, LoopKind::OptMap | LoopKind::OptFlatMap) => return Err(EvalError::no_overload()),
         (Val::List(list), _) => {
             for place in 0..list.len() {
                 let (index, item) = (Ok(Val::Int(place as i64)), list.at(place));
-                if fold.step(if each.has_two_variables { &index } else { &item }, &item, scope, meter)? {
+                if fold.step(if each.has_two_variables { &index } else { &item }, &item, scope, tracker)? {
                     break;
                 }
             }
         }
         (map, _) => {
-            meter.work(map.size().unwrap_or(0))?;
+            tracker.work(map.size().unwrap_or(0))?;
             for (key, value) in entries(&map)? {
-                if fold.step(&Ok(key), &value, scope, meter)? {
+                if fold.step(&Ok(key), &value, scope, tracker)? {
                     break;
                 }
             }
         }
     }
-    fold.finish(meter)
+    fold.finish(tracker)
 }
 
 /// The state of a running loop.
@@ -297,7 +312,7 @@ struct Fold<'a> {
     matches: usize,
     items: Vec<Val<'a>>,
     entries: Vec<(Val<'a>, Val<'a>)>,
-    failed: Option<Fault>,
+    failed: Option<EvalError>,
 }
 
 impl<'a> Fold<'a> {
@@ -307,58 +322,58 @@ impl<'a> Fold<'a> {
         first: &Evaluated<'a>,
         second: &Evaluated<'a>,
         outer: &Scope<'_, 'a>,
-        meter: &mut Meter,
-    ) -> Result<bool, Fault> {
+        tracker: &mut CostTracker,
+    ) -> Result<bool, EvalError> {
         let each = self.each;
         let one = outer.with(first);
         let two = one.with(second);
         let scope = if each.has_two_variables { &two } else { &one };
-        meter.work(1)?;
+        tracker.work(1)?;
         if let Some(filter) = &each.filter
-            && !test(filter, scope, meter)?
+            && !test(filter, scope, tracker)?
         {
             return Ok(false);
         }
-        let body = eval(&each.body, scope, meter);
+        let body = eval(&each.body, scope, tracker);
         if !matches!(each.kind, LoopKind::All | LoopKind::Exists) {
-            return self.gather(first, body?, meter).map(|()| false);
+            return self.gather(first, body?, tracker).map(|()| false);
         }
-        meter.charge(each.kind.step_cost())?;
+        tracker.charge(each.kind.step_cost())?;
         match body.and_then(|value| value.as_bool()) {
             Ok(value) => self.matches += usize::from(value == (each.kind == LoopKind::Exists)),
-            Err(fault) => fault.defer(&mut self.failed)?,
+            Err(error) => error.defer(&mut self.failed)?,
         }
         Ok(self.matches > 0)
     }
 
-    fn gather(&mut self, key: &Evaluated<'a>, value: Val<'a>, meter: &mut Meter) -> Result<(), Fault> {
+    fn gather(&mut self, key: &Evaluated<'a>, value: Val<'a>, tracker: &mut CostTracker) -> Result<(), EvalError> {
         match self.each.kind {
             LoopKind::ExistsOne if !value.as_bool()? => return Ok(()),
             LoopKind::ExistsOne => self.matches += 1,
             LoopKind::TransformMap | LoopKind::SortBy => self.entries.push((key.clone()?, value)),
             LoopKind::TransformMapEntry => {
                 for (key, value) in entries(&value)? {
-                    if position(&self.entries, &key, meter)?.is_some() {
-                        return Err(Fault::error("insert failed: key already exists"));
+                    if position(&self.entries, &key, tracker)?.is_some() {
+                        return Err(EvalError::error("insert failed: key already exists"));
                     }
                     self.entries.push((key, value?));
                 }
             }
             _ => self.items.push(value),
         }
-        meter.charge(self.each.kind.step_cost())
+        tracker.charge(self.each.kind.step_cost())
     }
 
-    fn finish(self, meter: &mut Meter) -> Evaluated<'a> {
-        meter.tick();
+    fn finish(self, tracker: &mut CostTracker) -> Evaluated<'a> {
+        tracker.tick();
         match self.each.kind {
             LoopKind::All | LoopKind::Exists => match self.failed {
-                Some(fault) if self.matches == 0 => Err(fault),
+                Some(error) if self.matches == 0 => Err(error),
                 _ => Ok(Val::Bool((self.matches > 0) == (self.each.kind == LoopKind::Exists))),
             },
             LoopKind::ExistsOne => Ok(Val::Bool(self.matches == 1)),
             LoopKind::TransformMap | LoopKind::TransformMapEntry => Val::map(self.entries),
-            LoopKind::SortBy => lists::sort_by_keys(self.entries, meter),
+            LoopKind::SortBy => lists::sort_by_keys(self.entries, tracker),
             _ => Val::list(self.items),
         }
     }

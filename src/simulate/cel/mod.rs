@@ -2,32 +2,36 @@
 
 mod check;
 mod compare;
+mod cost;
+mod cost_tracker;
+mod error;
 mod escape;
 mod estimate;
 mod evaluate;
-mod fault;
+mod extension;
+mod fast_path;
 mod library;
+mod literal;
 mod parse;
-mod price;
-mod quick;
-mod review;
 mod rule;
 mod shape;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod types;
+mod validate_rules;
 mod value;
 
 use std::sync::OnceLock;
 
+use cost_tracker::{CostTracker, RULE_COST_LIMIT};
+use error::EvalError;
 use evaluate::Compiled;
-use fault::{Fault, Meter, RULE_COST_LIMIT};
 use parse::parse;
-pub use review::review;
-use rule::Rule;
+use rule::ValidationRule;
 use shape::Shape;
-use syntax::Problem;
+use syntax::CompileError;
+pub use validate_rules::validate_rules;
 pub use value::characters;
 use value::{Evaluated, Val};
 
@@ -40,7 +44,7 @@ const REQUEST_COST_LIMIT: u64 = 10_000_000;
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum FailureKind {
     False,
     /// The server fails to evaluate the rule, which ratcheting never forgives.
     Error,
@@ -49,8 +53,8 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub outcome: Outcome,
+pub struct RuleFailure {
+    pub outcome: FailureKind,
     pub uses_old_self: bool,
     /// Relative to the node that has the rule.
     pub field_path: FieldPath,
@@ -58,15 +62,17 @@ pub struct Failure {
     pub rule: String,
     /// As the server words it, and so may quote stored values.
     pub message: String,
+    /// The key whose absence made the evaluation fail.
+    pub missing_key: Option<String>,
 }
 
 /// The cost that the rules of one request have run up.
 #[derive(Debug, Default)]
-pub struct Budget {
+pub struct RequestBudget {
     spent: u64,
 }
 
-impl Budget {
+impl RequestBudget {
     pub fn new() -> Self {
         Self::default()
     }
@@ -89,14 +95,14 @@ fn is_near(cost: u64, limit: u64) -> bool {
 pub struct NodeRules {
     shape: Shape,
     server: KubeVersion,
-    rules: Vec<Prepared>,
+    rules: Vec<PreparedRule>,
 }
 
-type Compilation = Result<Compiled, Problem>;
+type Compilation = Result<Compiled, CompileError>;
 
 #[derive(Debug)]
-struct Prepared {
-    rule: Rule,
+struct PreparedRule {
+    rule: ValidationRule,
     field_path: FieldPath,
     uses_old_self: bool,
     program: OnceLock<Compilation>,
@@ -106,14 +112,14 @@ struct Prepared {
 impl NodeRules {
     /// None where the node has no rules, or the server has no CEL.
     pub fn compile(node: &Schema, is_resource_root: bool, server: KubeVersion) -> Option<Self> {
-        let prepare = |rule: Rule| Prepared {
+        let prepare = |rule: ValidationRule| PreparedRule {
             field_path: rule.target(node).unwrap_or_default(),
             uses_old_self: rule.text.contains("oldSelf") && parse(&rule.text).is_ok_and(|parsed| parsed.uses_old_self),
             rule,
             program: OnceLock::new(),
             message_program: OnceLock::new(),
         };
-        let rules: Vec<_> = Rule::all_of(node, server).into_iter().map(prepare).collect();
+        let rules: Vec<_> = ValidationRule::all_of(node, server).into_iter().map(prepare).collect();
         (!rules.is_empty()).then(|| Self { shape: Shape::of(node, is_resource_root), server, rules })
     }
 
@@ -122,7 +128,13 @@ impl NodeRules {
     }
 
     /// Runs every rule. `old` is the paired old value: None on create, or when there is none.
-    pub fn evaluate(&self, value: &Value, old: Option<&Value>, budget: &mut Budget, failures: &mut Vec<Failure>) {
+    pub fn evaluate(
+        &self,
+        value: &Value,
+        old: Option<&Value>,
+        budget: &mut RequestBudget,
+        failures: &mut Vec<RuleFailure>,
+    ) {
         self.run(self.rules.iter(), value, old, budget, failures);
     }
 
@@ -131,19 +143,19 @@ impl NodeRules {
         &self,
         value: &Value,
         old: Option<&Value>,
-        budget: &mut Budget,
-        failures: &mut Vec<Failure>,
+        budget: &mut RequestBudget,
+        failures: &mut Vec<RuleFailure>,
     ) {
         self.run(self.rules.iter().filter(|rule| rule.uses_old_self), value, old, budget, failures);
     }
 
     fn run<'a>(
         &'a self,
-        rules: impl Iterator<Item = &'a Prepared>,
+        rules: impl Iterator<Item = &'a PreparedRule>,
         value: &'a Value,
         old: Option<&'a Value>,
-        budget: &mut Budget,
-        failures: &mut Vec<Failure>,
+        budget: &mut RequestBudget,
+        failures: &mut Vec<RuleFailure>,
     ) {
         if value.is_null() {
             return;
@@ -171,12 +183,12 @@ impl NodeRules {
             match run_within(budget, self.server, program, &new, &old).and_then(|result| result.as_bool()) {
                 Ok(true) => {}
                 Ok(false) => failures.push(prepared.is_false(self.message(prepared, &new, &old, budget))),
-                Err(fault) => failures.push(prepared.has_failed(&fault)),
+                Err(error) => failures.push(prepared.has_failed(&error)),
             }
         }
     }
 
-    fn program<'a>(&self, prepared: &Prepared, compiled: &'a OnceLock<Compilation>, text: &str) -> &'a Compilation {
+    fn program<'a>(&self, prepared: &PreparedRule, compiled: &'a OnceLock<Compilation>, text: &str) -> &'a Compilation {
         compiled.get_or_init(|| {
             let program = parse(text)?;
             let types = check::check(&program, &self.shape, prepared.rule.old_self_is_optional, self.server.0)?;
@@ -187,10 +199,10 @@ impl NodeRules {
     /// The result of `messageExpression`, unless the server would fall back to the static message.
     fn message<'a>(
         &self,
-        prepared: &'a Prepared,
+        prepared: &'a PreparedRule,
         new: &Evaluated<'a>,
         old: &Evaluated<'a>,
-        budget: &mut Budget,
+        budget: &mut RequestBudget,
     ) -> Option<String> {
         let program = self.program(prepared, &prepared.message_program, prepared.rule.message_expression.as_ref()?);
         let Ok(Val::String(text)) = run_within(budget, self.server, program, new, old) else { return None };
@@ -200,46 +212,61 @@ impl NodeRules {
 }
 
 fn run_within<'a>(
-    budget: &mut Budget,
+    budget: &mut RequestBudget,
     server: KubeVersion,
     program: &'a Compilation,
     new: &Evaluated<'a>,
     old: &Evaluated<'a>,
 ) -> Evaluated<'a> {
-    let program = program.as_ref().map_err(|problem| Fault::unknown(problem.text()))?;
-    let over_budget = || Fault::unknown("the object's rules may exceed the server's cost budget");
+    let program = program.as_ref().map_err(|error| EvalError::unknown(error.text()))?;
+    let over_budget = || EvalError::unknown("the object's rules may exceed the server's cost budget");
     if is_near(budget.spent, REQUEST_COST_LIMIT) {
         return Err(over_budget());
     }
-    let mut meter = Meter::on(server);
-    let result = program.run(new, old, &mut meter);
-    budget.spent += meter.cost.min(RULE_COST_LIMIT);
-    if is_near(meter.cost, RULE_COST_LIMIT) {
-        meter.check()?;
-        return Err(Fault::unknown("it may exceed the server's cost limit"));
+    let mut tracker = CostTracker::on(server);
+    let result = program.run(new, old, &mut tracker);
+    budget.spent += tracker.cost.min(RULE_COST_LIMIT);
+    if is_near(tracker.cost, RULE_COST_LIMIT) {
+        tracker.check()?;
+        return Err(EvalError::unknown("it may exceed the server's cost limit"));
     }
     if is_near(budget.spent, REQUEST_COST_LIMIT) { Err(over_budget()) } else { result }
 }
 
-impl Prepared {
-    fn is_false(&self, computed_message: Option<String>) -> Failure {
+impl PreparedRule {
+    fn is_false(&self, computed_message: Option<String>) -> RuleFailure {
         let name = self.rule.name();
         let message = computed_message.unwrap_or_else(|| match self.rule.message {
             Some(_) => name.to_owned(),
             None => format!("failed rule: {name}"),
         });
         let (uses_old_self, field_path) = (self.uses_old_self, self.field_path.clone());
-        Failure { outcome: Outcome::False, uses_old_self, field_path, rule: name.to_owned(), message }
+        RuleFailure {
+            outcome: FailureKind::False,
+            uses_old_self,
+            field_path,
+            rule: name.to_owned(),
+            message,
+            missing_key: None,
+        }
     }
 
     /// The server reports an error at the node itself, whatever `fieldPath` says.
-    fn has_failed(&self, fault: &Fault) -> Failure {
+    fn has_failed(&self, error: &EvalError) -> RuleFailure {
         let name = self.rule.name();
-        let (outcome, message) = match fault.is_unknown() {
-            true => (Outcome::NotEvaluated, format!("not evaluated, as {}: {name}", fault.cause())),
-            false => (Outcome::Error, format!("{} evaluating rule: {name}", fault.detail())),
+        let (outcome, message) = if error.is_unknown() {
+            (FailureKind::NotEvaluated, format!("not evaluated, as {}: {name}", error.cause()))
+        } else {
+            (FailureKind::Error, format!("{} evaluating rule: {name}", error.detail()))
         };
-        let rule = format!("{name} ({})", fault.cause());
-        Failure { outcome, uses_old_self: self.uses_old_self, field_path: FieldPath::root(), rule, message }
+        let rule = format!("{name} ({})", error.cause());
+        RuleFailure {
+            outcome,
+            uses_old_self: self.uses_old_self,
+            field_path: FieldPath::root(),
+            rule,
+            message,
+            missing_key: error.missing_key().map(str::to_owned),
+        }
     }
 }

@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use cel::common::ast::{self, CallExpr, ComprehensionExpr, EntryExpr, IdedExpr, LiteralValue, operators};
 use foldhash::HashMap;
 
+use super::cost::CallCost;
 use super::escape::unescape;
 use super::library;
-use super::price::Price;
-use super::syntax::{Access, Element, Expr, Field, Literal, Loop, LoopKind, Node, Pattern, Problem, Program};
+use super::literal::{Literal, RegexLiteral};
+use super::syntax::{Access, CompileError, Element, Expr, ExprKind, Field, Loop, LoopKind, Program};
 
 /// The server's limits on an expression.
 const MAX_CHARACTERS: usize = 100_000;
@@ -36,51 +37,51 @@ const TYPE_NAMES: [&str; 15] = [
     "net.CIDR",
 ];
 
-type Parsed = Result<Arc<Program>, Problem>;
+type ParseResult = Result<Arc<Program>, CompileError>;
 
 /// Parses each text once, since a bundle repeats its rules in every version and many kinds.
-pub fn parse(text: &str) -> Parsed {
-    static CACHE: LazyLock<Mutex<HashMap<String, Arc<OnceLock<Parsed>>>>> = LazyLock::new(Mutex::default);
+pub fn parse(text: &str) -> ParseResult {
+    static CACHE: LazyLock<Mutex<HashMap<String, Arc<OnceLock<ParseResult>>>>> = LazyLock::new(Mutex::default);
     let entry = Arc::clone(CACHE.lock().unwrap_or_else(PoisonError::into_inner).entry(text.into()).or_default());
     entry.get_or_init(|| if text.len() <= SHORT_BYTES { parse_anew(text) } else { parse_long(text) }).clone()
 }
 
 /// The parser does not limit chains such as `a.b.c`, and dropping its tree takes stack in proportion to them.
-fn parse_long(text: &str) -> Parsed {
+fn parse_long(text: &str) -> ParseResult {
     if text.chars().count() > MAX_CHARACTERS {
-        return Err(Problem::Invalid(format!("the expression is longer than {MAX_CHARACTERS} characters")));
+        return Err(CompileError::Invalid(format!("the expression is longer than {MAX_CHARACTERS} characters")));
     }
     // The parser copies the target of each method call, so a chain of calls takes quadratic time.
     if text.matches('(').count() * text.len() > MAX_CALLS_TIMES_BYTES {
-        return Err(Problem::Unsupported("the expression has too many calls for its length".into()));
+        return Err(CompileError::Unsupported("the expression has too many calls for its length".into()));
     }
     std::thread::scope(|scope| {
         let parser =
             std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, || parse_anew(text));
         let parsed = parser.ok().and_then(|parser| parser.join().ok());
-        parsed.unwrap_or_else(|| Err(Problem::Unsupported("the parser could not run".into())))
+        parsed.unwrap_or_else(|| Err(CompileError::Unsupported("the parser could not run".into())))
     })
 }
 
-fn parse_anew(text: &str) -> Parsed {
+fn parse_anew(text: &str) -> ParseResult {
     let parser = cel::parser::PrattParser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
     let tree = parser.parse(text).map_err(|errors| match errors.errors.first() {
         _ if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) => too_deep(),
-        Some(error) => Problem::Invalid(format!("syntax error at {}:{}: {}", error.pos.0, error.pos.1, error.msg)),
-        None => Problem::Invalid("syntax error".into()),
+        Some(error) => CompileError::Invalid(format!("syntax error at {}:{}: {}", error.pos.0, error.pos.1, error.msg)),
+        None => CompileError::Invalid("syntax error".into()),
     })?;
     let mut lowering = Lowering { variables: vec!["oldSelf", "self"], ..Lowering::default() };
     let root = lowering.expr(&tree)?;
     // The parser expands both spellings, where the server has `existsOne` only with two variables.
     if lowering.has_exists_one && !text.contains("exists_one") {
-        return Err(Problem::Undeclared("existsOne takes two variables: with one, it is spelt exists_one".into()));
+        return Err(CompileError::Undeclared("existsOne takes two variables: with one, it is spelt exists_one".into()));
     }
     let Lowering { uses_old_self, node_count, sums, .. } = lowering;
     Ok(Arc::new(Program { root, uses_old_self, node_count, sums }))
 }
 
-fn too_deep() -> Problem {
-    Problem::Unsupported(format!("the expression is nested more than {MAX_DEPTH} levels deep"))
+fn too_deep() -> CompileError {
+    CompileError::Unsupported(format!("the expression is nested more than {MAX_DEPTH} levels deep"))
 }
 
 #[derive(Default)]
@@ -95,13 +96,13 @@ struct Lowering<'t> {
 }
 
 impl<'t> Lowering<'t> {
-    fn expr(&mut self, tree: &'t IdedExpr) -> Result<Expr, Problem> {
+    fn expr(&mut self, tree: &'t IdedExpr) -> Result<Expr, CompileError> {
         if self.depth == MAX_DEPTH {
             return Err(too_deep());
         }
         self.depth += 1;
         let node = match &tree.expr {
-            ast::Expr::Literal(value) => Ok(Node::Literal(literal(value))),
+            ast::Expr::Literal(value) => Ok(ExprKind::Literal(literal(value))),
             ast::Expr::Ident(name) => self.identifier(name),
             ast::Expr::Select(select) => self.select(tree, select),
             ast::Expr::Call(call) => self.call(call),
@@ -109,27 +110,27 @@ impl<'t> Lowering<'t> {
             ast::Expr::Map(map) => self.map(map),
             ast::Expr::Comprehension(expansion) => self.standard_macro(expansion),
             ast::Expr::Struct(message) => Err(undeclared_name(&message.type_name)),
-            ast::Expr::Unspecified => Err(Problem::Invalid("syntax error".into())),
+            ast::Expr::Unspecified => Err(CompileError::Invalid("syntax error".into())),
         };
         self.depth -= 1;
-        if matches!(&node, Ok(Node::Call { function, .. }) if function.name == "sum") {
+        if matches!(&node, Ok(ExprKind::Call { function, .. }) if function.name == "sum") {
             self.sums.push(self.node_count);
         }
         self.node_count += 1;
         node.map(|node| Expr { id: self.node_count - 1, node })
     }
 
-    fn boxed(&mut self, tree: &'t IdedExpr) -> Result<Box<Expr>, Problem> {
+    fn boxed(&mut self, tree: &'t IdedExpr) -> Result<Box<Expr>, CompileError> {
         self.expr(tree).map(Box::new)
     }
 
-    fn identifier(&mut self, name: &str) -> Result<Node, Problem> {
+    fn identifier(&mut self, name: &str) -> Result<ExprKind, CompileError> {
         let name = name.trim_start_matches('.');
         if let Some(slot) = self.variables.iter().rev().position(|variable| *variable == name) {
             self.uses_old_self |= name == "oldSelf";
-            return Ok(Node::Variable(slot));
+            return Ok(ExprKind::Variable(slot));
         }
-        TYPE_NAMES.into_iter().find(|known| *known == name).map(Node::TypeName).ok_or_else(|| undeclared_name(name))
+        TYPE_NAMES.into_iter().find(|known| *known == name).map(ExprKind::TypeName).ok_or_else(|| undeclared_name(name))
     }
 
     /// The dotted name that an expression spells, unless it starts with a variable.
@@ -151,22 +152,22 @@ impl<'t> Lowering<'t> {
         }
     }
 
-    fn select(&mut self, tree: &IdedExpr, select: &'t ast::SelectExpr) -> Result<Node, Problem> {
+    fn select(&mut self, tree: &IdedExpr, select: &'t ast::SelectExpr) -> Result<ExprKind, CompileError> {
         match self.qualified_name(tree) {
             Some(name) => self.identifier(&name),
             None => self.field(&select.operand, &select.field, if select.test { Access::Test } else { Access::Read }),
         }
     }
 
-    fn field(&mut self, of: &'t IdedExpr, name: &str, access: Access) -> Result<Node, Problem> {
-        Ok(Node::Select {
+    fn field(&mut self, of: &'t IdedExpr, name: &str, access: Access) -> Result<ExprKind, CompileError> {
+        Ok(ExprKind::Select {
             of: self.boxed(of)?,
             field: Field { written: name.into(), property: unescape(name) },
             access,
         })
     }
 
-    fn call(&mut self, call: &'t CallExpr) -> Result<Node, Problem> {
+    fn call(&mut self, call: &'t CallExpr) -> Result<ExprKind, CompileError> {
         match (call.func_name.as_str(), call.target.as_deref(), call.args.as_slice()) {
             (operators::LOGICAL_AND | operators::LOGICAL_OR, None, _) => self.logic(call),
             (operators::CONDITIONAL, None, [condition, then, otherwise]) => self.choice([condition, then, otherwise]),
@@ -185,19 +186,19 @@ impl<'t> Lowering<'t> {
         }
     }
 
-    fn choice(&mut self, [condition, then, otherwise]: [&'t IdedExpr; 3]) -> Result<Node, Problem> {
-        Ok(Node::Choice(Box::new([self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?])))
+    fn choice(&mut self, [condition, then, otherwise]: [&'t IdedExpr; 3]) -> Result<ExprKind, CompileError> {
+        Ok(ExprKind::Choice(Box::new([self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?])))
     }
 
-    fn index(&mut self, of: &'t IdedExpr, key: &'t IdedExpr, is_optional: bool) -> Result<Node, Problem> {
-        Ok(Node::Index { of: self.boxed(of)?, key: self.boxed(key)?, is_optional })
+    fn index(&mut self, of: &'t IdedExpr, key: &'t IdedExpr, is_optional: bool) -> Result<ExprKind, CompileError> {
+        Ok(ExprKind::Index { of: self.boxed(of)?, key: self.boxed(key)?, is_optional })
     }
 
-    fn fallback(&mut self, of: &'t IdedExpr, other: &'t IdedExpr, unwraps: bool) -> Result<Node, Problem> {
-        Ok(Node::Fallback { of: self.boxed(of)?, other: self.boxed(other)?, unwraps })
+    fn fallback(&mut self, of: &'t IdedExpr, other: &'t IdedExpr, unwraps: bool) -> Result<ExprKind, CompileError> {
+        Ok(ExprKind::Fallback { of: self.boxed(of)?, other: self.boxed(other)?, unwraps })
     }
 
-    fn logic(&mut self, call: &'t CallExpr) -> Result<Node, Problem> {
+    fn logic(&mut self, call: &'t CallExpr) -> Result<ExprKind, CompileError> {
         let mut terms = Vec::new();
         let mut pending: Vec<_> = call.args.iter().rev().collect();
         while let Some(term) = pending.pop() {
@@ -206,26 +207,26 @@ impl<'t> Lowering<'t> {
                 _ => terms.push(self.expr(term)?),
             }
         }
-        Ok(Node::Logic { decisive: call.func_name == operators::LOGICAL_OR, terms })
+        Ok(ExprKind::Logic { decisive: call.func_name == operators::LOGICAL_OR, terms })
     }
 
-    fn function(&mut self, call: &'t CallExpr) -> Result<Node, Problem> {
+    fn function(&mut self, call: &'t CallExpr) -> Result<ExprKind, CompileError> {
         let (function, target) = self.resolve(call)?;
         let mut args = Vec::new();
         for arg in target.into_iter().chain(&call.args) {
             args.push(self.expr(arg)?);
         }
-        if function.price == Price::Regex
-            && let Some(Expr { node: Node::Literal(literal), .. }) = args.get_mut(1)
+        if function.call_cost == CallCost::Regex
+            && let Some(Expr { node: ExprKind::Literal(literal), .. }) = args.get_mut(1)
             && let Literal::String(text) = literal
         {
-            *literal = Literal::Pattern(Box::new(Pattern::new(std::mem::take(text))));
+            *literal = Literal::Pattern(Box::new(RegexLiteral::new(std::mem::take(text))));
         }
-        Ok(Node::Call { function, is_method: target.is_some(), args })
+        Ok(ExprKind::Call { function, is_method: target.is_some(), args })
     }
 
     /// The function that a call names, and its target unless that is a namespace, as in `sets.contains`.
-    fn resolve(&self, call: &'t CallExpr) -> Result<(&'static library::Function, Option<&'t IdedExpr>), Problem> {
+    fn resolve(&self, call: &'t CallExpr) -> Result<(&'static library::Function, Option<&'t IdedExpr>), CompileError> {
         let (name, target) = (call.func_name.trim_start_matches('.'), call.target.as_deref());
         // A namespace wins even over a loop variable of its name.
         if let Some(IdedExpr { expr: ast::Expr::Ident(namespace), .. }) = target
@@ -235,37 +236,39 @@ impl<'t> Lowering<'t> {
         }
         library::find(name).map(|function| (function, target)).ok_or_else(|| {
             let namespace = target.and_then(|target| self.qualified_name(target)).map(|prefix| prefix + ".");
-            Problem::Undeclared(format!("undeclared reference to '{}{name}'", namespace.unwrap_or_default()))
+            CompileError::Undeclared(format!("undeclared reference to '{}{name}'", namespace.unwrap_or_default()))
         })
     }
 
-    fn list(&mut self, list: &'t ast::ListExpr) -> Result<Node, Problem> {
+    fn list(&mut self, list: &'t ast::ListExpr) -> Result<ExprKind, CompileError> {
         let constant = |item: &IdedExpr| match &item.expr {
             ast::Expr::Literal(value) if list.optional_indices.is_empty() => Some(literal(value)),
             _ => None,
         };
         if let Some(constants) = list.elements.iter().map(constant).collect() {
-            return Ok(Node::Constants(constants));
+            return Ok(ExprKind::Constants(constants));
         }
         let mut elements = Vec::new();
         for (index, item) in list.elements.iter().enumerate() {
             elements.push(Element { value: self.expr(item)?, is_optional: list.optional_indices.contains(&index) });
         }
-        Ok(Node::List(elements))
+        Ok(ExprKind::List(elements))
     }
 
-    fn map(&mut self, map: &'t ast::MapExpr) -> Result<Node, Problem> {
+    fn map(&mut self, map: &'t ast::MapExpr) -> Result<ExprKind, CompileError> {
         let mut entries = Vec::new();
         for entry in &map.entries {
-            let EntryExpr::MapEntry(entry) = &entry.expr else { return Err(Problem::Invalid("syntax error".into())) };
+            let EntryExpr::MapEntry(entry) = &entry.expr else {
+                return Err(CompileError::Invalid("syntax error".into()));
+            };
             let key = self.expr(&entry.key)?;
             entries.push((key, Element { value: self.expr(&entry.value)?, is_optional: entry.optional }));
         }
-        Ok(Node::Map(entries))
+        Ok(ExprKind::Map(entries))
     }
 
     /// The parser expands the one-variable macros into folds. Their steps tell which was written.
-    fn standard_macro(&mut self, expansion: &'t ComprehensionExpr) -> Result<Node, Problem> {
+    fn standard_macro(&mut self, expansion: &'t ComprehensionExpr) -> Result<ExprKind, CompileError> {
         let appended = |step: &'t IdedExpr| match operands(step) {
             (operators::ADD, [_, IdedExpr { expr: ast::Expr::List(list), .. }]) => list.elements.first(),
             _ => None,
@@ -277,7 +280,7 @@ impl<'t> Lowering<'t> {
                 appended(step).map_or((LoopKind::ExistsOne, None, test), |item| (LoopKind::List, Some(test), item))
             }
             _ if let Some(item) = appended(&expansion.loop_step) => (LoopKind::List, None, item),
-            _ => return Err(Problem::Unsupported("an unknown macro".into())),
+            _ => return Err(CompileError::Unsupported("an unknown macro".into())),
         };
         self.has_exists_one |= kind == LoopKind::ExistsOne;
         self.loop_over(kind, &expansion.iter_range, &[&expansion.iter_var], filter, body)
@@ -288,12 +291,12 @@ impl<'t> Lowering<'t> {
         kind: LoopKind,
         range: &'t IdedExpr,
         (variables, rest): (&'t [IdedExpr], &'t [IdedExpr]),
-    ) -> Result<Node, Problem> {
+    ) -> Result<ExprKind, CompileError> {
         let mut names = Vec::new();
         for variable in variables {
             match &variable.expr {
                 ast::Expr::Ident(name) if !names.contains(&name.as_str()) => names.push(name),
-                _ => return Err(Problem::Invalid("loop variables must be simple, distinct names".into())),
+                _ => return Err(CompileError::Invalid("loop variables must be simple, distinct names".into())),
             }
         }
         let (filter, body) = rest.split_at(rest.len() - 1);
@@ -307,13 +310,13 @@ impl<'t> Lowering<'t> {
         variables: &[&'t str],
         filter: Option<&'t IdedExpr>,
         body: &'t IdedExpr,
-    ) -> Result<Node, Problem> {
+    ) -> Result<ExprKind, CompileError> {
         let range = self.expr(range)?;
         self.variables.extend(variables);
         let filter = filter.map(|filter| self.expr(filter)).transpose()?;
         let body = self.expr(body)?;
         self.variables.truncate(self.variables.len() - variables.len());
-        Ok(Node::Loop(Box::new(Loop { kind, range, has_two_variables: variables.len() == 2, filter, body })))
+        Ok(ExprKind::Loop(Box::new(Loop { kind, range, has_two_variables: variables.len() == 2, filter, body })))
     }
 }
 
@@ -340,11 +343,11 @@ fn operands(tree: &IdedExpr) -> (&str, &[IdedExpr]) {
     }
 }
 
-fn undeclared_name(name: &str) -> Problem {
+fn undeclared_name(name: &str) -> CompileError {
     if ["google.protobuf.", "kubernetes."].iter().any(|package| name.trim_start_matches('.').starts_with(package)) {
-        Problem::Unsupported(format!("the type {name} is not supported"))
+        CompileError::Unsupported(format!("the type {name} is not supported"))
     } else {
-        Problem::Invalid(format!("undeclared reference to '{name}'"))
+        CompileError::Invalid(format!("undeclared reference to '{name}'"))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::json::Value;
 const FIRST_RELEASE: KubeVersion = KubeVersion(25);
 
 #[derive(Debug)]
-pub struct Rule {
+pub struct ValidationRule {
     pub text: String,
     pub message: Option<String>,
     pub message_expression: Option<String>,
@@ -17,11 +17,11 @@ pub struct Rule {
     pub old_self_is_optional: bool,
 }
 
-impl Rule {
+impl ValidationRule {
     /// The rules of a node, without the settings that this server does not know and so drops.
     pub fn all_of(node: &Schema, server: KubeVersion) -> Vec<Self> {
         let read = |json: &Value| {
-            let setting = |name: &str, since: u32| json.get(name).filter(|_| server.0 >= since);
+            let setting = |name: &str, since: u32| if server.0 >= since { json.get(name) } else { None };
             let text = |name: &str, since: u32| setting(name, since).and_then(Value::as_str).map(str::to_owned);
             Self {
                 text: text("rule", 0).unwrap_or_default(),
@@ -32,7 +32,7 @@ impl Rule {
                 old_self_is_optional: setting("optionalOldSelf", 30) == Some(&Value::Bool(true)),
             }
         };
-        node.list(VALIDATIONS).iter().filter(|_| server >= FIRST_RELEASE).map(read).collect()
+        if server < FIRST_RELEASE { Vec::new() } else { node.list(VALIDATIONS).iter().map(read).collect() }
     }
 
     /// What the server calls the rule in an error.

@@ -1,24 +1,20 @@
 //! A rule as it is checked and run: macros are loops, variables are numbered, and functions are resolved.
 
-use std::sync::OnceLock;
-
-use regex::Regex;
-
 use super::library::Function;
-use crate::simulate::validate::pattern;
+use super::literal::Literal;
 
 /// Why an expression does not compile.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Problem {
-    /// Every server refuses it.
+pub enum CompileError {
+    /// Every server refuses the expression.
     Invalid(String),
-    /// It calls something that no known release has.
+    /// The expression calls something that no known release has.
     Undeclared(String),
-    /// The server may accept it.
+    /// crdplan cannot compile the expression, and the server may.
     Unsupported(String),
 }
 
-impl Problem {
+impl CompileError {
     pub fn text(&self) -> &str {
         let (Self::Invalid(text) | Self::Undeclared(text) | Self::Unsupported(text)) = self;
         text
@@ -38,11 +34,11 @@ pub struct Program {
 #[derive(Debug)]
 pub struct Expr {
     pub id: usize,
-    pub node: Node,
+    pub node: ExprKind,
 }
 
 #[derive(Debug)]
-pub enum Node {
+pub enum ExprKind {
     Literal(Literal),
     /// Counted from the innermost loop variable outwards, to `self` and then `oldSelf`.
     Variable(usize),
@@ -81,34 +77,6 @@ pub enum Node {
     Constants(Vec<Literal>),
     Map(Vec<(Expr, Element)>),
     Loop(Box<Loop>),
-}
-
-#[derive(Debug)]
-pub enum Literal {
-    Null,
-    Bool(bool),
-    Int(i64),
-    Uint(u64),
-    Double(f64),
-    String(String),
-    Bytes(Vec<u8>),
-    Pattern(Box<Pattern>),
-}
-
-#[derive(Debug)]
-pub struct Pattern {
-    pub text: String,
-    compiled: OnceLock<Result<Regex, String>>,
-}
-
-impl Pattern {
-    pub fn new(text: String) -> Self {
-        Self { text, compiled: OnceLock::new() }
-    }
-
-    pub fn regex(&self) -> Result<&Regex, &String> {
-        self.compiled.get_or_init(|| pattern::compile(&self.text)).as_ref()
-    }
 }
 
 #[derive(Debug)]

@@ -6,16 +6,17 @@ use std::rc::Rc;
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
-use super::fault::Fault;
-use super::library::{Extension, time};
+use super::error::EvalError;
+use super::extension::{Extension, timestamp};
+use super::literal::{Literal, RegexLiteral};
 use super::shape::{Form, ListShape, Shape};
-use super::syntax::{Literal, Pattern};
 use crate::json::{Map, Value};
+use crate::simulate::duration;
 
 /// How deeply a rule may nest the lists, maps and optionals that it builds.
 const MAX_NESTING: u8 = 32;
 
-pub type Evaluated<'a> = Result<Val<'a>, Fault>;
+pub type Evaluated<'a> = Result<Val<'a>, EvalError>;
 
 #[derive(Clone, Debug)]
 pub enum Val<'a> {
@@ -26,7 +27,7 @@ pub enum Val<'a> {
     Double(f64),
     String(Text<'a>),
     Bytes(Rc<[u8]>),
-    Timestamp(time::Timestamp),
+    Timestamp(timestamp::Timestamp),
     /// In nanoseconds.
     Duration(i64),
     List(List<'a>),
@@ -37,10 +38,10 @@ pub enum Val<'a> {
     Type(&'static str),
     Extension(Rc<Extension>),
     /// A literal that is used as a regular expression.
-    Pattern(&'a Pattern),
+    Pattern(&'a RegexLiteral),
     Untyped(&'a Value),
     /// Inside an optional `oldSelf`, a value that failed to convert. It is an error only once it is taken out.
-    Unreadable(Fault),
+    Unreadable(EvalError),
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +109,7 @@ impl<'a> List<'a> {
         (0..self.len()).map(|index| self.at(index))
     }
 
-    pub fn to_vec(&self) -> Result<Vec<Val<'a>>, Fault> {
+    pub fn to_vec(&self) -> Result<Vec<Val<'a>>, EvalError> {
         self.iter().collect()
     }
 
@@ -146,14 +147,16 @@ impl<'a> Val<'a> {
             (Value::Number(n), Form::Int | Form::IntOrString) if let Some(n) = n.as_i64() => Self::Int(n),
             (Value::Number(n), Form::Double) if let Some(n) = n.as_f64() => Self::Double(n),
             (Value::Bool(value), Form::Bool) => Self::Bool(*value),
-            (Value::String(text), Form::Duration) => Self::Duration(time::stored_duration(text)?),
-            (Value::String(text), Form::Date) => Self::Timestamp(time::stored_date(text)?),
-            (Value::String(text), Form::DateTime) => Self::Timestamp(time::stored_date_time(text)?),
+            (Value::String(text), Form::Duration) => {
+                Self::Duration(duration::parse_format(text).ok_or_else(|| EvalError::about("Invalid duration", text))?)
+            }
+            (Value::String(text), Form::Date) => Self::Timestamp(timestamp::stored_date(text)?),
+            (Value::String(text), Form::DateTime) => Self::Timestamp(timestamp::stored_date_time(text)?),
             (Value::String(text), Form::Bytes) => Self::Bytes(stored_bytes(text)?),
             (Value::Null, _) if shape.nullable => Self::Null,
-            (Value::Null, _) => return Err(Fault::error("invalid data, got null for schema with nullable=false")),
+            (Value::Null, _) => return Err(EvalError::error("invalid data, got null for schema with nullable=false")),
             (_, Form::Untyped) => Self::Untyped(json),
-            _ => return Err(Fault::error("invalid data, a value is not of the type that its schema declares")),
+            _ => return Err(EvalError::error("invalid data, a value is not of the type that its schema declares")),
         })
     }
 
@@ -191,15 +194,15 @@ impl<'a> Val<'a> {
     /// Takes this value out of the optional that holds it.
     pub fn opened(&self) -> Evaluated<'a> {
         match self {
-            Self::Unreadable(fault) => Err(fault.clone()),
+            Self::Unreadable(error) => Err(error.clone()),
             readable => Ok(readable.clone()),
         }
     }
 
-    pub fn as_bool(&self) -> Result<bool, Fault> {
+    pub fn as_bool(&self) -> Result<bool, EvalError> {
         match self {
             Self::Bool(value) => Ok(*value),
-            _ => Err(Fault::no_overload()),
+            _ => Err(EvalError::no_overload()),
         }
     }
 
@@ -251,19 +254,19 @@ pub fn characters(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().count() }
 }
 
-fn nesting_around<'v, 'a: 'v>(contents: impl IntoIterator<Item = &'v Val<'a>>) -> Result<u8, Fault> {
+fn nesting_around<'v, 'a: 'v>(contents: impl IntoIterator<Item = &'v Val<'a>>) -> Result<u8, EvalError> {
     match contents.into_iter().map(Val::nesting).max().unwrap_or(0) {
-        MAX_NESTING.. => Err(Fault::unknown("it builds too deeply nested a value")),
+        MAX_NESTING.. => Err(EvalError::unknown("it builds too deeply nested a value")),
         deepest => Ok(deepest + 1),
     }
 }
 
 /// `format: byte` validates as standard base64, yet rules decode it with the URL-safe alphabet.
-fn stored_bytes(text: &str) -> Result<Rc<[u8]>, Fault> {
+fn stored_bytes(text: &str) -> Result<Rc<[u8]>, EvalError> {
     const GO_URL_ENCODING: GeneralPurpose = GeneralPurpose::new(
         &base64::alphabet::URL_SAFE,
         GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
     );
     let decoded = GO_URL_ENCODING.decode(text.replace(['\r', '\n'], ""));
-    decoded.map(Rc::from).map_err(|_| Fault::about("Invalid byte formatted string", text))
+    decoded.map(Rc::from).map_err(|_| EvalError::about("Invalid byte formatted string", text))
 }

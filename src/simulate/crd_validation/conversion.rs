@@ -1,30 +1,30 @@
 //! `spec.conversion`.
 
-use super::{Demand, Objections};
+use super::errors::{CrdErrors, Requirement};
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::simulate::validate::{format, names};
+use crate::simulate::{format, names};
 
-pub fn check(crd: &Crd, objections: &mut Objections) {
+pub fn check(crd: &Crd, errors: &mut CrdErrors) {
     let webhook = &crd.conversion.0["webhook"];
     let (client, review_versions) = (&webhook["clientConfig"], &webhook["conversionReviewVersions"]);
     match crd.conversion.0["strategy"].as_str() {
         Some("None") if client.is_null() && review_versions.is_null() => {}
-        Some("None") => objections.refuse("spec.conversion.webhook must not be set with strategy None"),
+        Some("None") => errors.refuse("spec.conversion.webhook must not be set with strategy None"),
         Some("Webhook") => {
             if crd.legacy_preserve {
-                objections.refuse("spec.conversion.strategy must be None if spec.preserveUnknownFields is true");
+                errors.refuse("spec.conversion.strategy must be None if spec.preserveUnknownFields is true");
             }
-            if let Some(fault) = client_fault(client) {
-                objections.refuse(format!("spec.conversion.webhook.clientConfig {fault}"));
+            if let Some(cause) = client_config_error(client) {
+                errors.refuse(format!("spec.conversion.webhook.clientConfig {cause}"));
             }
-            check_review_versions(review_versions.as_array().map_or(&[], Vec::as_slice), objections);
+            check_review_versions(review_versions.as_array().map_or(&[], Vec::as_slice), errors);
         }
-        _ => objections.refuse("spec.conversion.strategy must be None or Webhook"),
+        _ => errors.refuse("spec.conversion.strategy must be None or Webhook"),
     }
 }
 
-fn client_fault(client: &Value) -> Option<&'static str> {
+fn client_config_error(client: &Value) -> Option<&'static str> {
     match (client["url"].as_str(), &client["service"]) {
         (Some(url), Value::Null) => {
             (!is_webhook_url(url)).then_some("needs an https url with a host, and no user, query or fragment")
@@ -61,14 +61,14 @@ fn is_service_path(path: &str) -> bool {
     path.strip_prefix('/').is_some_and(|rest| rest.split_terminator('/').all(names::is_subdomain))
 }
 
-fn check_review_versions(versions: &[Value], objections: &mut Objections) {
+fn check_review_versions(versions: &[Value], errors: &mut CrdErrors) {
     const FIELD: &str = "spec.conversion.webhook.conversionReviewVersions";
     let is_sound = |(position, version): (usize, &Value)| {
         version.as_str().is_some_and(names::is_identifier) && !versions[..position].contains(version)
     };
     if versions.is_empty() || !versions.iter().enumerate().all(is_sound) {
-        objections.refuse(format!("{FIELD} must list version names, each once"));
+        errors.refuse(format!("{FIELD} must list version names, each once"));
     } else if !versions.iter().any(|version| version == "v1" || version == "v1beta1") {
-        objections.raise(Demand::KnownReviewVersion, None, format!("{FIELD} must include v1 or v1beta1"));
+        errors.raise(Requirement::KnownReviewVersion, None, format!("{FIELD} must include v1 or v1beta1"));
     }
 }

@@ -1,6 +1,6 @@
 //! Each `default` must be a value that its own schema accepts (`defaulting.ValidateDefaults`).
 
-use super::{Demand, Objections};
+use super::errors::{CrdErrors, Requirement};
 use crate::crd::object::is_resource_field;
 use crate::crd::schema::EMBEDDED_RESOURCE;
 use crate::crd::{FieldPath, KubeVersion, Schema, Segment, Type};
@@ -9,7 +9,7 @@ use crate::simulate::prune::{self, PruneCause};
 use crate::simulate::validate::assess_default;
 use crate::simulate::{Violation, metadata};
 
-pub fn check(root: &Schema, server: KubeVersion, objections: &mut Objections) {
+pub fn check(root: &Schema, server: KubeVersion, errors: &mut CrdErrors) {
     root.walk(&mut |path, node| {
         if node.default.is_none() && !node.embedded_resource {
             return;
@@ -17,37 +17,41 @@ pub fn check(root: &Schema, server: KubeVersion, objections: &mut Objections) {
         let in_meta = resource_field_above(root, path);
         if node.embedded_resource && in_meta.is_some() {
             let reason = format!("{EMBEDDED_RESOURCE} is not allowed inside the metadata of a resource");
-            objections.raise(Demand::Strict, Some(path), reason);
+            errors.raise(Requirement::Strict, Some(path), reason);
         }
         let Some(default) = &node.default else { return };
         let root_as_resource = path.is_root().then(|| Schema { embedded_resource: true, ..node.clone() });
         let node = root_as_resource.as_ref().unwrap_or(node);
-        let mut refuse = |demand, reason: &str| objections.raise(demand, Some(path), format!("the default {reason}"));
+        let mut refuse =
+            |requirement, reason: &str| errors.raise(requirement, Some(path), format!("the default {reason}"));
         match in_meta {
-            Some(0) => return refuse(Demand::Strict, "is not allowed in the root's apiVersion, kind or metadata"),
+            Some(0) => return refuse(Requirement::Strict, "is not allowed in the root's apiVersion, kind or metadata"),
             Some(start) if path.0[start..].contains(&Segment::EachValue) => {
-                return refuse(Demand::Strict, "is not allowed below additionalProperties in metadata");
+                return refuse(Requirement::Strict, "is not allowed below additionalProperties in metadata");
             }
             // The server does not look at these, and objects break on a bad one later.
             _ if path.0.contains(&Segment::EachValue) => return,
             Some(start) if !is_valid_resource(&resource_around(&path.0[start..], default), server) => {
-                return refuse(Demand::Strict, "must give a valid apiVersion, kind and metadata");
+                return refuse(Requirement::Strict, "must give a valid apiVersion, kind and metadata");
             }
             Some(_) => {}
-            None if prune::pruned_below_root(node, default).iter().any(|cut| cut.cause == PruneCause::Undeclared) => {
-                refuse(Demand::PrunedDefault, "must not have unknown fields");
+            None if prune::pruned_below_root(node, default)
+                .iter()
+                .any(|pruned| pruned.cause == PruneCause::Undeclared) =>
+            {
+                refuse(Requirement::PrunedDefault, "must not have unknown fields");
             }
             None if node.embedded_resource && metadata::is_malformed(default) => {
-                refuse(Demand::Strict, "must have well-formed metadata");
+                refuse(Requirement::Strict, "must have well-formed metadata");
             }
             None => {}
         }
         let verdict = assess_default(node, default, server);
         for violation in &verdict.invalid {
-            refuse(Demand::Strict, &format!("is invalid{}", detail(violation)));
+            refuse(Requirement::Strict, &format!("is invalid{}", detail(violation)));
         }
         for violation in &verdict.not_evaluated {
-            objections.doubt(Some(path), format!("the default could not be judged{}", detail(violation)));
+            errors.add_unchecked(Some(path), format!("the default could not be judged{}", detail(violation)));
         }
     });
 }

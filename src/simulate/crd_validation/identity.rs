@@ -1,34 +1,35 @@
 //! A CRD's names, scope and list of versions.
 
-use super::Objections;
+use super::errors::CrdErrors;
 use crate::crd::Crd;
 use crate::crd::object::LAST_APPLIED;
 use crate::json::{Value, json};
-use crate::simulate::validate::{check_metadata, format, names};
+use crate::simulate::validate::check_metadata;
+use crate::simulate::{format, names};
 
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
-pub fn check(crd: &Crd, objections: &mut Objections) {
+pub fn check(crd: &Crd, errors: &mut CrdErrors) {
     if crd.name != format!("{}.{}", crd.plural, crd.group) || crd.name.len() > 253 {
-        objections.refuse("metadata.name must be <plural>.<group>, in at most 253 characters");
+        errors.refuse("metadata.name must be <plural>.<group>, in at most 253 characters");
     }
     if !names::is_subdomain(&crd.group) || !crd.group.contains('.') {
-        objections.refuse("spec.group must be a lower-case domain name with at least one dot");
+        errors.refuse("spec.group must be a lower-case domain name with at least one dot");
     }
     if !matches!(crd.scope.as_str(), "Namespaced" | "Cluster") {
-        objections.refuse("spec.scope must be Namespaced or Cluster");
+        errors.refuse("spec.scope must be Namespaced or Cluster");
     }
-    check_names(crd, objections);
-    check_versions(crd, objections);
+    check_names(crd, errors);
+    check_versions(crd, errors);
 
     let mut metadata = json!({"labels": crd.metadata.get("labels"), "annotations": crd.metadata.get("annotations")});
     if let Value::Object(annotations) = &mut metadata["annotations"] {
         annotations.remove(LAST_APPLIED);
     }
-    check_metadata(&json!({"metadata": metadata}), |key, rule| objections.refuse(format!("metadata.{key} {rule}")));
+    check_metadata(&json!({"metadata": metadata}), |key, rule| errors.refuse(format!("metadata.{key} {rule}")));
 }
 
-fn check_names(crd: &Crd, objections: &mut Objections) {
+fn check_names(crd: &Crd, errors: &mut CrdErrors) {
     for (key, value) in &crd.names {
         let (is_valid, shape): (fn(&str) -> bool, _) = match key.as_str() {
             "kind" | "listKind" => (names::is_kind, "a DNS label"),
@@ -37,34 +38,34 @@ fn check_names(crd: &Crd, objections: &mut Objections) {
         };
         let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         for name in entries.iter().filter(|name| !name.as_str().is_some_and(is_valid)) {
-            objections.refuse(format!("spec.names.{key}: {name} must be {shape} that begins with a letter"));
+            errors.refuse(format!("spec.names.{key}: {name} must be {shape} that begins with a letter"));
         }
     }
     if crd.names.get("kind") == crd.names.get("listKind") {
-        objections.refuse("spec.names.kind and listKind must differ");
+        errors.refuse("spec.names.kind and listKind must differ");
     }
 }
 
-fn check_versions(crd: &Crd, objections: &mut Objections) {
+fn check_versions(crd: &Crd, errors: &mut CrdErrors) {
     for (position, version) in crd.versions.iter().enumerate() {
         let name = &version.name;
         if !names::is_identifier(name) {
-            objections.refuse(format!("the version {name:?} must be a lower-case DNS label that begins with a letter"));
+            errors.refuse(format!("the version {name:?} must be a lower-case DNS label that begins with a letter"));
         }
         if crd.versions[..position].iter().any(|earlier| earlier.name == *name) {
-            objections.refuse(format!("the version {name:?} is listed twice"));
+            errors.refuse(format!("the version {name:?} is listed twice"));
         }
     }
     if crd.versions.iter().filter(|version| version.storage).count() != 1 {
-        objections.refuse("exactly one version must be the storage version");
+        errors.refuse("exactly one version must be the storage version");
     }
 }
 
-pub fn check_update(target: &Crd, installed: &Crd, objections: &mut Objections) {
+pub fn check_update(target: &Crd, installed: &Crd, errors: &mut CrdErrors) {
     for (field, old, new) in [("scope", &installed.scope, &target.scope), ("names.kind", &installed.kind, &target.kind)]
     {
         if old != new {
-            objections.refuse(format!("spec.{field} is immutable: it cannot change from {old} to {new}"));
+            errors.refuse_immutable_change(format!("spec.{field} is immutable: it cannot change from {old} to {new}"));
         }
     }
 }
@@ -91,7 +92,7 @@ impl Approval {
 }
 
 /// The groups of the Kubernetes project need an annotation, which an update rechecks only if its state changes.
-pub fn check_approval(target: &Crd, installed: Option<&Crd>, objections: &mut Objections) {
+pub fn check_approval(target: &Crd, installed: Option<&Crd>, errors: &mut CrdErrors) {
     let is_protected =
         [".k8s.io", ".kubernetes.io"].iter().any(|domain| format!(".{}", target.group).ends_with(domain));
     let approval = Approval::of(target);
@@ -99,7 +100,7 @@ pub fn check_approval(target: &Crd, installed: Option<&Crd>, objections: &mut Ob
         && matches!(approval, Approval::Missing | Approval::Invalid)
         && installed.is_none_or(|installed| Approval::of(installed) != approval)
     {
-        objections.refuse(format!(
+        errors.refuse(format!(
             "a protected group needs the annotation {APPROVAL}, with a URL or a reason that begins with \"unapproved\""
         ));
     }

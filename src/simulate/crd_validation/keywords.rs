@@ -1,17 +1,17 @@
 //! What each keyword of a schema may hold, and which may stand together (`ValidateCustomResourceDefinitionOpenAPISchema`).
 
-use super::{Demand, Objections};
+use super::errors::{CrdErrors, Requirement};
 use crate::crd::schema::{
     EMBEDDED_RESOURCE, INT_OR_STRING, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN, VALIDATIONS,
 };
 use crate::crd::{Additional, FieldPath, Schema, Type};
 use crate::json::Value;
 
-pub fn check(root: &Schema, objections: &mut Objections) {
+pub fn check(root: &Schema, errors: &mut CrdErrors) {
     if root.nullable {
-        objections.raise(Demand::Strict, Some(&FieldPath::root()), "the root must not be nullable");
+        errors.raise(Requirement::Strict, Some(&FieldPath::root()), "the root must not be nullable");
     }
-    check_tree(root, &FieldPath::root(), objections);
+    check_tree(root, &FieldPath::root(), errors);
 }
 
 /// The branches of a node's `allOf`, `anyOf`, `oneOf` and `not`, each with its keyword.
@@ -22,48 +22,53 @@ pub fn branches(node: &Schema) -> impl Iterator<Item = (&'static str, Schema)> {
     })
 }
 
-fn check_tree(top: &Schema, top_path: &FieldPath, objections: &mut Objections) {
+fn check_tree(top: &Schema, top_path: &FieldPath, errors: &mut CrdErrors) {
     top.walk(&mut |below, node| {
         let path = || FieldPath([&top_path.0[..], &below.0].concat());
-        check_node(node, &mut |demand, reason| objections.raise(demand, Some(&path()), reason));
-        branches(node).for_each(|(_, branch)| check_tree(&branch, &path(), objections));
+        check_node(node, &mut |requirement, reason| errors.raise(requirement, Some(&path()), reason));
+        for (_, branch) in branches(node) {
+            check_tree(&branch, &path(), errors);
+        }
     });
 }
 
-fn check_node(node: &Schema, raise: &mut impl FnMut(Demand, String)) {
+fn check_node(node: &Schema, raise: &mut impl FnMut(Requirement, String)) {
     for (keyword, value) in &node.keywords {
-        if let Some((demand, fault)) = value_fault(keyword, value) {
-            raise(demand, format!("{keyword} {fault}"));
+        if let Some((requirement, cause)) = keyword_error(keyword, value) {
+            raise(requirement, format!("{keyword} {cause}"));
         }
     }
     if !node.properties.is_empty() && !matches!(node.additional, Additional::Absent | Additional::Allowed(true)) {
-        raise(Demand::Strict, "properties and additionalProperties exclude each other".into());
+        raise(Requirement::Strict, "properties and additionalProperties exclude each other".into());
     }
     for (keyword, kind) in [(MAP_TYPE, Type::Object), (LIST_TYPE, Type::Array)] {
         if node.keywords.contains_key(keyword) && node.kind != Some(kind) {
-            raise(Demand::Strict, format!("{keyword} needs type: {}", kind.name()));
+            raise(Requirement::Strict, format!("{keyword} needs type: {}", kind.name()));
         }
     }
     let list_type = node.text(LIST_TYPE);
     if (list_type == Some("map")) != node.keywords.contains_key(LIST_MAP_KEYS) {
-        raise(Demand::Strict, format!("{LIST_TYPE}: map and {LIST_MAP_KEYS} need each other"));
+        raise(Requirement::Strict, format!("{LIST_TYPE}: map and {LIST_MAP_KEYS} need each other"));
     }
     if let (Some(list_type @ ("set" | "map")), Some(items)) = (list_type, &node.items) {
         if items.nullable {
-            raise(Demand::PresentListKeys, format!("the items of a list of type {list_type} must not be nullable"));
+            raise(
+                Requirement::PresentListKeys,
+                format!("the items of a list of type {list_type} must not be nullable"),
+            );
         }
         if list_type == "set" { check_set_items(items, raise) } else { check_list_keys(node, items, raise) }
     }
 }
 
 /// `Schema` keeps a keyword that it has a field for only where the value is malformed.
-fn value_fault(keyword: &str, value: &Value) -> Option<(Demand, &'static str)> {
+fn keyword_error(keyword: &str, value: &Value) -> Option<(Requirement, &'static str)> {
     let is_list_of = |is_entry: fn(&Value) -> bool| value.as_array().is_some_and(|items| items.iter().all(is_entry));
-    let (is_sound, fault) = match keyword {
+    let (is_sound, cause) = match keyword {
         "type" if value.is_string() && value != "null" => {
-            return Some((Demand::TypeName, "must be object, array, string, integer, number or boolean"));
+            return Some((Requirement::TypeName, "must be object, array, string, integer, number or boolean"));
         }
-        "$schema" => return Some((Demand::Structural, "is not supported")),
+        "$schema" => return Some((Requirement::Structural, "is not supported")),
         "type" => (false, "must name one type, and not null: use nullable"),
         "id" | "$ref" | "additionalItems" | "uniqueItems" => (false, "is not supported"),
         "definitions" | "dependencies" | "patternProperties" => {
@@ -87,35 +92,37 @@ fn value_fault(keyword: &str, value: &Value) -> Option<(Demand, &'static str)> {
         LIST_TYPE => (matches!(value.as_str(), Some("atomic" | "set" | "map")), "must be atomic, set or map"),
         _ => return None,
     };
-    (!is_sound).then_some((Demand::Strict, fault))
+    (!is_sound).then_some((Requirement::Strict, cause))
 }
 
-fn check_set_items(items: &Schema, raise: &mut impl FnMut(Demand, String)) {
+fn check_set_items(items: &Schema, raise: &mut impl FnMut(Requirement, String)) {
     let keyword = match items.kind {
         Some(Type::Object) if items.text(MAP_TYPE) != Some("atomic") => MAP_TYPE,
         Some(Type::Array) if items.text(LIST_TYPE).is_some_and(|list_type| list_type != "atomic") => LIST_TYPE,
         _ => return,
     };
-    raise(Demand::AtomicSetItems, format!("the items of a set must have {keyword}: atomic"));
+    raise(Requirement::AtomicSetItems, format!("the items of a set must have {keyword}: atomic"));
 }
 
-fn check_list_keys(list: &Schema, items: &Schema, raise: &mut impl FnMut(Demand, String)) {
+fn check_list_keys(list: &Schema, items: &Schema, raise: &mut impl FnMut(Requirement, String)) {
     if items.kind != Some(Type::Object) {
-        return raise(Demand::Strict, "the items of a list of type map must be objects".into());
+        return raise(Requirement::Strict, "the items of a list of type map must be objects".into());
     }
     for (position, key) in list.list_map_keys().enumerate() {
-        let (demand, fault) = match items.properties.get(key) {
-            None => (Demand::Strict, "must be a declared property of the items"),
+        let (requirement, cause) = match items.properties.get(key) {
+            None => (Requirement::Strict, "must be a declared property of the items"),
             Some(_) if list.list_map_keys().take(position).any(|earlier| earlier == key) => {
-                (Demand::Strict, "is listed twice")
+                (Requirement::Strict, "is listed twice")
             }
-            Some(node) if matches!(node.kind, Some(Type::Object | Type::Array)) => (Demand::Strict, "must be a scalar"),
-            Some(node) if node.nullable => (Demand::PresentListKeys, "must not be nullable"),
+            Some(node) if matches!(node.kind, Some(Type::Object | Type::Array)) => {
+                (Requirement::Strict, "must be a scalar")
+            }
+            Some(node) if node.nullable => (Requirement::PresentListKeys, "must not be nullable"),
             Some(node) if node.default.is_none() && !items.required().any(|name| name == key) => {
-                (Demand::PresentListKeys, "must be required or have a default")
+                (Requirement::PresentListKeys, "must be required or have a default")
             }
             Some(_) => continue,
         };
-        raise(demand, format!("the list key {key:?} {fault}"));
+        raise(requirement, format!("the list key {key:?} {cause}"));
     }
 }

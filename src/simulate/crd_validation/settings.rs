@@ -1,6 +1,6 @@
 //! What a version has beside its schema: subresources, printer columns, selectable fields and deprecation.
 
-use super::{Demand, Objections};
+use super::errors::{CrdErrors, Requirement};
 use crate::crd::{FieldPath, KubeVersion, Schema, Type, Version};
 use crate::json::Value;
 
@@ -9,7 +9,7 @@ const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_WARNING_BYTES: usize = 256;
 const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date"];
 const COLUMN_FORMATS: [&str; 8] = ["int32", "int64", "float", "double", "byte", "date", "date-time", "password"];
-/// These would tie `status` to the rest of the object, and the server validates it apart.
+/// At the root, these keywords would tie `status` to the rest of the object, and the server validates it apart.
 const BARRED_WITH_STATUS: [&str; 11] = [
     "allOf",
     "anyOf",
@@ -24,32 +24,34 @@ const BARRED_WITH_STATUS: [&str; 11] = [
     "x-kubernetes-embedded-resource",
 ];
 
-pub fn check(version: &Version, server: KubeVersion, objections: &mut Objections) {
+pub fn check(version: &Version, server: KubeVersion, errors: &mut CrdErrors) {
     let list = |key: &str| version.settings.get(key).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     if version.has_status_subresource() {
         let root = version.schema.own_keywords();
         for keyword in BARRED_WITH_STATUS.iter().filter(|keyword| root.contains_key(keyword)) {
             let reason = format!("{keyword} is not allowed at the root of a version with the status subresource");
-            objections.raise(Demand::Strict, Some(&FieldPath::root()), reason);
+            errors.raise(Requirement::Strict, Some(&FieldPath::root()), reason);
         }
     }
     if let Some(scale) = version.subresource("scale") {
-        check_scale(scale, objections);
+        check_scale(scale, errors);
     }
-    list("additionalPrinterColumns").iter().for_each(|column| check_column(column, objections));
+    for column in list("additionalPrinterColumns") {
+        check_column(column, errors);
+    }
     if server >= SELECTABLE_FIELDS_SINCE {
-        check_selectable_fields(list("selectableFields"), &version.schema, objections);
+        check_selectable_fields(list("selectableFields"), &version.schema, errors);
     }
     if let Some(warning) = version.settings.get("deprecationWarning").and_then(Value::as_str) {
         if !version.settings.contains_key("deprecated") {
-            objections.refuse("deprecationWarning needs deprecated: true");
+            errors.refuse("deprecationWarning needs deprecated: true");
         } else if warning.len() > MAX_WARNING_BYTES || warning.contains(char::is_control) {
-            objections.refuse(format!("deprecationWarning must be printable, in at most {MAX_WARNING_BYTES} bytes"));
+            errors.refuse(format!("deprecationWarning must be printable, in at most {MAX_WARNING_BYTES} bytes"));
         }
     }
 }
 
-fn check_scale(scale: &Value, objections: &mut Objections) {
+fn check_scale(scale: &Value, errors: &mut CrdErrors) {
     let paths: [(&str, &[&str], bool); 3] = [
         ("specReplicasPath", &[".spec."], false),
         ("statusReplicasPath", &[".status."], false),
@@ -57,12 +59,12 @@ fn check_scale(scale: &Value, objections: &mut Objections) {
     ];
     for (setting, prefixes, is_optional) in paths {
         if !scale[setting].as_str().map_or(is_optional, |path| prefixes.iter().any(|prefix| path.starts_with(prefix))) {
-            objections.refuse(format!("subresources.scale.{setting} must begin with {}", prefixes.join(" or ")));
+            errors.refuse(format!("subresources.scale.{setting} must begin with {}", prefixes.join(" or ")));
         }
     }
 }
 
-fn check_column(column: &Value, objections: &mut Objections) {
+fn check_column(column: &Value, errors: &mut CrdErrors) {
     let text = |key: &str| column[key].as_str().unwrap_or_default();
     let lack = if text("name").is_empty() {
         "a name".into()
@@ -75,23 +77,23 @@ fn check_column(column: &Value, objections: &mut Objections) {
     } else {
         return;
     };
-    objections.refuse(format!("the printer column {:?} needs {lack}", text("name")));
+    errors.refuse(format!("the printer column {:?} needs {lack}", text("name")));
 }
 
-fn check_selectable_fields(fields: &[Value], schema: &Schema, objections: &mut Objections) {
+fn check_selectable_fields(fields: &[Value], schema: &Schema, errors: &mut CrdErrors) {
     if fields.len() > MAX_SELECTABLE_FIELDS {
-        objections.refuse(format!("selectableFields may have at most {MAX_SELECTABLE_FIELDS} entries"));
+        errors.refuse(format!("selectableFields may have at most {MAX_SELECTABLE_FIELDS} entries"));
     }
     for (position, field) in fields.iter().enumerate() {
         let path = field["jsonPath"].as_str().unwrap_or_default();
         let keys = path.strip_prefix('.').filter(|keys| !keys.contains(['[', ']']) && !keys.starts_with("metadata."));
         let kind = keys.and_then(|keys| keys.split('.').try_fold(schema, Schema::field)?.kind);
         if !matches!(kind, Some(Type::String | Type::Integer | Type::Boolean)) {
-            objections.refuse(format!(
+            errors.refuse(format!(
                 "the selectable field {path:?} must be a declared string, integer or boolean outside metadata"
             ));
         } else if fields[..position].contains(field) {
-            objections.refuse(format!("the selectable field {path:?} is listed twice"));
+            errors.refuse(format!("the selectable field {path:?} is listed twice"));
         }
     }
 }

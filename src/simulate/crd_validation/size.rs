@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Objections;
+use super::errors::CrdErrors;
 use crate::crd::{Crd, Schema};
 use crate::json::Value;
 
@@ -10,7 +10,7 @@ const REQUEST_BYTES: usize = 3 << 20;
 /// The default of etcd's `--max-request-bytes`.
 const ETCD_BYTES: usize = 3 << 19;
 
-pub fn check(crd: &Crd, objections: &mut Objections) {
+pub fn check(crd: &Crd, errors: &mut CrdErrors) {
     // Writing out every CRD of a plan would take longer than the rest of the review.
     if crd.versions.iter().map(|version| rough_bytes(&version.schema)).sum::<usize>() < ETCD_BYTES / 2 {
         return;
@@ -21,11 +21,11 @@ pub fn check(crd: &Crd, objections: &mut Objections) {
     let is_shared = crd.versions.iter().all(|version| Arc::ptr_eq(&version.schema, first));
     let stored = if is_shared { sent - (crd.versions.len() - 1) * first.to_json().to_string().len() } else { sent };
     if sent > REQUEST_BYTES {
-        objections.refuse(format!("it has {sent} bytes, and a request may have at most {REQUEST_BYTES}"));
+        errors.refuse(format!("it has {sent} bytes, and a request may have at most {REQUEST_BYTES}"));
     } else if stored > ETCD_BYTES {
         let reason =
             format!("it takes {stored} bytes, and etcd refuses more than {ETCD_BYTES} unless configured otherwise");
-        objections.doubt(None, reason);
+        errors.add_unchecked(None, reason);
     }
 }
 

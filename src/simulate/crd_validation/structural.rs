@@ -1,14 +1,14 @@
 //! What makes a schema structural (`ValidateStructural`): its shape is declared outside of junctors.
 
+use super::errors::{CrdErrors, Requirement};
 use super::keywords::branches;
-use super::{Demand, Objections};
 use crate::crd::schema::{EMBEDDED_RESOURCE, INT_OR_STRING, PRESERVE_UNKNOWN};
 use crate::crd::{Additional, FieldPath, Schema, Segment, Type};
 use crate::json::json;
-use crate::simulate::validate::pattern;
+use crate::simulate::pattern;
 
-pub fn check(root: &Schema, objections: &mut Objections) {
-    let mut raise = |path: &FieldPath, reason: String| objections.raise(Demand::Structural, Some(path), reason);
+pub fn check(root: &Schema, errors: &mut CrdErrors) {
+    let mut raise = |path: &FieldPath, reason: String| errors.raise(Requirement::Structural, Some(path), reason);
     root.walk(&mut |path, node| {
         check_shape(node, path.is_root(), &mut |reason| raise(path, reason));
         check_pattern(node, &mut |reason| raise(path, reason));
@@ -25,7 +25,9 @@ pub fn check(root: &Schema, objections: &mut Objections) {
         raise(&FieldPath::of(&["metadata"]), "it may declare nothing but name and generateName".into());
     }
     // Below the root, the server forgets to check this.
-    branches(root).for_each(|(_, branch)| check_declared(&branch, root, &FieldPath::root(), &mut raise));
+    for (_, branch) in branches(root) {
+        check_declared(&branch, root, &FieldPath::root(), &mut raise);
+    }
 }
 
 fn check_shape(node: &Schema, is_root: bool, raise: &mut impl FnMut(String)) {
@@ -100,12 +102,16 @@ fn check_branch(junctor: &str, branch: &Schema, raise: &mut impl FnMut(String)) 
             raise(format!("a property named metadata is not allowed inside {junctor}"));
         }
         check_pattern(node, raise);
-        branches(node).for_each(|(junctor, inner)| check_branch(junctor, &inner, raise));
+        for (junctor, inner) in branches(node) {
+            check_branch(junctor, &inner, raise);
+        }
     });
 }
 
 fn check_declared(branch: &Schema, outside: &Schema, path: &FieldPath, raise: &mut impl FnMut(&FieldPath, String)) {
-    branches(branch).for_each(|(_, inner)| check_declared(&inner, outside, path, raise));
+    for (_, inner) in branches(branch) {
+        check_declared(&inner, outside, path, raise);
+    }
     for (segment, child) in branch.children() {
         let declared = match &segment {
             Segment::Field(name) => outside.properties.get(name),

@@ -1,20 +1,20 @@
 //! The type and metadata of an embedded resource (`objectmeta.Validate`).
 
-use super::fault::Fault;
-use super::format::Checker;
-use super::names;
+use super::field_error::FieldError;
 use crate::crd::object::{meta, meta_list};
 use crate::crd::{Segment, Trail};
 use crate::json::Value;
 use crate::simulate::ViolationKind;
+use crate::simulate::format::Checker;
+use crate::simulate::names;
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 
-pub fn check(resource: &Value, trail: Trail<'_>, faults: &mut Vec<Fault>) {
+pub fn check(resource: &Value, trail: Trail<'_>, errors: &mut Vec<FieldError>) {
     let mut fail = |keys: &[&str], kind: ViolationKind, rule: &str| {
         let mut path = trail.to_path();
         path.0.extend(keys.iter().map(|key| Segment::Field((*key).to_owned())));
-        faults.push(Fault::new(path, kind, rule.into(), None));
+        errors.push(FieldError::new(path, kind, rule.into(), None));
     };
     let is_api_version = |text: &str| !text.is_empty() && text.matches('/').count() <= 1;
     let type_fields: [(&str, Checker, &str); 2] = [

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use foldhash::{HashMap, HashSet};
 
-use super::fault::{Fault, Pardon};
+use super::field_error::{FieldError, Ratcheting};
 use super::node::ListType;
 use crate::crd::Trail;
 use crate::json::Value;
@@ -68,25 +68,25 @@ impl<'a> Lookup<'a> {
     }
 }
 
-pub fn check(list_type: &ListType, items: &[Value], trail: Trail<'_>, faults: &mut Vec<Fault>) {
+pub fn check(list_type: &ListType, items: &[Value], trail: Trail<'_>, errors: &mut Vec<FieldError>) {
     let keys = match list_type {
         ListType::Atomic => return,
         ListType::Set => &[],
         ListType::Map(keys) => keys.as_slice(),
     };
-    let mut fail = |index: usize, rule: String| {
-        let fault = Fault::new(Trail::Index(&trail, index).to_path(), ViolationKind::Other, rule, items.get(index));
-        faults.push(Fault { pardon: Pardon::IfOldListsAreBroken, ..fault });
+    let mut fail = |index: usize, kind: ViolationKind, rule: String| {
+        let error = FieldError::new(Trail::Index(&trail, index).to_path(), kind, rule, items.get(index));
+        errors.push(FieldError { ratcheting: Ratcheting::IfOldObjectBreaksListTypes, ..error });
     };
     if let Some(index) = items.iter().position(|item| !keys.is_empty() && !item.is_object() && !item.is_null()) {
-        return fail(index, "must be an object, in a list of type map".into());
+        return fail(index, ViolationKind::Other, "must be an object, in a list of type map".into());
     }
     let (lookup, mut reported) = (Lookup::new(items, keys), HashSet::default());
     for (index, item) in items.iter().enumerate().skip(1) {
         let Some(first) = lookup.position(item).filter(|first| *first < index) else { continue };
         if reported.insert(first) {
             let what = if keys.is_empty() { "value".into() } else { keys.join(" and ") };
-            fail(index, format!("must not repeat the {what} of an earlier item"));
+            fail(index, ViolationKind::Duplicate, format!("must not repeat the {what} of an earlier item"));
         }
     }
 }

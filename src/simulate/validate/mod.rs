@@ -1,14 +1,11 @@
 //! Validation of objects against a version's schema, on create and on update (`customResourceStrategy`).
 
 mod embedded;
-mod fault;
-pub mod format;
+mod field_error;
 mod keywords;
 mod lists;
-pub mod names;
 mod node;
 mod number;
-pub mod pattern;
 mod ratchet;
 mod rules;
 mod scale;
@@ -18,14 +15,15 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 pub use embedded::check_metadata;
-use fault::{Fault, Pardon};
-use keywords::Walk;
-use node::Node;
+use field_error::{FieldError, Ratcheting};
+use keywords::KeywordWalk;
+use node::SchemaNode;
 use ratchet::Ratchet;
-use rules::{Outcomes, RuleWalk};
+use rules::{RuleResults, RuleWalk};
 use scale::ScaleField;
 
-use super::{Verdict, Violation, ViolationKind};
+pub use super::names;
+use super::{Verdict, Violation, ViolationKind, format};
 use crate::crd::schema::VALIDATIONS;
 use crate::crd::{FieldPath, KubeVersion, Schema, Trail, Version};
 use crate::json::Value;
@@ -36,7 +34,7 @@ const STATUS_RATCHETS_SINCE: KubeVersion = KubeVersion(33);
 /// Judges the objects of one version as one release of the server does. It prepares nothing until it is used.
 pub struct Validator {
     schema: Arc<Schema>,
-    root: OnceLock<Node>,
+    root: OnceLock<SchemaNode>,
     server: KubeVersion,
     scale: Vec<ScaleField>,
     /// With the status subresource, a create discards `status` before it validates.
@@ -60,29 +58,30 @@ impl Validator {
     /// The verdict on creating `new`, and on updating `old` to `new` through the main resource.
     /// Both are already pruned and defaulted.
     pub fn assess(&self, old: &Value, new: &Value) -> Verdict {
-        let Walk { mut faults, mut not_evaluated, .. } = Walk::of(self.root(), new, Trail::Root);
-        faults.extend(self.scale.iter().filter_map(|field| field.check(new)));
+        let KeywordWalk { mut errors, mut not_evaluated, .. } = KeywordWalk::of(self.root(), new, Trail::Root);
+        errors.extend(self.scale.iter().filter_map(|field| field.check(new)));
         let mut update = Update::new(self.root(), old, new, self.server >= RATCHETS_SINCE);
-        let mut blocking = update.refusals(&faults);
-        let update_runs_rules = !blocking.iter().any(|fault| fault.stops_rules);
+        let mut blocking = update.blocking_errors(&errors);
+        let update_runs_rules = !blocking.iter().any(|error| error.stops_rules);
 
         let loses_status = self.discards_status && new.get("status").is_some();
         let requires_status = loses_status && self.root().required.iter().any(|name| name == "status");
         let is_discarded = |path: &FieldPath| loses_status && path.begins_with("status");
-        let stoppers = || faults.iter().filter(|fault| fault.stops_rules).map(|fault| &fault.violation.path);
+        let stoppers = || errors.iter().filter(|error| error.stops_rules).map(|error| &error.violation.path);
         let create_runs_rules = !requires_status && stoppers().all(is_discarded);
 
-        let mut rules = if create_runs_rules || update_runs_rules { self.rules(old, new) } else { Outcomes::default() };
+        let mut rules =
+            if create_runs_rules || update_runs_rules { self.rules(old, new) } else { RuleResults::default() };
         if update_runs_rules {
-            blocking.extend(update.refusals(&rules.on_update));
+            blocking.extend(update.blocking_errors(&rules.on_update));
         }
         let blocking = violations(blocking);
         not_evaluated.append(&mut rules.not_evaluated);
 
-        let mut invalid = violations(faults.iter().collect());
+        let mut invalid = violations(errors.iter().collect());
         if requires_status {
             let rule = "is required, but a create discards it".into();
-            invalid.push(Fault::new(FieldPath::of(&["status"]), ViolationKind::Required, rule, None).violation);
+            invalid.push(FieldError::new(FieldPath::of(&["status"]), ViolationKind::Required, rule, None).violation);
         } else if create_runs_rules {
             let status_runs_rules = stoppers().next().is_none();
             rules.on_create.retain(|violation| status_runs_rules || !is_discarded(&violation.path));
@@ -96,28 +95,28 @@ impl Validator {
 
     /// Why a write to `/status` would be refused. It checks the schema of `status` alone, but every CEL rule.
     pub fn status_update(&self, old: &Value, new: &Value) -> Vec<Violation> {
-        let mut faults = Walk::of(self.root(), new, Trail::Root).faults;
-        faults.retain(|fault| match fault.pardon {
-            Pardon::IfUnchanged(depth) => depth > 0 && fault.violation.path.begins_with("status"),
-            Pardon::IfOldListsAreBroken => true,
-            Pardon::Never => false,
+        let mut errors = KeywordWalk::of(self.root(), new, Trail::Root).errors;
+        errors.retain(|error| match error.ratcheting {
+            Ratcheting::IfUnchanged(depth) => depth > 0 && error.violation.path.begins_with("status"),
+            Ratcheting::IfOldObjectBreaksListTypes => true,
+            Ratcheting::Never => false,
         });
-        faults.extend(self.scale.iter().filter(|field| field.guards_status).filter_map(|field| field.check(new)));
+        errors.extend(self.scale.iter().filter(|field| field.guards_status).filter_map(|field| field.check(new)));
         let mut update = Update::new(self.root(), old, new, self.server >= STATUS_RATCHETS_SINCE);
-        let refusals = update.refusals(&faults);
-        if refusals.iter().any(|fault| fault.stops_rules) {
-            return violations(refusals);
+        let blocking = update.blocking_errors(&errors);
+        if blocking.iter().any(|error| error.stops_rules) {
+            return violations(blocking);
         }
-        [violations(refusals), violations(update.refusals(&self.rules(old, new).on_update))].concat()
+        [violations(blocking), violations(update.blocking_errors(&self.rules(old, new).on_update))].concat()
     }
 
-    fn root(&self) -> &Node {
-        self.root.get_or_init(|| Node::new(&self.schema, self.server))
+    fn root(&self) -> &SchemaNode {
+        self.root.get_or_init(|| SchemaNode::new(&self.schema, self.server))
     }
 
-    fn rules(&self, old: &Value, new: &Value) -> Outcomes {
+    fn rules(&self, old: &Value, new: &Value) -> RuleResults {
         if !self.root().leads_to_rules {
-            return Outcomes::default();
+            return RuleResults::default();
         }
         RuleWalk::new(&self.schema, true, self.server).run(self.root(), Some(old), new)
     }
@@ -139,16 +138,16 @@ pub fn assess_default(schema: &Schema, default: &Value, server: KubeVersion) -> 
             node.keywords.insert("format", "password".into());
         }
     });
-    let node = Node::new(&effective, server);
-    let Walk { mut faults, mut not_evaluated, .. } = Walk::of(&node, default, Trail::Root);
-    faults.retain(|fault| fault.pardon != Pardon::IfOldListsAreBroken);
+    let node = SchemaNode::new(&effective, server);
+    let KeywordWalk { mut errors, mut not_evaluated, .. } = KeywordWalk::of(&node, default, Trail::Root);
+    errors.retain(|error| error.ratcheting != Ratcheting::IfOldObjectBreaksListTypes);
     if schema.embedded_resource && default.is_object() {
-        embedded::check(default, Trail::Root, &mut faults);
+        embedded::check(default, Trail::Root, &mut errors);
     }
-    let mut invalid = violations(faults.iter().collect());
+    let mut invalid = violations(errors.iter().collect());
     if invalid.is_empty() && node.leads_to_rules {
         let mut rules = RuleWalk::new(schema, false, server).run(&node, Some(default), default);
-        invalid.extend(rules.on_update.into_iter().map(|fault| fault.violation));
+        invalid.extend(rules.on_update.into_iter().map(|error| error.violation));
         invalid.extend(rules.root_on_create.into_iter().chain(rules.on_create));
         invalid.sort();
         invalid.dedup();
@@ -157,9 +156,9 @@ pub fn assess_default(schema: &Schema, default: &Value, server: KubeVersion) -> 
     Verdict { invalid, blocking: Vec::new(), not_evaluated }
 }
 
-/// Tells the faults that refuse an update from those that it may keep.
+/// Tells the errors that refuse an update from those that ratcheting lets it keep.
 struct Update<'a> {
-    root: &'a Node,
+    root: &'a SchemaNode,
     old: &'a Value,
     ratchet: Option<Ratchet<'a>>,
     /// Found out when first needed.
@@ -167,28 +166,28 @@ struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    fn new(root: &'a Node, old: &'a Value, new: &'a Value, ratchets: bool) -> Self {
+    fn new(root: &'a SchemaNode, old: &'a Value, new: &'a Value, ratchets: bool) -> Self {
         Self { root, old, ratchet: ratchets.then(|| Ratchet::new(root, old, new)), old_lists_are_broken: None }
     }
 
-    fn refusals<'f>(&mut self, faults: &'f [Fault]) -> Vec<&'f Fault> {
-        faults.iter().filter(|fault| !self.may_keep(fault)).collect()
+    fn blocking_errors<'f>(&mut self, errors: &'f [FieldError]) -> Vec<&'f FieldError> {
+        errors.iter().filter(|error| !self.may_keep(error)).collect()
     }
 
-    fn may_keep(&mut self, fault: &Fault) -> bool {
-        let Violation { path, kind, .. } = &fault.violation;
-        match fault.pardon {
-            Pardon::Never => false,
+    fn may_keep(&mut self, error: &FieldError) -> bool {
+        let Violation { path, kind, .. } = &error.violation;
+        match error.ratcheting {
+            Ratcheting::Never => false,
             _ if *kind != ViolationKind::Cel && (path.begins_with("apiVersion") || path.begins_with("kind")) => false,
-            Pardon::IfUnchanged(depth) => self.ratchet.as_mut().is_some_and(|r| r.is_unchanged(&path.0[..depth])),
-            Pardon::IfOldListsAreBroken => *self.old_lists_are_broken.get_or_insert_with(|| {
-                let old_faults = Walk::of(self.root, self.old, Trail::Root).faults;
-                old_faults.iter().any(|fault| fault.pardon == Pardon::IfOldListsAreBroken)
+            Ratcheting::IfUnchanged(depth) => self.ratchet.as_mut().is_some_and(|r| r.is_unchanged(&path.0[..depth])),
+            Ratcheting::IfOldObjectBreaksListTypes => *self.old_lists_are_broken.get_or_insert_with(|| {
+                let old_errors = KeywordWalk::of(self.root, self.old, Trail::Root).errors;
+                old_errors.iter().any(|error| error.ratcheting == Ratcheting::IfOldObjectBreaksListTypes)
             }),
         }
     }
 }
 
-fn violations(faults: Vec<&Fault>) -> Vec<Violation> {
-    faults.into_iter().map(|fault| fault.violation.clone()).collect()
+fn violations(errors: Vec<&FieldError>) -> Vec<Violation> {
+    errors.into_iter().map(|error| error.violation.clone()).collect()
 }

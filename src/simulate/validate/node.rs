@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use regex::Regex;
 
 use super::number::Limits;
-use super::{format, pattern};
 use crate::crd::schema::{LIST_TYPE, VALIDATIONS};
 use crate::crd::{Additional, FieldPath, KubeVersion, Schema, Segment, Type};
 use crate::json::{Map, Value};
 use crate::simulate::cel::NodeRules;
+use crate::simulate::{format, pattern};
 
 const CEL_SINCE: KubeVersion = KubeVersion(25);
 
 #[derive(Default)]
-pub struct Node {
+pub struct SchemaNode {
     pub kind: Option<Type>,
     pub int_or_string: bool,
     pub nullable: bool,
@@ -29,14 +29,14 @@ pub struct Node {
     pub item_count: Bounds,
     pub key_count: Bounds,
     pub limits: Option<Box<Limits>>,
-    pub pattern: Option<Pattern>,
+    pub pattern: Option<LazyPattern>,
     pub format: Option<(String, format::Checker)>,
     pub list_type: ListType,
-    pub properties: Map<Node>,
-    pub values: Option<Box<Node>>,
-    pub items: Option<Box<Node>>,
+    pub properties: Map<SchemaNode>,
+    pub values: Option<Box<SchemaNode>>,
+    pub items: Option<Box<SchemaNode>>,
     pub junctors: Option<Box<Junctors>>,
-    pub rules: Option<Box<Rules>>,
+    pub rules: Option<Box<LazyRules>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -54,24 +54,24 @@ pub enum ListType {
 }
 
 pub struct Junctors {
-    pub all_of: Vec<Node>,
-    pub any_of: Vec<Node>,
-    pub one_of: Vec<Node>,
-    pub not: Option<Node>,
+    pub all_of: Vec<SchemaNode>,
+    pub any_of: Vec<SchemaNode>,
+    pub one_of: Vec<SchemaNode>,
+    pub not: Option<SchemaNode>,
 }
 
-pub struct Pattern {
+pub struct LazyPattern {
     pub source: String,
     compiled: OnceLock<Option<Arc<Regex>>>,
 }
 
 /// The CEL rules of a node, compiled when an object first reaches it.
-pub struct Rules {
+pub struct LazyRules {
     path: FieldPath,
     compiled: OnceLock<Option<NodeRules>>,
 }
 
-impl Node {
+impl SchemaNode {
     pub fn new(schema: &Schema, server: KubeVersion) -> Self {
         Self::at(schema, &mut FieldPath::root(), server)
     }
@@ -94,7 +94,9 @@ impl Node {
             item_count: bounds("minItems", "maxItems"),
             key_count: bounds("minProperties", "maxProperties"),
             limits: Limits::of(schema, server).map(Box::new),
-            pattern: schema.text("pattern").map(|source| Pattern { source: source.into(), compiled: OnceLock::new() }),
+            pattern: schema
+                .text("pattern")
+                .map(|source| LazyPattern { source: source.into(), compiled: OnceLock::new() }),
             format: format.and_then(|name| Some((name.to_owned(), format::checker_of(server, name)?))),
             list_type: match schema.text(LIST_TYPE) {
                 Some("set") => ListType::Set,
@@ -102,7 +104,7 @@ impl Node {
                 _ => ListType::Atomic,
             },
             junctors: Junctors::of(schema, server).map(Box::new),
-            rules: has_rules.then(|| Box::new(Rules { path: path.clone(), compiled: OnceLock::new() })),
+            rules: has_rules.then(|| Box::new(LazyRules { path: path.clone(), compiled: OnceLock::new() })),
             ..Self::default()
         };
         for (segment, child) in schema.children() {
@@ -134,8 +136,8 @@ impl Node {
 
 impl Junctors {
     fn of(schema: &Schema, server: KubeVersion) -> Option<Self> {
-        let branch = |json: &Value| Node::new(&Schema::from_json(json), server);
-        let [all_of, any_of, one_of]: [Vec<Node>; 3] =
+        let branch = |json: &Value| SchemaNode::new(&Schema::from_json(json), server);
+        let [all_of, any_of, one_of]: [Vec<SchemaNode>; 3] =
             ["allOf", "anyOf", "oneOf"].map(|keyword| schema.list(keyword).iter().map(branch).collect());
         let not = schema.keywords.get("not").map(branch);
         (all_of.len() + any_of.len() + one_of.len() > 0 || not.is_some()).then_some(Self {
@@ -147,8 +149,8 @@ impl Junctors {
     }
 }
 
-impl Pattern {
-    /// Nothing if the pattern does not compile.
+impl LazyPattern {
+    /// None if the pattern does not compile.
     pub fn regex(&self) -> Option<&Regex> {
         // The same few patterns recur in every version of every CRD that a plan tries.
         static COMPILED: Mutex<BTreeMap<String, Option<Arc<Regex>>>> = Mutex::new(BTreeMap::new());
@@ -161,7 +163,7 @@ impl Pattern {
     }
 }
 
-impl Rules {
+impl LazyRules {
     /// `root` is the schema that the tree of nodes was made from.
     pub fn compiled(&self, root: &Schema, root_is_resource: bool, server: KubeVersion) -> Option<&NodeRules> {
         let compile = || {

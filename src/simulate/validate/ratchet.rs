@@ -3,19 +3,19 @@
 use foldhash::HashMap;
 
 use super::lists::Lookup;
-use super::node::{ListType, Node};
+use super::node::{ListType, SchemaNode};
 use crate::crd::Segment;
 use crate::json::Value;
 
 /// A new value and the old one that the server pairs it with.
 #[derive(Clone, Copy)]
 struct Pair<'a> {
-    node: &'a Node,
+    node: &'a SchemaNode,
     old: &'a Value,
     new: &'a Value,
 }
 
-/// Answers for the faults of one update. It remembers its work, since one long list can have a fault in each item.
+/// Compares the old and new values of one update. Results are cached, since a long list can have an error in each item.
 pub struct Ratchet<'a> {
     root: Pair<'a>,
     lookups: HashMap<*const Value, Lookup<'a>>,
@@ -23,7 +23,7 @@ pub struct Ratchet<'a> {
 }
 
 impl<'a> Ratchet<'a> {
-    pub fn new(node: &'a Node, old: &'a Value, new: &'a Value) -> Self {
+    pub fn new(node: &'a SchemaNode, old: &'a Value, new: &'a Value) -> Self {
         Self { root: Pair { node, old, new }, lookups: HashMap::default(), unchanged: HashMap::default() }
     }
 

@@ -1,21 +1,21 @@
 //! Takes each CEL rule to the values that it applies to (`cel.Validator`).
 
-use super::fault::{Fault, Pardon};
+use super::field_error::{FieldError, Ratcheting};
 use super::lists::Lookup;
-use super::node::{ListType, Node};
+use super::node::{ListType, SchemaNode};
 use crate::crd::{KubeVersion, Schema, Trail};
 use crate::json::Value;
-use crate::simulate::cel::{Budget, Failure, NodeRules, Outcome};
+use crate::simulate::cel::{FailureKind, NodeRules, RequestBudget, RuleFailure};
 use crate::simulate::{Violation, ViolationKind};
 
 /// What the rules say about creating a value and about updating to it. Most rules run once for both.
 #[derive(Default)]
-pub struct Outcomes {
+pub struct RuleResults {
     /// From the root's own rules.
     pub root_on_create: Vec<Violation>,
     /// From all other rules.
     pub on_create: Vec<Violation>,
-    pub on_update: Vec<Fault>,
+    pub on_update: Vec<FieldError>,
     pub not_evaluated: Vec<Violation>,
 }
 
@@ -23,34 +23,34 @@ pub struct RuleWalk<'a> {
     schema: &'a Schema,
     is_resource: bool,
     server: KubeVersion,
-    budget: Budget,
-    outcomes: Outcomes,
+    budget: RequestBudget,
+    results: RuleResults,
 }
 
 impl<'a> RuleWalk<'a> {
     /// `is_resource` tells the schema of a whole object from that of a field.
     pub fn new(schema: &'a Schema, is_resource: bool, server: KubeVersion) -> Self {
-        Self { schema, is_resource, server, budget: Budget::new(), outcomes: Outcomes::default() }
+        Self { schema, is_resource, server, budget: RequestBudget::new(), results: RuleResults::default() }
     }
 
-    pub fn run(mut self, root: &Node, old: Option<&Value>, new: &Value) -> Outcomes {
+    pub fn run(mut self, root: &SchemaNode, old: Option<&Value>, new: &Value) -> RuleResults {
         self.value(root, old, new, Trail::Root);
-        self.outcomes
+        self.results
     }
 
     /// What the root's own rules say about creating `new`.
-    pub fn run_root_only(mut self, root: &Node, new: &Value) -> Vec<Violation> {
+    pub fn run_root_only(mut self, root: &SchemaNode, new: &Value) -> Vec<Violation> {
         if let Some(rules) = self.rules_of(root) {
             self.evaluate(rules, None, new, Trail::Root);
         }
-        self.outcomes.root_on_create
+        self.results.root_on_create
     }
 
-    fn rules_of<'n>(&self, node: &'n Node) -> Option<&'n NodeRules> {
+    fn rules_of<'n>(&self, node: &'n SchemaNode) -> Option<&'n NodeRules> {
         node.rules.as_ref()?.compiled(self.schema, self.is_resource, self.server)
     }
 
-    fn value(&mut self, node: &Node, old: Option<&Value>, new: &Value, trail: Trail<'_>) {
+    fn value(&mut self, node: &SchemaNode, old: Option<&Value>, new: &Value, trail: Trail<'_>) {
         if let Some(rules) = self.rules_of(node) {
             self.evaluate(rules, old, new, trail);
         }
@@ -82,34 +82,40 @@ impl<'a> RuleWalk<'a> {
         rules.evaluate(new, None, &mut self.budget, &mut failures);
         for failure in failures.drain(..) {
             let holds_for_update = !(is_transition && failure.uses_old_self);
-            if let Some(fault) = self.fault(failure, trail) {
+            if let Some(error) = self.error(failure, trail) {
                 match trail {
-                    Trail::Root => self.outcomes.root_on_create.push(fault.violation.clone()),
-                    _ => self.outcomes.on_create.push(fault.violation.clone()),
+                    Trail::Root => self.results.root_on_create.push(error.violation.clone()),
+                    _ => self.results.on_create.push(error.violation.clone()),
                 }
-                self.outcomes.on_update.extend(holds_for_update.then_some(fault));
+                self.results.on_update.extend(holds_for_update.then_some(error));
             }
         }
         if is_transition {
             rules.evaluate_transition_rules(new, old, &mut self.budget, &mut failures);
             for failure in failures {
-                let fault = self.fault(failure, trail);
-                self.outcomes.on_update.extend(fault);
+                let error = self.error(failure, trail);
+                self.results.on_update.extend(error);
             }
         }
     }
 
-    /// Nothing for a rule that was not evaluated, which is noted as such.
-    fn fault(&mut self, failure: Failure, trail: Trail<'_>) -> Option<Fault> {
+    /// Returns None for a rule that was not evaluated, and records that rule in `not_evaluated`.
+    fn error(&mut self, failure: RuleFailure, trail: Trail<'_>) -> Option<FieldError> {
         let mut path = trail.to_path();
-        let ratchets = failure.outcome == Outcome::False && !failure.uses_old_self;
-        let pardon = if ratchets { Pardon::IfUnchanged(path.0.len()) } else { Pardon::Never };
+        let ratchets = failure.outcome == FailureKind::False && !failure.uses_old_self;
+        let ratcheting = if ratchets { Ratcheting::IfUnchanged(path.0.len()) } else { Ratcheting::Never };
         path.0.extend(failure.field_path.0);
-        let violation = Violation { path, kind: ViolationKind::Cel, rule: failure.rule, message: failure.message };
-        if failure.outcome == Outcome::NotEvaluated {
-            self.outcomes.not_evaluated.push(violation);
+        let violation = Violation {
+            path,
+            kind: ViolationKind::Cel,
+            rule: failure.rule,
+            message: failure.message,
+            missing_key: failure.missing_key,
+        };
+        if failure.outcome == FailureKind::NotEvaluated {
+            self.results.not_evaluated.push(violation);
             return None;
         }
-        Some(Fault { violation, pardon, stops_rules: false })
+        Some(FieldError { violation, ratcheting, stops_rules: false })
     }
 }

@@ -1,6 +1,6 @@
 //! The values that the scale subresource points at.
 
-use super::fault::Fault;
+use super::field_error::FieldError;
 use crate::crd::{FieldPath, Version};
 use crate::json::Value;
 use crate::simulate::ViolationKind;
@@ -26,7 +26,7 @@ impl ScaleField {
         ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"].into_iter().filter_map(field).collect()
     }
 
-    pub fn check(&self, object: &Value) -> Option<Fault> {
+    pub fn check(&self, object: &Value) -> Option<FieldError> {
         let mut value = Some(object);
         for key in &self.keys {
             value = match value {
@@ -43,7 +43,7 @@ impl ScaleField {
         };
         (!is_valid).then(|| {
             let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
-            Fault::new(FieldPath::of(&keys), ViolationKind::Other, rule.into(), value)
+            FieldError::new(FieldPath::of(&keys), ViolationKind::Other, rule.into(), value)
         })
     }
 }

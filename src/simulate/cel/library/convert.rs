@@ -1,7 +1,9 @@
 //! Conversions between types.
 
-use super::time::{self, Timestamp};
-use super::{Evaluated, Extension, Fault, Function, Meter, Price, Val, function, no_overload};
+use super::function::{CallCost, CostTracker, EvalError, Evaluated, Extension, Function, Val, function, no_overload};
+use super::time;
+use crate::simulate::cel::extension::timestamp::Timestamp;
+use crate::simulate::duration;
 
 const TO_INT: &[&str] =
     &["(int) int", "(uint) int", "(double) int", "(string) int", "(timestamp) int", "(duration) int"];
@@ -24,25 +26,25 @@ const TO_STRING: &[&str] = &[
 pub const FUNCTIONS: &[Function] = &[
     function("dyn", &["(A) dyn"], |args, _| Ok(args[0].clone())),
     function("type", &["(A) type"], |args, _| Ok(Val::Type(args[0].type_name()))),
-    function("bool", &["(bool) bool", "(string) bool"], to_bool).priced(Price::Convert),
-    function("int", TO_INT, to_int).priced(Price::Convert),
-    function("uint", TO_UINT, to_uint).priced(Price::Convert),
-    function("double", TO_DOUBLE, to_double).priced(Price::Convert),
-    function("string", TO_STRING, |args, _| to_string(&args[0])).priced(Price::Convert),
-    function("bytes", &["(bytes) bytes", "(string) bytes"], to_bytes).priced(Price::Convert),
-    function("duration", &["(duration) duration", "(string) duration"], to_duration).priced(Price::Convert),
-    function("timestamp", TO_TIMESTAMP, to_timestamp).priced(Price::Convert),
+    function("bool", &["(bool) bool", "(string) bool"], to_bool).costing(CallCost::Convert),
+    function("int", TO_INT, to_int).costing(CallCost::Convert),
+    function("uint", TO_UINT, to_uint).costing(CallCost::Convert),
+    function("double", TO_DOUBLE, to_double).costing(CallCost::Convert),
+    function("string", TO_STRING, |args, _| to_string(&args[0])).costing(CallCost::Convert),
+    function("bytes", &["(bytes) bytes", "(string) bytes"], to_bytes).costing(CallCost::Convert),
+    function("duration", &["(duration) duration", "(string) duration"], to_duration).costing(CallCost::Convert),
+    function("timestamp", TO_TIMESTAMP, to_timestamp).costing(CallCost::Convert),
 ];
 
 fn parsed<'a>(value: Option<Val<'a>>, target: &str) -> Evaluated<'a> {
-    value.ok_or_else(|| Fault::error(format!("type conversion error from 'string' to '{target}'")))
+    value.ok_or_else(|| EvalError::error(format!("type conversion error from 'string' to '{target}'")))
 }
 
-fn overflow() -> Fault {
-    Fault::error("integer overflow")
+fn overflow() -> EvalError {
+    EvalError::error("integer overflow")
 }
 
-fn to_bool<'a>(args: &[Val<'a>], _: &mut Meter) -> Evaluated<'a> {
+fn to_bool<'a>(args: &[Val<'a>], _: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Bool(value) => Ok(Val::Bool(*value)),
         Val::String(text) => match &**text {
@@ -54,46 +56,50 @@ fn to_bool<'a>(args: &[Val<'a>], _: &mut Meter) -> Evaluated<'a> {
     }
 }
 
-fn to_int<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn to_int<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Int(number) | Val::Duration(number) => Ok(Val::Int(*number)),
         Val::Uint(number) => i64::try_from(*number).map(Val::Int).map_err(|_| overflow()),
         Val::Double(number) if number.abs() < i64::MAX as f64 => Ok(Val::Int(*number as i64)),
         Val::Double(_) => Err(overflow()),
-        Val::String(text) => meter.work(text.len()).and_then(|()| parsed(text.parse().ok().map(Val::Int), "int")),
+        Val::String(text) => tracker.work(text.len()).and_then(|()| parsed(text.parse().ok().map(Val::Int), "int")),
         Val::Timestamp(time) => Ok(Val::Int(time.seconds())),
         _ => no_overload(),
     }
 }
 
-fn to_uint<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn to_uint<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Uint(number) => Ok(Val::Uint(*number)),
         Val::Int(number) => u64::try_from(*number).map(Val::Uint).map_err(|_| overflow()),
         Val::Double(number) if (0.0..u64::MAX as f64).contains(number) => Ok(Val::Uint(*number as u64)),
         Val::Double(_) => Err(overflow()),
         Val::String(text) => {
-            meter.work(text.len())?;
-            parsed(text.parse().ok().filter(|_| !text.starts_with('+')).map(Val::Uint), "uint")
+            tracker.work(text.len())?;
+            let number = if text.starts_with('+') { None } else { text.parse().ok() };
+            parsed(number.map(Val::Uint), "uint")
         }
         _ => no_overload(),
     }
 }
 
-fn to_double<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn to_double<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Double(number) => Ok(Val::Double(*number)),
         Val::Int(number) => Ok(Val::Double(*number as f64)),
         Val::Uint(number) => Ok(Val::Double(*number as f64)),
         Val::String(text) => {
-            meter.work(text.len())?;
+            tracker.work(text.len())?;
             if matches!(text.trim_start_matches(['+', '-']).get(..2), Some("0x" | "0X")) {
-                return Err(Fault::unknown("it reads a hexadecimal floating-point number"));
+                return Err(EvalError::unknown("it reads a hexadecimal floating-point number"));
             }
             // Go refuses digits that overflow, and a sign before NaN.
-            let is_exact = |number: &f64| match number.is_nan() {
-                true => text.len() == 3,
-                false => number.is_finite() || !text.contains(|c: char| c.is_ascii_digit()),
+            let is_exact = |number: &f64| {
+                if number.is_nan() {
+                    text.len() == 3
+                } else {
+                    number.is_finite() || !text.contains(|c: char| c.is_ascii_digit())
+                }
             };
             parsed(text.parse().ok().filter(is_exact).map(Val::Double), "double")
         }
@@ -108,7 +114,9 @@ pub fn to_string<'a>(value: &Val<'a>) -> Evaluated<'a> {
         Val::Int(number) => number.to_string(),
         Val::Uint(number) => number.to_string(),
         Val::Double(number) => shortest_decimal(*number),
-        Val::Bytes(bytes) => String::from_utf8(bytes.to_vec()).map_err(|_| Fault::error("invalid UTF-8 in bytes"))?,
+        Val::Bytes(bytes) => {
+            String::from_utf8(bytes.to_vec()).map_err(|_| EvalError::error("invalid UTF-8 in bytes"))?
+        }
         Val::Timestamp(time) => time.to_text()?,
         Val::Duration(nanos) => format!("{}s", time::seconds_in(*nanos)),
         Val::Extension(value) if let Extension::Ip(address) = &**value => address.to_string(),
@@ -126,31 +134,33 @@ fn shortest_decimal(number: f64) -> String {
     }
 }
 
-fn to_bytes<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn to_bytes<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Bytes(_) => Ok(args[0].clone()),
-        Val::String(text) => meter.charge(text.len().div_ceil(10) as u64).map(|()| Val::Bytes(text.as_bytes().into())),
-        _ => no_overload(),
-    }
-}
-
-fn to_duration<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
-    match &args[0] {
-        Val::Duration(_) => Ok(args[0].clone()),
         Val::String(text) => {
-            meter.work(text.len())?;
-            parsed(time::go_duration(text).map(Val::Duration), "google.protobuf.Duration")
+            tracker.charge(text.len().div_ceil(10) as u64).map(|()| Val::Bytes(text.as_bytes().into()))
         }
         _ => no_overload(),
     }
 }
 
-fn to_timestamp<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn to_duration<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
+    match &args[0] {
+        Val::Duration(_) => Ok(args[0].clone()),
+        Val::String(text) => {
+            tracker.work(text.len())?;
+            parsed(duration::parse_go(text).map(Val::Duration), "google.protobuf.Duration")
+        }
+        _ => no_overload(),
+    }
+}
+
+fn to_timestamp<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     match &args[0] {
         Val::Timestamp(_) => Ok(args[0].clone()),
         Val::Int(seconds) => Timestamp::from_seconds(*seconds).map(Val::Timestamp),
         Val::String(text) => {
-            meter.work(text.len())?;
+            tracker.work(text.len())?;
             let time = Timestamp::parse(text).and_then(|time| time.shifted(0).ok());
             parsed(time.map(Val::Timestamp), "google.protobuf.Timestamp")
         }

@@ -2,10 +2,10 @@
 
 use super::super::types::Ty;
 use super::convert::to_string;
-use super::{Evaluated, Fault, Function, Meter, Price, Val, function, no_overload, text};
+use super::function::{CallCost, CostTracker, EvalError, Evaluated, Function, Val, function, no_overload, text};
 
 pub const FUNCTIONS: &[Function] =
-    &[function("format", &["string.(list<dyn>) string"], format).since(29).priced(Price::Scan)];
+    &[function("format", &["string.(list<dyn>) string"], format).since(29).costing(CallCost::Scan)];
 
 enum Piece<'t> {
     Text(&'t str),
@@ -60,16 +60,16 @@ pub fn check(template: &str, args: &[Ty]) -> Result<(), String> {
     Ok(())
 }
 
-fn format<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn format<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let Val::List(values) = &args[1] else { return no_overload() };
     let (mut result, mut values) = (String::new(), values.iter());
-    for piece in pieces(text(args, 0)?).map_err(Fault::error)? {
+    for piece in pieces(text(args, 0)?).map_err(EvalError::error)? {
         match piece {
             Piece::Text(text) => result.push_str(text),
             Piece::Clause { verb, precision } => {
-                let value = values.next().ok_or_else(|| Fault::error("format has too few arguments"))??;
-                let written = clause(verb, precision, &value, meter)?;
-                meter.work(written.len())?;
+                let value = values.next().ok_or_else(|| EvalError::error("format has too few arguments"))??;
+                let written = clause(verb, precision, &value, tracker)?;
+                tracker.work(written.len())?;
                 result.push_str(&written);
             }
         }
@@ -77,14 +77,14 @@ fn format<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
     Ok(Val::string(result))
 }
 
-fn clause(verb: char, precision: Option<usize>, value: &Val, meter: &mut Meter) -> Result<String, Fault> {
+fn clause(verb: char, precision: Option<usize>, value: &Val, tracker: &mut CostTracker) -> Result<String, EvalError> {
     let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     Ok(match (verb, value) {
-        ('X', _) => clause('x', precision, value, meter)?.to_ascii_uppercase(),
+        ('X', _) => clause('x', precision, value, tracker)?.to_ascii_uppercase(),
         ('s', Val::Null) => "null".into(),
         ('s', Val::Type(name)) => (*name).into(),
         ('s', Val::List(list)) => {
-            let items = list.iter().map(|item| list_item(&item?, meter));
+            let items = list.iter().map(|item| list_item(&item?, tracker));
             format!("[{}]", items.collect::<Result<Vec<_>, _>>()?.join(", "))
         }
         ('s', Val::Map(_) | Val::Fields(..) | Val::Extension(_)) => return Err(not_supported()),
@@ -99,7 +99,7 @@ fn clause(verb: char, precision: Option<usize>, value: &Val, meter: &mut Meter) 
             format!("{number:.*}", precision.unwrap_or(6))
         }
         ('f' | 'e', Val::Double(_) | Val::String(_)) => return Err(not_supported()),
-        _ => return Err(Fault::error("a formatting clause cannot take the type of its argument")),
+        _ => return Err(EvalError::error("a formatting clause cannot take the type of its argument")),
     })
 }
 
@@ -113,17 +113,17 @@ fn integer(verb: char, is_negative: bool, magnitude: u64) -> String {
     }
 }
 
-fn list_item(value: &Val, meter: &mut Meter) -> Result<String, Fault> {
-    meter.work(1 + value.size().unwrap_or(0))?;
+fn list_item(value: &Val, tracker: &mut CostTracker) -> Result<String, EvalError> {
+    tracker.work(1 + value.size().unwrap_or(0))?;
     match value {
         Val::String(text) if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
             Ok(format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")))
         }
-        Val::Null | Val::Bool(_) | Val::Int(_) | Val::Uint(_) | Val::List(_) => clause('s', None, value, meter),
+        Val::Null | Val::Bool(_) | Val::Int(_) | Val::Uint(_) | Val::List(_) => clause('s', None, value, tracker),
         _ => Err(not_supported()),
     }
 }
 
-fn not_supported() -> Fault {
-    Fault::unknown("it formats a value in a way that is not supported")
+fn not_supported() -> EvalError {
+    EvalError::unknown("it formats a value in a way that is not supported")
 }

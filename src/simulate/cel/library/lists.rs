@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::super::compare::{contains, order, surely_equal};
 use super::super::value::List;
+use super::function::{CallCost, CostTracker, EvalError, Evaluated, Function, Val, function, int, no_overload};
 use super::operators::add;
-use super::{Evaluated, Fault, Function, Meter, Price, Val, function, int, no_overload};
 
 /// One signature for each type that has an order.
 macro_rules! for_ordered_types {
@@ -23,64 +23,66 @@ const SETS: &[&str] = &["(list<A>, list<A>) bool"];
 const SAME: &[&str] = &["list<A>.() list<A>"];
 
 pub const FUNCTIONS: &[Function] = &[
-    function("isSorted", for_ordered_types!(test), is_sorted).priced(Price::Traverse),
-    function("min", for_ordered_types!(pick), |args, meter| extreme(args, Ordering::Less, meter))
-        .priced(Price::Traverse),
-    function("max", for_ordered_types!(pick), |args, meter| extreme(args, Ordering::Greater, meter))
-        .priced(Price::Traverse),
-    function("sum", SUMS, sum).priced(Price::Traverse),
-    function("sets.contains", SETS, |args, meter| {
-        Ok(Val::Bool(!any_of(list(args, 1)?, false, list(args, 0)?, meter)?))
+    function("isSorted", for_ordered_types!(test), is_sorted).costing(CallCost::Traverse),
+    function("min", for_ordered_types!(pick), |args, tracker| extreme(args, Ordering::Less, tracker))
+        .costing(CallCost::Traverse),
+    function("max", for_ordered_types!(pick), |args, tracker| extreme(args, Ordering::Greater, tracker))
+        .costing(CallCost::Traverse),
+    function("sum", SUMS, sum).costing(CallCost::Traverse),
+    function("sets.contains", SETS, |args, tracker| {
+        Ok(Val::Bool(!any_of(list(args, 1)?, false, list(args, 0)?, tracker)?))
     })
     .since(29)
-    .priced(Price::Pairs(1)),
-    function("sets.intersects", SETS, |args, meter| any_of(list(args, 0)?, true, list(args, 1)?, meter).map(Val::Bool))
-        .since(29)
-        .priced(Price::Pairs(1)),
-    function("sets.equivalent", SETS, |args, meter| {
+    .costing(CallCost::Pairs(1)),
+    function("sets.intersects", SETS, |args, tracker| {
+        any_of(list(args, 0)?, true, list(args, 1)?, tracker).map(Val::Bool)
+    })
+    .since(29)
+    .costing(CallCost::Pairs(1)),
+    function("sets.equivalent", SETS, |args, tracker| {
         let (first, second) = (list(args, 0)?, list(args, 1)?);
-        Ok(Val::Bool(!any_of(second, false, first, meter)? && !any_of(first, false, second, meter)?))
+        Ok(Val::Bool(!any_of(second, false, first, tracker)? && !any_of(first, false, second, tracker)?))
     })
     .since(29)
-    .priced(Price::Pairs(2)),
-    function("sort", for_ordered_types!(arrange), |args, meter| {
-        sort_by_keys(items(args, meter)?.into_iter().map(|item| (item.clone(), item)).collect(), meter)
+    .costing(CallCost::Pairs(2)),
+    function("sort", for_ordered_types!(arrange), |args, tracker| {
+        sort_by_keys(items(args, tracker)?.into_iter().map(|item| (item.clone(), item)).collect(), tracker)
     })
     .since(34),
-    function("distinct", SAME, distinct).since(34).priced(Price::Sort),
-    function("reverse", SAME, |args, meter| Val::list(items(args, meter)?.into_iter().rev().collect()))
+    function("distinct", SAME, distinct).since(34).costing(CallCost::Sort),
+    function("reverse", SAME, |args, tracker| Val::list(items(args, tracker)?.into_iter().rev().collect()))
         .since(34)
-        .priced(Price::Copy),
-    function("slice", &["list<A>.(int, int) list<A>"], slice).since(34).priced(Price::Copy),
+        .costing(CallCost::Copy),
+    function("slice", &["list<A>.(int, int) list<A>"], slice).since(34).costing(CallCost::Copy),
     function("flatten", &["list<list<A>>.() list<A>", "list<dyn>.(int) list<dyn>"], flatten)
         .since(34)
-        .priced(Price::Copy),
-    function("lists.range", &["(int) list<int>"], |args, meter| {
+        .costing(CallCost::Copy),
+    function("lists.range", &["(int) list<int>"], |args, tracker| {
         let length = int(args, 0)?;
-        meter.charge(length.max(0).unsigned_abs())?;
+        tracker.charge(length.max(0).unsigned_abs())?;
         Val::list((0..length).map(Val::Int).collect())
     })
     .since(34),
 ];
 
-fn list<'v, 'a>(args: &'v [Val<'a>], index: usize) -> Result<&'v List<'a>, Fault> {
+fn list<'v, 'a>(args: &'v [Val<'a>], index: usize) -> Result<&'v List<'a>, EvalError> {
     match &args[index] {
         Val::List(list) => Ok(list),
         _ => no_overload(),
     }
 }
 
-pub fn items<'a>(args: &[Val<'a>], meter: &mut Meter) -> Result<Vec<Val<'a>>, Fault> {
+pub fn items<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Result<Vec<Val<'a>>, EvalError> {
     let list = list(args, 0)?;
-    meter.work(list.len())?;
+    tracker.work(list.len())?;
     list.to_vec()
 }
 
-pub fn index_of<'a>(list: &List, wanted: &Val, from_end: bool, meter: &mut Meter) -> Evaluated<'a> {
-    meter.work(list.len())?;
+pub fn index_of<'a>(list: &List, wanted: &Val, from_end: bool, tracker: &mut CostTracker) -> Evaluated<'a> {
+    tracker.work(list.len())?;
     for step in 0..list.len() {
         let index = if from_end { list.len() - 1 - step } else { step };
-        if list.at(index).map_or(Ok(false), |item| surely_equal(&item, wanted, meter))? {
+        if list.at(index).map_or(Ok(false), |item| surely_equal(&item, wanted, tracker))? {
             return Ok(Val::Int(index as i64));
         }
     }
@@ -92,29 +94,29 @@ fn is(left: &Val, ordering: Ordering, right: &Val) -> bool {
     order(left, right).is_ok_and(|actual| actual == ordering)
 }
 
-fn is_sorted<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
-    Ok(Val::Bool(items(args, meter)?.is_sorted_by(|a, b| !is(a, Ordering::Greater, b))))
+fn is_sorted<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
+    Ok(Val::Bool(items(args, tracker)?.is_sorted_by(|a, b| !is(a, Ordering::Greater, b))))
 }
 
-fn extreme<'a>(args: &[Val<'a>], end: Ordering, meter: &mut Meter) -> Evaluated<'a> {
-    let found = items(args, meter)?.into_iter().reduce(|best, item| if is(&item, end, &best) { item } else { best });
-    found.ok_or_else(|| Fault::error(format!("{} called on empty list", if end.is_lt() { "min" } else { "max" })))
+fn extreme<'a>(args: &[Val<'a>], end: Ordering, tracker: &mut CostTracker) -> Evaluated<'a> {
+    let found = items(args, tracker)?.into_iter().reduce(|best, item| if is(&item, end, &best) { item } else { best });
+    found.ok_or_else(|| EvalError::error(format!("{} called on empty list", if end.is_lt() { "min" } else { "max" })))
 }
 
-fn sum<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
-    match items(args, meter)?.split_first() {
+fn sum<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
+    match items(args, tracker)?.split_first() {
         None => Ok(Val::Int(0)),
         Some((first @ (Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Duration(_)), rest)) => {
-            rest.iter().try_fold(first.clone(), |total, item| add(&total, item, meter))
+            rest.iter().try_fold(first.clone(), |total, item| add(&total, item, tracker))
         }
         Some(_) => no_overload(),
     }
 }
 
 /// Whether some element of `candidates` is in `set`, or with `present` false, is not.
-fn any_of(candidates: &List, present: bool, set: &List, meter: &mut Meter) -> Result<bool, Fault> {
+fn any_of(candidates: &List, present: bool, set: &List, tracker: &mut CostTracker) -> Result<bool, EvalError> {
     for item in candidates.iter() {
-        if contains(set, &item?, meter)? == present {
+        if contains(set, &item?, tracker)? == present {
             return Ok(true);
         }
     }
@@ -122,11 +124,11 @@ fn any_of(candidates: &List, present: bool, set: &List, meter: &mut Meter) -> Re
 }
 
 /// Sorts the first of each pair by the second.
-pub fn sort_by_keys<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>, meter: &mut Meter) -> Evaluated<'a> {
-    meter.charge(Price::sorting(pairs.len() as u64))?;
+pub fn sort_by_keys<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>, tracker: &mut CostTracker) -> Evaluated<'a> {
+    tracker.charge(CallCost::sorting(pairs.len() as u64))?;
     for (_, key) in &pairs {
         if key.type_name() != pairs[0].1.type_name() {
-            return Err(Fault::error("list elements must have the same type"));
+            return Err(EvalError::error("list elements must have the same type"));
         }
         order(key, key)?;
     }
@@ -134,11 +136,11 @@ pub fn sort_by_keys<'a>(mut pairs: Vec<(Val<'a>, Val<'a>)>, meter: &mut Meter) -
     Val::list(pairs.into_iter().map(|(item, _)| item).collect())
 }
 
-fn distinct<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn distinct<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let mut kept = Vec::new();
-    'items: for item in items(args, meter)? {
+    'items: for item in items(args, tracker)? {
         for earlier in &kept {
-            if surely_equal(&item, earlier, meter)? {
+            if surely_equal(&item, earlier, tracker)? {
                 continue 'items;
             }
         }
@@ -147,25 +149,25 @@ fn distinct<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
     Val::list(kept)
 }
 
-fn slice<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
-    let items = items(args, meter)?;
+fn slice<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
+    let items = items(args, tracker)?;
     let range = usize::try_from(int(args, 1)?).ok().zip(usize::try_from(int(args, 2)?).ok());
     let part = range.and_then(|(start, end)| items.get(start..end));
-    Val::list(part.ok_or_else(|| Fault::error("cannot slice: the range is not within the list"))?.to_vec())
+    Val::list(part.ok_or_else(|| EvalError::error("cannot slice: the range is not within the list"))?.to_vec())
 }
 
-fn flatten<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn flatten<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let depth = if args.len() > 1 { int(args, 1)? } else { 1 };
     if depth < 0 {
-        return Err(Fault::error("level must be non-negative"));
+        return Err(EvalError::error("level must be non-negative"));
     }
-    let mut flat = items(args, meter)?;
+    let mut flat = items(args, tracker)?;
     for _ in 0..depth {
         if !flat.iter().any(|item| matches!(item, Val::List(_))) {
             break;
         }
         for item in std::mem::take(&mut flat) {
-            meter.work(item.size().unwrap_or(1) * size_of::<Val>())?;
+            tracker.work(item.size().unwrap_or(1) * size_of::<Val>())?;
             match item {
                 Val::List(inner) => flat.extend(inner.to_vec()?),
                 other => flat.push(other),

@@ -1,7 +1,9 @@
 //! `format.dns1123Label().validate(text)` and its siblings.
 
-use super::{Evaluated, Extension, Function, Meter, Price, Val, extension, function, no_overload, text};
-use crate::simulate::validate::{format, names};
+use super::function::{
+    CallCost, CostTracker, Evaluated, Extension, Function, Val, extension, function, no_overload, text,
+};
+use crate::simulate::{format, names};
 
 macro_rules! formats {
     ($($name:literal => $test:expr,)*) => {
@@ -9,7 +11,7 @@ macro_rules! formats {
 
         pub const FUNCTIONS: &[Function] = &[
             function("format.named", &["(string) optional<format>"], named).since(31),
-            function("validate", &["format.(string) optional<list<string>>"], validate).since(31).priced(Price::Validate),
+            function("validate", &["format.(string) optional<list<string>>"], validate).since(31).costing(CallCost::Validate),
             $(function(concat!("format.", $name), &["() format"], |_, _| Extension::Format($name).into_value()).since(31)),*
         ];
     };
@@ -37,17 +39,18 @@ fn completed(prefix: &str) -> String {
     stem.map_or_else(|| prefix.to_owned(), |stem| format!("{stem}a"))
 }
 
-fn named<'a>(args: &[Val<'a>], _: &mut Meter) -> Evaluated<'a> {
+fn named<'a>(args: &[Val<'a>], _: &mut CostTracker) -> Evaluated<'a> {
     let wanted = text(args, 0)?;
     let found = TESTS.iter().find(|(name, _)| *name == wanted);
     Val::optional(found.map(|(name, _)| Val::Extension(Extension::Format(name).into())))
 }
 
-fn validate<'a>(args: &[Val<'a>], _: &mut Meter) -> Evaluated<'a> {
+fn validate<'a>(args: &[Val<'a>], _: &mut CostTracker) -> Evaluated<'a> {
     let Some(Extension::Format(format)) = extension(args, 0) else { return no_overload() };
     let written = text(args, 1)?;
-    match TESTS.iter().any(|(name, test)| name == format && test(written)) {
-        true => Ok(Val::Optional(None)),
-        false => Val::optional(Some(Val::list(vec![Val::string(format!("not a valid {format}"))])?)),
+    if TESTS.iter().any(|(name, test)| name == format && test(written)) {
+        Ok(Val::Optional(None))
+    } else {
+        Val::optional(Some(Val::list(vec![Val::string(format!("not a valid {format}"))])?))
     }
 }

@@ -1,9 +1,11 @@
-//! IP addresses and CIDR ranges.
+//! The functions on IP addresses and CIDR ranges.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::{Evaluated, Extension, Fault, Function, Price, Val, extension, function, no_overload, text};
+use super::function::{
+    CallCost, EvalError, Evaluated, Extension, Function, Val, extension, function, no_overload, text,
+};
+use crate::simulate::cel::extension::cidr::{Cidr, parse_address};
 
 const TEST: &[&str] = &["ip.() bool"];
 
@@ -13,15 +15,15 @@ pub const FUNCTIONS: &[Function] = &[
         _ => Extension::Ip(address(args, 0)?).into_value(),
     })
     .since(30)
-    .priced(Price::Scan),
+    .costing(CallCost::Scan),
     function("isIP", &["(string) bool"], |args, _| Ok(Val::Bool(parse_address(text(args, 0)?).is_some())))
         .since(30)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
     function("ip.isCanonical", &["(string) bool"], |args, _| {
         Ok(Val::Bool(text(args, 0)? == address(args, 0)?.to_string()))
     })
     .since(30)
-    .priced(Price::ScanTwice),
+    .costing(CallCost::ScanTwice),
     function("family", &["ip.() int"], |args, _| Ok(Val::Int(if address(args, 0)?.is_ipv4() { 4 } else { 6 })))
         .since(30),
     function("isUnspecified", TEST, |args, _| test(args, |address| address.is_unspecified())).since(30),
@@ -31,80 +33,42 @@ pub const FUNCTIONS: &[Function] = &[
     function("isGlobalUnicast", TEST, |args, _| test(args, is_global_unicast)).since(30),
     function("cidr", &["(string) cidr"], |args, _| Extension::Cidr(range(args, 0)?).into_value())
         .since(30)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
     function("isCIDR", &["(string) bool"], |args, _| Ok(Val::Bool(Cidr::parse(text(args, 0)?).is_some())))
         .since(30)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
     function("containsIP", &["cidr.(ip) bool", "cidr.(string) bool"], |args, _| {
         Ok(Val::Bool(range(args, 0)?.contains(address(args, 1)?)))
     })
     .since(30)
-    .priced(Price::Address(4)),
-    function("containsCIDR", &["cidr.(cidr) bool", "cidr.(string) bool"], |args, meter| {
+    .costing(CallCost::Address(4)),
+    function("containsCIDR", &["cidr.(cidr) bool", "cidr.(string) bool"], |args, tracker| {
         let (outer, inner) = (range(args, 0)?, range(args, 1)?);
         let contains = outer.length <= inner.length && outer.contains(inner.address);
         if contains && inner.address != outer.masked().address {
-            meter.varies_by_release("containsCIDR")?;
+            tracker.varies_by_release("containsCIDR")?;
         }
         Ok(Val::Bool(contains))
     })
     .since(30)
-    .priced(Price::Address(7)),
+    .costing(CallCost::Address(7)),
     function("masked", &["cidr.() cidr"], |args, _| Extension::Cidr(range(args, 0)?.masked()).into_value()).since(30),
     function("prefixLength", &["cidr.() int"], |args, _| Ok(Val::Int(range(args, 0)?.length.into()))).since(30),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cidr {
-    address: IpAddr,
-    length: u32,
-}
-
-impl Cidr {
-    fn parse(text: &str) -> Option<Self> {
-        let (address, digits) = text.rsplit_once('/')?;
-        let (address, length) = (parse_address(address)?, digits.parse::<u32>().ok()?);
-        let bits = if address.is_ipv4() { Ipv4Addr::BITS } else { Ipv6Addr::BITS };
-        (length <= bits && digits == length.to_string()).then_some(Self { address, length })
-    }
-
-    fn masked(self) -> Self {
-        let address = match self.address {
-            IpAddr::V4(address) => Ipv4Addr::from(address.to_bits() & !u32::MAX.unbounded_shr(self.length)).into(),
-            IpAddr::V6(address) => Ipv6Addr::from(address.to_bits() & !u128::MAX.unbounded_shr(self.length)).into(),
-        };
-        Self { address, ..self }
-    }
-
-    fn contains(self, address: IpAddr) -> bool {
-        Self { address, ..self }.masked() == self.masked()
-    }
-}
-
-impl fmt::Display for Cidr {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.address, self.length)
-    }
-}
-
-/// Zones, leading zeros and IPv4-mapped addresses are all refused.
-fn parse_address(text: &str) -> Option<IpAddr> {
-    text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address)
-}
-
 /// An argument that is an address, or text that should be one.
-fn address(args: &[Val], index: usize) -> Result<IpAddr, Fault> {
+fn address(args: &[Val], index: usize) -> Result<IpAddr, EvalError> {
     match (extension(args, index), &args[index]) {
         (Some(Extension::Ip(address)), _) => Ok(*address),
-        (_, Val::String(text)) => parse_address(text).ok_or_else(|| Fault::about("not an IP address", &**text)),
+        (_, Val::String(text)) => parse_address(text).ok_or_else(|| EvalError::about("not an IP address", &**text)),
         _ => no_overload(),
     }
 }
 
-fn range(args: &[Val], index: usize) -> Result<Cidr, Fault> {
+fn range(args: &[Val], index: usize) -> Result<Cidr, EvalError> {
     match (extension(args, index), &args[index]) {
         (Some(Extension::Cidr(range)), _) => Ok(*range),
-        (_, Val::String(text)) => Cidr::parse(text).ok_or_else(|| Fault::about("not a CIDR range", &**text)),
+        (_, Val::String(text)) => Cidr::parse(text).ok_or_else(|| EvalError::about("not a CIDR range", &**text)),
         _ => no_overload(),
     }
 }

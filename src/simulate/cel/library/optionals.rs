@@ -1,7 +1,7 @@
 //! Making and opening optional values.
 
+use super::function::{CostTracker, EvalError, Evaluated, Function, Val, function, no_overload};
 use super::lists::items;
-use super::{Evaluated, Fault, Function, Meter, Val, function, no_overload};
 
 const WRAP: &[&str] = &["(A) optional<A>"];
 const END: &[&str] = &["list<A>.() optional<A>"];
@@ -13,7 +13,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("optional.none", &["() optional<A>"], |_, _| Ok(Val::Optional(None))).since(28),
     function("hasValue", &["optional<A>.() bool"], |args, _| Ok(Val::Bool(content(&args[0])?.is_some()))).since(28),
     function("value", &["optional<A>.() A"], |args, _| {
-        content(&args[0])?.ok_or_else(|| Fault::error("optional.none() dereference"))?.opened()
+        content(&args[0])?.ok_or_else(|| EvalError::error("optional.none() dereference"))?.opened()
     })
     .since(28),
     function("first", END, |args, _| end(args, false)).since(32),
@@ -22,7 +22,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("unwrapOpt", &["list<optional<A>>.() list<A>"], unwrap).since(32),
 ];
 
-fn content<'v, 'a>(optional: &'v Val<'a>) -> Result<Option<&'v Val<'a>>, Fault> {
+fn content<'v, 'a>(optional: &'v Val<'a>) -> Result<Option<&'v Val<'a>>, EvalError> {
     match optional {
         Val::Optional(content) => Ok(content.as_deref()),
         _ => no_overload(),
@@ -47,9 +47,9 @@ fn end<'a>(args: &[Val<'a>], last: bool) -> Evaluated<'a> {
     Val::optional(if last { list.iter().next_back() } else { list.iter().next() }.transpose()?)
 }
 
-fn unwrap<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn unwrap<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let mut present = Vec::new();
-    for item in items(args, meter)? {
+    for item in items(args, tracker)? {
         present.extend(content(&item)?.map(Val::opened).transpose()?);
     }
     Val::list(present)

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use semver::{BuildMetadata, Version};
 
-use super::{Evaluated, Extension, Fault, Function, Price, Val, extension, function, no_overload, text};
+use super::function::{
+    CallCost, EvalError, Evaluated, Extension, Function, Val, extension, function, no_overload, text,
+};
 
 const TEST: &[&str] = &["quantity.(quantity) bool", "semver.(semver) bool"];
 const PART: &[&str] = &["semver.() int"];
@@ -17,19 +19,20 @@ pub const FUNCTIONS: &[Function] = &[
     })
     .since(28),
     function("semver", &["(string) semver", "(string, bool) semver"], |args, _| {
-        Extension::Semver(parse(args)?.ok_or_else(|| Fault::error("the text is not a semantic version"))?).into_value()
+        Extension::Semver(parse(args)?.ok_or_else(|| EvalError::error("the text is not a semantic version"))?)
+            .into_value()
     })
     .since(33)
-    .priced(Price::Scan),
+    .costing(CallCost::Scan),
     function("isSemver", &["(string) bool", "(string, bool) bool"], |args, _| Ok(Val::Bool(parse(args)?.is_some())))
         .since(33)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
     function("major", PART, |args, _| part(args, |version| version.major)).since(33),
     function("minor", PART, |args, _| part(args, |version| version.minor)).since(33),
     function("patch", PART, |args, _| part(args, |version| version.patch)).since(33),
 ];
 
-fn compare(args: &[Val]) -> Result<Ordering, Fault> {
+fn compare(args: &[Val]) -> Result<Ordering, EvalError> {
     match (extension(args, 0), extension(args, 1)) {
         (Some(Extension::Quantity(a)), Some(Extension::Quantity(b))) => Ok(a.nanos.cmp(&b.nanos)),
         (Some(Extension::Semver(a)), Some(Extension::Semver(b))) => Ok(a.cmp(b)),
@@ -45,7 +48,7 @@ fn part<'a>(args: &[Val], read: fn(&Version) -> u64) -> Evaluated<'a> {
 }
 
 /// Build metadata is dropped, since no comparison looks at it.
-fn parse(args: &[Val]) -> Result<Option<Version>, Fault> {
+fn parse(args: &[Val]) -> Result<Option<Version>, EvalError> {
     let written = text(args, 0)?;
     let normalises = args.get(1).map_or(Ok(false), Val::as_bool)?;
     let version = if normalises { Version::parse(&normalise(written)) } else { Version::parse(written) };

@@ -1,26 +1,28 @@
-//! Resource quantities, such as `1.5Gi` and `250m`.
+//! The functions on resource quantities.
 
-use super::{Evaluated, Extension, Fault, Function, Price, Val, extension, function, no_overload, text};
+use super::function::{
+    CallCost, EvalError, Evaluated, Extension, Function, Val, extension, function, no_overload, text,
+};
+use crate::simulate::quantity::{Quantity, QuantityText};
 
-const NANO: i32 = -9;
-const ONE: i128 = 1_000_000_000;
 const ARITHMETIC: &[&str] = &["quantity.(quantity) quantity", "quantity.(int) quantity"];
 
 pub const FUNCTIONS: &[Function] = &[
     function("quantity", &["(string) quantity"], |args, _| {
-        let written = Written::parse(text(args, 0)?).ok_or_else(|| Fault::error("the text is not a quantity"))?;
+        let written =
+            QuantityText::parse(text(args, 0)?).ok_or_else(|| EvalError::error("the text is not a quantity"))?;
         Extension::Quantity(written.value().ok_or_else(too_large)?).into_value()
     })
     .since(28)
-    .priced(Price::Scan),
-    function("isQuantity", &["(string) bool"], |args, _| Ok(Val::Bool(Written::parse(text(args, 0)?).is_some())))
+    .costing(CallCost::Scan),
+    function("isQuantity", &["(string) bool"], |args, _| Ok(Val::Bool(QuantityText::parse(text(args, 0)?).is_some())))
         .since(28)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
     function("sign", &["(quantity) int"], |args, _| Ok(Val::Int(quantity(args, 0)?.nanos.signum() as i64))).since(28),
     function("isInteger", &["quantity.() bool"], |args, _| Ok(Val::Bool(quantity(args, 0)?.integer().is_some())))
         .since(28),
     function("asInteger", &["quantity.() int"], |args, _| {
-        quantity(args, 0)?.integer().map(Val::Int).ok_or_else(|| Fault::error("cannot convert value to integer"))
+        quantity(args, 0)?.integer().map(Val::Int).ok_or_else(|| EvalError::error("cannot convert value to integer"))
     })
     .since(28),
     function("asApproximateFloat", &["quantity.() double"], |args, _| Ok(Val::Double(quantity(args, 0)?.float())))
@@ -29,121 +31,19 @@ pub const FUNCTIONS: &[Function] = &[
     function("sub", ARITHMETIC, |args, _| combine(args, -1)).since(28),
 ];
 
-#[derive(Clone, Copy, Debug)]
-pub struct Quantity {
-    pub nanos: i128,
-    /// The power of ten, while the server holds the amount as an int64 times that power. Only then is it an integer.
-    scale: Option<i32>,
+fn too_large() -> EvalError {
+    EvalError::unknown("a quantity has more than 29 digits")
 }
 
-impl PartialEq for Quantity {
-    fn eq(&self, other: &Self) -> bool {
-        self.nanos == other.nanos
-    }
-}
-
-impl Quantity {
-    fn new(nanos: i128, scale: Option<i32>) -> Self {
-        let fits = |scale: &i32| power_of_ten(scale - NANO).is_some_and(|unit| i64::try_from(nanos / unit).is_ok());
-        Self { nanos, scale: scale.filter(fits) }
-    }
-
-    fn integer(self) -> Option<i64> {
-        self.scale.filter(|scale| *scale >= 0).and_then(|_| i64::try_from(self.nanos / ONE).ok())
-    }
-
-    fn float(self) -> f64 {
-        let scale = self.scale.unwrap_or(NANO);
-        let (digits, power) =
-            ((self.nanos / 10_i128.pow((scale - NANO) as u32)) as f64, 10_i128.pow(scale.unsigned_abs()));
-        digits * if scale < 0 { 1.0 / power as f64 } else { power as f64 }
-    }
-}
-
-fn power_of_ten(exponent: i32) -> Option<i128> {
-    10_i128.checked_pow(exponent.try_into().ok()?)
-}
-
-fn too_large() -> Fault {
-    Fault::unknown("a quantity has more than 29 digits")
-}
-
-fn quantity(args: &[Val], index: usize) -> Result<Quantity, Fault> {
+fn quantity(args: &[Val], index: usize) -> Result<Quantity, EvalError> {
     match (extension(args, index), &args[index]) {
         (Some(Extension::Quantity(quantity)), _) => Ok(*quantity),
-        (_, Val::Int(number)) if index > 0 => Ok(Quantity::new(i128::from(*number) * ONE, Some(0))),
+        (_, Val::Int(number)) if index > 0 => Ok(Quantity::from(*number)),
         _ => no_overload(),
     }
 }
 
 fn combine<'a>(args: &[Val], sign: i128) -> Evaluated<'a> {
-    let (left, right) = (quantity(args, 0)?, quantity(args, 1)?);
-    let nanos = right.nanos.checked_mul(sign).and_then(|right| left.nanos.checked_add(right)).ok_or_else(too_large)?;
-    let scale = left.scale.zip(right.scale).map(|(a, b)| match (left.nanos, right.nanos) {
-        (_, 0) => a,
-        (0, _) => b,
-        _ => a.min(b),
-    });
-    Extension::Quantity(Quantity::new(nanos, scale)).into_value()
-}
-
-struct Written<'t> {
-    is_negative: bool,
-    whole: &'t str,
-    fraction: &'t str,
-    suffix: Suffix,
-}
-
-enum Suffix {
-    PowerOfTen(i32),
-    PowerOfTwo(u32),
-}
-
-impl<'t> Written<'t> {
-    fn parse(text: &'t str) -> Option<Self> {
-        let digits = |text: &'t str| text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
-        let (fraction, rest) = rest.strip_prefix('.').map_or(("", rest), digits);
-        let place = |names: &[&str]| names.iter().position(|name| *name == rest);
-        let suffix = if let Some(place) = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-            Suffix::PowerOfTen(NANO + 3 * place as i32)
-        } else if let Some(place) = place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-            Suffix::PowerOfTwo(10 + 10 * place as u32)
-        } else {
-            Suffix::PowerOfTen(rest.strip_prefix(['e', 'E'])?.parse::<i64>().ok()? as i32)
-        };
-        let has_digits = !whole.is_empty() || !fraction.is_empty();
-        let written =
-            Self { is_negative: text.starts_with('-'), whole: whole.trim_start_matches('0'), fraction, suffix };
-        // Only the server's fast path takes a missing number for zero.
-        (has_digits || !text.is_empty() && written.is_compact()).then_some(written)
-    }
-
-    /// Whether the server reads it into an int64 and a power of ten.
-    fn is_compact(&self) -> bool {
-        let (whole, fraction) = (self.whole.len().max(1), self.fraction.len());
-        match self.suffix {
-            Suffix::PowerOfTen(power) => whole + fraction <= 18 && i64::from(power) - fraction as i64 >= NANO.into(),
-            Suffix::PowerOfTwo(power) => fraction == 0 && whole + power as usize * 3 / 10 <= 14,
-        }
-    }
-
-    /// Rounded away from zero to whole nanos. None if that takes more than an `i128`.
-    fn value(&self) -> Option<Quantity> {
-        let digits: i128 = format!("0{}{}", self.whole, self.fraction).parse().ok()?;
-        let (digits, exponent) = match self.suffix {
-            Suffix::PowerOfTen(power) => (digits, power),
-            Suffix::PowerOfTwo(power) => (digits.checked_mul(1 << power)?, 0),
-        };
-        let scale = exponent.checked_sub(i32::try_from(self.fraction.len()).ok()?)?;
-        let shift = scale.checked_sub(NANO)?;
-        let mut nanos = match shift {
-            0.. => digits.checked_mul(power_of_ten(shift)?)?,
-            _ => digits.unsigned_abs().div_ceil(power_of_ten(-shift).unwrap_or(i128::MAX).unsigned_abs()) as i128,
-        };
-        if matches!(self.suffix, Suffix::PowerOfTwo(_)) {
-            nanos = nanos.min(i128::from(i64::MAX) * ONE);
-        }
-        Some(Quantity::new(if self.is_negative { -nanos } else { nanos }, self.is_compact().then_some(scale)))
-    }
+    let sum = quantity(args, 0)?.add_multiple(sign, quantity(args, 1)?);
+    Extension::Quantity(sum.ok_or_else(too_large)?).into_value()
 }

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use regex::Regex;
 
-use super::{Evaluated, Fault, Function, Meter, Price, Val, function, int, lists, no_overload, text};
-use crate::simulate::validate::pattern;
+use super::function::{CallCost, CostTracker, EvalError, Evaluated, Function, Val, function, int, no_overload, text};
+use super::lists;
+use crate::simulate::pattern;
 
 /// The work that compiling a pattern counts as.
 const COMPILATION_WORK: usize = 2_000;
@@ -17,81 +18,86 @@ const PIECES: &[&str] = &["string.(string) list<string>", "string.(string, int) 
 
 pub const FUNCTIONS: &[Function] = &[
     function("contains", TEST, |args, _| Ok(Val::Bool(text(args, 0)?.contains(text(args, 1)?))))
-        .priced(Price::Contains),
+        .costing(CallCost::Contains),
     function("startsWith", TEST, |args, _| Ok(Val::Bool(text(args, 0)?.starts_with(text(args, 1)?))))
-        .priced(Price::Affix),
-    function("endsWith", TEST, |args, _| Ok(Val::Bool(text(args, 0)?.ends_with(text(args, 1)?)))).priced(Price::Affix),
-    function("matches", &["string.(string) bool", "(string, string) bool"], |args, meter| {
-        Ok(Val::Bool(regex(args, meter)?.is_match(text(args, 0)?)))
+        .costing(CallCost::Affix),
+    function("endsWith", TEST, |args, _| Ok(Val::Bool(text(args, 0)?.ends_with(text(args, 1)?))))
+        .costing(CallCost::Affix),
+    function("matches", &["string.(string) bool", "(string, string) bool"], |args, tracker| {
+        Ok(Val::Bool(regex(args, tracker)?.is_match(text(args, 0)?)))
     })
-    .priced(Price::Regex),
-    function("find", &["string.(string) string"], |args, meter| {
-        Ok(Val::string(regex(args, meter)?.find(text(args, 0)?).map_or("", |found| found.as_str())))
+    .costing(CallCost::Regex),
+    function("find", &["string.(string) string"], |args, tracker| {
+        Ok(Val::string(regex(args, tracker)?.find(text(args, 0)?).map_or("", |found| found.as_str())))
     })
-    .priced(Price::Regex),
-    function("findAll", PIECES, find_all).priced(Price::Regex),
-    function("charAt", &["string.(int) string"], |args, meter| {
+    .costing(CallCost::Regex),
+    function("findAll", PIECES, find_all).costing(CallCost::Regex),
+    function("charAt", &["string.(int) string"], |args, tracker| {
         let whole = text(args, 0)?;
-        meter.work(whole.len() / 8)?;
+        tracker.work(whole.len() / 8)?;
         Ok(Val::string(whole[offset(whole, int(args, 1)?)?..].chars().take(1).collect::<String>()))
     }),
-    function("indexOf", SEARCH, |args, meter| index_of(args, false, meter)).priced(Price::Traverse),
-    function("lastIndexOf", SEARCH, |args, meter| index_of(args, true, meter)).priced(Price::Traverse),
-    function("lowerAscii", EDIT, |args, _| Ok(Val::string(text(args, 0)?.to_ascii_lowercase()))).priced(Price::Trim),
-    function("upperAscii", EDIT, |args, _| Ok(Val::string(text(args, 0)?.to_ascii_uppercase()))).priced(Price::Trim),
-    function("trim", EDIT, |args, _| Ok(Val::string(text(args, 0)?.trim()))).priced(Price::Trim),
-    function("substring", &["string.(int) string", "string.(int, int) string"], substring).priced(Price::Trim),
+    function("indexOf", SEARCH, |args, tracker| index_of(args, false, tracker)).costing(CallCost::Traverse),
+    function("lastIndexOf", SEARCH, |args, tracker| index_of(args, true, tracker)).costing(CallCost::Traverse),
+    function("lowerAscii", EDIT, |args, _| Ok(Val::string(text(args, 0)?.to_ascii_lowercase())))
+        .costing(CallCost::Trim),
+    function("upperAscii", EDIT, |args, _| Ok(Val::string(text(args, 0)?.to_ascii_uppercase())))
+        .costing(CallCost::Trim),
+    function("trim", EDIT, |args, _| Ok(Val::string(text(args, 0)?.trim()))).costing(CallCost::Trim),
+    function("substring", &["string.(int) string", "string.(int, int) string"], substring).costing(CallCost::Trim),
     function("replace", &["string.(string, string) string", "string.(string, string, int) string"], replace)
-        .priced(Price::Replace),
-    function("split", PIECES, split).priced(Price::Split),
-    function("join", &["list<string>.() string", "list<string>.(string) string"], join).priced(Price::Join),
+        .costing(CallCost::Replace),
+    function("split", PIECES, split).costing(CallCost::Split),
+    function("join", &["list<string>.() string", "list<string>.(string) string"], join).costing(CallCost::Join),
     function("strings.quote", &["(string) string"], |args, _| Ok(Val::string(quote(text(args, 0)?))))
         .since(29)
-        .priced(Price::Scan),
+        .costing(CallCost::Scan),
 ];
 
-fn regex<'v>(args: &'v [Val], meter: &mut Meter) -> Result<Cow<'v, Regex>, Fault> {
+fn regex<'v>(args: &'v [Val], tracker: &mut CostTracker) -> Result<Cow<'v, Regex>, EvalError> {
     if let Val::Pattern(literal) = &args[1] {
-        return literal.regex().map(Cow::Borrowed).map_err(Fault::unknown);
+        return literal.regex().map(Cow::Borrowed).map_err(EvalError::unknown);
     }
     let source = text(args, 1)?;
-    meter.work(COMPILATION_WORK + 100 * source.len())?;
-    pattern::translate(source).map_err(|cause| Fault::about("error parsing regexp", cause))?;
-    pattern::compile(source).map(Cow::Owned).map_err(|_| Fault::unknown("a regular expression is too large"))
+    tracker.work(COMPILATION_WORK + 100 * source.len())?;
+    pattern::translate(source).map_err(|cause| EvalError::about("error parsing regexp", cause))?;
+    pattern::compile(source).map(Cow::Owned).map_err(|_| EvalError::unknown("a regular expression is too large"))
 }
 
 /// An optional last argument that limits a count, unless it is negative.
-fn limit(args: &[Val], index: usize) -> Result<usize, Fault> {
+fn limit(args: &[Val], index: usize) -> Result<usize, EvalError> {
     let written = if args.len() > index { int(args, index)? } else { -1 };
     Ok(usize::try_from(written).unwrap_or(usize::MAX))
 }
 
 /// The byte offset of a character, or of the end.
-fn offset(text: &str, position: i64) -> Result<usize, Fault> {
+fn offset(text: &str, position: i64) -> Result<usize, EvalError> {
     let mut offsets = text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
     let found = usize::try_from(position).ok().and_then(|position| offsets.nth(position));
-    found.ok_or_else(|| Fault::about("index out of range", position))
+    found.ok_or_else(|| EvalError::about("index out of range", position))
 }
 
-fn find_all<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn find_all<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let Val::String(whole) = &args[0] else { return no_overload() };
-    meter.work(whole.len())?;
-    Val::list(regex(args, meter)?.find_iter(whole).take(limit(args, 2)?).map(|part| whole.part(part.range())).collect())
+    tracker.work(whole.len())?;
+    Val::list(
+        regex(args, tracker)?.find_iter(whole).take(limit(args, 2)?).map(|part| whole.part(part.range())).collect(),
+    )
 }
 
-fn index_of<'a>(args: &[Val<'a>], from_end: bool, meter: &mut Meter) -> Evaluated<'a> {
+fn index_of<'a>(args: &[Val<'a>], from_end: bool, tracker: &mut CostTracker) -> Evaluated<'a> {
     if let Val::List(list) = &args[0] {
-        return lists::index_of(list, &args[1], from_end, meter);
+        return lists::index_of(list, &args[1], from_end, tracker);
     }
     let (whole, wanted) = (text(args, 0)?, text(args, 1)?);
     let start = args.get(2).map(|_| int(args, 2)).transpose()?;
     let length = whole.chars().count() as i64;
     if start.unwrap_or(0) >= length && !wanted.is_empty() {
-        meter.varies_by_release("searching from the end of a string")?;
+        tracker.varies_by_release("searching from the end of a string")?;
     }
     match start {
         Some(start) if wanted.is_empty() => return Ok(Val::Int(start)),
-        Some(start) if start < 0 => return Err(Fault::about("index out of range", start)),
+        Some(start) if start < 0 => return Err(EvalError::about("index out of range", start)),
         Some(start) if start >= length => return Ok(Val::Int(-1)),
         _ => {}
     }
@@ -104,23 +110,23 @@ fn index_of<'a>(args: &[Val<'a>], from_end: bool, meter: &mut Meter) -> Evaluate
     Ok(Val::Int(found.map_or(-1, |found| whole[..found].chars().count() as i64)))
 }
 
-fn substring<'a>(args: &[Val<'a>], _: &mut Meter) -> Evaluated<'a> {
+fn substring<'a>(args: &[Val<'a>], _: &mut CostTracker) -> Evaluated<'a> {
     let Val::String(whole) = &args[0] else { return no_overload() };
     let start = offset(whole, int(args, 1)?)?;
     let end = if args.len() > 2 { offset(whole, int(args, 2)?)? } else { whole.len() };
-    if start > end { Err(Fault::error("invalid substring range")) } else { Ok(whole.part(start..end)) }
+    if start > end { Err(EvalError::error("invalid substring range")) } else { Ok(whole.part(start..end)) }
 }
 
-fn replace<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn replace<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let (whole, old, new, limit) = (text(args, 0)?, text(args, 1)?, text(args, 2)?, limit(args, 3)?);
-    meter.work(whole.matches(old).take(limit).count().saturating_mul(new.len()))?;
+    tracker.work(whole.matches(old).take(limit).count().saturating_mul(new.len()))?;
     Ok(Val::string(whole.replacen(old, new, limit)))
 }
 
-fn split<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn split<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let Val::String(whole) = &args[0] else { return no_overload() };
     let (separator, limit) = (text(args, 1)?, limit(args, 2)?);
-    meter.work(whole.len())?;
+    tracker.work(whole.len())?;
     if limit == 0 || whole.is_empty() && separator.is_empty() {
         return Val::list(Vec::new());
     }
@@ -135,9 +141,9 @@ fn split<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
     Val::list(pieces)
 }
 
-fn join<'a>(args: &[Val<'a>], meter: &mut Meter) -> Evaluated<'a> {
+fn join<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
     let Val::List(list) = &args[0] else { return no_overload() };
-    meter.work(list.len())?;
+    tracker.work(list.len())?;
     let items = list.to_vec()?;
     let pieces = (0..items.len()).map(|index| text(&items, index)).collect::<Result<Vec<_>, _>>()?;
     Ok(Val::string(pieces.join(if args.len() > 1 { text(args, 1)? } else { "" })))

@@ -71,7 +71,7 @@ fn exploding_values_are_stopped() {
         format!("{}true{}", "[1, 2, 3, 4, 5, 6, 7, 8].all(x, ".repeat(20), ")".repeat(20)),
     ] {
         let found = failures(&table::schema(json!([{"rule": rule}])), &table::object("a"), None);
-        assert!(matches!(found[0].outcome, Outcome::NotEvaluated | Outcome::Error), "{rule}");
+        assert!(matches!(found[0].outcome, FailureKind::NotEvaluated | FailureKind::Error), "{rule}");
     }
 }
 
@@ -127,7 +127,8 @@ fn mutated_expressions_never_panic() {
         let cost = estimate::estimate(&program, &types, &shape);
         assert!(cost.at_least <= cost.at_most, "{}", tokens.concat());
         let value = Val::read(&object, &shape);
-        evaluated += usize::from(Compiled::new(program, &types).run(&value, &value, &mut Meter::default()).is_ok());
+        evaluated +=
+            usize::from(Compiled::new(program, &types).run(&value, &value, &mut CostTracker::default()).is_ok());
     }
     assert!(evaluated > rounds / 50, "only {evaluated} mutants ran");
 }

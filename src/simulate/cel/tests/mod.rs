@@ -2,19 +2,19 @@ mod corpus;
 mod hostile;
 mod table;
 
-use super::review::Review;
+use super::validate_rules::RuleValidation;
 use super::*;
 use crate::json::{Value, json};
 
-fn failures(schema: &Value, value: &Value, old: Option<&Value>) -> Vec<Failure> {
+fn failures(schema: &Value, value: &Value, old: Option<&Value>) -> Vec<RuleFailure> {
     let rules = NodeRules::compile(&Schema::from_json(schema), true, KubeVersion::NEWEST).unwrap();
     let mut failures = Vec::new();
-    rules.evaluate(value, old, &mut Budget::new(), &mut failures);
+    rules.evaluate(value, old, &mut RequestBudget::new(), &mut failures);
     failures
 }
 
-fn reviewed(schema: &Value) -> Review {
-    review(&Schema::from_json(schema), None, KubeVersion::NEWEST)
+fn reviewed(schema: &Value) -> RuleValidation {
+    validate_rules(&Schema::from_json(schema), None, KubeVersion::NEWEST)
 }
 
 /// What we make of a rule over the table's object, in the table's words.
@@ -25,9 +25,9 @@ fn outcome(rule: &str) -> &'static str {
     }
     match failures(&schema, &table::object("example.com"), None).first().map(|failure| failure.outcome) {
         None => "true",
-        Some(Outcome::False) => "false",
-        Some(Outcome::Error) => "error",
-        Some(Outcome::NotEvaluated) => "unknown",
+        Some(FailureKind::False) => "false",
+        Some(FailureKind::Error) => "error",
+        Some(FailureKind::NotEvaluated) => "unknown",
     }
 }
 
@@ -59,12 +59,12 @@ fn stored_rules_may_use_the_list_extensions_of_their_release() {
     for (rule, expected) in table::LIST_EXTENSIONS {
         let json = table::schema(json!([{"rule": rule}]));
         let schema = Schema::from_json(&json);
-        assert!(review(&schema, Some(&schema), KubeVersion(34)).refused.is_empty(), "{rule}");
-        assert!(review(&schema, None, KubeVersion(35)).refused.is_empty(), "{rule}");
-        assert!(!review(&schema, None, KubeVersion(34)).refused.is_empty(), "{rule}");
+        assert!(validate_rules(&schema, Some(&schema), KubeVersion(34)).refused.is_empty(), "{rule}");
+        assert!(validate_rules(&schema, None, KubeVersion(35)).refused.is_empty(), "{rule}");
+        assert!(!validate_rules(&schema, None, KubeVersion(34)).refused.is_empty(), "{rule}");
         let outcomes: Vec<_> =
             failures(&json, &table::object("a"), None).iter().map(|failure| failure.outcome).collect();
-        assert_eq!(outcomes, if expected == "true" { vec![] } else { vec![Outcome::Error] }, "{rule}");
+        assert_eq!(outcomes, if expected == "true" { vec![] } else { vec![FailureKind::Error] }, "{rule}");
     }
 }
 
@@ -72,15 +72,15 @@ fn stored_rules_may_use_the_list_extensions_of_their_release() {
 fn a_server_without_cel_has_no_rules() {
     let schema = Schema::from_json(&table::schema(json!([{"rule": "not CEL"}])));
     assert!(NodeRules::compile(&schema, true, KubeVersion(24)).is_none());
-    assert_eq!(review(&schema, None, KubeVersion(24)), Review::default());
+    assert_eq!(validate_rules(&schema, None, KubeVersion(24)), RuleValidation::default());
 }
 
 #[test]
 fn a_newer_server_may_know_more_functions() {
     let json = table::schema(json!([{"rule": "self.text.isPalindrome()"}]));
-    let review = review(&Schema::from_json(&json), None, KubeVersion(KubeVersion::NEWEST.0 + 1));
+    let review = validate_rules(&Schema::from_json(&json), None, KubeVersion(KubeVersion::NEWEST.0 + 1));
     assert_eq!((review.refused.len(), review.unchecked.len()), (0, 1));
-    assert_eq!(failures(&json, &table::object("a"), None)[0].outcome, Outcome::NotEvaluated);
+    assert_eq!(failures(&json, &table::object("a"), None)[0].outcome, FailureKind::NotEvaluated);
 }
 
 #[test]
@@ -94,8 +94,8 @@ fn an_installed_schema_is_not_refused_for_its_cost() {
     let rule = json!([{"rule": "self.all(a, self.all(b, a == b))"}]);
     let schema =
         Schema::from_json(&json!({"type": "array", "items": {"type": "string"}, "x-kubernetes-validations": rule}));
-    assert_eq!(review(&schema, None, KubeVersion::NEWEST).refused.len(), 1);
-    assert_eq!(review(&schema, Some(&schema), KubeVersion::NEWEST).refused, []);
+    assert_eq!(validate_rules(&schema, None, KubeVersion::NEWEST).refused.len(), 1);
+    assert_eq!(validate_rules(&schema, Some(&schema), KubeVersion::NEWEST).refused, []);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn transition_rules_need_an_old_value_unless_it_is_optional() {
 
     let (rules, mut found) =
         (NodeRules::compile(&Schema::from_json(&schema), false, KubeVersion::NEWEST).unwrap(), vec![]);
-    rules.evaluate_transition_rules(&json!(1), Some(&json!(1)), &mut Budget::new(), &mut found);
+    rules.evaluate_transition_rules(&json!(1), Some(&json!(1)), &mut RequestBudget::new(), &mut found);
     assert!(rules.has_transition_rules());
     assert_eq!(found.iter().map(|failure| &failure.rule).collect::<Vec<_>>(), ["grows"]);
 }
@@ -132,7 +132,7 @@ fn the_grouping_text_of_a_failure_holds_no_stored_value() {
     let rules = table::expressions().into_iter().map(|(rule, _)| rule).chain(extra);
     let rules = rules.map(|rule| json!({"rule": rule, "messageExpression": "self.text"})).collect();
     let found = failures(&table::schema(rules), &object, None);
-    assert!(found.iter().any(|failure| failure.outcome == Outcome::Error && failure.message.contains("SECRET")));
+    assert!(found.iter().any(|failure| failure.outcome == FailureKind::Error && failure.message.contains("SECRET")));
     assert_eq!(found.iter().find(|failure| failure.rule.contains("SECRET")), None);
 }
 
@@ -144,9 +144,9 @@ fn costly_rules_are_never_taken_to_pass() {
         failures(&schema, &"a".repeat(length).into(), None).iter().map(|failure| failure.outcome).collect()
     };
     assert_eq!(outcomes(8_000, 1), []);
-    assert_eq!(outcomes(10_000, 1), [Outcome::NotEvaluated]);
-    assert_eq!(outcomes(15_000, 1), [Outcome::Error]);
-    assert_eq!(outcomes(8_000, 14), [Outcome::NotEvaluated; 2]);
+    assert_eq!(outcomes(10_000, 1), [FailureKind::NotEvaluated]);
+    assert_eq!(outcomes(15_000, 1), [FailureKind::Error]);
+    assert_eq!(outcomes(8_000, 14), [FailureKind::NotEvaluated; 2]);
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn corner_cases_that_older_servers_get_wrong_are_not_evaluated_for_them() {
     ] {
         let schema = Schema::from_json(&table::schema(json!([{"rule": rule}])));
         let (rules, mut found) = (NodeRules::compile(&schema, true, KubeVersion(32)).unwrap(), Vec::new());
-        rules.evaluate(&table::object("a"), None, &mut Budget::new(), &mut found);
-        assert_eq!((found[0].outcome, outcome(rule)), (Outcome::NotEvaluated, "true"), "{rule}");
+        rules.evaluate(&table::object("a"), None, &mut RequestBudget::new(), &mut found);
+        assert_eq!((found[0].outcome, outcome(rule)), (FailureKind::NotEvaluated, "true"), "{rule}");
     }
 }

@@ -11,6 +11,8 @@ pub enum ViolationKind {
     Enum,
     /// An `x-kubernetes-validations` rule is false or fails to evaluate.
     Cel,
+    /// An item of a list of type `set` or `map` repeats the value or the keys of an earlier one.
+    Duplicate,
     Other,
 }
 
@@ -23,11 +25,13 @@ pub struct Violation {
     pub rule: String,
     /// Close to the server's words, and so may quote stored values.
     pub message: String,
+    /// For a CEL rule that fails with `no such key`, that key. The rule has spelt it out, so it is no stored value.
+    pub missing_key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
-    /// What creating the object anew would be told, plus errors in its status.
+    /// The errors that a create of the same object would get, and the errors in its status.
     pub invalid: Vec<Violation>,
     /// Why the update would be refused, after ratcheting. Empty if it would be accepted.
     pub blocking: Vec<Violation>,

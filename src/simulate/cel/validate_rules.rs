@@ -5,9 +5,9 @@ use foldhash::HashSet;
 use super::check::check;
 use super::estimate::{Estimate, estimate};
 use super::parse::parse;
-use super::rule::Rule;
+use super::rule::ValidationRule;
 use super::shape::{REQUEST_BYTES, Shape, bound};
-use super::syntax::Problem;
+use super::syntax::CompileError;
 use super::types::Ty;
 use crate::crd::schema::LIST_TYPE;
 use crate::crd::{Additional, FieldPath, KubeVersion, Schema, Segment, Type};
@@ -22,39 +22,40 @@ const REASONS: [&str; 4] = ["FieldValueInvalid", "FieldValueForbidden", "FieldVa
 
 /// Each entry names the node that has the rule, and says what is the matter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Review {
+pub struct RuleValidation {
     pub refused: Vec<(FieldPath, String)>,
     /// What the server may accept or refuse.
     pub unchecked: Vec<(FieldPath, String)>,
 }
 
 /// Judges the rules of one version's schema, in a write that replaces `installed`.
-pub fn review(schema: &Schema, installed: Option<&Schema>, server: KubeVersion) -> Review {
+pub fn validate_rules(schema: &Schema, installed: Option<&Schema>, server: KubeVersion) -> RuleValidation {
     let mut stored = HashSet::default();
     if let Some(installed) = installed {
         installed.walk(&mut |_, node| {
-            let rules = Rule::all_of(node, server).into_iter();
+            let rules = ValidationRule::all_of(node, server).into_iter();
             stored.extend(rules.flat_map(|rule| [Some(rule.text), rule.message_expression]).flatten());
         });
     }
     let is_unchanged = installed == Some(schema);
-    let mut reviewer = Reviewer { server, stored, is_unchanged, total: Estimate::default(), review: Review::default() };
-    reviewer.node(schema, &Position { path: FieldPath::root(), occurrences: Some(1), is_paired: true });
+    let mut validator =
+        RuleValidator { server, stored, is_unchanged, total: Estimate::default(), result: RuleValidation::default() };
+    validator.node(schema, &Position { path: FieldPath::root(), occurrences: Some(1), is_paired: true });
     // A rule that is over its own limit is the cause, and has been named.
-    if reviewer.review == Review::default() {
-        reviewer.judge_cost(&FieldPath::root(), "all rules together", reviewer.total, SCHEMA_LIMIT);
+    if validator.result == RuleValidation::default() {
+        validator.judge_cost(&FieldPath::root(), "all rules together", validator.total, SCHEMA_LIMIT);
     }
-    reviewer.review
+    validator.result
 }
 
-struct Reviewer {
+struct RuleValidator {
     server: KubeVersion,
     /// Expressions that are installed already. They may use a library in the release that introduces it.
     stored: HashSet<String>,
     /// The server does not hold an unchanged schema to the limit for one rule.
     is_unchanged: bool,
     total: Estimate,
-    review: Review,
+    result: RuleValidation,
 }
 
 struct Position {
@@ -65,12 +66,14 @@ struct Position {
     is_paired: bool,
 }
 
-impl Reviewer {
+impl RuleValidator {
     fn node(&mut self, node: &Schema, position: &Position) {
-        let rules = Rule::all_of(node, self.server);
+        let rules = ValidationRule::all_of(node, self.server);
         if !rules.is_empty() {
             let shape = Shape::of(node, position.path.is_root());
-            rules.iter().for_each(|rule| self.rule(rule, node, &shape, position));
+            for rule in &rules {
+                self.rule(rule, node, &shape, position);
+            }
         }
         let repeats = match node.kind {
             Some(Type::Array) => bound(node, "maxItems"),
@@ -84,12 +87,12 @@ impl Reviewer {
         }
     }
 
-    fn rule(&mut self, rule: &Rule, node: &Schema, shape: &Shape, position: &Position) {
+    fn rule(&mut self, rule: &ValidationRule, node: &Schema, shape: &Shape, position: &Position) {
         let path = &position.path;
         let subject = format!("rule `{}`", rule.text.split_whitespace().collect::<Vec<_>>().join(" "));
         let occurrences = position.occurrences.unwrap_or(REQUEST_BYTES / (shape.min_bytes + 1));
         if let Some(cause) = bad_setting(rule, node).or_else(|| misused_old_self(rule, position)) {
-            return self.review.refused.push((path.clone(), format!("{subject}: {cause}")));
+            return self.result.refused.push((path.clone(), format!("{subject}: {cause}")));
         }
         let message = rule.message_expression.as_ref();
         let message = message.map(|text| (text, "string", format!("messageExpression of {subject}"), 1));
@@ -101,26 +104,32 @@ impl Reviewer {
                         self.judge_cost(path, &subject, cost.times(times), RULE_LIMIT);
                     }
                 }
-                Err(problem) => {
-                    let is_certain = match problem {
-                        Problem::Invalid(_) => true,
-                        Problem::Undeclared(_) => self.server <= KubeVersion::NEWEST,
-                        Problem::Unsupported(_) => false,
+                Err(error) => {
+                    let is_certain = match error {
+                        CompileError::Invalid(_) => true,
+                        CompileError::Undeclared(_) => self.server <= KubeVersion::NEWEST,
+                        CompileError::Unsupported(_) => false,
                     };
-                    let list = if is_certain { &mut self.review.refused } else { &mut self.review.unchecked };
-                    return list.push((path.clone(), format!("{subject} does not compile: {}", problem.text())));
+                    let list = if is_certain { &mut self.result.refused } else { &mut self.result.unchecked };
+                    return list.push((path.clone(), format!("{subject} does not compile: {}", error.text())));
                 }
             }
         }
     }
 
-    fn compile(&self, text: &str, result: &str, rule: &Rule, shape: &Shape) -> Result<Estimate, Problem> {
+    fn compile(
+        &self,
+        text: &str,
+        result_type: &str,
+        rule: &ValidationRule,
+        shape: &Shape,
+    ) -> Result<Estimate, CompileError> {
         let program = parse(text)?;
         let release = self.server.0 - u32::from(!self.stored.contains(text));
         let types = check(&program, shape, rule.old_self_is_optional, release)?;
         match &types[program.root.id] {
-            ty if ty.is(result) || matches!(ty, Ty::Open) => Ok(estimate(&program, &types, shape)),
-            ty => Err(Problem::Invalid(format!("it must evaluate to a {result}, and its type is {ty}"))),
+            ty if ty.is(result_type) || matches!(ty, Ty::Open) => Ok(estimate(&program, &types, shape)),
+            ty => Err(CompileError::Invalid(format!("it must evaluate to a {result_type}, and its type is {ty}"))),
         }
     }
 
@@ -132,17 +141,17 @@ impl Reviewer {
                 _ => "more than 100x".into(),
             };
             let cause = format!("estimated cost of {subject} exceeds budget by a factor of {factor}: {ADVICE}");
-            self.review.refused.push((path.clone(), cause));
+            self.result.refused.push((path.clone(), cause));
         } else if cost.at_most > limit {
-            self.review.unchecked.push((path.clone(), format!("estimated cost of {subject} may exceed budget")));
+            self.result.unchecked.push((path.clone(), format!("estimated cost of {subject} may exceed budget")));
         }
     }
 }
 
-fn bad_setting(rule: &Rule, node: &Schema) -> Option<&'static str> {
+fn bad_setting(rule: &ValidationRule, node: &Schema) -> Option<&'static str> {
     let is_blank = |text: &String| text.trim().is_empty();
     let has_line_break = |text: &String| text.trim().contains(['\n', '\r']);
-    let faults = [
+    let errors = [
         (is_blank(&rule.text), "the rule is empty"),
         (rule.message.as_ref().is_some_and(is_blank), "message must not be blank"),
         (rule.message.as_ref().is_some_and(has_line_break), "message must not contain line breaks"),
@@ -151,10 +160,10 @@ fn bad_setting(rule: &Rule, node: &Schema) -> Option<&'static str> {
         (rule.reason.as_deref().is_some_and(|reason| !REASONS.contains(&reason)), "reason is not a supported value"),
         (rule.target(node).is_none(), "fieldPath must lead to a declared field, without list indexes"),
     ];
-    faults.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+    errors.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
 }
 
-fn misused_old_self(rule: &Rule, position: &Position) -> Option<&'static str> {
+fn misused_old_self(rule: &ValidationRule, position: &Position) -> Option<&'static str> {
     match parse(&rule.text).ok()?.uses_old_self {
         true if !position.is_paired => Some("oldSelf cannot be used below a list whose list type is not map"),
         false if rule.old_self_is_optional => Some("optionalOldSelf may be set only if the rule uses oldSelf"),

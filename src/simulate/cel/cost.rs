@@ -1,9 +1,9 @@
-//! What the server charges for a call. The same formulas serve its estimate and its meter.
+//! What the server charges for a call. The same formulas serve its estimate and its tracker.
 
 use super::value::{List, Val, characters};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Price {
+pub enum CallCost {
     Unit,
     /// One pass over the first argument.
     Scan,
@@ -47,7 +47,7 @@ pub fn regex(text: u64, pattern: u64) -> u64 {
     scan(text.saturating_add(1)).saturating_mul(pattern.div_ceil(4))
 }
 
-impl Price {
+impl CallCost {
     pub fn sorting(length: u64) -> u64 {
         length.saturating_mul(length).saturating_mul(2).saturating_add(11)
     }

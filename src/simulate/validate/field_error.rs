@@ -1,34 +1,38 @@
-//! A violation, with what an update makes of it.
+//! A validation error (`field.Error`), with whether ratcheting lets an update keep it.
 
 use crate::crd::FieldPath;
 use crate::json::Value;
 use crate::simulate::{Violation, ViolationKind};
 
-/// When an update may keep a fault.
+/// When an update may keep an error.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pardon {
+pub enum Ratcheting {
     Never,
     /// Ratcheting: if the value at this many segments of the path is unchanged.
     IfUnchanged(usize),
     /// If the old object breaks a list type anywhere.
-    IfOldListsAreBroken,
+    IfOldObjectBreaksListTypes,
 }
 
-pub struct Fault {
+pub struct FieldError {
     pub violation: Violation,
-    pub pardon: Pardon,
+    pub ratcheting: Ratcheting,
     /// Whether the server skips all CEL rules on meeting it.
     pub stops_rules: bool,
 }
 
-impl Fault {
-    /// A fault that no update may keep. The message quotes the value if it is a scalar.
+impl FieldError {
+    /// An error that no update may keep. The message quotes the value if it is a scalar.
     pub fn new(path: FieldPath, kind: ViolationKind, rule: String, value: Option<&Value>) -> Self {
         let message = match value {
             Some(scalar) if !scalar.is_object() && !scalar.is_array() => format!("{rule}, but is {scalar}"),
             _ => rule.clone(),
         };
-        let stops_rules = kind != ViolationKind::Other;
-        Self { violation: Violation { path, kind, rule, message }, pardon: Pardon::Never, stops_rules }
+        let stops_rules = !matches!(kind, ViolationKind::Duplicate | ViolationKind::Other);
+        Self {
+            violation: Violation { path, kind, rule, message, missing_key: None },
+            ratcheting: Ratcheting::Never,
+            stops_rules,
+        }
     }
 }

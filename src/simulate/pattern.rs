@@ -127,7 +127,9 @@ impl Parser<'_> {
             '\\' if self.eat("Q") => {
                 let (quoted, rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
                 self.rest = rest;
-                quoted.chars().for_each(|c| self.literal(c.into()));
+                for c in quoted.chars() {
+                    self.literal(c.into());
+                }
             }
             '\\' => self.escape().map(|code| self.literal(code))?,
             c => self.literal(c.into()),

@@ -47,7 +47,7 @@ pub fn checker(name: &str) -> Option<Checker> {
         "creditcard" => number::is_credit_card,
         "date" => time::is_date,
         "datetime" => time::is_date_time,
-        "duration" => time::is_duration,
+        "duration" => |text| super::duration::parse_format(text).is_some(),
         "email" => network::is_email,
         "hexcolor" => |text| matches_regex!(text, "^#?([[:xdigit:]]{3}){1,2}$"),
         "hostname" => network::is_hostname,
