@@ -9,6 +9,7 @@ mod faults;
 mod harness;
 mod install;
 mod manifest;
+mod model;
 mod plan;
 mod refusal;
 mod releases;
@@ -29,6 +30,7 @@ fn main() -> std::process::ExitCode {
         ("harness", harness::tests()),
         ("install", install::tests()),
         ("manifest", manifest::tests()),
+        ("model", model::tests()),
         ("plan", plan::tests()),
         ("refusal", refusal::tests()),
         ("releases", releases::tests()),

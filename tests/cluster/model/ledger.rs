@@ -1,0 +1,136 @@
+//! The writes that the API server acknowledged, and their comparison with what it holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::scenario::{Change, Field, Parent, Side};
+use crate::harness::crd;
+
+/// One JSON object within a custom resource: its spec, its status, a stop or a route.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Node {
+    pub parent: Parent,
+    /// The name of a stop or route. Names are never used twice.
+    pub name: Option<String>,
+}
+
+impl Node {
+    pub const SPEC: Self = Self { parent: Parent::Spec, name: None };
+    pub const STATUS: Self = Self { parent: Parent::Status, name: None };
+
+    /// The spec, the status, and each stop and route that the object has.
+    pub fn all_in(object: &Value) -> BTreeSet<Self> {
+        let mut nodes = BTreeSet::from([Self::SPEC, Self::STATUS]);
+        for stop in object["spec"]["stops"].as_array().into_iter().flatten() {
+            nodes.insert(Self { parent: Parent::Stop, name: stop["name"].as_str().map(str::to_owned) });
+        }
+        for name in object["spec"]["routes"].as_object().into_iter().flat_map(|routes| routes.keys()) {
+            nodes.insert(Self { parent: Parent::Route, name: Some(name.clone()) });
+        }
+        nodes
+    }
+
+    pub fn pointer(&self, object: &Value) -> Option<String> {
+        let name = self.name.as_deref().unwrap_or_default();
+        match self.parent {
+            Parent::Spec => Some("/spec".into()),
+            Parent::Status => Some("/status".into()),
+            Parent::Route => Some(format!("/spec/routes/{name}")),
+            Parent::Stop => {
+                let index = object["spec"]["stops"].as_array()?.iter().position(|stop| stop["name"] == name)?;
+                Some(format!("/spec/stops/{index}"))
+            }
+        }
+    }
+
+    pub fn get<'a>(&self, object: &'a Value, key: &str) -> Option<&'a Value> {
+        object.pointer(&self.pointer(object)?)?.get(key)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub serial: u32,
+    /// Whether the value was written before the plan began, so that the backup has it.
+    pub is_backed_up: bool,
+    /// A typed client erased a field that only the other release declares, at a time when crdplan cannot answer for it.
+    pub is_erased_by_its_operator: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Record {
+    pub nodes: BTreeSet<Node>,
+    pub values: BTreeMap<(Node, Field), Entry>,
+}
+
+impl Record {
+    pub fn remove_node(&mut self, node: &Node) {
+        self.nodes.remove(node);
+        self.values.retain(|(holder, _), _| holder != node);
+    }
+}
+
+/// The objects that exist, by name.
+#[derive(Default)]
+pub struct Ledger(pub BTreeMap<String, Record>);
+
+/// Something that an object should hold and does not, or holds and should not.
+#[derive(Debug)]
+pub struct Mismatch {
+    pub object: String,
+    pub description: String,
+}
+
+impl Ledger {
+    /// `end` is the side that a finished run has left the objects on.
+    pub fn compare(&self, objects: &[Value], end: Side) -> Vec<Mismatch> {
+        self.mismatches(objects, |object, node, field, entry| {
+            let found = node.get(object, field.key(end));
+            // A rollback cannot tell a mapped value from one that a user wrote in the new spelling.
+            let keeps_new_spelling = field.change == Change::Mapped && !entry.is_backed_up;
+            match found {
+                None => may_be_absent(field, entry, end),
+                Some(found) if keeps_new_spelling && *found == field.value(entry.serial, Side::New) => true,
+                Some(found) => *found == field.value(entry.serial, end),
+            }
+        })
+    }
+
+    /// For a run that stopped halfway: each value is there, in the place and spelling of either release.
+    pub fn compare_with_either_side(&self, objects: &[Value]) -> Vec<Mismatch> {
+        self.mismatches(objects, |object, node, field, entry| {
+            let holds = |side| node.get(object, field.key(side)) == Some(&field.value(entry.serial, side));
+            holds(Side::Old) || holds(Side::New) || may_be_absent(field, entry, Side::New)
+        })
+    }
+
+    fn mismatches(&self, objects: &[Value], is_right: impl Fn(&Value, &Node, &Field, &Entry) -> bool) -> Vec<Mismatch> {
+        let mut mismatches = Vec::new();
+        let mut note = |object: &str, description| mismatches.push(Mismatch { object: object.into(), description });
+        for object in objects.iter().filter(|object| !self.0.contains_key(crd::name(object))) {
+            note(crd::name(object), "was deleted, and is back".to_owned());
+        }
+        for (name, record) in &self.0 {
+            let Some(object) = objects.iter().find(|object| crd::name(object) == name) else {
+                note(name, "is gone".to_owned());
+                continue;
+            };
+            let content = format!("spec {}, status {}", object["spec"], object["status"]);
+            if Node::all_in(object) != record.nodes {
+                note(name, format!("should have {:?}, and has {content}", record.nodes));
+            }
+            for ((node, field), entry) in &record.values {
+                if !is_right(object, node, field, entry) {
+                    note(name, format!("should hold {entry:?} in {field:?} of {:?}, and has {content}", node.name));
+                }
+            }
+        }
+        mismatches
+    }
+}
+
+fn may_be_absent(field: &Field, entry: &Entry, end: Side) -> bool {
+    let is_restored_from_backup = end == Side::Old && entry.is_backed_up;
+    !is_restored_from_backup && (field.change == Change::Dropped || entry.is_erased_by_its_operator)
+}

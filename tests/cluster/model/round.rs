@@ -1,0 +1,303 @@
+//! One upgrade, and perhaps its rollback, run as an SRE would while clients write and faults occur.
+
+use std::fs::{self, File};
+use std::process::Child;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::clients::Clients;
+use super::ledger::Mismatch;
+use super::scenario::{Scenario, Side};
+use crate::harness::{CRDS, ControlPlane, crd};
+use crate::support::{Desk, buses};
+
+/// Asks the test to change the operator, and waits until the test has removed the file again.
+const OPERATOR_COMMAND: &str = "touch operator-change; while [ -e operator-change ]; do sleep 0.05; done";
+const PAUSE_BETWEEN_WRITES: Duration = Duration::from_millis(60);
+/// How often an SRE runs a failed command again. The clients are silent for the last attempt.
+const ATTEMPTS: usize = 3;
+const RUN_LIMIT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Command {
+    Apply,
+    Rollback,
+}
+
+impl Command {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Apply => "apply",
+            Self::Rollback => "rollback",
+        }
+    }
+
+    fn destination(self) -> Side {
+        match self {
+            Self::Apply => Side::New,
+            Self::Rollback => Side::Old,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ending {
+    /// Exit 0, and etcd agreed with the ledger.
+    Finished,
+    /// The SRE gave up halfway, to roll back.
+    Abandoned,
+    /// Exit 1 at each attempt, with this error. Each value was there still, or the run named its object.
+    SafeStop(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    Kill,
+    KillAndRollBack,
+    InstallerWrites(Side),
+}
+
+/// A fault that occurs when the command has begun this many steps, and the clients have made this many more writes.
+#[derive(Debug)]
+struct ScheduledFault {
+    fault: Fault,
+    steps_begun: usize,
+    writes: u8,
+}
+
+enum Exit {
+    Code(i32),
+    Killed,
+    Abandoned,
+}
+
+struct Round<'a> {
+    plane: &'a ControlPlane,
+    scenario: &'a Scenario,
+    desk: Desk,
+    clients: Clients<'a>,
+    random: Rng,
+    faults: Vec<ScheduledFault>,
+    /// What the current command has printed, over all its attempts.
+    log: String,
+}
+
+/// Returns how each command ended. Panics, with the history of the round, if a value is lost.
+pub fn play(plane: &ControlPlane, seed: u64) -> Vec<(Command, Ending)> {
+    let mut random = Rng::with_seed(seed);
+    let scenario = Scenario::draw(seed, &mut random);
+    let installed = plane.install(&scenario.crd(Side::Old));
+    let mut clients = Clients::new(plane, &scenario, random.fork());
+    while clients.ledger.0.len() < 6 {
+        clients.create();
+    }
+    let desk = Desk::new(plane, &format!("model-{seed}"));
+    let step_count = desk.plan(&[scenario.crd(Side::New)], scenario.rules()).exits(0).steps("id").len();
+    clients.has_plan_begun = true;
+
+    let mut round = Round { plane, scenario: &scenario, desk, clients, random, faults: Vec::new(), log: String::new() };
+    let mut endings = vec![(Command::Apply, round.run_to_the_end(Command::Apply, step_count))];
+    if endings[0].1 != Ending::Finished || round.random.bool() {
+        endings.push((Command::Rollback, round.run_to_the_end(Command::Rollback, step_count)));
+    }
+    plane.delete(&format!("{CRDS}/{}", crd::name(&installed)));
+    endings
+}
+
+impl Round<'_> {
+    fn run_to_the_end(&mut self, command: Command, step_count: usize) -> Ending {
+        self.schedule_faults(command, step_count);
+        self.log.clear();
+        let mut failures = 0;
+        loop {
+            let output_begins = self.log.len();
+            match self.run_once(command, failures + 1 < ATTEMPTS) {
+                Exit::Code(0) => {
+                    self.assert_ledger_holds(command);
+                    // A plan with no gate leaves the operator to be changed afterwards.
+                    self.clients.side = command.destination();
+                    return Ending::Finished;
+                }
+                Exit::Code(4) => self.change_operator(command),
+                Exit::Code(1) if failures + 1 < ATTEMPTS => failures += 1,
+                Exit::Code(1) => return self.safe_stop(output_begins),
+                Exit::Code(code) => self.fail(&format!("{} exited with {code}", command.name()), &[]),
+                // Once a run has reached the gate, the next one takes the operator as changed.
+                Exit::Killed if !self.scenario.has_operator_command && self.log.contains("] upgrade-operator") => {
+                    self.change_operator(command);
+                }
+                Exit::Killed => {}
+                Exit::Abandoned => return Ending::Abandoned,
+            }
+        }
+    }
+
+    fn schedule_faults(&mut self, command: Command, step_count: usize) {
+        self.faults.clear();
+        for _ in 0..self.random.u8(..3) {
+            let fault = match self.random.u8(..8) {
+                0 if command == Command::Apply => Fault::KillAndRollBack,
+                1 => Fault::InstallerWrites(Side::Old),
+                2 => Fault::InstallerWrites(Side::New),
+                _ => Fault::Kill,
+            };
+            // After the backup, which a rollback needs, and before the last step.
+            let steps_begun = self.random.usize(2..step_count.max(3));
+            self.faults.push(ScheduledFault { fault, steps_begun, writes: self.random.u8(..4) });
+        }
+    }
+
+    fn run_once(&mut self, command: Command, are_clients_active: bool) -> Exit {
+        let mut child = self.start(command);
+        let started = Instant::now();
+        let earlier_steps = steps_begun(&self.log);
+        let earlier_log = self.log.clone();
+        let exit = loop {
+            let status = child.try_wait().unwrap();
+            let known = self.log.len();
+            self.log = earlier_log.clone() + &fs::read_to_string(self.desk.path("log")).unwrap();
+            if self.log.len() > known {
+                self.clients.note(format!("crdplan: {}", self.log[known..].trim_end()));
+            }
+            if let Some(status) = status {
+                break Exit::Code(status.code().expect("crdplan was not killed"));
+            }
+            if started.elapsed() > RUN_LIMIT {
+                child.kill().unwrap();
+                self.fail("the run does not end", &[]);
+            }
+            if self.desk.path("operator-change").exists() {
+                self.change_operator(command);
+                fs::remove_file(self.desk.path("operator-change")).unwrap();
+            }
+            let has_begun_a_step = steps_begun(&self.log) > earlier_steps;
+            if has_begun_a_step && let Some(exit) = self.inject_fault() {
+                child.kill().unwrap();
+                break exit;
+            }
+            let is_quiet = self.scenario.is_quiet_after_the_gate && self.clients.side == command.destination();
+            if are_clients_active && !is_quiet {
+                self.clients.act();
+            }
+            sleep(PAUSE_BETWEEN_WRITES);
+        };
+        child.wait().unwrap();
+        // This spares the wait for a killed run's Lease, which has a test of its own.
+        self.plane.delete(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/crdplan", self.desk.namespace));
+        exit
+    }
+
+    fn start(&mut self, command: Command) -> Child {
+        let mut process = self.desk.command(&format!("{} plan.yaml --yes --settle 300ms", command.name()));
+        if self.scenario.has_operator_command {
+            process.args(["--operator-command", OPERATOR_COMMAND]);
+        }
+        let log = File::create(self.desk.path("log")).unwrap();
+        process.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+    }
+
+    /// Returns how the run ends, if the fault that is due ends it.
+    fn inject_fault(&mut self) -> Option<Exit> {
+        let begun = steps_begun(&self.log);
+        let due = self.faults.iter().position(|scheduled| scheduled.steps_begun <= begun)?;
+        if self.faults[due].writes > 0 {
+            self.faults[due].writes -= 1;
+            return None;
+        }
+        let fault = self.faults.remove(due).fault;
+        // A CRD that is written during the last step is as good as written after the run.
+        if matches!(fault, Fault::InstallerWrites(_)) && self.log.contains("] verify/") {
+            return None;
+        }
+        self.clients.note(format!("fault: {fault:?}"));
+        match fault {
+            Fault::Kill => Some(Exit::Killed),
+            Fault::KillAndRollBack => Some(Exit::Abandoned),
+            Fault::InstallerWrites(side) => {
+                let wanted = self.scenario.crd(side);
+                let path = format!("{CRDS}/{}?fieldManager=installer", crd::name(&wanted));
+                // The server refuses a CRD that lacks a stored version, as it would a real installer's.
+                let response = self.plane.patch(&path, &json!({"spec": wanted["spec"]}));
+                self.clients.note(format!("the installer's write was answered with {}", response.status));
+                None
+            }
+        }
+    }
+
+    /// The outgoing operator goes on for a while, then the incoming one starts and reconciles everything.
+    fn change_operator(&mut self, command: Command) {
+        self.clients.is_at_the_gate = self.log.contains("] upgrade-operator");
+        for _ in 0..self.random.u8(..16) {
+            self.clients.act();
+        }
+        self.clients.side = command.destination();
+        self.clients.note(format!("the operator is now the {:?} one", self.clients.side));
+        self.clients.reconcile_all();
+        for _ in 0..self.random.u8(..16) {
+            self.clients.act();
+        }
+        self.clients.is_at_the_gate = false;
+    }
+
+    fn assert_ledger_holds(&self, command: Command) {
+        let end = command.destination();
+        let definition = self.scenario.crd(end);
+        let stored = self.plane.stored(&definition);
+        let served = self.plane.objects_at(&definition, self.scenario.version(end));
+        for (source, objects) in [("etcd", &stored), ("the API", &served)] {
+            let mismatches = self.clients.ledger.compare(objects, end);
+            if !mismatches.is_empty() {
+                self.fail(
+                    &format!("{} exited with 0, and {source} differs from the ledger", command.name()),
+                    &mismatches,
+                );
+            }
+        }
+        let listed = buses::stored_versions(self.plane, &definition);
+        for object in &stored {
+            let version = object["apiVersion"].as_str().unwrap().rsplit('/').next().unwrap();
+            if !listed.as_array().unwrap().contains(&version.into()) {
+                self.fail(
+                    &format!("{} is stored as {version}, and storedVersions is {listed}", crd::name(object)),
+                    &[],
+                );
+            }
+        }
+    }
+
+    fn safe_stop(&self, output_begins: usize) -> Ending {
+        let output = &self.log[output_begins..];
+        let mut unnamed =
+            self.clients.ledger.compare_with_either_side(&self.plane.stored(&self.scenario.crd(Side::Old)));
+        unnamed.retain(|mismatch| !output.contains(&mismatch.object));
+        if !unnamed.is_empty() {
+            self.fail("the run stopped without naming the objects that lack a value", &unnamed);
+        }
+        let error = output.lines().find(|line| line.starts_with("error:")).unwrap_or_default();
+        Ending::SafeStop(error.replace(&self.scenario.group, "GROUP").replace(char::is_numeric, ""))
+    }
+
+    fn fail(&self, problem: &str, mismatches: &[Mismatch]) -> ! {
+        let mut report = format!("{problem}\n{:?}\n", self.scenario);
+        for mismatch in mismatches {
+            report += &format!("{} {}\n", mismatch.object, mismatch.description);
+        }
+        report += "History, without the writes to other objects:\n";
+        for event in &self.clients.history {
+            let is_about_another_object = event.contains(" side: ")
+                && mismatches.first().is_none_or(|mismatch| !event.contains(&mismatch.object));
+            if !is_about_another_object {
+                report += &format!("  {event}\n");
+            }
+        }
+        panic!("{report}");
+    }
+}
+
+/// Each step is logged as `[3/7] id: ...` when it begins.
+fn steps_begun(log: &str) -> usize {
+    log.lines().filter(|line| line.starts_with('[')).count()
+}
