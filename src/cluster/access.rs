@@ -1,11 +1,14 @@
-//! Permissions, and whether the current user has them.
+//! Who the user is, on which cluster, and with which permissions.
 
 use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::Namespace;
 
-use super::{Cluster, Error, Request};
-use crate::json::json;
+use super::{Cluster, Error, Request, Resource};
+use crate::crd::ObjectName;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
@@ -39,30 +42,62 @@ impl fmt::Display for Permission {
         if !self.group.is_empty() {
             write!(f, " ({})", self.group)?;
         }
-        self.name.iter().try_for_each(|name| write!(f, " named {name}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+        if let Some(name) = &self.name {
+            write!(f, " named {name}")?;
+        }
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        Ok(())
     }
 }
 
 impl Cluster {
-    pub async fn may(&self, permission: &Permission) -> Result<bool, Error> {
+    pub async fn is_allowed(&self, permission: &Permission) -> Result<bool, Error> {
         let (resource, subresource) = permission.resource.split_once('/').unwrap_or((&permission.resource, ""));
-        let attributes = json!({
-            "verb": permission.verb, "group": permission.group, "resource": resource, "subresource": subresource,
-            "name": permission.name, "namespace": permission.namespace,
-        });
-        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
-        Ok(self.call(Request::ask("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)).await?["status"]
-            ["allowed"]
-            == true)
+        let attributes = ResourceAttributes {
+            verb: Some(permission.verb.to_owned()),
+            group: Some(permission.group.clone()),
+            resource: Some(resource.to_owned()),
+            subresource: Some(subresource.to_owned()),
+            name: permission.name.clone(),
+            namespace: permission.namespace.clone(),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+        let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+        let request =
+            Request::review(&Resource::cluster_scoped::<SelfSubjectAccessReview>().collection(None), &review)?;
+        // Not `call_for`, which itself asks this question about a 403.
+        let bytes = self.send_with_retries(&request).await?.collect_bytes().await?;
+        let answer: SelfSubjectAccessReview =
+            serde_json::from_slice(&bytes).map_err(|cause| self.unexpected("an access review", Some(cause.into())))?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
     /// Those of the permissions that the user lacks, in the same order.
     pub async fn lacking(&self, permissions: impl IntoIterator<Item = Permission>) -> Result<Vec<Permission>, Error> {
         let check = |permission: Permission| async move {
-            Ok::<_, Error>((!self.may(&permission).await?).then_some(permission))
+            Ok::<_, Error>((!self.is_allowed(&permission).await?).then_some(permission))
         };
         let answers: Vec<_> = stream::iter(permissions).map(check).buffered(8).try_collect().await?;
         Ok(answers.into_iter().flatten().collect())
+    }
+
+    /// The uid of the `kube-system` namespace, which identifies the cluster. None if the role may not read it.
+    pub async fn identity(&self) -> Result<Option<String>, Error> {
+        let name = ObjectName { namespace: None, name: "kube-system".into() };
+        match self.get_metadata(&Resource::cluster_scoped::<Namespace>(), &name).await {
+            Err(error) if error.is_unauthorised() => Ok(None),
+            found => Ok(found?.and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.to_owned()))),
+        }
+    }
+
+    /// The name under which the server authenticates the user. Servers before 1.28 do not say.
+    pub async fn user(&self) -> Option<String> {
+        let path = Resource::cluster_scoped::<SelfSubjectReview>().collection(None);
+        let request = Request::review(&path, &SelfSubjectReview::default()).ok()?;
+        let answer: SelfSubjectReview = self.call_for(request, "a SelfSubjectReview").await.ok()?;
+        answer.status?.user_info?.username
     }
 }

@@ -1,187 +1,259 @@
-//! Sends requests: each with a deadline, paced, and tried again while the server is busy or away.
+//! Sends requests: each with a deadline, rate limited, and retried while the server is busy or away.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use http::{StatusCode, header};
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::client::Body;
+use kube::core::Status;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout};
+use tower::BoxError;
 
+use super::kubeconfig::Target;
+use super::rate_limiter::RateLimiter;
+use super::request::Purpose;
+use super::transport::{Login, Pool, Route, Transport};
+use super::warnings::Warnings;
 use super::{Connection, Error, Request};
 use crate::crd::KubeVersion;
-use crate::json::{self, Value, json};
+use crate::json::{self, Value};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(3);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(12);
+/// With the backoff, these span a leader election in etcd.
+const MAX_ETCD_RETRIES: u32 = 4;
 /// A server that has never answered is more likely a wrong address than a restart.
-const FIRST_CONTACT: Duration = Duration::from_secs(10);
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(20);
+const FIRST_CONTACT_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub(super) client: kube::Client,
     pub address: String,
-    /// How long one request may take.
-    pub(super) timeout: Duration,
-    /// How long a failing request is tried again.
-    patience: Duration,
-    pace: Arc<Mutex<Pace>>,
+    pub(super) deadlines: Deadlines,
+    transport: Arc<Transport>,
+    /// Set where requests must stay off the shared connections.
+    separate_pool: Option<Pool>,
+    limiter: Arc<RateLimiter>,
+    warnings: Arc<Warnings>,
 }
 
-/// Shared by all requests, so that one 429 slows them all.
-struct Pace {
-    next: Instant,
-    interval: Duration,
-    /// Until when the Lease is known to be held. Writes wait while that has passed.
-    may_write_until: Option<Instant>,
+#[derive(Clone, Copy)]
+pub(super) struct Deadlines {
+    /// How long one attempt may take.
+    pub attempt: Duration,
+    /// How long after the first attempt another may begin.
+    pub retry: Duration,
+    /// Whether an attempt that hung is repeated once even after `retry`, as one dead connection uses all of that.
+    pub repeats_hung_attempt: bool,
+}
+
+impl Deadlines {
+    pub fn strict(limit: Duration) -> Self {
+        Self { attempt: limit, retry: limit, repeats_hung_attempt: false }
+    }
+}
+
+/// A failed attempt.
+struct Failure {
+    error: Error,
+    retry_after: Option<Duration>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, retry_after: None }
+    }
 }
 
 impl Cluster {
     pub async fn connect(connection: &Connection) -> anyhow::Result<(Self, KubeVersion)> {
         let limit = connection.limit();
-        let cluster = Self::new(connection.config().await?, limit)?;
-        let first =
-            Self { timeout: limit.min(FIRST_CONTACT * 2), patience: limit.min(FIRST_CONTACT), ..cluster.clone() };
-        let version = first
-            .call(Request::get("/version"))
+        let target = connection.target()?;
+        let deadlines = Deadlines { repeats_hung_attempt: true, ..Deadlines::strict(limit) };
+        let mut cluster = Self::new(&Route::to_api_server(&target)?, &target, deadlines).await?;
+        cluster.warnings = Arc::new(Warnings::new(connection.print_warning));
+
+        let first_contact = cluster.with_deadlines(Deadlines {
+            attempt: limit.min(FIRST_CONTACT_TIMEOUT),
+            ..Deadlines::strict(limit.min(FIRST_CONTACT_RETRY))
+        });
+        let info: Info = first_contact
+            .call_for(Request::get_path("/version")?, "a Kubernetes version")
             .await
             .with_context(|| format!("cannot reach the API server at {}", cluster.address))?;
-        let emulated =
-            version["emulationMinor"].as_str().filter(|minor| !minor.is_empty()).map(|minor| format!("1.{minor}"));
-        let version = emulated
-            .as_deref()
-            .or(version["gitVersion"].as_str())
-            .unwrap_or_default()
-            .parse()
-            .map_err(anyhow::Error::msg)?;
-        Ok((cluster, version))
+        let version = match info.emulation_minor {
+            Some(minor) if !minor.is_empty() => format!("1.{minor}"),
+            _ => info.git_version,
+        };
+        Ok((cluster, version.parse().map_err(anyhow::Error::msg)?))
     }
 
-    pub(super) fn new(mut config: kube::Config, limit: Duration) -> anyhow::Result<Self> {
-        config.default_retry = false;
-        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
-        Ok(Self { client, address, timeout: limit, patience: limit, pace: Self::fresh_pace() })
+    pub(super) async fn new(route: &Route, target: &Target, deadlines: Deadlines) -> anyhow::Result<Self> {
+        let address = route.url.to_string().trim_end_matches('/').to_owned();
+        let transport = Transport::new(route, target).await;
+        Ok(Self {
+            transport: Arc::new(transport.with_context(|| format!("cannot set up a client for {address}"))?),
+            address,
+            deadlines,
+            separate_pool: None,
+            limiter: Arc::default(),
+            warnings: Arc::default(),
+        })
     }
 
-    fn fresh_pace() -> Arc<Mutex<Pace>> {
-        Arc::new(Mutex::new(Pace { next: Instant::now(), interval: Duration::ZERO, may_write_until: None }))
+    /// A client that is not held up by this one's rate limit or Lease, and gives up after `limit`.
+    pub fn with_timeout(&self, limit: Duration) -> Self {
+        Self { limiter: Arc::default(), ..self.with_deadlines(Deadlines::strict(limit)) }
     }
 
-    /// A client that is not held up by this one's pace, and gives up after `limit`.
     pub fn urgent(&self, limit: Duration) -> Self {
-        Self { timeout: limit, patience: limit, pace: Self::fresh_pace(), ..self.clone() }
+        self.with_timeout(limit)
     }
 
-    fn pace<T>(&self, with: impl FnOnce(&mut Pace) -> T) -> T {
-        with(&mut self.pace.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+    pub(super) fn with_deadlines(&self, deadlines: Deadlines) -> Self {
+        Self { deadlines, ..self.clone() }
+    }
+
+    /// A client on a new connection, which a load balancer may send to another API server.
+    pub(super) async fn with_new_connection(&self) -> Result<Self, Error> {
+        let login = self.transport.login(None).await?;
+        Ok(Self { separate_pool: Some(self.transport.separate_pool(&login)), ..self.clone() })
     }
 
     pub fn limit_rate(&self, per_second: u32) {
-        self.pace(|pace| pace.interval = Duration::from_secs(1).checked_div(per_second).unwrap_or_default());
+        self.limiter.set_rate(per_second);
     }
 
     pub fn allow_writes_until(&self, deadline: Instant) {
-        self.pace(|pace| pace.may_write_until = Some(deadline));
+        self.limiter.allow_writes_until(deadline);
     }
 
     pub async fn call(&self, request: Request) -> Result<Value, Error> {
-        let bytes = self.fetch(&request).await?;
-        json::parse(&bytes)
-            .map_err(|cause| Error::NoAnswer(format!("the answer from {} is not JSON: {cause}", self.address)))
+        let bytes = self.send(&request).await?.collect_bytes().await?;
+        json::parse(&bytes).map_err(|cause| self.unexpected("JSON", Some(cause.into())))
     }
 
-    /// Nothing where the object does not exist.
+    /// As `call`, for an answer of a fixed shape. `expected` names that shape in an error.
+    pub(super) async fn call_for<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        expected: &'static str,
+    ) -> Result<T, Error> {
+        let bytes = self.send(&request).await?.collect_bytes().await?;
+        serde_json::from_slice(&bytes).map_err(|cause| self.unexpected(expected, Some(cause.into())))
+    }
+
+    /// As `call`, with None for an object that does not exist.
     pub async fn find(&self, request: Request) -> Result<Option<Value>, Error> {
-        self.call(request).await.map(Some).or_else(|error| if error.is_absent() { Ok(None) } else { Err(error) })
+        match self.call(request).await {
+            Err(error) if error.is_absent() => Ok(None),
+            found => found.map(Some),
+        }
     }
 
-    /// Every write of crdplan's has a precondition, so sending one twice is harmless.
-    async fn fetch(&self, request: &Request) -> Result<Vec<u8>, Error> {
-        let (start, mut backoff) = (Instant::now(), FIRST_BACKOFF);
+    pub(super) fn unexpected(&self, expected: &'static str, source: Option<BoxError>) -> Error {
+        Error::UnexpectedAnswer { address: self.address.clone(), expected, source }
+    }
+
+    /// The body of a successful answer. Only that of a watch can still fail or keep its reader waiting.
+    pub(super) async fn send(&self, request: &Request) -> Result<Body, Error> {
+        match self.send_with_retries(request).await {
+            Err(Error::Refused(status)) if status.code == 403 => {
+                // Authorization and admission both answer 403, with the same reason and with text of anyone's choice.
+                let is_denied_by_admission = match &request.permission {
+                    Some(permission) => self.is_allowed(permission).await?,
+                    None => false,
+                };
+                Err(if is_denied_by_admission { Error::Refused(status) } else { Error::Unauthorised(status) })
+            }
+            answer => answer,
+        }
+    }
+
+    /// A write is safe to send twice: an update names a resourceVersion and a create names its object. If the first
+    /// one arrived and its answer was lost, the second ends in a conflict, and the caller reads the object again.
+    pub(super) async fn send_with_retries(&self, request: &Request) -> Result<Body, Error> {
+        let start = Instant::now();
+        let mut backoff = FIRST_BACKOFF;
+        let mut etcd_retries = 0;
+        let mut may_repeat_hung_attempt = self.deadlines.repeats_hung_attempt;
         loop {
-            let (error, retry_after) = match self.attempt(request).await {
-                Ok(bytes) => return Ok(bytes),
+            let Failure { error, retry_after } = match self.attempt(request).await {
+                Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
-            let is_passing = match error.code() {
-                None => !["certificate", "auth"].iter().any(|lasting| error.to_string().contains(lasting)),
-                Some(500) => error.to_string().contains("etcdserver:") && !error.to_string().contains("too large"),
-                Some(code) => matches!(code, 429 | 502..=504),
-            };
-            let wait = retry_after.unwrap_or(backoff).min(MAX_BACKOFF * 4);
-            match error {
-                _ if !is_passing => return Err(error),
-                _ if start.elapsed() + wait >= self.patience => {
-                    return Err(Error::NoAnswer(format!(
-                        "gave up on {} after {} s: {error}",
-                        self.address,
-                        start.elapsed().as_secs().max(1)
-                    )));
+            let wait = retry_after.unwrap_or(backoff).min(MAX_RETRY_AFTER);
+            let is_out_of_time = start.elapsed() + wait >= self.deadlines.retry;
+            let server_asks_for_retry = retry_after.is_some() && error.code().is_some_and(|code| code >= 500);
+
+            if matches!(error, Error::TimedOut { .. }) && may_repeat_hung_attempt {
+                may_repeat_hung_attempt = false;
+            } else if error.is_transient() || server_asks_for_retry {
+                if is_out_of_time {
+                    let address = self.address.clone();
+                    return Err(Error::GaveUp { address, after: start.elapsed(), last: Box::new(error) });
                 }
-                Error::Refused { code: 429, .. } => self.pace(|pace| pace.next = pace.next.max(Instant::now() + wait)),
-                _ => sleep(wait).await,
+            } else if error.may_come_from_etcd() && etcd_retries < MAX_ETCD_RETRIES && !is_out_of_time {
+                etcd_retries += 1;
+            } else {
+                return Err(error);
+            }
+
+            if error.code() == Some(429) {
+                self.limiter.pause_for(wait);
+            } else {
+                sleep(wait).await;
             }
             backoff = (backoff * 2).min(MAX_BACKOFF);
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Vec<u8>, (Error, Option<Duration>)> {
-        let turn = self.pace(|pace| {
-            let turn = pace.next.max(Instant::now());
-            pace.next = turn + pace.interval;
-            turn
-        });
-        if turn > Instant::now() {
-            sleep_until(turn).await;
+    /// One exchange, and a second with a renewed credential if the server no longer accepts the current one.
+    async fn attempt(&self, request: &Request) -> Result<Body, Failure> {
+        self.limiter.wait_for_turn().await;
+        let login = self.transport.login(None).await?;
+        let mut response = self.exchange(request, &login).await?;
+        if response.status() == StatusCode::UNAUTHORIZED && self.transport.can_renew_credential() {
+            let renewed = self.transport.login(Some(&login)).await?;
+            response = self.exchange(request, &renewed).await?;
         }
-        let no_answer = |cause: String| (Error::NoAnswer(cause), None);
-        if request.method != http::Method::GET
-            && self.pace(|pace| pace.may_write_until.is_some_and(|until| until < Instant::now()))
-        {
-            return Err(no_answer("waiting to renew the Lease".into()));
+
+        let (head, body) = response.into_parts();
+        if request.purpose != Purpose::Search {
+            self.warnings.show(&head.headers);
+        }
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let bytes = body.collect_bytes().await.map_err(Error::from)?;
+        let mut status: Status = serde_json::from_slice(&bytes).unwrap_or_default();
+        status.code = head.status.as_u16();
+        if status.message.is_empty() {
+            status.message = format!("the answer was {}", head.status);
+        }
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Failure { error: Error::Refused(status.boxed()), retry_after: seconds.map(Duration::from_secs) })
+    }
+
+    /// Sends the request once, and reads the whole answer within the deadline unless it is a watch's stream.
+    async fn exchange(&self, request: &Request, login: &Login) -> Result<http::Response<Body>, Error> {
+        if request.purpose == Purpose::Write && !self.limiter.allows_writes() {
+            return Err(Error::LeaseNotRenewed);
         }
         let exchange = async {
-            let response = self.client.send(request.build().map_err(|error| (error, None))?.map(Into::into)).await;
-            let (head, body) = response.map_err(|cause| no_answer(root_cause(&cause)))?.into_parts();
-            Ok((head, body.collect_bytes().await.map_err(|cause| no_answer(root_cause(&cause)))?))
+            let response = self.transport.send(request.http.clone(), login, self.separate_pool.as_ref()).await?;
+            if request.purpose == Purpose::Watch && response.status().is_success() {
+                return Ok(response);
+            }
+            let (head, body) = response.into_parts();
+            Ok(http::Response::from_parts(head, Body::from(body.collect_bytes().await?)))
         };
-        let waiting = || {
-            no_answer(format!("no answer to {} {}", request.method, request.path.split('?').next().unwrap_or_default()))
-        };
-        let (head, bytes) = timeout(self.timeout, exchange).await.map_err(|_| waiting())??;
-        if head.status.is_success() {
-            return Ok(bytes.into());
-        }
-        let status = json::parse(&bytes).ok().filter(|status| status["message"].is_string());
-        let status = status.unwrap_or_else(|| json!({"message": format!("the answer was {}", head.status)}));
-        let retry_after = head
-            .headers
-            .get("Retry-After")
-            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-            .map(Duration::from_secs);
-        Err((Error::Refused { code: head.status.as_u16(), status }, retry_after))
-    }
-
-    /// The uid of `kube-system`, which stands for the cluster. None if the role may not read it.
-    pub async fn identity(&self) -> Result<Option<String>, Error> {
-        match self.find(Request::get("/api/v1/namespaces/kube-system")).await {
-            Err(error) if error.is_unauthorised() => Ok(None),
-            found => Ok(found?.and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.to_owned()))),
-        }
-    }
-
-    /// Who the server takes us for. Servers before 1.28 do not say.
-    pub async fn user(&self) -> Option<String> {
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let answer =
-            self.call(Request::ask("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)).await.ok()?;
-        Some(answer["status"]["userInfo"]["username"].as_str()?.to_owned())
-    }
-}
-
-fn root_cause(error: &kube::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    match error {
-        kube::Error::Auth(_) => error.to_string(),
-        _ => causes.last().map(ToString::to_string).unwrap_or_default(),
+        timeout(self.deadlines.attempt, exchange).await.unwrap_or_else(|_| {
+            Err(Error::TimedOut { method: request.http.method().clone(), path: request.http.uri().path().to_owned() })
+        })
     }
 }

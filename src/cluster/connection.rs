@@ -1,10 +1,12 @@
 //! Finds the cluster as kubectl does: flags, then the kubeconfig, then the pod's service account.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, Result, ensure};
+use kube::config::{AuthInfo, KubeConfigOptions};
+
+use super::kubeconfig::{self, Target};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -23,7 +25,7 @@ pub struct Connection {
     user: Option<String>,
     /// The address of the API server
     #[arg(global = true, long, short = 's', value_name = "URL", hide_short_help = true)]
-    server: Option<http::Uri>,
+    server: Option<String>,
     /// A bearer token, in place of the kubeconfig's credentials
     #[arg(global = true, long, hide_short_help = true)]
     token: Option<String>,
@@ -33,15 +35,18 @@ pub struct Connection {
     /// A group to impersonate
     #[arg(global = true, long, value_name = "GROUP", hide_short_help = true)]
     as_group: Vec<String>,
+    /// The uid to impersonate
+    #[arg(global = true, long, value_name = "UID", hide_short_help = true)]
+    as_uid: Option<String>,
     /// The certificate authority of the API server
     #[arg(global = true, long, value_name = "FILE", hide_short_help = true)]
     certificate_authority: Option<PathBuf>,
     /// A client certificate
     #[arg(global = true, long, value_name = "FILE", requires = "client_key", hide_short_help = true)]
-    client_certificate: Option<String>,
+    client_certificate: Option<PathBuf>,
     /// The client certificate's key
     #[arg(global = true, long, value_name = "FILE", requires = "client_certificate", hide_short_help = true)]
-    client_key: Option<String>,
+    client_key: Option<PathBuf>,
     /// The name to expect in the server's certificate
     #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
     tls_server_name: Option<String>,
@@ -51,6 +56,9 @@ pub struct Connection {
     /// How long one request may take, and how long a failing one is tried again
     #[arg(global = true, long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
     request_timeout: Duration,
+    /// Prints a warning that the API server sent.
+    #[arg(skip)]
+    pub print_warning: Option<fn(&str)>,
 }
 
 /// Reads `30s`, `2m` or a number of seconds.
@@ -61,49 +69,132 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 impl Connection {
-    /// As for kubectl, 0 means no particular limit; but nothing may hang.
+    /// The time for one request. kubectl takes 0 as no limit, but an unattended run must not hang.
     pub fn limit(&self) -> Duration {
         if self.request_timeout.is_zero() { Duration::from_secs(600) } else { self.request_timeout }
     }
 
-    pub async fn config(&self) -> Result<Config> {
+    /// The names of the kubeconfig's contexts, sorted.
+    pub fn context_names(&self) -> Result<Vec<String>> {
+        let contexts = kubeconfig::load(self.kubeconfig.as_deref())?.contexts;
+        let mut names: Vec<_> = contexts.into_iter().map(|named| named.name).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The namespace of the context or the pod. None if it has none, or if there is no usable kubeconfig.
+    pub fn default_namespace(&self) -> Option<String> {
+        self.target().ok()?.namespace.filter(|namespace| !namespace.is_empty())
+    }
+
+    pub async fn config(&self) -> Result<kube::Config> {
+        let mut config = kube::Config::new(self.target()?.server()?);
+        config.default_namespace = self.default_namespace().unwrap_or(config.default_namespace);
+        Ok(config)
+    }
+
+    /// The same flags, with another context.
+    pub fn for_context(&self, name: &str) -> Self {
+        Self { context: Some(name.to_owned()), ..self.clone() }
+    }
+
+    /// A kubeconfig whose one context is this connection, flags included, for another program. It can hold a token.
+    pub fn standalone_kubeconfig(&self) -> Result<String> {
+        const NAME: &str = "crdplan";
+        let target = self.target()?;
+        target.server()?;
+        let context = serde_json::json!({"cluster": NAME, "user": NAME, "namespace": target.namespace});
+        let kubeconfig = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": NAME,
+            "clusters": [{"name": NAME, "cluster": target.cluster}],
+            "users": [{"name": NAME, "user": target.user}],
+            "contexts": [{"name": NAME, "context": context}],
+        });
+        Ok(kubeconfig.to_string())
+    }
+
+    pub(super) fn target(&self) -> Result<Target> {
+        let kubeconfig = kubeconfig::load(self.kubeconfig.as_deref())?;
         let options =
             KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
-        let is_chosen = self.context.is_some() || self.cluster.is_some() || self.user.is_some();
-        let mut config = match (&self.kubeconfig, &self.server) {
-            (Some(file), _) => {
-                let load = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await };
-                load.await.with_context(|| format!("{}: cannot use this kubeconfig", file.display()))?
-            }
-            (None, _) if is_chosen => Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?,
-            (None, Some(server)) => Config::infer().await.unwrap_or_else(|_| Config::new(server.clone())),
-            (None, None) => Config::infer()
-                .await
-                .context("no cluster was found; give --kubeconfig, or files with --from and --objects")?,
+        let names_a_cluster =
+            self.kubeconfig.is_some() || [&self.context, &self.cluster, &self.user].iter().any(|flag| flag.is_some());
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        // Only the complete absence of a kubeconfig means the pod's own cluster. A broken one is an error.
+        let means_own_cluster = is_in_pod && !names_a_cluster && kubeconfig::is_empty(&kubeconfig);
+        let mut target = match (means_own_cluster, &self.server) {
+            (true, None) => Target::in_cluster()?,
+            // With `--server`, the flags may be all that is needed.
+            (true, Some(_)) => Target::in_cluster().unwrap_or_default(),
+            (false, _) => Target::select(&kubeconfig, &options)?,
         };
-        config.cluster_url = self.server.clone().unwrap_or(config.cluster_url);
-        if self.token.is_some() || self.client_certificate.is_some() {
-            config.auth_info = Default::default();
-            config.auth_info.token = self.token.clone().map(Into::into);
-            (config.auth_info.client_certificate, config.auth_info.client_key) =
-                (self.client_certificate.clone(), self.client_key.clone());
+        self.override_cluster(&mut target.cluster)?;
+        self.override_credentials(&mut target.user)?;
+        self.override_impersonation(&mut target.user)?;
+        Ok(target)
+    }
+
+    fn override_cluster(&self, cluster: &mut kube::config::Cluster) -> Result<()> {
+        if self.server.is_some() {
+            cluster.server = self.server.clone();
         }
-        if self.as_user.is_some() {
-            config.auth_info.impersonate = self.as_user.clone();
-            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        if self.tls_server_name.is_some() {
+            cluster.tls_server_name = self.tls_server_name.clone();
         }
         if let Some(file) = &self.certificate_authority {
-            let pem = std::fs::read(file).with_context(|| format!("{}: cannot read it", file.display()))?;
-            config.root_cert =
-                Some(certificates(&pem).with_context(|| format!("{}: not a certificate", file.display()))?);
-            config.root_cert_file = None;
+            cluster.certificate_authority = Some(absolute(file)?);
+            cluster.certificate_authority_data = None;
+            cluster.insecure_skip_tls_verify = None;
         }
-        config.tls_server_name = self.tls_server_name.clone().or(config.tls_server_name);
-        config.accept_invalid_certs = self.insecure_skip_tls_verify.unwrap_or(config.accept_invalid_certs);
-        Ok(config)
+        if let Some(is_insecure) = self.insecure_skip_tls_verify {
+            cluster.insecure_skip_tls_verify = Some(is_insecure);
+            if is_insecure {
+                cluster.certificate_authority = None;
+                cluster.certificate_authority_data = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// Credentials on the command line replace those of the kubeconfig. Its impersonation stays.
+    fn override_credentials(&self, user: &mut AuthInfo) -> Result<()> {
+        if self.token.is_none() && self.client_certificate.is_none() {
+            return Ok(());
+        }
+        *user = AuthInfo {
+            token: self.token.clone().map(Into::into),
+            client_certificate: self.client_certificate.as_deref().map(absolute).transpose()?,
+            client_key: self.client_key.as_deref().map(absolute).transpose()?,
+            impersonate: user.impersonate.take(),
+            impersonate_uid: user.impersonate_uid.take(),
+            impersonate_groups: user.impersonate_groups.take(),
+            impersonate_user_extra: user.impersonate_user_extra.take(),
+            ..AuthInfo::default()
+        };
+        Ok(())
+    }
+
+    fn override_impersonation(&self, user: &mut AuthInfo) -> Result<()> {
+        if self.as_user.is_some() {
+            user.impersonate = self.as_user.clone();
+        }
+        if self.as_uid.is_some() {
+            user.impersonate_uid = self.as_uid.clone();
+        }
+        if !self.as_group.is_empty() {
+            user.impersonate_groups = Some(self.as_group.clone());
+        }
+        let names_a_user = user.impersonate.as_ref().is_some_and(|name| !name.is_empty());
+        let needs_a_user =
+            user.impersonate_uid.is_some() || user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
+        ensure!(names_a_user || !needs_a_user, "a group or a uid can only be impersonated with a user; add --as USER");
+        Ok(())
     }
 }
 
-pub fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>> {
-    Ok(pem::parse_many(pem)?.into_iter().map(pem::Pem::into_contents).collect())
+fn absolute(file: &Path) -> Result<String> {
+    let path = std::path::absolute(file).with_context(|| format!("{}: not a usable path", file.display()))?;
+    Ok(path.display().to_string())
 }

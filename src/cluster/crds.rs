@@ -1,9 +1,11 @@
 //! Reads and writes CRDs.
 
 use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use super::{Cluster, Error, Request, Resource};
-use crate::crd::{CRD_KIND, Crd, ObjectName, Schema, Type, Version};
+use super::request::Part;
+use super::{Cluster, Error, Request, Resource, WriteMode};
+use crate::crd::{Crd, ObjectName, Schema, Type, Version};
 use crate::json::{Value, json};
 use crate::plan::schema::preserve::ADDITIONS_ANNOTATION;
 use crate::plan::with_live_ca_bundle;
@@ -20,7 +22,7 @@ impl LiveCrd {
         Ok(Self { crd: Crd::from_json(&json)?, json })
     }
 
-    /// It goes up with every change to the spec, so a change that was taken back still shows.
+    /// The generation rises with every change to the spec, so even a change that was reverted shows in it.
     pub fn generation(&self) -> i64 {
         self.json["metadata"]["generation"].as_i64().unwrap_or_default()
     }
@@ -31,29 +33,23 @@ impl LiveCrd {
 }
 
 pub fn crd_resource() -> Resource {
-    Resource {
-        group: "apiextensions.k8s.io".into(),
-        version: "v1".into(),
-        plural: "customresourcedefinitions".into(),
-        kind: CRD_KIND.into(),
-        is_namespaced: false,
-    }
+    Resource::cluster_scoped::<CustomResourceDefinition>()
 }
 
-fn path(name: &str) -> String {
-    crd_resource().path(&ObjectName { namespace: None, name: name.to_owned() })
+pub(super) fn crd_name(name: &str) -> ObjectName {
+    ObjectName { namespace: None, name: name.to_owned() }
 }
 
 impl Cluster {
     pub async fn crd(&self, name: &str) -> Result<Option<LiveCrd>> {
-        let json = self.find(Request::get(path(name))).await.with_context(|| format!("cannot read the CRD {name}"))?;
-        json.map(LiveCrd::from_json).transpose()
+        let found = self.get_object(&crd_resource(), &crd_name(name)).await;
+        found.with_context(|| format!("cannot read the CRD {name}"))?.map(LiveCrd::from_json).transpose()
     }
 
     pub async fn crd_generation(&self, name: &str) -> Result<i64> {
-        Ok(self.call(Request::get(path(name)).metadata_only()).await?["metadata"]["generation"]
-            .as_i64()
-            .unwrap_or_default())
+        let found = self.get_metadata(&crd_resource(), &crd_name(name)).await?;
+        let generation = found.with_context(|| format!("{name} was deleted"))?["metadata"]["generation"].as_i64();
+        generation.with_context(|| format!("{name} has no metadata.generation"))
     }
 
     /// The metadata of every CRD. Their schemas can come to hundreds of megabytes.
@@ -75,8 +71,9 @@ impl Cluster {
         is_dry: bool,
     ) -> Result<Value, Error> {
         let mut body = with_live_ca_bundle(wanted.clone(), live.map(|live| &live.crd)).to_manifest();
+        let mode = if is_dry { WriteMode::DryRun } else { WriteMode::Persist };
         let Some(live) = live else {
-            return self.call(Request::post(crd_resource().collection(None), &body).dry_run(is_dry)).await;
+            return self.create_object(&crd_resource(), &body, mode).await;
         };
         let mut metadata = live.json["metadata"].clone();
         metadata["managedFields"].take();
@@ -91,7 +88,7 @@ impl Cluster {
             metadata[field] = entries.into();
         }
         body["metadata"] = metadata;
-        self.call(Request::put(path(&wanted.name), &body).dry_run(is_dry)).await
+        self.replace_object(&crd_resource(), &body, mode).await
     }
 
     /// Asks whether the server would take a CRD. Versions that are still listed as stored are left in, unserved,
@@ -115,7 +112,9 @@ impl Cluster {
             body.versions.extend(stored.map(placeholder));
             match self.write_crd(&body, live.as_ref(), None, true).await {
                 Err(error) if error.is_conflict() && live.is_some() => {}
-                Err(Error::NoAnswer(cause)) => anyhow::bail!("cannot try the CRD {}: {cause}", wanted.name),
+                Err(error) if error.status().is_none() => {
+                    return Err(error).with_context(|| format!("cannot try the CRD {}", wanted.name));
+                }
                 answer => return Ok(answer.map(drop)),
             }
         }
@@ -125,6 +124,7 @@ impl Cluster {
     /// Fails with a conflict if the CRD is no longer `live`.
     pub async fn set_stored_versions(&self, live: &LiveCrd, versions: &[&str]) -> Result<Value, Error> {
         let patch = json!({"metadata": {"resourceVersion": live.json["metadata"]["resourceVersion"]}, "status": {"storedVersions": versions}});
-        self.call(Request::patch(format!("{}/status", path(&live.crd.name)), &patch)).await
+        let (resource, name) = (crd_resource(), crd_name(&live.crd.name));
+        self.call(Request::merge_patch(Part::status(&resource, &name), &patch, WriteMode::Persist)?).await
     }
 }

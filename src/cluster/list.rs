@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
+use kube::core::params::ListParams;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -10,7 +11,7 @@ use super::{Cluster, Error, Request, Resource};
 use crate::crd::{Crd, ObjectName, Version, diff};
 use crate::json::Value;
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: u32 = 500;
 
 pub struct Page {
     pub items: Vec<Value>,
@@ -27,9 +28,12 @@ pub struct Pages {
 
 impl Pages {
     pub async fn next(&mut self) -> Result<Option<Page>> {
-        let (page, cannot) = (self.receiver.recv().await, || format!("cannot list {}", self.what));
-        // A task that dies closes the channel just as one that has finished does.
-        if let Some(lister) = self.lister.take_if(|_| page.is_none()) {
+        let page = self.receiver.recv().await;
+        let cannot = || format!("cannot list {}", self.what);
+        // A task that panics closes the channel just as one that has finished does.
+        if page.is_none()
+            && let Some(lister) = self.lister.take()
+        {
             lister.await.with_context(cannot)?;
         }
         page.transpose().with_context(cannot)
@@ -41,55 +45,89 @@ pub fn storage_key(object: &Value) -> String {
     ObjectName::of(object).to_string()
 }
 
+/// How much of each object a list returns.
+#[derive(Clone, Copy)]
+enum Detail {
+    Whole,
+    Metadata,
+}
+
+/// Fetches the pages of one list in turn.
+struct Lister {
+    cluster: Cluster,
+    resource: Resource,
+    detail: Detail,
+    params: ListParams,
+}
+
+impl Lister {
+    async fn send_all(mut self, pages: mpsc::Sender<Result<Page, Error>>) {
+        loop {
+            let page = self.next_page().await;
+            let is_last = page.is_err() || self.params.continue_token.is_none();
+            if pages.send(page).await.is_err() || is_last {
+                return;
+            }
+        }
+    }
+
+    async fn next_page(&mut self) -> Result<Page, Error> {
+        let mut list = self.fetch().await?;
+        if list.get("items").is_none() {
+            return Err(self.cluster.unexpected("a list", None));
+        }
+        let mut items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        // Items of built-in kinds come without a kind, and those of a metadata list as PartialObjectMetadata.
+        for item in items.iter_mut().filter(|item| item.is_object() && item["kind"] != self.resource.kind) {
+            item["apiVersion"] = self.resource.api_version().into();
+            item["kind"] = self.resource.kind.as_str().into();
+        }
+        let metadata = &list["metadata"];
+        self.params.continue_token = metadata["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
+        Ok(Page {
+            items,
+            remaining: metadata["remainingItemCount"].as_u64(),
+            resource_version: metadata["resourceVersion"].as_str().unwrap_or_default().to_owned(),
+        })
+    }
+
+    async fn fetch(&mut self) -> Result<Value, Error> {
+        loop {
+            let request = match self.detail {
+                Detail::Whole => Request::list(&self.resource, None, &self.params)?,
+                Detail::Metadata => Request::list_metadata(&self.resource, &self.params)?,
+            };
+            let error = match self.cluster.call(request).await {
+                Ok(list) => return Ok(list),
+                Err(error) => error,
+            };
+            // An expired continue token comes with a fresh one, which goes on after the same key in the current data.
+            let expired = error.status().filter(|status| status.code == 410);
+            let fresh_token = expired.and_then(|status| status.metadata.as_ref()?.continue_.clone());
+            if fresh_token.is_none() || fresh_token == self.params.continue_token {
+                return Err(error);
+            }
+            self.params.continue_token = fresh_token;
+        }
+    }
+}
+
 impl Cluster {
     pub fn pages(&self, resource: &Resource) -> Pages {
-        self.pages_of(Request::get(resource.collection(None)), resource)
+        self.start_list(resource, Detail::Whole)
     }
 
     /// Only `metadata`, with the resource's own `apiVersion` and `kind`.
     pub fn metadata_pages(&self, resource: &Resource) -> Pages {
-        self.pages_of(Request::get(resource.collection(None)).metadata_list(), resource)
+        self.start_list(resource, Detail::Metadata)
     }
 
-    fn pages_of(&self, request: Request, resource: &Resource) -> Pages {
+    fn start_list(&self, resource: &Resource, detail: Detail) -> Pages {
         let (sender, receiver) = mpsc::channel(1);
-        let (cluster, api_version, kind) = (self.clone(), resource.api_version(), resource.kind.clone());
-        let lister = tokio::spawn(async move {
-            let mut token = String::new();
-            loop {
-                let mut list =
-                    match cluster.call(request.clone().with("limit", PAGE_SIZE).with("continue", &token)).await {
-                        // An expired token comes with a fresh one, which goes on after the same key in today's data.
-                        Err(Error::Refused { code: 410, ref status })
-                            if let Some(fresh) =
-                                status["metadata"]["continue"].as_str().filter(|fresh| *fresh != token) =>
-                        {
-                            token = fresh.to_owned();
-                            continue;
-                        }
-                        Err(error) => return drop(sender.send(Err(error)).await),
-                        Ok(list) if list.get("items").is_none() => {
-                            return drop(sender.send(Err(Error::NoAnswer("the answer is not a list".into()))).await);
-                        }
-                        Ok(list) => list,
-                    };
-                let mut items = if let Value::Array(items) = list["items"].take() { items } else { Vec::new() };
-                for item in items.iter_mut().filter(|item| item.is_object() && item["kind"] != kind) {
-                    (item["apiVersion"], item["kind"]) = (api_version.as_str().into(), kind.as_str().into());
-                }
-                let text = |key: &str| list["metadata"][key].as_str().unwrap_or_default().to_owned();
-                token = text("continue");
-                let page = Page {
-                    items,
-                    remaining: list["metadata"]["remainingItemCount"].as_u64(),
-                    resource_version: text("resourceVersion"),
-                };
-                if sender.send(Ok(page)).await.is_err() || token.is_empty() {
-                    return;
-                }
-            }
-        });
-        Pages { receiver, lister: Some(lister), what: format!("{resource} as {}", resource.version) }
+        let params = ListParams::default().limit(PAGE_SIZE);
+        let lister = Lister { cluster: self.clone(), resource: resource.clone(), detail, params };
+        let lister = Some(tokio::spawn(lister.send_all(sender)));
+        Pages { receiver, lister, what: format!("{resource} as {}", resource.version) }
     }
 
     /// A CRD's objects with everything that any served version shows of them.
@@ -106,8 +144,10 @@ impl Cluster {
 
 /// The versions that objects may be stored in, and that can show more of them than `through` does.
 pub fn wider_versions<'a>(crd: &'a Crd, through: &'a Version) -> impl Iterator<Item = &'a Version> {
-    let shows_more = |stored: &&Version| stored.served && !diff::gaps(&stored.schema, &through.schema).is_empty();
-    crd.possibly_stored().filter(shows_more).filter(|_| !crd.conversion.is_webhook() && !crd.legacy_preserve)
+    // A webhook moves fields on purpose, and `spec.preserveUnknownFields` switches pruning off.
+    let reads_prune = !crd.conversion.is_webhook() && !crd.legacy_preserve;
+    crd.possibly_stored()
+        .filter(move |stored| reads_prune && stored.served && !diff::gaps(&stored.schema, &through.schema).is_empty())
 }
 
 /// An object stored in an older version can hold fields that only that version shows.
@@ -145,7 +185,9 @@ fn fill_in(value: &mut Value, from: Value) {
             }
         }
         (Value::Array(items), Value::Array(more)) => {
-            items.iter_mut().zip(more).for_each(|(own, other)| fill_in(own, other))
+            for (own, other) in items.iter_mut().zip(more) {
+                fill_in(own, other);
+            }
         }
         _ => {}
     }
@@ -164,7 +206,7 @@ impl Cursor {
         Self { cluster: cluster.clone(), pages: cluster.pages(&resource), resource, ahead: VecDeque::new() }
     }
 
-    /// The namesake of `object`. Absence is confirmed by a request of its own, so no order can fake it.
+    /// The object with the same namespace and name. If the list lacks it, a GET confirms that it is absent.
     pub async fn seek(&mut self, object: &Value) -> Result<Option<Value>> {
         let wanted = storage_key(object);
         loop {
@@ -175,7 +217,7 @@ impl Cursor {
                 _ => break,
             }
         }
-        let found = self.cluster.find(Request::get(self.resource.path(&ObjectName::of(object)))).await;
+        let found = self.cluster.get_object(&self.resource, &ObjectName::of(object)).await;
         found.with_context(|| format!("cannot read {} {wanted}", self.resource))
     }
 }

@@ -1,13 +1,26 @@
-//! The only code that talks to an API server.
+//! The only code that builds and sends requests to an API server.
+//!
+//! `connection` turns flags and kubeconfig files into a cluster and a user, `transport` connects to it, and `client`
+//! adds deadlines and retries. The other files each give `Cluster` the methods for one kind of request.
 
 mod access;
 mod client;
 mod connection;
 mod crds;
+mod credentials;
 mod dependents;
+mod discovery;
+mod error;
+mod kubeconfig;
 mod list;
+mod objects;
+mod proxy;
+mod rate_limiter;
 mod request;
 mod resource;
+mod tls;
+mod transport;
+mod warnings;
 mod watch;
 mod webhook;
 
@@ -15,7 +28,9 @@ pub use access::Permission;
 pub use client::Cluster;
 pub use connection::{Connection, duration};
 pub use crds::{LiveCrd, crd_resource};
+pub use error::Error;
 pub use list::{Cursor, WholeObjects, storage_key, wider_versions};
-pub use request::{Error, FIELD_MANAGER, Request, escaped};
+pub use request::{FIELD_MANAGER, Request, WriteMode, url_encode, url_encode as escaped};
 pub use resource::Resource;
 pub use watch::{Event, Watch};
+pub use webhook::ConversionWebhook;

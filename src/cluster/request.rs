@@ -1,52 +1,215 @@
-//! One request to an API server, and how it can fail.
+//! One request to an API server, built by `kube::core`, with the permission that it needs.
 
-use http::Method;
+use http::{HeaderValue, header};
+use kube::core::params::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 
+use super::{Error, Permission, Resource};
+use crate::crd::ObjectName;
 use crate::json::Value;
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 /// The name under which crdplan's writes appear in `managedFields`.
 pub const FIELD_MANAGER: &str = "crdplan";
 
+const JSON: &str = "application/json";
+// Aggregated APIs may not offer the metadata-only forms, so plain JSON is accepted too.
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
 /// Text as one segment of a URL, or one query value.
-pub fn escaped(text: &str) -> String {
+pub fn url_encode(text: &str) -> String {
     utf8_percent_encode(text, UNRESERVED).to_string()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteMode {
+    Persist,
+    /// The server runs admission and validation, and stores nothing.
+    DryRun,
+}
+
+impl WriteMode {
+    fn post_params(self) -> PostParams {
+        PostParams { dry_run: self == Self::DryRun, field_manager: Some(FIELD_MANAGER.into()) }
+    }
+
+    fn patch_params(self) -> PatchParams {
+        PatchParams { dry_run: self == Self::DryRun, field_manager: Some(FIELD_MANAGER.into()), ..Default::default() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Read,
+    /// A list of metadata, as in the search through every kind, where deprecation warnings would be noise.
+    Search,
+    /// The answer is a stream with no end.
+    Watch,
+    /// It changes the cluster, so it is sent only while the Lease is held.
+    Write,
 }
 
 #[derive(Clone)]
 pub struct Request {
-    pub(super) method: Method,
-    pub(super) path: String,
-    pub(super) body: Vec<u8>,
-    pub(super) accept: &'static str,
+    pub(super) http: http::Request<Vec<u8>>,
+    pub(super) purpose: Purpose,
+    /// None where admission plays no part, so that any 403 comes from authorization.
+    pub(super) permission: Option<Permission>,
 }
 
 impl Request {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self { method: Method::GET, path: path.into(), body: Vec::new(), accept: "application/json" }
+    fn read(http: http::Request<Vec<u8>>) -> Self {
+        Self { http, purpose: Purpose::Read, permission: None }.accepting(JSON)
     }
 
-    /// A POST that stores nothing, such as a review.
-    pub fn ask(path: impl Into<String>, body: &Value) -> Self {
-        Self { method: Method::POST, body: body.to_string().into(), ..Self::get(path) }
+    fn write(http: http::Request<Vec<u8>>, mode: WriteMode, permission: Permission) -> Self {
+        let purpose = if mode == WriteMode::Persist { Purpose::Write } else { Purpose::Read };
+        Self { purpose, permission: Some(permission), ..Self::read(http) }
+    }
+
+    pub(super) fn accepting(mut self, media_types: &'static str) -> Self {
+        self.http.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(media_types));
+        self
+    }
+
+    /// A GET of something that is not a resource, such as discovery.
+    pub(super) fn get_path(path: &str) -> Result<Self, Error> {
+        let http = http::Request::get(path).body(Vec::new());
+        Ok(Self::read(http.map_err(kube::core::request::Error::BuildRequest)?))
+    }
+
+    /// A POST that stores nothing, such as an access review or a ConversionReview.
+    pub(super) fn review(path: &str, body: &impl Serialize) -> Result<Self, Error> {
+        let http = http::Request::post(path).header(header::CONTENT_TYPE, JSON).body(encoded(body)?);
+        Ok(Self::read(http.map_err(kube::core::request::Error::BuildRequest)?))
+    }
+
+    pub(super) fn get_object(resource: &Resource, name: &ObjectName, params: &GetParams) -> Result<Self, Error> {
+        Ok(Self::read(builder(resource, name.namespace.as_deref()).get(&name.name, params)?))
+    }
+
+    pub(super) fn get_metadata(resource: &Resource, name: &ObjectName, params: &GetParams) -> Result<Self, Error> {
+        Ok(Self::get_object(resource, name, params)?.accepting(METADATA))
+    }
+
+    pub(super) fn list(resource: &Resource, namespace: Option<&str>, params: &ListParams) -> Result<Self, Error> {
+        Ok(Self::read(builder(resource, namespace).list(params)?))
+    }
+
+    pub(super) fn list_metadata(resource: &Resource, params: &ListParams) -> Result<Self, Error> {
+        Ok(Self { purpose: Purpose::Search, ..Self::list(resource, None, params)?.accepting(METADATA_LIST) })
+    }
+
+    pub(super) fn watch(resource: &Resource, params: &WatchParams, resource_version: &str) -> Result<Self, Error> {
+        Ok(Self { purpose: Purpose::Watch, ..Self::read(builder(resource, None).watch(params, resource_version)?) })
+    }
+
+    pub(super) fn create(
+        resource: &Resource,
+        namespace: Option<&str>,
+        body: &impl Serialize,
+        mode: WriteMode,
+    ) -> Result<Self, Error> {
+        let http = builder(resource, namespace).create(&mode.post_params(), encoded(body)?)?;
+        let mut permission = Permission::new("create", &resource.group, &resource.plural);
+        permission.namespace = namespace.map(str::to_owned);
+        Ok(Self::write(http, mode, permission))
+    }
+
+    pub(super) fn replace(target: Part<'_>, body: &impl Serialize, mode: WriteMode) -> Result<Self, Error> {
+        let (name, params) = (&target.name.name, mode.post_params());
+        let http = match target.subresource {
+            Some(subresource) => target.builder().replace_subresource(subresource, name, &params, encoded(body)?)?,
+            None => target.builder().replace(name, &params, encoded(body)?)?,
+        };
+        Ok(Self::write(http, mode, target.permission("update")))
+    }
+
+    /// A JSON merge patch. Unlike a server-side apply, it cannot bring a deleted object back.
+    pub(super) fn merge_patch(target: Part<'_>, patch: &Value, mode: WriteMode) -> Result<Self, Error> {
+        let (name, params) = (&target.name.name, mode.patch_params());
+        let http = match target.subresource {
+            Some(subresource) => {
+                target.builder().patch_subresource(subresource, name, &params, &Patch::Merge(patch))?
+            }
+            None => target.builder().patch(name, &params, &Patch::Merge(patch))?,
+        };
+        Ok(Self::write(http, mode, target.permission("patch")))
+    }
+}
+
+/// An object, or one of its subresources.
+#[derive(Clone, Copy)]
+pub(super) struct Part<'a> {
+    resource: &'a Resource,
+    name: &'a ObjectName,
+    subresource: Option<&'static str>,
+}
+
+impl<'a> Part<'a> {
+    pub fn object(resource: &'a Resource, name: &'a ObjectName) -> Self {
+        Self { resource, name, subresource: None }
+    }
+
+    pub fn status(resource: &'a Resource, name: &'a ObjectName) -> Self {
+        Self { resource, name, subresource: Some("status") }
+    }
+
+    fn builder(&self) -> kube::core::Request {
+        builder(self.resource, self.name.namespace.as_deref())
+    }
+
+    fn permission(&self, verb: &'static str) -> Permission {
+        let mut permission = Permission::new(verb, &self.resource.group, &self.resource.plural).named(&self.name.name);
+        if let Some(subresource) = self.subresource {
+            permission.resource = format!("{}/{subresource}", self.resource.plural);
+        }
+        permission.namespace = self.name.namespace.clone();
+        permission
+    }
+}
+
+fn builder(resource: &Resource, namespace: Option<&str>) -> kube::core::Request {
+    kube::core::Request::new(resource.collection(namespace))
+}
+
+fn encoded(body: &impl Serialize) -> Result<Vec<u8>, Error> {
+    Ok(serde_json::to_vec(body).map_err(kube::core::request::Error::SerializeBody)?)
+}
+
+/// Requests by path, for the callers that do not use the methods of `Cluster` yet.
+impl Request {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::get_path(&path.into()).expect("paths are URL-encoded")
     }
 
     pub fn post(path: impl Into<String>, body: &Value) -> Self {
-        Self::ask(path, body).with("fieldManager", FIELD_MANAGER)
+        let request = Self::review(&path.into(), body).expect("paths are URL-encoded");
+        Self { purpose: Purpose::Write, ..request }.with("fieldManager", FIELD_MANAGER)
     }
 
     pub fn put(path: impl Into<String>, body: &Value) -> Self {
-        Self { method: Method::PUT, ..Self::post(path, body) }
+        let mut request = Self::post(path, body);
+        *request.http.method_mut() = http::Method::PUT;
+        request
     }
 
-    /// A JSON merge patch. Unlike an apply, it cannot bring a deleted object back.
     pub fn patch(path: impl Into<String>, body: &Value) -> Self {
-        Self { method: Method::PATCH, ..Self::post(path, body) }
+        let mut request = Self::post(path, body);
+        *request.http.method_mut() = http::Method::PATCH;
+        request
+            .http
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/merge-patch+json"));
+        request
     }
 
     pub fn with(mut self, key: &str, value: &str) -> Self {
-        self.path = format!("{}{}{key}={}", self.path, if self.path.contains('?') { '&' } else { '?' }, escaped(value));
+        let separator = if self.http.uri().query().is_some() { '&' } else { '?' };
+        let uri = format!("{}{separator}{key}={}", self.http.uri(), url_encode(value));
+        *self.http.uri_mut() = uri.parse().expect("values are URL-encoded");
         self
     }
 
@@ -55,64 +218,6 @@ impl Request {
     }
 
     pub fn metadata_only(self) -> Self {
-        Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json", ..self }
-    }
-
-    pub fn metadata_list(self) -> Self {
-        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
-    }
-
-    pub(super) fn build(&self) -> Result<http::Request<Vec<u8>>, Error> {
-        let content_type =
-            if self.method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let builder = http::Request::builder()
-            .method(&self.method)
-            .uri(&self.path)
-            .header("Accept", self.accept)
-            .header("Content-Type", content_type);
-        let builder = builder.header("User-Agent", concat!("crdplan/", env!("CARGO_PKG_VERSION")));
-        builder.body(self.body.clone()).map_err(|cause| Error::NoAnswer(cause.to_string()))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The server answered with an error; `status` is its Status object.
-    #[error("{}", status["message"].as_str().unwrap_or_default())]
-    Refused { code: u16, status: Value },
-    #[error("{0}")]
-    NoAnswer(String),
-}
-
-impl Error {
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            Self::NoAnswer(_) => None,
-        }
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409)
-    }
-
-    /// Whether the object itself is absent. A missing namespace or version gives 404 as well.
-    pub fn is_absent(&self) -> bool {
-        matches!(self, Self::Refused { code: 404, status } if status["details"]["name"].is_string() && status["details"]["kind"] != "namespaces")
-    }
-
-    /// Whether the role lacks a permission. An admission policy's denial can be a 403 as well.
-    pub fn is_unauthorised(&self) -> bool {
-        self.code() == Some(403) && self.to_string().contains(" cannot ")
-    }
-
-    /// The message without the stored values that validation errors quote.
-    pub fn without_values(&self) -> String {
-        let Self::Refused { code: 422, status } = self else { return self.to_string() };
-        let causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let fields: Vec<_> = causes
-            .filter_map(|cause| Some(format!("{} ({})", cause["field"].as_str()?, cause["reason"].as_str()?)))
-            .collect();
-        if fields.is_empty() { self.to_string() } else { format!("invalid at {}", fields.join(", ")) }
+        self.accepting(METADATA)
     }
 }

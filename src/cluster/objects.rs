@@ -1,0 +1,94 @@
+//! Reads and writes single objects: as JSON for any resource, and as k8s-openapi types for built-in ones.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{Metadata, NamespaceResourceScope};
+use kube::core::params::{GetParams, ListParams};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::request::Part;
+use super::{Cluster, Error, Request, Resource, WriteMode};
+use crate::crd::ObjectName;
+use crate::json::Value;
+
+/// A namespaced built-in kind, such as `ConfigMap` or `Lease`.
+pub trait BuiltIn: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned {}
+
+impl<K: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned> BuiltIn for K {}
+
+#[derive(Deserialize)]
+struct Items<K> {
+    items: Option<Vec<K>>,
+}
+
+impl Cluster {
+    /// None if the object does not exist.
+    pub async fn get_object(&self, resource: &Resource, name: &ObjectName) -> Result<Option<Value>, Error> {
+        self.find(Request::get_object(resource, name, &GetParams::default())?).await
+    }
+
+    /// As `get_object`, but only `metadata` is sure to be there.
+    pub async fn get_metadata(&self, resource: &Resource, name: &ObjectName) -> Result<Option<Value>, Error> {
+        self.find(Request::get_metadata(resource, name, &GetParams::default())?).await
+    }
+
+    /// The first object in list order, if the resource has any.
+    pub async fn first_object(&self, resource: &Resource) -> Result<Option<Value>, Error> {
+        let mut list = self.call(Request::list(resource, None, &ListParams::default().limit(1))?).await?;
+        Ok(list["items"].as_array_mut().and_then(Vec::pop))
+    }
+
+    pub async fn create_object(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
+        self.call(Request::create(resource, ObjectName::of(object).namespace.as_deref(), object, mode)?).await
+    }
+
+    /// Fails with a conflict unless the stored object still has the resourceVersion of `object`.
+    pub async fn replace_object(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
+        self.call(Request::replace(Part::object(resource, &ObjectName::of(object)), object, mode)?).await
+    }
+
+    /// As `replace_object`, through the status subresource.
+    pub async fn replace_status(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
+        self.call(Request::replace(Part::status(resource, &ObjectName::of(object)), object, mode)?).await
+    }
+
+    /// Sends a JSON merge patch. A resourceVersion in the patch is a precondition.
+    pub async fn patch_object(
+        &self,
+        resource: &Resource,
+        name: &ObjectName,
+        patch: &Value,
+        mode: WriteMode,
+    ) -> Result<Value, Error> {
+        self.call(Request::merge_patch(Part::object(resource, name), patch, mode)?).await
+    }
+
+    pub async fn get_built_in<K: BuiltIn>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error> {
+        let name = ObjectName { namespace: Some(namespace.to_owned()), name: name.to_owned() };
+        let request = Request::get_object(&Resource::built_in::<K>(), &name, &GetParams::default())?;
+        match self.call_for(request, K::KIND).await {
+            Err(error) if error.is_absent() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// All objects that match, in one request: for small sets only.
+    pub async fn list_built_in<K: BuiltIn>(&self, namespace: &str, label_selector: &str) -> Result<Vec<K>, Error> {
+        let params = ListParams::default().labels(label_selector);
+        let request = Request::list(&Resource::built_in::<K>(), Some(namespace), &params)?;
+        Ok(self.call_for::<Items<K>>(request, "a list").await?.items.unwrap_or_default())
+    }
+
+    /// Creates an object that has no resourceVersion, and replaces one that has. Either can end in a conflict.
+    pub async fn save_built_in<K: BuiltIn>(&self, object: &K, mode: WriteMode) -> Result<K, Error> {
+        let resource = Resource::built_in::<K>();
+        let metadata = object.metadata();
+        let name =
+            ObjectName { namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
+        let request = match metadata.resource_version {
+            Some(_) => Request::replace(Part::object(&resource, &name), object, mode)?,
+            None => Request::create(&resource, name.namespace.as_deref(), object, mode)?,
+        };
+        self.call_for(request, K::KIND).await
+    }
+}
