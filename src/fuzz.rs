@@ -63,7 +63,7 @@ pub fn upgrade(bytes: &[u8]) {
     }
     let new = crds.split_off(crds.len() / 2);
     let (Ok(installed), Ok(crds)) = (by_name(crds), by_name(new)) else { return };
-    let releases = [Release { name: "target".into(), crds }];
+    let releases = [Release { name: "target".into(), crds, manifests: Vec::new() }];
     if rules.check_against(&installed, &releases).is_ok() {
         let settings = Settings { kube_version: KubeVersion::NEWEST, show_values: true, sees_everything: false };
         let plan = Planner::new(&installed, &releases, &rules, settings).plan(&mut objects).expect("nothing is read");

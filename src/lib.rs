@@ -8,10 +8,12 @@ mod crd;
 mod drift;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+mod input;
 mod json;
 mod manifest;
 mod plan;
 mod report;
+mod runtime;
 mod simulate;
 mod words;
 

@@ -12,9 +12,7 @@ mod rollback;
 mod run_options;
 mod simulate;
 mod snapshot;
-mod snapshot_file;
 mod source;
-mod spool;
 mod status;
 mod terminal;
 

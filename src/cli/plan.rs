@@ -7,18 +7,17 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::Outcome;
 use super::output::OutputArgs;
-use super::source::{Source, SourceArgs, named, read_releases};
-use super::spool::Spool;
+use super::source::SourceArgs;
 use super::terminal::{block_on, write_file};
 use crate::check::{Finding, crd_refusal_unchecked, crd_refused, values_unseen};
 use crate::cluster::{Cluster, Connection};
 use crate::crd::{Crd, Segment};
+use crate::input::{Inventory, Passes, Scope, describe_paths, read_releases};
 use crate::json::Value;
 use crate::manifest::{self, Location};
-use crate::plan::Scope;
 use crate::plan::releases::{self, CrdSet, Release};
 use crate::plan::rules::{Rules, RulesError};
-use crate::plan::{Objects, OwnerKind, Plan, Planner, Settings};
+use crate::plan::{Plan, Planner, Settings};
 use crate::report::{self, Report};
 
 #[derive(clap::Args)]
@@ -87,62 +86,36 @@ fn at_its_line(start: &Location, error: RulesError) -> anyhow::Error {
     anyhow!("{}: {error}", Location { line, ..start.clone() })
 }
 
-/// The source's objects, with a spool for those that the proof needs.
-struct Passes<'a> {
-    source: &'a mut Source,
-    reads: Vec<(Crd, String)>,
-    owners: Vec<OwnerKind>,
-    kept: Spool,
-}
-
-impl Objects for Passes<'_> {
-    fn scan(&mut self, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<()> {
-        self.source.read(&self.reads, &self.owners, &mut |batch| self.kept.push(each(batch)))
-    }
-
-    fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()> {
-        self.kept.replay(&mut |batch| {
-            each(batch);
-            Ok(())
-        })
-    }
-}
-
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if let Some(file) = args.suggest_rules.as_ref().filter(|file| file.is_file()) {
         bail!("{}: it exists already, and may hold your decisions; name a new file", file.display());
     }
     let target = args.target.read()?;
-    let mut source = args.source.open(connection, &target.scope())?;
-    let installed = std::mem::take(&mut source.crds);
-    if installed.is_empty() && args.source.from.is_empty() && !source.sees_everything {
-        bail!("{}: it holds none of the installed CRDs; give them with --from", named(&args.source.objects));
+    let inventory = args.source.open(connection, &target.scope())?;
+    if args.source.lacks_crds(&inventory) {
+        bail!("{}: it holds none of the installed CRDs; give them with --from", describe_paths(&args.source.objects));
     }
+    let Inventory { crds: installed, provenance, mut objects } = inventory;
     let (releases, set_aside) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
     if let (Err(error), Some(start)) = (target.rules.check_against(&installed, &releases), &target.rules_start) {
         return Err(at_its_line(start, error));
     }
 
     let settings = Settings {
-        kube_version: source.kube_version,
+        kube_version: provenance.kube_version,
         show_values: args.show_values,
-        sees_everything: source.sees_everything,
+        sees_everything: provenance.coverage.is_complete(),
     };
     let planner = Planner::new(&installed, &releases, &target.rules, settings);
-    let mut passes = Passes {
-        source: &mut source,
-        reads: planner.reads(),
-        owners: planner.departing_owners(),
-        kept: Spool::default(),
-    };
+    let mut passes = Passes::new(&mut objects, planner.reads(), planner.departing_owners());
     let mut plan = planner.plan(&mut passes)?;
     plan.releases.splice(0..0, set_aside);
-    plan.findings.extend(values_unseen::report_unlisted(&source.unlisted));
-    if let Some(cluster) = source.cluster() {
+    plan.findings.extend(values_unseen::report_unlisted(&objects.unlisted));
+    if let Some(cluster) = objects.cluster() {
         block_on(ask_the_server(cluster, &mut plan))?;
     }
-    if source.sees_everything {
-        bind_to_cluster(&mut plan, source.cluster_id, &installed);
+    if provenance.coverage.is_complete() || provenance.cluster.is_some() {
+        bind_to_cluster(&mut plan, provenance.cluster, &installed);
     }
     locate(&mut plan.findings, &releases[releases.len() - 1].crds);
     let plan = plan.sealed();

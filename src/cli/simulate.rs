@@ -1,17 +1,17 @@
 //! `crdplan simulate`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::source::{SourceArgs, read_releases};
+use super::source::SourceArgs;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
 use crate::crd::object;
+use crate::input::{Inventory, Scope, read_releases};
 use crate::json::Value;
-use crate::plan::Distinct;
-use crate::plan::Scope;
 use crate::report::simulation;
 use crate::simulate::{PlainApply, Stored};
 
@@ -43,25 +43,26 @@ struct Closed;
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let releases = read_releases(&args.to)?;
-    let mut source = args.source.open(connection, &Scope { releases: &releases, named: Vec::new() })?;
-    let has_only_objects = source.crds.is_empty() && args.source.from.is_empty() && !source.sees_everything;
+    let inventory = args.source.open(connection, &Scope { releases: &releases, named: Vec::new() })?;
+    let has_only_objects = args.source.lacks_crds(&inventory);
+    let Inventory { crds: installed, provenance, objects: mut source } = inventory;
     let applies: Vec<_> = releases[releases.len() - 1]
         .crds
         .values()
-        .filter(|target| has_only_objects || source.crds.contains_key(&target.name))
-        .map(|target| PlainApply::new(source.crds.get(&target.name), target, source.kube_version))
+        .filter(|target| has_only_objects || installed.contains_key(&target.name))
+        .map(|target| PlainApply::new(installed.get(&target.name), target, provenance.kube_version))
         .collect();
     let reads: Vec<_> = applies
         .iter()
         .map(|apply| (apply.upgrade.old().clone(), apply.upgrade.old().request_version().name.clone()))
         .collect();
 
+    let by_kind: HashMap<_, _> = applies
+        .iter()
+        .map(|apply| ((apply.upgrade.old().group.as_str(), apply.upgrade.old().kind.as_str()), apply))
+        .collect();
     let render = |object: Value| {
-        let is_its = |apply: &&PlainApply| {
-            (object::group_version(&object).0, object::kind(&object))
-                == (&apply.upgrade.old().group, &apply.upgrade.old().kind)
-        };
-        let apply = applies.iter().find(is_its)?;
+        let apply = *by_kind.get(&(object::group_version(&object).0, object::kind(&object)))?;
         let stored = Stored::infer(&apply.upgrade.installed, object);
         let result = apply.simulate(&stored);
         Some(if args.format == Format::Json {
@@ -70,9 +71,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             simulation::diff(&result, args.show_values)
         })
     };
-    let (mut distinct, mut objects, mut changed) = (Distinct::default(), 0, 0);
-    let read = source.read(&reads, &[], &mut |mut batch| {
-        batch.retain(|object| distinct.is_new(object));
+    let mut objects = 0;
+    let mut changed = 0;
+    let read = source.read(&reads, &[], &mut |batch| {
         let texts: Vec<String> = batch.into_par_iter().filter_map(render).collect();
         objects += texts.len() as u64;
         changed += texts.iter().filter(|text| !text.is_empty()).count() as u64;

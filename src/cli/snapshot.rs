@@ -1,16 +1,16 @@
 //! `crdplan snapshot`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::plan::TargetArgs;
-use super::snapshot_file::Frame;
-use super::source::Source;
-use super::spool::json_lines;
+use super::terminal::ReadingProgress;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
-use crate::json::Value;
+use crate::input::Inventory;
+use crate::input::snapshot::SnapshotWriter;
 use crate::plan::{Planner, Settings, model::wording, releases};
 use crate::words::{counted, listed};
 
@@ -25,33 +25,27 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let target = args.target.read()?;
-    let (mut source, live) = Source::live(connection, &target.scope())?;
-    let installed = std::mem::take(&mut source.crds);
+    let (inventory, live) = Inventory::from_cluster(connection, &target.scope(), Arc::new(ReadingProgress))?;
+    let Inventory { crds: installed, provenance, objects: mut source } = inventory;
     let (releases, _) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
     let planner = Planner::new(
         &installed,
         &releases,
         &target.rules,
-        Settings { kube_version: source.kube_version, show_values: false, sees_everything: true },
+        Settings { kube_version: provenance.kube_version, show_values: false, sees_everything: true },
     );
 
-    let (file_name, mut objects) = (args.out.display().to_string(), 0);
+    let file_name = args.out.display().to_string();
+    let cannot_write = || format!("{file_name}: cannot write it");
+    let mut objects = 0;
     terminal::write_file(&args.out, |file| {
-        let mut write = |documents: Vec<Value>| {
-            file.write_all(&json_lines(documents)).with_context(|| format!("{file_name}: cannot write it"))
-        };
-        write(vec![
-            Frame::Snapshot { kubernetes_version: source.kube_version, cluster: source.cluster_id.clone() }.to_json(),
-        ])?;
-        write(live.into_iter().map(|crd| crd.json).collect())?;
+        let mut snapshot = SnapshotWriter::start(file, &provenance).with_context(cannot_write)?;
+        snapshot.write(live.into_iter().map(|crd| crd.json).collect()).with_context(cannot_write)?;
         source.read(&planner.reads(), &planner.departing_owners(), &mut |batch| {
             objects += batch.len() as u64;
-            write(batch)
+            snapshot.write(batch).with_context(cannot_write)
         })?;
-        write(vec![
-            Frame::SnapshotEnd { documents: objects + installed.len() as u64, unlisted: source.unlisted.clone() }
-                .to_json(),
-        ])
+        snapshot.finish(&source.unlisted).with_context(cannot_write)
     })?;
     if !source.unlisted.is_empty() {
         terminal::log(&format!("These possible dependents could not be listed: {}.", listed(&source.unlisted)));

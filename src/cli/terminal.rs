@@ -2,25 +2,15 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::runtime::{Builder, Runtime};
 
-use crate::json::STACK_SIZE;
+use crate::input;
 use crate::report::terminal_safe;
+pub use crate::runtime::block_on;
 
 const MAX_WIDTH: usize = 120;
-
-/// The runtime starts only for commands that talk to a cluster.
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
-        runtime.expect("the operating system refused to start threads")
-    });
-    RUNTIME.block_on(future)
-}
 
 pub fn width() -> usize {
     terminal_size::terminal_size_of(io::stdout()).map_or(MAX_WIDTH, |(width, _)| usize::from(width.0).min(MAX_WIDTH))
@@ -82,6 +72,29 @@ impl Bar {
 
     pub fn advance(&self, count: u64) {
         self.0.inc(count);
+    }
+}
+
+/// Shows the reading of the input on standard error.
+pub struct ReadingProgress;
+
+impl input::Progress for ReadingProgress {
+    fn counter(&self, label: &str) -> Box<dyn input::Counter> {
+        Box::new(Bar::new(label))
+    }
+
+    fn warn(&self, message: &str) {
+        log(&format!("warning: {message}"));
+    }
+}
+
+impl input::Counter for Bar {
+    fn expect(&self, more: u64) {
+        Bar::expect(self, more);
+    }
+
+    fn advance(&self, count: u64) {
+        Bar::advance(self, count);
     }
 }
 

@@ -11,7 +11,6 @@ use crate::manifest::{Location, QUOTABLE_DEPTH};
 pub const CRD_API_VERSION: &str = "apiextensions.k8s.io/v1";
 const LEGACY_API_VERSION: &str = "apiextensions.k8s.io/v1beta1";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
-/// Where `caBundle` lies in the settings of a conversion webhook.
 
 #[derive(Debug, thiserror::Error)]
 #[error("the CRD {name} {cause}")]
@@ -142,6 +141,8 @@ pub struct Crd {
     pub unknown_keywords: BTreeSet<String>,
     /// Where it was read, if from a file.
     pub location: Option<Location>,
+    /// The chart file that Helm rendered it from, if the input is the output of `helm template`.
+    pub helm_source: Option<Arc<str>>,
 }
 
 impl Crd {
@@ -196,6 +197,7 @@ impl Crd {
             metadata: into_map(json["metadata"].clone()),
             written_as_v1beta1,
             location: None,
+            helm_source: None,
         })
     }
 

@@ -5,6 +5,7 @@ pub mod diff;
 mod kube_version;
 pub mod object;
 mod path;
+mod provenance;
 pub mod schema;
 mod v1beta1;
 
@@ -12,6 +13,7 @@ pub use definition::{CRD_KIND, Crd, Version};
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;
 pub use path::{FieldPath, Segment, Subtrees, Trail};
+pub use provenance::{Coverage, Provenance};
 pub use schema::{Additional, Schema, Type};
 use sha2::{Digest, Sha256};
 

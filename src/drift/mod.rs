@@ -174,7 +174,7 @@ impl Comparison {
         if notes.is_empty() {
             return hits;
         }
-        let Document { value, location } = manifest;
+        let Document { value, location, .. } = manifest;
         let (known, (group, version)) = (self.known(value), object::group_version(value));
         let by_kind = || format!("{}.{group}", object::kind(value)).trim_end_matches('.').to_owned();
         let crd = known.kind.resource.clone().unwrap_or_else(by_kind);

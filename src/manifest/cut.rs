@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::io::Read;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use memchr::memmem;
+use regex::bytes::Regex;
 
 use super::error::{Cause, Fault};
 use super::limits::Limits;
@@ -28,6 +29,7 @@ pub struct Piece {
     pub syntax: Syntax,
     /// Set for an item that was cut from a list. In YAML, its text starts with the dash.
     pub item_of: Option<Arc<ItemType>>,
+    pub helm_source: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +43,8 @@ pub struct Cutter<'a> {
     limits: Limits,
     lists: Lists,
     document: Option<OpenDocument>,
+    /// From the latest `# Source:` comment. Helm writes one for each file of `crds/`, however many documents it has.
+    helm_source: Option<Arc<str>>,
 }
 
 struct OpenDocument {
@@ -61,7 +65,7 @@ struct OpenList {
 
 impl<'a> Cutter<'a> {
     pub fn new(reader: Box<dyn Read + 'a>, limits: Limits, lists: Lists) -> Self {
-        Self { window: Window::new(reader), limits, lists, document: None }
+        Self { window: Window::new(reader), limits, lists, document: None, helm_source: None }
     }
 
     pub fn next_piece(&mut self) -> Result<Option<Piece>, Fault> {
@@ -86,7 +90,12 @@ impl<'a> Cutter<'a> {
             } else if let Some(end) = document.end {
                 let Some(item_type) = self.type_of_long_list(&document, end)? else {
                     self.check_size(end)?;
-                    return Ok(Some(Piece { text: self.window.take_to(end), syntax: document.syntax, item_of: None }));
+                    return Ok(Some(Piece {
+                        text: self.window.take_to(end),
+                        syntax: document.syntax,
+                        item_of: None,
+                        helm_source: self.helm_source.clone(),
+                    }));
                 };
                 document.list = Some(self.open_list(document.items[0].start, item_type));
             }
@@ -130,6 +139,12 @@ impl<'a> Cutter<'a> {
                 after_end_marker = false;
             } else if scan::is_end_marker(line) {
                 after_end_marker = true;
+            } else if let Some(path) = line.strip_prefix(b"# Source: ")
+                && !path.trim_ascii().contains(&b'\r')
+            {
+                self.helm_source = Some(String::from_utf8_lossy(path.trim_ascii()).into());
+            } else if is_helm_registry_message(line) {
+                // Helm 4.2 prints these lines on standard output, before the manifests of an OCI chart.
             } else if !after_end_marker && !line.split(|&byte| byte == b'\r').all(scan::is_blank) {
                 return Ok(Some(OpenDocument::new(Syntax::Yaml, YamlScanner::new(start))));
             }
@@ -207,7 +222,12 @@ impl<'a> Cutter<'a> {
         }
         self.window.skip_to(range.start);
         self.check_size(range.end)?;
-        Ok(Piece { text: self.window.take_to(range.end), syntax, item_of: Some(list.item_type.clone()) })
+        Ok(Piece {
+            text: self.window.take_to(range.end),
+            syntax,
+            item_of: Some(list.item_type.clone()),
+            helm_source: self.helm_source.clone(),
+        })
     }
 
     /// Checks that what surrounds the items is a complete list.
@@ -229,6 +249,13 @@ impl<'a> Cutter<'a> {
         }
         Ok(())
     }
+}
+
+fn is_helm_registry_message(line: &[u8]) -> bool {
+    static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)\A(Pulled: \S+/\S+|Digest: sha256:[0-9a-f]+)\s*\z").expect("the pattern is valid")
+    });
+    MESSAGE.is_match(line)
 }
 
 impl OpenDocument {

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::cut::{Cutter, Lists};
 use super::outline::{Mark, Outline};
 use super::parse::{self, Syntax};
-use super::source::Source;
+use super::source::File;
 use super::window::{Text, count_lines};
 use super::{Location, limits, scan};
 
@@ -21,7 +21,7 @@ pub fn lines_of(start: &Location, paths: &[Vec<String>]) -> Vec<usize> {
 }
 
 fn read_again(start: &Location) -> Option<Text> {
-    let source = Some(Source::named(Path::new(&*start.file))).filter(|source| !source.is_pipe())?;
+    let source = Some(File::named(Path::new(&*start.file))).filter(|source| !source.is_pipe())?;
     let mut reader = BufReader::new(source.open().ok()?);
     for _ in 1..start.line {
         reader.skip_until(b'\n').ok()?;

@@ -37,13 +37,16 @@ pub use limits::QUOTABLE_DEPTH;
 pub use lines::lines_of;
 #[cfg(any(fuzzing, test))]
 pub use read::read_bytes;
-pub use read::{read_all, read_one, stream};
+pub use read::{first_document, read_all, read_one, stream};
+pub use source::{File, display_name, find as find_files};
 
 /// One object, and where it was read.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     pub value: Value,
     pub location: Location,
+    /// The path in the latest `# Source:` comment above the document, with which Helm names a chart's file.
+    pub helm_source: Option<Arc<str>>,
 }
 
 /// Where a document starts.

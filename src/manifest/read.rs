@@ -10,25 +10,25 @@ use rayon::prelude::*;
 use super::cut::{Cutter, Lists, Piece};
 use super::error::{Cause, Error, Fault};
 use super::parse::{self, Syntax};
-use super::source::{self, Source};
+use super::source::{self, File};
 use super::{Document, Location, limits, unpack};
-use crate::json::STACK_SIZE;
+use crate::json::{STACK_SIZE, Value};
 
 const STREAM_BATCH_BYTES: usize = 1 << 20;
 /// Several CRDs of a megabyte each, so that every core has one.
 const READ_ALL_BATCH_BYTES: usize = 8 << 20;
 
-/// Hands every object under `paths` to `each`, in batches, in file order, on the calling thread.
+/// Hands every object in `files` to `each`, in batches, in file order, on the calling thread.
 ///
 /// A dump that is cut short is only known for one at its end, so an error may follow some batches.
-pub fn stream<E: From<Error>>(paths: &[PathBuf], each: impl FnMut(Vec<Document>) -> Result<(), E>) -> Result<(), E> {
-    stream_in_batches(paths, STREAM_BATCH_BYTES, each)
+pub fn stream<E: From<Error>>(files: Vec<File>, each: impl FnMut(Vec<Document>) -> Result<(), E>) -> Result<(), E> {
+    stream_in_batches(files, STREAM_BATCH_BYTES, each)
 }
 
 /// Every object under `paths`, in file order.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    stream_in_batches(paths, READ_ALL_BATCH_BYTES, |batch| {
+    stream_in_batches(source::find(paths)?, READ_ALL_BATCH_BYTES, |batch| {
         documents.extend(batch);
         Ok::<_, Error>(())
     })?;
@@ -37,15 +37,22 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
 
 /// The only document of a plan or rules file, whatever it holds.
 pub fn read_one(path: &Path) -> Result<Document, Error> {
-    let source = Source::named(path);
+    let source = File::named(path);
     only_document(&source).map_err(|fault| fault.in_file(&source.name))
+}
+
+/// The first document of a file, if it ends within these first bytes of it.
+pub fn first_document(head: &[u8]) -> Option<Value> {
+    let mut cutter = Cutter::new(Box::new(source::decoded(head)), limits::OBJECT, Lists::KeepWhole);
+    let piece = cutter.next_piece().ok()??;
+    parse::document(&piece.text, piece.syntax, limits::OBJECT).ok()
 }
 
 /// As [`read_all`] for one file's bytes, on this thread.
 #[cfg(any(fuzzing, test))]
 pub fn read_bytes(bytes: &[u8]) -> Option<Vec<Document>> {
     let (source, mut cutter) =
-        (Source::named(Path::new("bytes")), Cutter::new(Box::new(bytes), limits::OBJECT, Lists::Cut));
+        (File::named(Path::new("bytes")), Cutter::new(Box::new(bytes), limits::OBJECT, Lists::Cut));
     let mut documents = Vec::new();
     while let Some(piece) = cutter.next_piece().ok()? {
         documents.extend(unpack::objects(&piece, &source).ok()?);
@@ -53,22 +60,25 @@ pub fn read_bytes(bytes: &[u8]) -> Option<Vec<Document>> {
     Some(documents)
 }
 
-fn only_document(source: &Source) -> Result<Document, Fault> {
+fn only_document(source: &File) -> Result<Document, Fault> {
     let mut cutter = Cutter::new(source.open()?, limits::OWN_FILE, Lists::KeepWhole);
     let piece = cutter.next_piece()?.ok_or(Fault { line: None, cause: Cause::Empty })?;
     let value = parse::document(&piece.text, piece.syntax, limits::OWN_FILE)?;
     match cutter.next_piece()? {
         Some(second) => Err(Cause::SecondDocument.at(second.text.line)),
-        None => Ok(Document { value, location: Location { file: source.name.clone(), line: piece.text.line } }),
+        None => Ok(Document {
+            value,
+            location: Location { file: source.name.clone(), line: piece.text.line },
+            helm_source: None,
+        }),
     }
 }
 
 fn stream_in_batches<E: From<Error>>(
-    paths: &[PathBuf],
+    sources: Vec<File>,
     batch_bytes: usize,
     mut each: impl FnMut(Vec<Document>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let sources = source::find(paths)?;
     let (cut_sender, cut) = mpsc::sync_channel(1);
     let (parsed_sender, parsed) = mpsc::sync_channel(0);
     let cutting = spawn(move || cut_batches(sources, batch_bytes, |batch| cut_sender.send(batch).is_ok()));
@@ -92,10 +102,10 @@ fn join<T>(thread: JoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
-type Batch = Vec<(Piece, Arc<Source>)>;
+type Batch = Vec<(Piece, Arc<File>)>;
 
 /// Cuts until the input ends or `send` returns false.
-fn cut_batches(sources: Vec<Source>, batch_bytes: usize, send: impl Fn(Batch) -> bool) -> Result<(), Error> {
+fn cut_batches(sources: Vec<File>, batch_bytes: usize, send: impl Fn(Batch) -> bool) -> Result<(), Error> {
     let mut batch = Batch::new();
     let mut weight = 0;
     for source in sources.into_iter().map(Arc::new) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -15,37 +15,67 @@ use super::error::{Cause, Error, Fault};
 use super::limits;
 
 const STANDARD_INPUT: &str = "-";
+/// Enough for the signature of any format, and for the header of a snapshot.
+const HEAD_BYTES: u64 = 1024;
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
 
 pub fn display_name(file: &str) -> &str {
     if file == STANDARD_INPUT { "standard input" } else { file }
 }
 
-#[derive(Debug)]
-pub struct Source {
+pub struct File {
     pub name: Arc<str>,
     /// Found in a folder, so it need not be a manifest.
     pub in_folder: bool,
     path: PathBuf,
     holds_manifests: OnceLock<bool>,
+    /// A pipe whose first bytes were looked at, with those bytes put back.
+    peeked_pipe: Mutex<Option<Box<dyn Read + Send>>>,
 }
 
-impl Source {
+impl File {
     pub fn named(path: &Path) -> Self {
         let name = path.to_string_lossy().into();
-        Self { name, in_folder: false, path: path.to_owned(), holds_manifests: OnceLock::new() }
+        Self {
+            name,
+            in_folder: false,
+            path: path.to_owned(),
+            holds_manifests: OnceLock::new(),
+            peeked_pipe: Mutex::new(None),
+        }
     }
 
-    /// The text, transcoded to UTF-8 if it starts with a byte order mark.
-    pub fn open(&self) -> Result<Box<dyn Read>, Fault> {
+    /// The text of the file.
+    pub(super) fn open(&self) -> Result<Box<dyn Read>, Fault> {
+        Ok(Box::new(decoded(self.open_bytes()?)))
+    }
+
+    /// The first bytes of the file. Reading it afterwards still starts at the beginning, even if it is a pipe.
+    pub fn head(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = self.open_bytes().map_err(|fault| fault.in_file(&self.name))?;
+        let mut head = Vec::new();
+        bytes
+            .by_ref()
+            .take(HEAD_BYTES)
+            .read_to_end(&mut head)
+            .map_err(|error| Fault::from(error).in_file(&self.name))?;
+        if self.is_pipe() {
+            let whole = io::Cursor::new(head.clone()).chain(bytes);
+            *self.peeked_pipe.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(whole));
+        }
+        Ok(head)
+    }
+
+    fn open_bytes(&self) -> Result<Box<dyn Read + Send>, Fault> {
+        if let Some(pipe) = self.peeked_pipe.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            return Ok(pipe);
+        }
         // A second reader would find a pipe empty, and no objects look like a safe upgrade.
         static DRAINED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
         if self.is_pipe() && !DRAINED.lock().unwrap_or_else(PoisonError::into_inner).insert(self.path.clone()) {
             return Err(Fault { line: None, cause: Cause::PipeReadTwice });
         }
-        let bytes: Box<dyn Read> =
-            if &*self.name == STANDARD_INPUT { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
-        Ok(Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes)))
+        Ok(if &*self.name == STANDARD_INPUT { Box::new(io::stdin()) } else { Box::new(fs::File::open(&self.path)?) })
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -55,7 +85,7 @@ impl Source {
     }
 
     /// Makes an error of a fault, unless this is some other kind of file that happens to lie in a folder.
-    pub fn blame(&self, fault: Fault) -> Result<(), Error> {
+    pub(super) fn blame(&self, fault: Fault) -> Result<(), Error> {
         let excused = self.in_folder
             && !matches!(fault.cause, Cause::Io(_) | Cause::Table)
             && !self.holds_manifests.get_or_init(|| self.mentions_manifest_keys().unwrap_or(true));
@@ -72,13 +102,18 @@ impl Source {
     }
 }
 
+/// Text in UTF-8, whichever encoding a byte order mark names.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes)
+}
+
 /// Every file to read, in order. A file that is reached twice is read once.
-pub fn find(paths: &[PathBuf]) -> Result<Vec<Source>, Error> {
-    let mut sources: Vec<Source> = Vec::new();
+pub fn find(paths: &[PathBuf]) -> Result<Vec<File>, Error> {
+    let mut sources: Vec<File> = Vec::new();
     let mut positions = HashMap::new();
     for path in paths {
         let is_folder = path != Path::new(STANDARD_INPUT) && path.is_dir();
-        for source in if is_folder { find_in_folder(path)? } else { vec![Source::named(path)] } {
+        for source in if is_folder { find_in_folder(path)? } else { vec![File::named(path)] } {
             let identity = fs::canonicalize(&source.path).unwrap_or_else(|_| source.path.clone());
             let position = *positions.entry(identity).or_insert(sources.len());
             match sources.get_mut(position) {
@@ -90,7 +125,7 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<Source>, Error> {
     Ok(sources)
 }
 
-fn find_in_folder(folder: &Path) -> Result<Vec<Source>, Error> {
+fn find_in_folder(folder: &Path) -> Result<Vec<File>, Error> {
     let is_hidden_folder =
         |entry: &DirEntry| entry.depth() > 0 && entry.file_type().is_dir() && is_hidden(entry.path());
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
@@ -98,7 +133,7 @@ fn find_in_folder(folder: &Path) -> Result<Vec<Source>, Error> {
     for entry in walk.filter_entry(|entry| !is_hidden_folder(entry)) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && may_be_manifest(entry.path()) => {
-                sources.push(Source { in_folder: true, ..Source::named(entry.path()) });
+                sources.push(File { in_folder: true, ..File::named(entry.path()) });
             }
             Ok(_) => {}
             Err(error) => {

@@ -1,9 +1,11 @@
 //! The objects that a piece of input holds.
 
+use std::sync::Arc;
+
 use super::cut::Piece;
 use super::error::{Cause, Fault};
 use super::parse::{self, Syntax};
-use super::source::Source;
+use super::source::File;
 use super::{Document, Location, limits, lines};
 use crate::json::Value;
 
@@ -60,9 +62,9 @@ pub fn is_list_cut_short(value: &Value) -> bool {
         && !is_named(value)
 }
 
-pub fn objects(piece: &Piece, source: &Source) -> Result<Vec<Document>, Fault> {
+pub fn objects(piece: &Piece, source: &File) -> Result<Vec<Document>, Fault> {
     let mut value = parse::document(&piece.text, piece.syntax, limits::OBJECT)?;
-    let mut unpacker = Unpacker { source, objects: Vec::with_capacity(1) };
+    let mut unpacker = Unpacker { source, helm_source: &piece.helm_source, objects: Vec::with_capacity(1) };
     let line = piece.text.line;
     match &piece.item_of {
         Some(item_type) => {
@@ -94,7 +96,8 @@ fn is_meant_as_manifest(value: &Value) -> bool {
 }
 
 struct Unpacker<'a> {
-    source: &'a Source,
+    source: &'a File,
+    helm_source: &'a Option<Arc<str>>,
     objects: Vec<Document>,
 }
 
@@ -131,7 +134,11 @@ impl Unpacker<'_> {
         if let Some(cause) = flaw(&value) {
             return Err(cause.at(line));
         }
-        self.objects.push(Document { value, location: Location { file: self.source.name.clone(), line } });
+        self.objects.push(Document {
+            value,
+            location: Location { file: self.source.name.clone(), line },
+            helm_source: self.helm_source.clone(),
+        });
         Ok(())
     }
 }

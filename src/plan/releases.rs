@@ -1,13 +1,11 @@
-//! Releases: telling them apart in the input, and finding those that lie ahead.
+//! Releases, and finding those that lie between the installed one and the goal.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use regex::Regex;
 
 use crate::crd::Crd;
+use crate::manifest::Document;
 use crate::plan::model::file::ReleaseChoice;
 
 pub type CrdSet = BTreeMap<String, Crd>;
@@ -15,6 +13,8 @@ pub type CrdSet = BTreeMap<String, Crd>;
 pub struct Release {
     pub name: String,
     pub crds: CrdSet,
+    /// The release's other manifests, such as Services, admission policies and hook Jobs, in input order.
+    pub manifests: Vec<Document>,
 }
 
 /// CRDs by name. A CRD may be given twice only if both say the same.
@@ -25,7 +25,7 @@ pub fn by_name(crds: Vec<Crd>) -> Result<CrdSet> {
             Some(earlier) if !earlier.same_spec(&crd) => {
                 let place = |crd: &Crd| crd.location.as_ref().map(ToString::to_string).unwrap_or_default();
                 bail!(
-                    "{}: the CRD {} differs from the one at {}; if these are releases, put each version number in a file or folder name",
+                    "{}: the CRD {} differs from the one at {}; if these are releases, put each version number, such as v2 or 1.4.0, in a file or folder name",
                     place(&crd),
                     crd.name,
                     place(earlier)
@@ -36,46 +36,6 @@ pub fn by_name(crds: Vec<Crd>) -> Result<CrdSet> {
         }
     }
     Ok(set)
-}
-
-/// The input holds several releases if one CRD comes from paths with different version numbers.
-pub fn split(crds: Vec<Crd>) -> Result<Vec<Release>> {
-    let labels: Vec<_> = crds.iter().map(|crd| version_in_path(&crd.location.as_ref()?.file)).collect();
-    let distinct: BTreeSet<_> =
-        crds.iter().zip(&labels).filter_map(|(crd, label)| Some((&crd.name, label.as_ref()?))).collect();
-    if distinct.iter().map(|(name, _)| name).collect::<BTreeSet<_>>().len() == distinct.len() {
-        return Ok(vec![Release { name: "target".into(), crds: by_name(crds)? }]);
-    }
-    let mut releases: BTreeMap<semver::Version, (String, Vec<Crd>)> = BTreeMap::new();
-    for (crd, label) in crds.into_iter().zip(labels) {
-        let file = crd.location.as_ref().map(|location| location.file.clone()).unwrap_or_default();
-        let (version, name) = label
-            .with_context(|| format!("{file}: several releases were given, but this path has no version number"))?;
-        releases.entry(version).or_insert((name, Vec::new())).1.push(crd);
-    }
-    releases.into_values().map(|(name, crds)| Ok(Release { name, crds: by_name(crds)? })).collect()
-}
-
-/// The innermost version number in a path, parsed and as written.
-fn version_in_path(file: &str) -> Option<(semver::Version, String)> {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        // Any other suffix is more likely the name of a CRD, as in `v1.2.0-buses.yaml`.
-        let prerelease = r"-(?i:alpha|beta|rc|preview|pre|dev|snapshot|nightly)(?:[.-]?[0-9]+)*\b";
-        Regex::new(&format!(r"(?:^v?([0-9]+)$)|v?([0-9]+)\.([0-9]+)(?:\.([0-9]+))?({prerelease})?"))
-            .expect("a valid pattern")
-    });
-    Path::new(file).with_extension("").iter().rev().find_map(|part| {
-        let found = VERSION.captures(part.to_str()?)?;
-        let group = |index: usize| found.get(index).map(|group| group.as_str());
-        let text = format!(
-            "{}.{}.{}{}",
-            group(1).or(group(2))?,
-            group(3).unwrap_or("0"),
-            group(4).unwrap_or("0"),
-            group(5).unwrap_or("")
-        );
-        Some((text.parse().ok()?, found[0].to_owned()))
-    })
 }
 
 /// The releases that lie between the installed one and the goal, in the order of travel, and those that do not.
@@ -133,19 +93,4 @@ pub fn is_installed_as(release: &Crd, live: &Crd) -> bool {
                 (&wanted.name, wanted.served, wanted.storage) == (&have.name, have.served, have.storage)
                     && changes(&wanted.schema, &have.schema).iter().all(|change| is_addition(&change.difference))
             })
-}
-
-#[test]
-fn releases_sort_by_semver_whatever_their_spelling() {
-    let mut files =
-        ["r/v1.10.0/crds.yaml", "r/1.9.yaml", "r/op-v1.10.0-rc.10.yaml", "r/op-v1.10.0-rc.2.yaml", "r/v2/a.yml"];
-    files.sort_by_key(|file| version_in_path(file));
-    let names = files.map(|file| version_in_path(file).unwrap().1);
-    assert_eq!(names, ["1.9", "v1.10.0-rc.2", "v1.10.0-rc.10", "v1.10.0", "v2"]);
-    for (file, version) in
-        [("v1.2.0-buses.yaml", "v1.2.0"), ("v1.2.0-devices.yaml", "v1.2.0"), ("v1.2.0-rc1-trams.yaml", "v1.2.0-rc1")]
-    {
-        assert_eq!(version_in_path(file).unwrap().1, version);
-    }
-    assert_eq!(version_in_path("crds/example.com_v1alpha1_buses.yaml"), None);
 }

@@ -1,5 +1,6 @@
 //! Planning from files, through the binary.
 
+mod provenance;
 mod snapshots;
 mod verdicts;
 

@@ -56,6 +56,24 @@ fn a_stream_skips_empty_documents_and_counts_lines() {
 }
 
 #[test]
+fn helms_source_comment_holds_until_the_next() {
+    let text = format!(
+        "{HEAD}---\n# Source: a/crds/a.yaml\r\n---\n{HEAD}---\n{HEAD}---\n# Source: a/templates/b.yaml\n{HEAD}"
+    );
+    let documents = read(text).unwrap();
+    let sources: Vec<_> = documents.iter().map(|document| document.helm_source.as_deref()).collect();
+    assert_eq!(sources, [None, Some("a/crds/a.yaml"), Some("a/crds/a.yaml"), Some("a/templates/b.yaml")]);
+}
+
+#[test]
+fn helms_messages_about_an_oci_chart_are_skipped() {
+    let messages = format!("Pulled: registry.example.com/charts/buses:1.2.0\nDigest: sha256:{}\n", "0f".repeat(32));
+    for separator in ["---\n", ""] {
+        assert_eq!(values(format!("{messages}{separator}{}", to_yaml(&bus("a")))), [bus("a")]);
+    }
+}
+
+#[test]
 fn json_documents_may_follow_one_another() {
     let [a, b] = [bus("a"), bus("b")];
     for text in [format!("{a}\n{b}\n"), format!("{a}{b}"), format!(" {}\n\n{}", pretty(&a), pretty(&b))] {
@@ -123,7 +141,7 @@ fn items_of_a_long_list_may_share_anchors() {
 fn batches_are_bounded_and_the_callers_error_stops_the_stream() {
     let file = file(list(&buses(50, 100_000)).to_string());
     let mut sizes = Vec::new();
-    let outcome = stream(&[file.path().into()], |batch| {
+    let outcome = stream(find_files(&[file.path().into()]).unwrap(), |batch| {
         sizes.push(batch.len());
         if sizes.len() == 2 { Err(anyhow::anyhow!("enough")) } else { Ok(()) }
     });

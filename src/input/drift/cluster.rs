@@ -6,26 +6,27 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::check::manifest_not_compared::Obstacle;
-use crate::cli::terminal::{Bar, log};
 use crate::cluster::{Cluster, Connection, Error, Request, Resource, escaped};
 use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{self, Comparison, GroupKind, Kind, Standing};
+use crate::input::Progress;
 use crate::json::Value;
 use crate::manifest::Document;
 
 const REQUESTS_AT_ONCE: usize = 16;
 
-pub struct Live {
+pub struct LiveObjects {
     cluster: Cluster,
     pub kube_version: KubeVersion,
     /// The served versions of each kind. The first is for manifests whose own is not among them.
     resources: BTreeMap<GroupKind, Result<Vec<Resource>, Obstacle>>,
 }
 
-impl Live {
+impl LiveObjects {
     pub async fn discover(
         connection: &Connection,
         manifests: &[Document],
+        progress: &dyn Progress,
     ) -> Result<(Self, BTreeMap<GroupKind, Kind>)> {
         let (cluster, kube_version) = Cluster::connect(connection).await?;
         let names: BTreeSet<_> = manifests.iter().map(|manifest| GroupKind::of(&manifest.value)).collect();
@@ -43,7 +44,7 @@ impl Live {
                 served.retain(|resource| resource.kind == name.kind);
                 if let Some(resource) = served.first() {
                     (kind.resource, kind.is_namespaced) = (Some(resource.to_string()), Some(resource.is_namespaced));
-                    kind.crd = crd_of(&cluster, resource).await?;
+                    kind.crd = crd_of(&cluster, resource, progress).await?;
                 }
                 let storage = kind.crd.as_ref().map(|crd| &crd.storage().name);
                 served.sort_by_key(|resource| Some(&resource.version) != storage);
@@ -55,11 +56,16 @@ impl Live {
         Ok((Self { cluster, kube_version, resources }, kinds))
     }
 
-    pub async fn compare(&self, comparison: &Comparison, manifests: &[Document]) -> Result<Vec<Standing>> {
-        let bar = Bar::new("manifests");
-        bar.expect(manifests.len() as u64);
+    pub async fn compare(
+        &self,
+        comparison: &Comparison,
+        manifests: &[Document],
+        progress: &dyn Progress,
+    ) -> Result<Vec<Standing>> {
+        let counter = progress.counter("manifests");
+        counter.expect(manifests.len() as u64);
         let each = stream::iter(manifests).map(|manifest| self.standing(comparison, &manifest.value));
-        each.buffered(REQUESTS_AT_ONCE).inspect(|_| bar.advance(1)).try_collect().await
+        each.buffered(REQUESTS_AT_ONCE).inspect(|_| counter.advance(1)).try_collect().await
     }
 
     async fn standing(&self, comparison: &Comparison, manifest: &Value) -> Result<Standing> {
@@ -110,13 +116,15 @@ async fn resources_of(cluster: &Cluster, group: &str) -> Result<Vec<Resource>, E
     Ok(resources)
 }
 
-async fn crd_of(cluster: &Cluster, resource: &Resource) -> Result<Option<Crd>> {
+async fn crd_of(cluster: &Cluster, resource: &Resource, progress: &dyn Progress) -> Result<Option<Crd>> {
     if drift::is_built_in(&resource.group) {
         return Ok(None);
     }
     match cluster.crd(&resource.to_string()).await {
         Err(error) if error.downcast_ref::<Error>().is_some_and(Error::is_unauthorised) => {
-            log(&format!("This role may not read the CRD {resource}, so its objects are compared without a schema."));
+            progress.warn(&format!(
+                "This role may not read the CRD {resource}, so its objects are compared without a schema."
+            ));
             Ok(None)
         }
         found => Ok(found?.map(|live| live.crd)),

@@ -1,19 +1,18 @@
 //! `crdplan drift`.
 
-mod files;
-mod live;
-
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::output::OutputArgs;
-use super::source::{SourceArgs, named, read_releases};
-use super::terminal::block_on;
+use super::source::SourceArgs;
+use super::terminal::{ReadingProgress, block_on};
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
 use crate::drift::{self, Comparison, Settings};
+use crate::input::drift::{DumpedObjects, LiveObjects};
+use crate::input::{describe_paths, read_releases};
 use crate::manifest;
 use crate::report::Report;
 
@@ -43,7 +42,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     ensure!(piped <= 1, "standard input can be read only once; give `-` to one flag");
     let mut manifests = manifest::read_all(&args.manifests)?;
     manifests.retain(|document| drift::is_manifest(&document.value));
-    ensure!(!manifests.is_empty(), "{}: there is no manifest in it", named(&args.manifests));
+    ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(&args.manifests));
     let releases = if args.to.is_empty() { Vec::new() } else { read_releases(&args.to)? };
     let targets: Vec<_> = releases.last().into_iter().flat_map(|release| release.crds.values()).collect();
 
@@ -54,16 +53,16 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         let kube_version = args.source.kubernetes_version.unwrap_or(found);
         Comparison::new(kinds, &targets, Settings { namespace, kube_version, show_values: args.show_values })
     };
-    let (comparison, standings) = if args.source.is_offline() {
-        let dump = files::Dump::read(&args.source, &manifests)?;
-        let comparison = begin(dump.kinds()?, dump.kube_version);
+    let (comparison, standings) = if let Some(paths) = args.source.files() {
+        let dump = DumpedObjects::read(paths, &manifests)?;
+        let comparison = begin(dump.kinds()?, dump.provenance.kube_version);
         let standings = dump.compare(&comparison, &manifests)?;
         (comparison, standings)
     } else {
         block_on(async {
-            let (live, kinds) = live::Live::discover(connection, &manifests).await?;
+            let (live, kinds) = LiveObjects::discover(connection, &manifests, &ReadingProgress).await?;
             let comparison = begin(kinds, live.kube_version);
-            let standings = live.compare(&comparison, &manifests).await?;
+            let standings = live.compare(&comparison, &manifests, &ReadingProgress).await?;
             anyhow::Ok((comparison, standings))
         })?
     };

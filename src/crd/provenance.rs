@@ -1,0 +1,34 @@
+//! Where the installed CRDs and their objects were read, and so what they can be trusted to show.
+
+use super::KubeVersion;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Provenance {
+    /// The uid of the cluster's `kube-system` namespace, if the source tells it.
+    pub cluster: Option<String>,
+    /// The release of the API server to simulate.
+    pub kube_version: KubeVersion,
+    pub coverage: Coverage,
+}
+
+impl Provenance {
+    /// For files that say nothing about the cluster that they came from.
+    pub const UNKNOWN: Self = Self { cluster: None, kube_version: KubeVersion::NEWEST, coverage: Coverage::Dump };
+}
+
+/// How much of what etcd holds a source shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// Files that someone else made. They may lack objects and `managedFields`, show each object through one
+    /// version only, and come with CRDs that are not the installed ones.
+    Dump,
+    /// An API server, or a `crdplan snapshot` of one: every object, through every served version.
+    Cluster,
+}
+
+impl Coverage {
+    /// Whether the source has the CRDs as they are installed, and all their objects with their `managedFields`.
+    pub fn is_complete(self) -> bool {
+        self != Self::Dump
+    }
+}

@@ -1,0 +1,59 @@
+//! The installed CRDs and their objects, whatever they were read from.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::files::FileObjects;
+use super::{Progress, cluster};
+use crate::cluster::Cluster;
+use crate::crd::{Crd, Provenance};
+use crate::json::Value;
+use crate::plan::OwnerKind;
+use crate::plan::releases::CrdSet;
+
+pub struct Inventory {
+    /// The installed CRDs that are in scope.
+    pub crds: CrdSet,
+    pub provenance: Provenance,
+    pub objects: ObjectSource,
+}
+
+pub struct ObjectSource {
+    pub(super) origin: Origin,
+    pub(super) progress: Arc<dyn Progress>,
+    /// Resources whose objects may have an owner in scope, and that could not be listed. The list is complete
+    /// once the objects have been read.
+    pub unlisted: Vec<String>,
+}
+
+pub(super) enum Origin {
+    Cluster(Cluster),
+    Files(FileObjects),
+}
+
+/// Receives objects a batch at a time, so that memory does not grow with their number.
+pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
+
+impl ObjectSource {
+    pub fn cluster(&self) -> Option<&Cluster> {
+        match &self.origin {
+            Origin::Cluster(cluster) => Some(cluster),
+            Origin::Files(_) => None,
+        }
+    }
+
+    /// Passes each object on once.
+    ///
+    /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the metadata of any
+    /// other object with a stale reference to one of `owners`. Files give all that they hold.
+    pub fn read(&mut self, reads: &[(Crd, String)], owners: &[OwnerKind], each: EachBatch<'_>) -> Result<()> {
+        match &mut self.origin {
+            Origin::Files(files) => files.read(&*self.progress, each),
+            Origin::Cluster(cluster) => {
+                self.unlisted = cluster::read_objects(cluster, reads, owners, &*self.progress, each)?;
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Notices objects that are in the API group of a CRD, but of a kind that no CRD defines.
+//!
+//! Objects of other groups are normal in a dump. These look as if they belonged to the upgrade, and are not simulated.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail};
+
+use crate::crd::{Crd, ObjectName, object};
+use crate::json::Value;
+use crate::words::counted;
+
+pub struct KindCheck {
+    kinds_by_group: HashMap<String, Vec<String>>,
+    /// The input, as messages name it.
+    files: String,
+    /// The number of objects of each unknown kind, by `KIND.GROUP`.
+    unknown: BTreeMap<String, u64>,
+}
+
+impl KindCheck {
+    pub fn new<'a>(crds: impl Iterator<Item = &'a Crd>, files: String) -> Self {
+        let mut kinds_by_group = HashMap::<_, Vec<_>>::new();
+        for crd in crds {
+            kinds_by_group.entry(crd.group.clone()).or_default().push(crd.kind.clone());
+        }
+        for kinds in kinds_by_group.values_mut() {
+            kinds.sort();
+        }
+        Self { kinds_by_group, files, unknown: BTreeMap::new() }
+    }
+
+    /// Refuses a kind that is misspelt only in its letter case, as an API server does, and counts the others.
+    pub fn check(&mut self, objects: &[Value]) -> Result<()> {
+        for object in objects {
+            let group = object::group_version(object).0;
+            let kind = object::kind(object);
+            let Some(known) = self.kinds_by_group.get(group) else { continue };
+            if known.binary_search_by(|known| known.as_str().cmp(kind)).is_ok() {
+                continue;
+            }
+            if let Some(meant) = known.iter().find(|known| known.eq_ignore_ascii_case(kind)) {
+                bail!(
+                    "{}: the object {} has `kind: {kind}`, which {group} does not define; kinds are case-sensitive, \
+                     and its CRD says {meant}",
+                    self.files,
+                    ObjectName::of(object)
+                );
+            }
+            *self.unknown.entry(format!("{kind}.{group}")).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.unknown.iter().map(|(kind, count)| {
+            let objects = counted(*count, "object");
+            format!("{}: not simulated: {objects} of the kind {kind}, which no CRD in the input defines.", self.files)
+        })
+    }
+}

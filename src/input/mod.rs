@@ -1,0 +1,28 @@
+//! Every source of CRDs and objects, each with where it came from.
+//!
+//! - [`read_releases`] reads the side of `--to`: the new CRDs, and the other manifests of each release.
+//! - An [`Inventory`] is the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
+//!   and a stream of their objects. `cluster` fills one from an API server, and `files` from dumps and snapshots.
+//! - [`Passes`] hands an inventory's objects to the planner, and keeps those that it wants to see again.
+//! - [`drift`] finds the object of each manifest, in the same sources.
+
+mod cluster;
+pub mod drift;
+mod file_set;
+mod files;
+mod inventory;
+mod kinds;
+mod passes;
+mod progress;
+mod releases;
+mod scope;
+pub mod snapshot;
+mod spool;
+
+pub use file_set::describe_paths;
+pub use files::FilePaths;
+pub use inventory::Inventory;
+pub use passes::Passes;
+pub use progress::{Counter, Progress};
+pub use releases::read_releases;
+pub use scope::Scope;

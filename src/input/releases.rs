@@ -1,0 +1,154 @@
+//! The side of `--to`: the new CRDs, and the other manifests that come with them, by release.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use regex::Regex;
+
+use super::describe_paths;
+use crate::crd::Crd;
+use crate::manifest::{self, Document, Location};
+use crate::plan::releases::{Release, by_name};
+
+/// The name of the release when `--to` holds only one.
+const ONLY_RELEASE: &str = "target";
+
+/// The releases in `--to`, oldest first. There is at least one.
+pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
+    let documents = manifest::read_all(paths)?;
+    ensure!(
+        documents.iter().any(|document| Crd::is_crd(&document.value)),
+        "{}: there is no CustomResourceDefinition in it (helm template needs --include-crds)",
+        describe_paths(paths)
+    );
+    if !holds_several_releases(&documents) {
+        return Ok(vec![release_of(ONLY_RELEASE.into(), documents)?]);
+    }
+    split_by_version(documents)?.into_iter().map(|(name, documents)| release_of(name, documents)).collect()
+}
+
+fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
+    let (crds, manifests) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
+    Ok(Release { name, crds: by_name(parse_crds(crds)?)?, manifests })
+}
+
+pub(super) fn parse_crds(documents: Vec<Document>) -> Result<Vec<Crd>> {
+    let parse = |Document { value, location, helm_source }| {
+        let crd = Crd::from_json(&value).with_context(|| Location::to_string(&location))?;
+        Ok(Crd { location: Some(location), helm_source, ..crd })
+    };
+    // Collected in order before any is looked at, so that the first error in the input is the one reported.
+    let crds: Vec<_> = documents.into_par_iter().map(parse).collect();
+    crds.into_iter().collect()
+}
+
+/// Whether one CRD comes from paths with different version numbers.
+fn holds_several_releases(documents: &[Document]) -> bool {
+    let mut first_seen_in = HashMap::new();
+    for Document { value, location, .. } in documents.iter().filter(|document| Crd::is_crd(&document.value)) {
+        if let Some((version, _)) = version_in_path(&location.file)
+            && *first_seen_in.entry(crate::crd::object::name(value)).or_insert_with(|| version.clone()) != version
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// The name and the documents of each release, oldest first. A manifest that is not a CRD and has no version
+/// number in its path belongs to every release.
+fn split_by_version(documents: Vec<Document>) -> Result<Vec<(String, Vec<Document>)>> {
+    let mut releases = BTreeMap::<_, (String, Vec<Document>)>::new();
+    let mut shared = Vec::new();
+    for document in documents {
+        let file = &document.location.file;
+        if let Some((version, name)) = version_in_path(file) {
+            releases.entry(version).or_insert((name, Vec::new())).1.push(document);
+        } else {
+            ensure!(
+                !Crd::is_crd(&document.value),
+                "{file}: several releases were given, but this path has no version number"
+            );
+            shared.push(document);
+        }
+    }
+    releases.retain(|_, (_, documents)| documents.iter().any(|document| Crd::is_crd(&document.value)));
+    for (_, documents) in releases.values_mut() {
+        documents.extend(shared.iter().cloned());
+    }
+    Ok(releases.into_values().collect())
+}
+
+/// The innermost version number in a path, parsed and as written.
+///
+/// A number needs a `v` or a dot. Bare digits are more often a build, a process or a pipe, as in `/dev/fd/63`.
+fn version_in_path(file: &str) -> Option<(semver::Version, String)> {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        // Any other suffix is more likely the name of a CRD, as in `v1.2.0-buses.yaml`.
+        let prerelease = r"-(?i:alpha|beta|rc|preview|pre|dev|snapshot|nightly)(?:[.-]?[0-9]+)*\b";
+        Regex::new(&format!(r"(?:^v([0-9]+)$)|v?([0-9]+)\.([0-9]+)(?:\.([0-9]+))?({prerelease})?"))
+            .expect("a valid pattern")
+    });
+    Path::new(file).with_extension("").iter().rev().find_map(|part| {
+        let found = VERSION.captures(part.to_str()?)?;
+        let group = |index: usize| found.get(index).map(|group| group.as_str());
+        let major = group(1).or(group(2))?;
+        let minor = group(3).unwrap_or("0");
+        let patch = group(4).unwrap_or("0");
+        let prerelease = group(5).unwrap_or("");
+        Some((format!("{major}.{minor}.{patch}{prerelease}").parse().ok()?, found[0].to_owned()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_sort_by_semver_whatever_their_spelling() {
+        let mut files =
+            ["r/v1.10.0/crds.yaml", "r/1.9.yaml", "r/op-v1.10.0-rc.10.yaml", "r/op-v1.10.0-rc.2.yaml", "r/v2/a.yml"];
+        files.sort_by_key(|file| version_in_path(file));
+        let names = files.map(|file| version_in_path(file).unwrap().1);
+        assert_eq!(names, ["1.9", "v1.10.0-rc.2", "v1.10.0-rc.10", "v1.10.0", "v2"]);
+        for (file, version) in [
+            ("v1.2.0-buses.yaml", "v1.2.0"),
+            ("v1.2.0-devices.yaml", "v1.2.0"),
+            ("v1.2.0-rc1-trams.yaml", "v1.2.0-rc1"),
+            ("v1.2.0/01/crds.yaml", "v1.2.0"),
+        ] {
+            assert_eq!(version_in_path(file).unwrap().1, version);
+        }
+    }
+
+    #[test]
+    fn bare_digits_and_api_versions_are_not_release_numbers() {
+        for file in ["crds/example.com_v1alpha1_buses.yaml", "/dev/fd/63", "/proc/4711/fd/11", "build/17/crds.yaml"] {
+            assert_eq!(version_in_path(file), None, "{file}");
+        }
+    }
+
+    #[test]
+    fn each_release_keeps_its_other_manifests_and_helms_source_comments() {
+        let crd = include_str!("../../testdata/field-renamed/old.yaml");
+        let service = |name: &str| format!("apiVersion: v1\nkind: Service\nmetadata: {{name: {name}}}\n");
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["v1", "v2"] {
+            let text =
+                format!("---\n# Source: op/crds/a.yaml\n{crd}---\n# Source: op/templates/s.yaml\n{}", service(name));
+            std::fs::write(folder.path().join(format!("{name}.yaml")), text).unwrap();
+        }
+        std::fs::write(folder.path().join("common.yaml"), service("common")).unwrap();
+
+        let releases = read_releases(&[folder.path().into()]).unwrap();
+        assert_eq!(releases.len(), 2);
+        for Release { name, crds, manifests } in releases {
+            assert_eq!(crds.values().next().unwrap().helm_source.as_deref(), Some("op/crds/a.yaml"));
+            let found = manifests.iter().map(|it| (crate::crd::object::name(&it.value), it.helm_source.as_deref()));
+            assert_eq!(found.collect::<Vec<_>>(), [(&*name, Some("op/templates/s.yaml")), ("common", None)]);
+        }
+    }
+}

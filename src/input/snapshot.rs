@@ -1,0 +1,187 @@
+//! The snapshot format: JSON lines of a header, the CRDs, the objects, and a closing line that proves it complete.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::spool::json_lines;
+use crate::crd::{KubeVersion, Provenance, object};
+use crate::json::Value;
+use crate::manifest::{self, Document, Location};
+use crate::plan::API_VERSION;
+
+/// The first and the last line of a snapshot.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all_fields = "camelCase")]
+enum Frame {
+    Snapshot {
+        kubernetes_version: KubeVersion,
+        cluster: Option<String>,
+    },
+    /// `documents` counts those between the two lines; `unlisted` names dependents that could not be listed.
+    SnapshotEnd {
+        documents: u64,
+        unlisted: Vec<String>,
+    },
+}
+
+impl Frame {
+    fn is_one(document: &Value) -> bool {
+        object::kind(document).starts_with("Snapshot") && object::group_version(document).0 == "crdplan"
+    }
+
+    fn to_json(&self) -> Value {
+        let mut json = crate::json::json!(self);
+        json["apiVersion"] = API_VERSION.into();
+        json
+    }
+}
+
+pub struct SnapshotWriter<'a> {
+    file: &'a mut dyn Write,
+    documents: u64,
+}
+
+impl<'a> SnapshotWriter<'a> {
+    pub fn start(file: &'a mut dyn Write, provenance: &Provenance) -> std::io::Result<Self> {
+        let header =
+            Frame::Snapshot { kubernetes_version: provenance.kube_version, cluster: provenance.cluster.clone() };
+        file.write_all(&json_lines(vec![header.to_json()]))?;
+        Ok(Self { file, documents: 0 })
+    }
+
+    pub fn write(&mut self, documents: Vec<Value>) -> std::io::Result<()> {
+        self.documents += documents.len() as u64;
+        self.file.write_all(&json_lines(documents))
+    }
+
+    pub fn finish(self, unlisted: &[String]) -> std::io::Result<()> {
+        let end = Frame::SnapshotEnd { documents: self.documents, unlisted: unlisted.to_vec() };
+        self.file.write_all(&json_lines(vec![end.to_json()]))
+    }
+}
+
+/// Whether a file that starts with these bytes is a snapshot.
+pub(super) fn begins(head: &[u8]) -> bool {
+    manifest::first_document(head).is_some_and(|document| Frame::is_one(&document))
+}
+
+/// The cluster that a snapshot was taken of.
+#[derive(Clone)]
+pub(super) struct Header {
+    pub kube_version: KubeVersion,
+    pub cluster: Option<String>,
+    pub start: Location,
+}
+
+impl Header {
+    /// One plan simulates one API server and is bound to one cluster, so snapshots have to agree on both.
+    pub fn check_same_cluster(&self, other: &Self) -> Result<()> {
+        ensure!(
+            self.cluster == other.cluster,
+            "{}: this snapshot is of another cluster than {}; give one cluster's snapshots at a time",
+            other.start,
+            self.start
+        );
+        ensure!(
+            self.kube_version == other.kube_version,
+            "{}: this snapshot is of Kubernetes {}, and {} is of {}; give only the newer one",
+            other.start,
+            other.kube_version,
+            self.start,
+            self.kube_version
+        );
+        Ok(())
+    }
+}
+
+/// What a set of files says about the cluster that it came from.
+#[derive(Default)]
+pub(super) struct Description {
+    /// The header of the snapshots among the files.
+    pub header: Option<Header>,
+    /// Whether some document is not part of a snapshot.
+    pub has_dumps: bool,
+    pub unlisted: Vec<String>,
+}
+
+impl Description {
+    pub fn is_only_snapshots(&self) -> bool {
+        self.header.is_some() && !self.has_dumps
+    }
+}
+
+/// Takes the first and last lines of snapshots out of a stream of documents, and checks them.
+#[derive(Default)]
+pub(super) struct SnapshotReader {
+    description: Description,
+    open: Option<OpenSnapshot>,
+}
+
+struct OpenSnapshot {
+    start: Location,
+    documents: u64,
+}
+
+impl SnapshotReader {
+    pub fn without_frames(&mut self, batch: Vec<Document>) -> Result<Vec<Document>> {
+        let mut others = Vec::with_capacity(batch.len());
+        for document in batch {
+            if Frame::is_one(&document.value) {
+                self.read_frame(document)?;
+                continue;
+            }
+            match &mut self.open {
+                Some(snapshot) => snapshot.documents += 1,
+                None => self.description.has_dumps = true,
+            }
+            others.push(document);
+        }
+        Ok(others)
+    }
+
+    fn read_frame(&mut self, Document { value, location, .. }: Document) -> Result<()> {
+        ensure!(
+            value["apiVersion"] == API_VERSION,
+            "{location}: this snapshot is {}, and needs a newer crdplan",
+            value["apiVersion"]
+        );
+        match value.decode().with_context(|| format!("{location}: the snapshot is damaged"))? {
+            Frame::Snapshot { kubernetes_version, cluster } => {
+                self.check_closed()?;
+                let header = Header { kube_version: kubernetes_version, cluster, start: location.clone() };
+                match &self.description.header {
+                    Some(earlier) => earlier.check_same_cluster(&header)?,
+                    None => self.description.header = Some(header),
+                }
+                self.open = Some(OpenSnapshot { start: location, documents: 0 });
+            }
+            Frame::SnapshotEnd { documents, unlisted } => {
+                let found = self.open.take().map_or(0, |snapshot| snapshot.documents);
+                ensure!(
+                    found == documents,
+                    "{location}: the snapshot is damaged: it should hold {documents} documents, and holds {found}"
+                );
+                for resource in unlisted {
+                    if !self.description.unlisted.contains(&resource) {
+                        self.description.unlisted.push(resource);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_closed(&self) -> Result<()> {
+        if let Some(snapshot) = &self.open {
+            bail!("{}: the snapshot is cut short: its closing line is missing", snapshot.start);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Description> {
+        self.check_closed()?;
+        Ok(self.description)
+    }
+}
