@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::terminal_safe;
 use crate::crd::{FieldPath, ObjectName, Type};
 use crate::json::{Value, json};
-use crate::simulate::{Simulated, Violation};
+use crate::simulate::{ApplyErrorKind, Simulated, Violation};
 
 const WEBHOOK: &str = "a conversion webhook comes first, and its result is unknown";
 
@@ -18,6 +18,11 @@ pub fn json_line(result: &Simulated<'_>) -> String {
     let name = ObjectName::of(result.before);
     let mut line = json!({"crd": result.crd, "namespace": name.namespace, "name": name.name, "pruned": result.pruned, "defaulted": result.defaulted});
     line["object"] = result.after.clone();
+    line["applyErrors"] = result
+        .apply_errors
+        .iter()
+        .map(|error| json!({"version": error.version, "path": error.path, "message": error.kind.to_string()}))
+        .collect();
     line["mayDiffer"] = result.may_differ.into();
     (line["invalid"], line["writable"], line["notEvaluated"]) = match &result.verdict {
         Some(verdict) => {
@@ -62,6 +67,18 @@ pub fn diff(result: &Simulated<'_>, show_values: bool) -> String {
                 .for_each(|v| line('?', AnsiColor::Yellow, format!("not evaluated at {}", words(v))));
         }
         None => line('?', AnsiColor::Yellow, WEBHOOK.into()),
+    }
+    for error in result.apply_errors.iter().filter(|error| error.kind != ApplyErrorKind::WrongType) {
+        line(
+            '!',
+            AnsiColor::Red,
+            format!(
+                "server-side apply fails: as {}, {} {}",
+                error.version,
+                crate::words::named(&error.path),
+                error.kind
+            ),
+        );
     }
     if result.may_differ {
         line('?', AnsiColor::Yellow, "this may differ: it is unknown which version the object is stored in".into());

@@ -1,13 +1,14 @@
 //! Defaulting (`defaulting.Default`): top-down, after pruning, never creating an absent parent.
 
-use crate::crd::{FieldPath, Schema, Segment, Trail};
+use super::prune::NULL_HANDLING_SINCE;
+use crate::crd::{FieldPath, KubeVersion, Schema, Segment, Trail};
 use crate::json::Value;
 
 /// The part of a schema that leads to defaults, so that an object is walked only there.
 #[derive(Debug, Default)]
 pub struct Defaults {
     value: Option<Value>,
-    nullable: bool,
+    keeps_null: bool,
     properties: Vec<(String, Defaults)>,
     values: Option<Box<Defaults>>,
     items: Option<Box<Defaults>>,
@@ -15,8 +16,14 @@ pub struct Defaults {
 
 impl Defaults {
     pub fn of(schema: &Schema) -> Self {
-        let mut defaults = Self { value: schema.default.clone(), nullable: schema.nullable, ..Self::default() };
-        for (segment, child) in schema.children().map(|(segment, child)| (segment, Self::of(child))) {
+        Self::for_server(schema, KubeVersion::NEWEST)
+    }
+
+    pub fn for_server(schema: &Schema, server: KubeVersion) -> Self {
+        let keeps_null = schema.nullable || server < NULL_HANDLING_SINCE;
+        let mut defaults = Self { value: schema.default.clone(), keeps_null, ..Self::default() };
+        for (segment, child) in schema.children() {
+            let child = Self::for_server(child, server);
             match segment {
                 _ if child.is_empty() => {}
                 Segment::Field(name) => defaults.properties.push((name, child)),
@@ -63,7 +70,7 @@ impl Defaults {
     }
 
     fn default_for(&self, current: Option<&Value>) -> Option<&Value> {
-        let is_unset = current.is_none_or(|value| value.is_null() && !self.nullable);
+        let is_unset = current.is_none_or(|value| value.is_null() && !self.keeps_null);
         if is_unset { self.value.as_ref() } else { None }
     }
 

@@ -1,6 +1,6 @@
 //! An object as it would read back after a forced server-side apply of the new CRD, with no plan.
 
-use super::{Stored, Upgrade, Verdict};
+use super::{ApplyError, Stored, Upgrade, Verdict};
 use crate::crd::{Crd, FieldPath, KubeVersion, Version, object};
 use crate::json::Value;
 
@@ -16,6 +16,8 @@ pub struct Simulated<'a> {
     pub defaulted: Vec<FieldPath>,
     /// None where a webhook would convert the object first. `after` is then in the version that it was read in.
     pub verdict: Option<Verdict>,
+    /// Why a server-side apply of `after` would fail.
+    pub apply_errors: Vec<ApplyError>,
     /// Whether the result would be another if the object were stored in another of the possible versions.
     pub may_differ: bool,
 }
@@ -49,15 +51,28 @@ impl PlainApply {
                 pruned: Vec::new(),
                 defaulted: Vec::new(),
                 verdict: None,
+                apply_errors: Vec::new(),
                 may_differ: false,
             };
         };
         let may_differ = outcomes.any(|other| other.view.object != likeliest.view.object);
         let mut after = likeliest.view.object.into_owned();
         after["apiVersion"] = target.api_version(&likeliest.through.name).into();
-        let verdict = Some(likeliest.verdict).filter(|_| likeliest.through.name == target.request_version().name);
+        let is_converted = likeliest.through.name != target.request_version().name;
+        let verdict = if is_converted { None } else { Some(likeliest.verdict) };
+        let mut apply_errors = self.upgrade.target.apply_errors(&after, likeliest.through);
+        apply_errors.extend(self.upgrade.target.managed_fields_errors(&after, likeliest.through));
         let pruned = likeliest.view.pruned_fields.into_iter().map(|pruned| pruned.path).collect();
-        Simulated { crd: &target.name, before, after, pruned, defaulted: likeliest.view.defaulted, verdict, may_differ }
+        Simulated {
+            crd: &target.name,
+            before,
+            after,
+            pruned,
+            defaulted: likeliest.view.defaulted,
+            verdict,
+            apply_errors,
+            may_differ,
+        }
     }
 }
 

@@ -2,8 +2,11 @@
 
 use super::metadata;
 use crate::crd::object::is_resource_field;
-use crate::crd::{Additional, FieldPath, Schema, Trail};
+use crate::crd::{Additional, FieldPath, KubeVersion, Schema, Trail};
 use crate::json::Value;
+
+/// Earlier servers neither prune nor default a null that the schema does not allow, so it fails validation.
+pub const NULL_HANDLING_SINCE: KubeVersion = KubeVersion(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PruneCause {
@@ -39,25 +42,15 @@ pub fn pruned_below_root(schema: &Schema, value: &Value) -> Vec<PrunedField> {
     walk.pruned_fields
 }
 
-/// Prunes the object and says what went.
-pub fn prune(schema: &Schema, object: &mut Value) -> Vec<PrunedField> {
+/// Prunes the fields whose cause `applies` accepts. Embedded metadata is always coerced.
+pub fn prune_where(schema: &Schema, object: &mut Value, applies: impl Fn(PruneCause) -> bool) {
     let mut walk = PruneWalk::default();
     walk.walk(Some(schema), object, Trail::Root, false);
-    for pruned in walk.pruned_fields.iter().filter(|pruned| pruned.cause != PruneCause::ObjectMeta) {
-        pruned.path.remove(object);
-    }
-    for path in &walk.embedded {
-        if let Some(resource) = path.get_mut(object) {
-            metadata::coerce(resource);
+    for pruned in &walk.pruned_fields {
+        if pruned.cause != PruneCause::ObjectMeta && applies(pruned.cause) {
+            pruned.path.remove(object);
         }
     }
-    walk.pruned_fields
-}
-
-/// Under `spec.preserveUnknownFields` nothing is pruned, but embedded metadata is still coerced.
-pub fn coerce_embedded(schema: &Schema, object: &mut Value) {
-    let mut walk = PruneWalk::default();
-    walk.walk(Some(schema), object, Trail::Root, false);
     for path in &walk.embedded {
         if let Some(resource) = path.get_mut(object) {
             metadata::coerce(resource);
@@ -159,7 +152,7 @@ mod tests {
 
     fn pruned(node: Value, value: Value) -> Value {
         let mut object = json!({"x": value});
-        prune(&Schema::from_json(&json!({"type": "object", "properties": {"x": node}})), &mut object);
+        prune_where(&Schema::from_json(&json!({"type": "object", "properties": {"x": node}})), &mut object, |_| true);
         object["x"].take()
     }
 

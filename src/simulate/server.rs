@@ -1,9 +1,11 @@
 //! The read and write paths of an API server that serves one CRD. Conversion is strategy None.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::prune::{self, PrunedField};
+use super::prune::{self, PruneCause, PrunedField};
+use super::server_side_apply::{self, ApplyError, ApplyErrorKind};
 use super::validate::Validator;
 use super::{Defaults, Verdict, Violation};
 use crate::crd::schema::{DOCUMENTATION, VALIDATIONS};
@@ -22,6 +24,7 @@ struct Handler {
     defaults: OnceLock<Defaults>,
     validator: OnceLock<Validator>,
     has_embedded_resources: OnceLock<bool>,
+    has_associative_list: OnceLock<bool>,
 }
 
 /// An object as a read returns it.
@@ -51,7 +54,7 @@ impl Server {
     }
 
     pub fn defaults(&self, version: &Version) -> &Defaults {
-        self.handler(version).defaults.get_or_init(|| Defaults::of(&version.schema))
+        self.handler(version).defaults.get_or_init(|| Defaults::for_server(&version.schema, self.kube_version))
     }
 
     fn validator(&self, version: &Version) -> &Validator {
@@ -70,18 +73,22 @@ impl Server {
     /// What this version's schema would take out of the object.
     pub fn pruned_fields(&self, version: &Version, object: &Value) -> Vec<PrunedField> {
         let mut pruned_fields = prune::pruned_fields(&version.schema, object);
-        pruned_fields.retain(|pruned| !self.crd.legacy_preserve || pruned.cause == prune::PruneCause::ObjectMeta);
+        pruned_fields.retain(|pruned| self.prunes(pruned.cause));
         pruned_fields
+    }
+
+    fn prunes(&self, cause: PruneCause) -> bool {
+        match cause {
+            PruneCause::ObjectMeta => true,
+            PruneCause::Undeclared => !self.crd.legacy_preserve,
+            PruneCause::Null => !self.crd.legacy_preserve && self.kube_version >= prune::NULL_HANDLING_SINCE,
+        }
     }
 
     fn clean(&self, version: &Version, object: &mut Cow<'_, Value>) -> Vec<PrunedField> {
         let pruned_fields = self.pruned_fields(version, object);
         if !pruned_fields.is_empty() || self.has_embedded_resources(version) {
-            if self.crd.legacy_preserve {
-                prune::coerce_embedded(&version.schema, object.to_mut());
-            } else {
-                prune::prune(&version.schema, object.to_mut());
-            }
+            prune::prune_where(&version.schema, object.to_mut(), |cause| self.prunes(cause));
         }
         pruned_fields
     }
@@ -128,6 +135,37 @@ impl Server {
         } else {
             self.validate_noop_update(view, through)
         }
+    }
+
+    /// Why a server-side apply of `manifest` through this version fails, whatever validation says of the result.
+    pub fn apply_errors(&self, manifest: &Value, through: &Version) -> Vec<ApplyError> {
+        server_side_apply::errors(through, manifest, self.crd.legacy_preserve, self.kube_version)
+    }
+
+    /// On every write, the server converts the object to each other version that its `managedFields` name, without
+    /// pruning. Any of these errors fails a server-side apply, and makes any other write erase `managedFields`.
+    pub fn managed_fields_errors(&self, object: &Value, through: &Version) -> Vec<ApplyError> {
+        let entries = object::meta_list(object, "managedFields");
+        let named: BTreeSet<_> = entries.iter().map(|entry| object::group_version(entry).1).collect();
+        let mut errors = Vec::new();
+        for name in named {
+            match self.crd.version(name) {
+                None => errors.push(ApplyError {
+                    version: name.to_owned(),
+                    path: FieldPath::root(),
+                    kind: ApplyErrorKind::VersionRemoved,
+                }),
+                Some(version) if self.crd.conversion.is_webhook() || Arc::ptr_eq(&version.schema, &through.schema) => {}
+                Some(version) => errors.extend(self.apply_errors(object, version)),
+            }
+        }
+        errors
+    }
+
+    /// Whether the version has a list of type `set` or `map`, without which every valid object can be applied.
+    pub fn has_associative_list(&self, version: &Version) -> bool {
+        let has_one = || server_side_apply::has_associative_list(&version.schema);
+        *self.handler(version).has_associative_list.get_or_init(has_one)
     }
 
     /// Whether a read has already pruned and defaulted all that a write through this version would.

@@ -2,13 +2,17 @@
 
 use super::escape::escape;
 use crate::crd::schema::LIST_TYPE;
-use crate::crd::{Schema, Type};
+use crate::crd::{KubeVersion, Schema, Type};
 use crate::json::{Map, Value};
 
 /// The largest request body, which bounds whatever the schema leaves unbounded.
 pub const REQUEST_BYTES: u64 = 3 * 1024 * 1024;
 /// A request's worth of text, less the quotes or brackets around it.
 const CONTENT_BYTES: u64 = REQUEST_BYTES - 2;
+
+/// From this release, cost estimates take the limits of ObjectMeta on the name of a resource into account.
+const NAME_LIMITS_SINCE: KubeVersion = KubeVersion(37);
+const NAME_LIMITS: [(&str, u64); 2] = [("name", 253), ("generateName", 252)];
 
 #[derive(Debug)]
 pub struct Shape {
@@ -70,6 +74,21 @@ impl Shape {
             Some(Type::Array) | None => Self::new(Form::Untyped, 0, 0),
         };
         Self { nullable: node.nullable, ..shape }
+    }
+
+    /// The shape as the cost estimate of this server sees it. `self` is the shape of a whole object.
+    pub fn with_name_limits(mut self, server: KubeVersion) -> Self {
+        if server >= NAME_LIMITS_SINCE
+            && let Form::Object(fields) = &mut self.form
+            && let Some(Self { form: Form::Object(metadata), .. }) = fields.get_mut("metadata")
+        {
+            for (key, limit) in NAME_LIMITS {
+                if let Some(name) = metadata.get_mut(key) {
+                    name.max_size = name.max_size.min(limit);
+                }
+            }
+        }
+        self
     }
 
     /// Whether a rule can refer to values of this shape.

@@ -70,7 +70,10 @@ impl RuleValidator {
     fn node(&mut self, node: &Schema, position: &Position) {
         let rules = ValidationRule::all_of(node, self.server);
         if !rules.is_empty() {
-            let shape = Shape::of(node, position.path.is_root());
+            let mut shape = Shape::of(node, position.path.is_root());
+            if position.path.is_root() || node.embedded_resource {
+                shape = shape.with_name_limits(self.server);
+            }
             for rule in &rules {
                 self.rule(rule, node, &shape, position);
             }

@@ -69,6 +69,11 @@ pub fn validate(target: &Crd, installed: Option<&Crd>, server: KubeVersion) -> C
         }
     }
     size::check(target, &mut errors);
+    for version in &target.versions {
+        errors.version = Some(version.name.clone());
+        let installed_version = installed.and_then(|installed| installed.version(&version.name));
+        settings::check_selectable_field_count(version, installed_version, server, &mut errors);
+    }
     for version in distinct_schemas(target).filter(|version| has_sound_schemas && !unchanged(version)) {
         errors.version = Some(version.name.clone());
         let rules = cel::validate_rules(&version.schema, installed_schema(version).map(Arc::as_ref), server);

@@ -5,6 +5,9 @@ use crate::crd::{FieldPath, KubeVersion, Schema, Type, Version};
 use crate::json::Value;
 
 const SELECTABLE_FIELDS_SINCE: KubeVersion = KubeVersion(31);
+/// From this release, an update may keep too many selectable fields if it leaves them unchanged.
+const SELECTABLE_FIELDS_RATCHET_SINCE: KubeVersion = KubeVersion(35);
+const DEPRECATION_SINCE: KubeVersion = KubeVersion(19);
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_WARNING_BYTES: usize = 256;
 const COLUMN_TYPES: [&str; 5] = ["integer", "number", "string", "boolean", "date"];
@@ -42,12 +45,29 @@ pub fn check(version: &Version, server: KubeVersion, errors: &mut CrdErrors) {
     if server >= SELECTABLE_FIELDS_SINCE {
         check_selectable_fields(list("selectableFields"), &version.schema, errors);
     }
-    if let Some(warning) = version.settings.get("deprecationWarning").and_then(Value::as_str) {
+    if server >= DEPRECATION_SINCE
+        && let Some(warning) = version.settings.get("deprecationWarning").and_then(Value::as_str)
+    {
         if !version.settings.contains_key("deprecated") {
             errors.refuse("deprecationWarning needs deprecated: true");
         } else if warning.len() > MAX_WARNING_BYTES || warning.contains(char::is_control) {
             errors.refuse(format!("deprecationWarning must be printable, in at most {MAX_WARNING_BYTES} bytes"));
         }
+    }
+}
+
+pub fn check_selectable_field_count(
+    version: &Version,
+    installed: Option<&Version>,
+    server: KubeVersion,
+    errors: &mut CrdErrors,
+) {
+    let fields = version.settings.get("selectableFields");
+    let has_too_many = fields.and_then(Value::as_array).is_some_and(|fields| fields.len() > MAX_SELECTABLE_FIELDS);
+    let is_ratcheted = server >= SELECTABLE_FIELDS_RATCHET_SINCE
+        && installed.is_some_and(|installed| installed.settings.get("selectableFields") == fields);
+    if server >= SELECTABLE_FIELDS_SINCE && has_too_many && !is_ratcheted {
+        errors.refuse(format!("selectableFields may have at most {MAX_SELECTABLE_FIELDS} entries"));
     }
 }
 
@@ -81,9 +101,6 @@ fn check_column(column: &Value, errors: &mut CrdErrors) {
 }
 
 fn check_selectable_fields(fields: &[Value], schema: &Schema, errors: &mut CrdErrors) {
-    if fields.len() > MAX_SELECTABLE_FIELDS {
-        errors.refuse(format!("selectableFields may have at most {MAX_SELECTABLE_FIELDS} entries"));
-    }
     for (position, field) in fields.iter().enumerate() {
         let path = field["jsonPath"].as_str().unwrap_or_default();
         let keys = path.strip_prefix('.').filter(|keys| !keys.contains(['[', ']']) && !keys.starts_with("metadata."));

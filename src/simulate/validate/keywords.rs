@@ -43,8 +43,8 @@ impl KeywordWalk {
         match value {
             Value::String(text) => self.string(node, text, value, trail),
             Value::Number(number) if let Some(limits) = &node.limits => {
-                limits.check(Num::of(number), |relation, bound| {
-                    self.fail(ErrorType::Constraint, trail, value, || format!("must be {relation} {bound}"));
+                limits.check(Num::of(number), |rule| {
+                    self.fail(ErrorType::Constraint, trail, value, || rule.to_string());
                 });
             }
             Value::Array(items) => self.list(node, items, value, trail),

@@ -12,6 +12,7 @@ use crate::json::{Map, Value};
 use crate::simulate::cel::NodeRules;
 use crate::simulate::{format, pattern};
 
+const LIST_TYPES_SINCE: KubeVersion = KubeVersion(18);
 const CEL_SINCE: KubeVersion = KubeVersion(25);
 
 #[derive(Default)]
@@ -99,6 +100,7 @@ impl SchemaNode {
                 .map(|source| LazyPattern { source: source.into(), compiled: OnceLock::new() }),
             format: format.and_then(|name| Some((name.to_owned(), format::checker_of(server, name)?))),
             list_type: match schema.text(LIST_TYPE) {
+                _ if server < LIST_TYPES_SINCE => ListType::Atomic,
                 Some("set") => ListType::Set,
                 Some("map") => ListType::Map(schema.list_map_keys().map(str::to_owned).collect()),
                 _ => ListType::Atomic,

@@ -1,5 +1,7 @@
 //! Numbers as the server holds and compares them: int64 or float64, with Go's conversions.
 
+use std::fmt;
+
 use crate::crd::{KubeVersion, Schema, Type};
 use crate::json::{Number, Value};
 
@@ -76,12 +78,60 @@ struct Bound {
     exclusive: bool,
 }
 
+/// A numeric format whose range the server checks.
+#[derive(Clone, Copy)]
+enum NumericFormat {
+    Int32,
+    Int64,
+    Float,
+}
+
+impl NumericFormat {
+    fn of(schema: &Schema, server: KubeVersion) -> Option<Self> {
+        match (schema.kind?, schema.text("format")?) {
+            _ if server < FORMAT_RANGES_SINCE => None,
+            (Type::Integer, "int32") => Some(Self::Int32),
+            (Type::Integer, "int64") => Some(Self::Int64),
+            (Type::Number, "float") => Some(Self::Float),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Int32 => "int32",
+            Self::Int64 => "int64",
+            Self::Float => "float",
+        }
+    }
+
+    fn holds(self, value: Num) -> bool {
+        match (self, value) {
+            (Self::Int32, Num::Int(int)) => i32::try_from(int).is_ok(),
+            (Self::Int64 | Self::Float, Num::Int(_)) => true,
+            (Self::Int32 | Self::Int64, Num::Float(_)) => false,
+            (Self::Float, Num::Float(float)) => (float as f32).is_finite(),
+        }
+    }
+}
+
+/// The keyword of a node that lies outside the range of the node's own format, as `maximum: 4294967295` does with
+/// `format: int32`. The server then rejects every value.
+pub fn bound_outside_format(schema: &Schema, server: KubeVersion) -> Option<&'static str> {
+    let format = NumericFormat::of(schema, server)?;
+    ["minimum", "maximum", "multipleOf"].into_iter().find(|keyword| {
+        let bound = schema.keywords.get(keyword).and_then(Value::as_number);
+        bound.is_some_and(|bound| !format.holds(Num::of(bound)))
+    })
+}
+
 /// `minimum`, `maximum`, `multipleOf`, and the range of a numeric format.
 pub struct Limits {
     minimum: Option<Bound>,
     maximum: Option<Bound>,
     multiple_of: Option<f64>,
-    is_int32: bool,
+    format: Option<NumericFormat>,
+    bound_outside_format: Option<&'static str>,
 }
 
 impl Limits {
@@ -91,36 +141,47 @@ impl Limits {
             number(keyword)
                 .map(|value| Bound { value, exclusive: schema.keywords.get(flag).is_some_and(|on| *on == true) })
         };
-        let (minimum, maximum) = (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum"));
-        let multiple_of = number("multipleOf");
-        let is_int32 = server >= FORMAT_RANGES_SINCE
-            && schema.kind == Some(Type::Integer)
-            && schema.text("format") == Some("int32");
-        (minimum.is_some() || maximum.is_some() || multiple_of.is_some() || is_int32).then_some(Self {
-            minimum,
-            maximum,
-            multiple_of,
-            is_int32,
-        })
+        let limits = Self {
+            minimum: bound("minimum", "exclusiveMinimum"),
+            maximum: bound("maximum", "exclusiveMaximum"),
+            multiple_of: number("multipleOf"),
+            format: NumericFormat::of(schema, server),
+            bound_outside_format: bound_outside_format(schema, server),
+        };
+        let has_bound = limits.minimum.is_some() || limits.maximum.is_some() || limits.multiple_of.is_some();
+        (has_bound || limits.format.is_some()).then_some(limits)
     }
 
-    /// Calls `broken` with the relation and the operand of each limit that the value breaks.
-    pub fn check(&self, value: Num, mut broken: impl FnMut(&str, f64)) {
+    /// Calls `broken` with the wording of each limit that the value breaks.
+    pub fn check(&self, value: Num, mut broken: impl FnMut(fmt::Arguments<'_>)) {
+        if let Some(format) = self.format {
+            let name = format.name();
+            if let Some(keyword) = self.bound_outside_format {
+                return broken(format_args!("accepts no value, because its {keyword} is outside its format {name}"));
+            }
+            if !format.holds(value) {
+                broken(format_args!("must be within the range of the format {name}"));
+            }
+        }
         if let Some(factor) = self.multiple_of.filter(|factor| !value.is_multiple_of(*factor)) {
-            broken("a multiple of", factor);
+            broken(format_args!("must be a multiple of {factor}"));
         }
         match self.minimum {
             Some(Bound { value: bound, exclusive: true }) if value.compare(bound).is_le() => {
-                broken("greater than", bound)
+                broken(format_args!("must be greater than {bound}"))
             }
-            Some(Bound { value: bound, .. }) if value.compare(bound).is_lt() => broken("at least", bound),
-            _ if self.is_int32 && value.compare(i32::MIN.into()).is_lt() => broken("at least", i32::MIN.into()),
+            Some(Bound { value: bound, .. }) if value.compare(bound).is_lt() => {
+                broken(format_args!("must be at least {bound}"))
+            }
             _ => {}
         }
         match self.maximum {
-            Some(Bound { value: bound, exclusive: true }) if value.compare(bound).is_ge() => broken("less than", bound),
-            Some(Bound { value: bound, .. }) if value.compare(bound).is_gt() => broken("at most", bound),
-            _ if self.is_int32 && value.compare(i32::MAX.into()).is_gt() => broken("at most", i32::MAX.into()),
+            Some(Bound { value: bound, exclusive: true }) if value.compare(bound).is_ge() => {
+                broken(format_args!("must be less than {bound}"))
+            }
+            Some(Bound { value: bound, .. }) if value.compare(bound).is_gt() => {
+                broken(format_args!("must be at most {bound}"))
+            }
             _ => {}
         }
     }

@@ -23,6 +23,8 @@ pub struct Fate {
     /// The path and message of each error on creating it anew.
     pub invalid: Vec<(String, String)>,
     pub writable: bool,
+    /// Why a server-side apply of the unchanged object fails before it is merged.
+    pub apply_error: Option<String>,
     /// The server's refusal of the write, or the rules that crdplan did not evaluate.
     pub remark: String,
 }
@@ -30,6 +32,9 @@ pub struct Fate {
 impl fmt::Display for Fate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n    writable: {} {}", self.content, self.writable, self.remark)?;
+        if let Some(error) = &self.apply_error {
+            write!(f, "\n    server-side apply: {error}")?;
+        }
         self.invalid.iter().try_for_each(|(path, message)| write!(f, "\n    invalid: {path}: {message}"))
     }
 }
@@ -88,8 +93,7 @@ pub fn store(plane: &ControlPlane, crd: &Value, contents: &[Value]) -> Vec<Value
         let mut object = (*content).clone();
         object["apiVersion"] = format!("{}/v1", crd["spec"]["group"].as_str().unwrap()).into();
         object["kind"] = "Thing".into();
-        // Without managedFields the server has less to do, and they change no verdict.
-        object["metadata"] = json!({"name": format!("n{number:05}"), "managedFields": [{}]});
+        object["metadata"] = json!({"name": format!("n{number:05}")});
         plane.post(&crd::create_path(crd, &object), &object).ok()
     })
 }
@@ -126,7 +130,17 @@ fn real_fate(plane: &ControlPlane, crd: &Value, object: &Value) -> Fate {
     };
     let label = json!({"metadata": {"labels": {"touched": "yes"}}});
     let touched = plane.patch(&format!("{}?dryRun=All", crd::object_path(crd, object)), &label);
-    Fate { content: content(object), invalid, writable: touched.is_ok(), remark: touched.message().to_owned() }
+    let path = format!("{}?dryRun=All&force=true&fieldManager=gitops", crd::object_path(crd, object));
+    let applied = plane.request("PATCH", &path, "application/apply-patch+yaml", Some(&anew));
+    // A 422 comes from validation, after the merge.
+    let apply_error = (!applied.is_ok() && applied.status != 422).then(|| applied.message().to_owned());
+    Fate {
+        content: content(object),
+        invalid,
+        apply_error,
+        writable: touched.is_ok(),
+        remark: touched.message().to_owned(),
+    }
 }
 
 fn simulate(version: &str, old: &[Value], new: &[Value], objects: &[Value]) -> BTreeMap<(String, String), Fate> {
@@ -144,7 +158,9 @@ fn simulate(version: &str, old: &[Value], new: &[Value], objects: &[Value]) -> B
         let key = (line["crd"].as_str().unwrap().to_owned(), line["name"].as_str().unwrap().to_owned());
         let remark = errors(&line["notEvaluated"], "path").into_iter().map(|(_, message)| message).collect();
         let (invalid, writable) = (errors(&line["invalid"], "path"), line["writable"] == true);
-        (key, Fate { content: content(&line["object"]), invalid, writable, remark })
+        let apply_error =
+            errors(&line["applyErrors"], "path").first().map(|(path, message)| format!("{path} {message}"));
+        (key, Fate { content: content(&line["object"]), invalid, writable, apply_error, remark })
     };
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).map(fate).collect()
 }
@@ -172,6 +188,8 @@ impl Observation {
             Some("its validity differs")
         } else if self.real.writable != self.simulated.writable {
             Some("its writability differs")
+        } else if self.real.apply_error.is_some() != self.simulated.apply_error.is_some() {
+            Some("server-side apply differs")
         } else if names_paths && places(&real) != places(&simulated) {
             Some("it is invalid in other places")
         } else {

@@ -48,6 +48,7 @@ struct Tally {
     changed: usize,
     invalid: usize,
     frozen: usize,
+    apply_fails: usize,
     schemas: usize,
     refused_schemas: usize,
     disagreements: usize,
@@ -80,6 +81,7 @@ impl Tally {
                 self.changed += usize::from(seen.real.content != seen.stored);
                 self.invalid += usize::from(!seen.real.invalid.is_empty());
                 self.frozen += usize::from(!seen.real.writable);
+                self.apply_fails += usize::from(seen.real.apply_error.is_some());
                 let Some(what) = seen.disagreement(&upgrade.new) else { continue };
                 self.disagreements += 1;
                 if self.disagreements <= REPORTED_DISAGREEMENTS {

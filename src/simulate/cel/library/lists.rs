@@ -57,6 +57,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("flatten", &["list<list<A>>.() list<A>", "list<dyn>.(int) list<dyn>"], flatten)
         .since(34)
         .costing(CallCost::Copy),
+    function("includes", &["dyn.(dyn) bool"], includes).since(37).costing(CallCost::Traverse),
     function("lists.range", &["(int) list<int>"], |args, tracker| {
         let length = int(args, 0)?;
         tracker.charge(length.max(0).unsigned_abs())?;
@@ -175,4 +176,12 @@ fn flatten<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
         }
     }
     Val::list(flat)
+}
+
+/// Whether a list contains the argument, or any other value equals it.
+fn includes<'a>(args: &[Val<'a>], tracker: &mut CostTracker) -> Evaluated<'a> {
+    match &args[0] {
+        Val::List(list) => contains(list, &args[1], tracker).map(Val::Bool),
+        single => surely_equal(single, &args[1], tracker).map(Val::Bool),
+    }
 }
