@@ -1,4 +1,5 @@
-//! The additions that must outlive the run, as a Kustomize component.
+//! The additions that must outlive the run, as Kustomize patches: in a component, a Flux HelmRelease or an Argo CD
+//! Application.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +9,31 @@ use crate::crd::CRD_KIND;
 use crate::json::{Value, json};
 use crate::plan::model::file::CrdSummary;
 
-pub fn render(crds: &[CrdSummary]) -> String {
+pub fn component(crds: &[CrdSummary]) -> String {
+    let usage = "# Save this as kustomization.yaml in a folder of its own, and list the folder under `components`.\n";
+    render(crds, usage, "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n", "")
+}
+
+pub fn flux_helm_release(crds: &[CrdSummary]) -> String {
+    let usage = "# Add this to the HelmRelease, after any post-renderers that it has.\n\
+                 # It reaches CRDs that are templates. For those in crds/, keep spec.upgrade.crds at Skip.\n";
+    render(crds, usage, "spec:\n  postRenderers:\n  - kustomize:\n", "      ")
+}
+
+pub fn argo_cd_application(crds: &[CrdSummary]) -> String {
+    let usage = "# Add this to the Application. Its source must be a Kustomize folder, which can hold a chart under\n\
+                 # `helmCharts`: Argo CD runs no post-renderer on a Helm source.\n";
+    render(crds, usage, "spec:\n  source:\n    kustomize:\n", "      ")
+}
+
+/// `opening` is the YAML down to the mapping that takes `patches`, and `indent` is that mapping's indentation.
+fn render(crds: &[CrdSummary], usage: &str, opening: &str, indent: &str) -> String {
     let patches: String = crds.iter().filter(|crd| !crd.additions.is_empty()).map(patch).collect();
-    let (purpose, patches) = match patches.is_empty() {
-        true => ("This plan adds nothing to the CRDs.", " []\n".to_owned()),
-        false => ("What crdplan adds to the CRDs so that stored values survive.", format!("\n{patches}")),
-    };
-    format!(
-        "# {purpose}\n\
-         # Save this as kustomization.yaml in a folder of its own, and list the folder under `components`.\n\
-         apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\npatches:{patches}"
-    )
+    if patches.is_empty() {
+        return format!("# This plan adds nothing to the CRDs.\n{usage}{opening}{indent}patches: []\n");
+    }
+    let patches = textwrap::indent(&format!("patches:\n{patches}"), indent);
+    format!("# What crdplan adds to the CRDs so that stored values survive.\n{usage}{opening}{patches}")
 }
 
 fn patch(crd: &CrdSummary) -> String {

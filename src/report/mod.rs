@@ -47,6 +47,10 @@ pub enum Format {
     Mermaid,
     /// A Kustomize component with the CRD additions that must outlive the run
     Kustomize,
+    /// The same additions, as a post-renderer of a Flux HelmRelease
+    Flux,
+    /// The same additions, as Kustomize patches of an Argo CD Application
+    Argocd,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +78,9 @@ pub fn render(report: &Report, format: Format, options: &Options) -> String {
         Format::Sarif => sarif::render(report),
         Format::Dot => graph::dot(&graph::worth_drawing(report.crds()), report.releases()),
         Format::Mermaid => graph::mermaid(&graph::worth_drawing(report.crds()), report.releases()),
-        Format::Kustomize => kustomize::render(report.crds()),
+        Format::Kustomize => kustomize::component(report.crds()),
+        Format::Flux => kustomize::flux_helm_release(report.crds()),
+        Format::Argocd => kustomize::argo_cd_application(report.crds()),
     }
 }
 
