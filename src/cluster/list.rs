@@ -56,6 +56,8 @@ enum Detail {
 struct Lister {
     cluster: Cluster,
     resource: Resource,
+    /// None for all namespaces.
+    namespace: Option<String>,
     detail: Detail,
     params: ListParams,
 }
@@ -94,8 +96,8 @@ impl Lister {
     async fn fetch(&mut self) -> Result<Value, Error> {
         loop {
             let request = match self.detail {
-                Detail::Whole => Request::list(&self.resource, None, &self.params)?,
-                Detail::Metadata => Request::list_metadata(&self.resource, &self.params)?,
+                Detail::Whole => Request::list(&self.resource, self.namespace.as_deref(), &self.params)?,
+                Detail::Metadata => Request::list_metadata(&self.resource, self.namespace.as_deref(), &self.params)?,
             };
             let error = match self.cluster.call(request).await {
                 Ok(list) => return Ok(list),
@@ -114,18 +116,24 @@ impl Lister {
 
 impl Cluster {
     pub fn pages(&self, resource: &Resource) -> Pages {
-        self.start_list(resource, Detail::Whole)
+        self.start_list(resource, Detail::Whole, None, ListParams::default())
     }
 
     /// Only `metadata`, with the resource's own `apiVersion` and `kind`.
     pub fn metadata_pages(&self, resource: &Resource) -> Pages {
-        self.start_list(resource, Detail::Metadata)
+        self.start_list(resource, Detail::Metadata, None, ListParams::default())
     }
 
-    fn start_list(&self, resource: &Resource, detail: Detail) -> Pages {
+    /// As `metadata_pages`, of the objects that match a label selector, in one namespace or in all.
+    pub fn labelled_metadata_pages(&self, resource: &Resource, namespace: Option<&str>, selector: &str) -> Pages {
+        self.start_list(resource, Detail::Metadata, namespace, ListParams::default().labels(selector))
+    }
+
+    fn start_list(&self, resource: &Resource, detail: Detail, namespace: Option<&str>, params: ListParams) -> Pages {
         let (sender, receiver) = mpsc::channel(1);
-        let params = ListParams::default().limit(PAGE_SIZE);
-        let lister = Lister { cluster: self.clone(), resource: resource.clone(), detail, params };
+        let params = params.limit(PAGE_SIZE);
+        let namespace = namespace.map(str::to_owned);
+        let lister = Lister { cluster: self.clone(), resource: resource.clone(), namespace, detail, params };
         let lister = Some(tokio::spawn(lister.send_all(sender)));
         Pages { receiver, lister, what: format!("{resource} as {}", resource.version) }
     }

@@ -63,6 +63,11 @@ impl Cluster {
         self.call(Request::merge_patch(Part::object(resource, name), patch, mode)?).await
     }
 
+    /// Only for crdplan's own temporary objects. One that is gone already is no error.
+    pub async fn delete_object(&self, resource: &Resource, name: &ObjectName) -> Result<(), Error> {
+        self.find(Request::delete(Part::object(resource, name))?).await.map(drop)
+    }
+
     pub async fn get_built_in<K: BuiltIn>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error> {
         let name = ObjectName { namespace: Some(namespace.to_owned()), name: name.to_owned() };
         let request = Request::get_object(&Resource::built_in::<K>(), &name, &GetParams::default())?;

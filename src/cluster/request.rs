@@ -1,7 +1,7 @@
 //! One request to an API server, built by `kube::core`, with the permission that it needs.
 
 use http::{HeaderValue, header};
-use kube::core::params::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
+use kube::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
@@ -98,8 +98,12 @@ impl Request {
         Ok(Self::read(builder(resource, namespace).list(params)?))
     }
 
-    pub(super) fn list_metadata(resource: &Resource, params: &ListParams) -> Result<Self, Error> {
-        Ok(Self { purpose: Purpose::Search, ..Self::list(resource, None, params)?.accepting(METADATA_LIST) })
+    pub(super) fn list_metadata(
+        resource: &Resource,
+        namespace: Option<&str>,
+        params: &ListParams,
+    ) -> Result<Self, Error> {
+        Ok(Self { purpose: Purpose::Search, ..Self::list(resource, namespace, params)?.accepting(METADATA_LIST) })
     }
 
     pub(super) fn watch(resource: &Resource, params: &WatchParams, resource_version: &str) -> Result<Self, Error> {
@@ -125,6 +129,11 @@ impl Request {
             None => target.builder().replace(name, &params, encoded(body)?)?,
         };
         Ok(Self::write(http, mode, target.permission("update")))
+    }
+
+    pub(super) fn delete(target: Part<'_>) -> Result<Self, Error> {
+        let http = target.builder().delete(&target.name.name, &DeleteParams::default())?;
+        Ok(Self::write(http, WriteMode::Persist, target.permission("delete")))
     }
 
     /// A JSON merge patch. Unlike a server-side apply, it cannot bring a deleted object back.
