@@ -47,8 +47,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let targets: Vec<_> = releases.last().into_iter().flat_map(|release| release.crds.values()).collect();
 
     // Files need no kubeconfig, and for a cluster the connection reports what is wrong with it.
-    let of_context = || block_on(connection.config()).ok().map(|config| config.default_namespace);
-    let namespace = args.namespace.clone().or_else(of_context).unwrap_or_else(|| "default".into());
+    let namespace =
+        args.namespace.clone().or_else(|| connection.default_namespace()).unwrap_or_else(|| "default".into());
     let begin = |kinds, found: KubeVersion| {
         let kube_version = args.source.kubernetes_version.unwrap_or(found);
         Comparison::new(kinds, &targets, Settings { namespace, kube_version, show_values: args.show_values })

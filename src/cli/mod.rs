@@ -105,7 +105,8 @@ impl Command {
 
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
-    let Cli { command, connection } = Cli::parse();
+    let Cli { command, mut connection } = Cli::parse();
+    connection.print_warning = Some(terminal::log);
     let work = || -> anyhow::Result<Outcome> {
         rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build_global()?;
         let worker = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || command.run(&connection))?;

@@ -2,6 +2,7 @@
 
 mod apply;
 mod cel;
+mod connection;
 mod corners;
 mod differential;
 mod drift;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
     harness::run(vec![
         ("apply", apply::tests()),
         ("cel", cel::tests()),
+        ("connection", connection::tests()),
         ("corners", corners::tests()),
         ("differential", differential::tests()),
         ("drift", drift::tests()),

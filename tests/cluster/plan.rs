@@ -155,7 +155,7 @@ fn unreliable_server() {
                 .flatten();
             answer.unwrap_or_else(|| {
                 let path =
-                    request.path.replace("buses?limit=500", "buses?limit=2").replace("continue=fresh-", "continue=");
+                    request.path.replace("buses?&limit=500", "buses?limit=2").replace("continue=fresh-", "continue=");
                 let response = plane.request(
                     &request.method,
                     &path,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::check::manifest_not_compared::Obstacle;
-use crate::cluster::{Cluster, Connection, Error, Request, Resource, escaped};
+use crate::cluster::{Cluster, Connection, Error, Resource};
 use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{self, Comparison, GroupKind, Kind, Standing};
 use crate::input::Progress;
@@ -32,7 +32,7 @@ impl LiveObjects {
         let names: BTreeSet<_> = manifests.iter().map(|manifest| GroupKind::of(&manifest.value)).collect();
         let mut groups = BTreeMap::new();
         for group in names.iter().map(|name| name.group.clone()).collect::<BTreeSet<_>>() {
-            let found = resources_of(&cluster, &group).await.map(Ok).or_else(|error| refusal(error).map(Err));
+            let found = cluster.resources_of_group(&group).await.map(Ok).or_else(|error| refusal(error).map(Err));
             let found = found.with_context(|| format!("cannot read the API group {group:?}"))?;
             groups.insert(group, found);
         }
@@ -77,11 +77,12 @@ impl LiveObjects {
         let name = comparison.name_of(manifest);
         let own = served.iter().find(|resource| resource.version == object::group_version(manifest).1);
         // No object has such a name, and in a URL it would lead to another.
-        let is_impossible = |text: &String| text == "." || text == ".." || text.contains('/');
+        let is_impossible = |text: &String| text == "." || text == ".." || text.contains(['/', '%']);
         let is_possible = !name.namespace.iter().chain([&name.name]).any(is_impossible);
         let Some(resource) = own.or(served.first()).filter(|_| is_possible) else { return Ok(Standing::NotStored) };
-        match self.cluster.call(Request::get(resource.path(&name))).await {
-            Ok(object) if object.is_object() => Ok(comparison.compare(manifest, &object)),
+        match self.cluster.get_object(resource, &name).await {
+            Ok(None) => Ok(Standing::NotStored),
+            Ok(Some(object)) if object.is_object() => Ok(comparison.compare(manifest, &object)),
             Ok(_) => anyhow::bail!("cannot read {resource} {name}: the answer is not an object"),
             Err(error) if error.code() == Some(404) => Ok(Standing::NotStored),
             Err(error) => {
@@ -95,25 +96,6 @@ impl LiveObjects {
 fn refusal(error: Error) -> Result<Obstacle, Error> {
     let status = error.code().filter(|code| *code != 401).and_then(|code| http::StatusCode::from_u16(code).ok());
     status.map(|status| Obstacle::Unreadable(status.to_string())).ok_or(error)
-}
-
-/// The resources of a group in all its versions, the preferred version first.
-async fn resources_of(cluster: &Cluster, group: &str) -> Result<Vec<Resource>, Error> {
-    let versions = if group.is_empty() {
-        vec!["v1".to_owned()]
-    } else {
-        let listed = match cluster.call(Request::get(format!("/apis/{}", escaped(group)))).await {
-            Err(error) if error.code() == Some(404) => Value::Null,
-            listed => listed?,
-        };
-        let versions = listed["versions"].as_array().into_iter().flatten();
-        versions.filter_map(|entry| Some(entry["version"].as_str()?.to_owned())).collect()
-    };
-    let mut resources = Vec::new();
-    for version in versions {
-        resources.extend(cluster.resources_in(group, &version).await?.into_iter().map(|found| found.resource));
-    }
-    Ok(resources)
 }
 
 async fn crd_of(cluster: &Cluster, resource: &Resource, progress: &dyn Progress) -> Result<Option<Crd>> {

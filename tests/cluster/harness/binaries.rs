@@ -85,6 +85,10 @@ fn install(version: &str) -> Result<Binaries, Box<dyn std::error::Error>> {
 }
 
 impl Binaries {
+    pub fn is_at_least(&self, wanted_minor: u32) -> bool {
+        minor(&self.version) >= Some(wanted_minor)
+    }
+
     fn find(folders: &[PathBuf]) -> Option<Self> {
         let program = |name: &str| folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let apiserver = program("kube-apiserver")?;

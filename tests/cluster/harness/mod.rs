@@ -17,14 +17,18 @@ mod api;
 mod binaries;
 mod case;
 pub mod crd;
+mod network;
 mod plane;
 mod process;
 mod runner;
+mod second_server;
 mod self_test;
+mod services;
 mod tls;
 
 pub use api::{APPLY_PATCH, CRDS, JSON, Response, wait_for};
 pub use binaries::Release;
+pub use network::Tunnel;
 pub use plane::{ControlPlane, crdplan_offline};
 pub use runner::{Test, run};
 pub use self_test::tests;

@@ -14,7 +14,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::binaries::Binaries;
 use super::process::{Server, free_port};
-use super::{Certificates, JSON, Release};
+use super::services::start_cluster_network;
+use super::{Certificates, Release, Tunnel};
 
 /// etcd and kube-apiserver on loopback, stopped on drop.
 pub struct ControlPlane {
@@ -24,6 +25,9 @@ pub struct ControlPlane {
     binaries: Binaries,
     port: u16,
     authority: String,
+    client_certificate: Certificates,
+    egress_config: PathBuf,
+    pub(super) cluster_network: Tunnel,
     pub(super) etcd_url: String,
     pub(super) token: String,
     pub(super) agent: Agent,
@@ -60,6 +64,15 @@ impl ControlPlane {
         format!("https://127.0.0.1:{}", self.port)
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// An administrator's client certificate, in X.509 version 1.
+    pub fn client_certificate(&self) -> &Certificates {
+        &self.client_certificate
+    }
+
     /// The PEM certificate that signed the API server's.
     pub fn authority(&self) -> &str {
         &self.authority
@@ -77,8 +90,13 @@ impl ControlPlane {
 
     /// Writes a kubeconfig that logs in with `token`.
     pub fn kubeconfig_for(&self, token: &str) -> PathBuf {
+        self.kubeconfig_at(&self.url(), token)
+    }
+
+    /// Writes a kubeconfig for another address of this control plane.
+    pub fn kubeconfig_at(&self, url: &str, token: &str) -> PathBuf {
         let path = self.path(&format!("kubeconfig-{:x}", fastrand::u64(..)));
-        self.write_kubeconfig(&path, token);
+        self.write_kubeconfig(&path, url, token);
         path
     }
 
@@ -109,7 +127,9 @@ impl ControlPlane {
         let folder = tempfile::Builder::new().prefix("crdplan-plane-").tempdir().expect("create a folder");
         let (certificates, signing_key) = (Certificates::generate(), KeyPair::generate().expect("generate a key"));
         let token = format!("{:032x}", fastrand::u128(..));
+        let client_certificate = Certificates::version_1_administrator();
         for (name, content) in [
+            ("clients.crt", client_certificate.authority.clone()),
             ("server.crt", certificates.certificate),
             ("server.key", certificates.key),
             ("accounts.key", signing_key.serialize_pem()),
@@ -120,7 +140,11 @@ impl ControlPlane {
         }
         let agent = agent(&certificates.authority);
         let (etcd, etcd_url) = start_etcd(&binaries.etcd, folder.path(), &agent)?;
+        let cluster_network = Tunnel::default();
         let mut plane = Self {
+            egress_config: start_cluster_network(&cluster_network, folder.path()),
+            cluster_network,
+            client_certificate,
             apiserver: None,
             _etcd: etcd,
             folder,
@@ -131,16 +155,21 @@ impl ControlPlane {
             token,
             agent,
         };
-        plane.write_kubeconfig(&plane.kubeconfig(), &plane.token);
+        plane.write_kubeconfig(&plane.kubeconfig(), &plane.url(), &plane.token);
         plane.start_apiserver()?;
         Ok(plane)
     }
 
     fn start_apiserver(&mut self) -> Result<(), String> {
+        self.apiserver = Some(self.spawn_apiserver(self.port, &self.etcd_url)?);
+        Ok(())
+    }
+
+    pub(super) fn spawn_apiserver(&self, port: u16, etcd_url: &str) -> Result<Server, String> {
         let file = |flag: &str, name: &str| format!("--{flag}={}", self.path(name).display());
-        let arguments = [
-            format!("--etcd-servers={}", self.etcd_url),
-            format!("--secure-port={}", self.port),
+        let mut arguments = vec![
+            format!("--etcd-servers={etcd_url}"),
+            format!("--secure-port={port}"),
             "--bind-address=127.0.0.1".into(),
             "--advertise-address=127.0.0.1".into(),
             "--endpoint-reconciler-type=none".into(),
@@ -151,20 +180,27 @@ impl ControlPlane {
             file("cert-dir", "certificates"),
             file("tls-cert-file", "server.crt"),
             file("tls-private-key-file", "server.key"),
+            file("client-ca-file", "clients.crt"),
             file("token-auth-file", "tokens.csv"),
             file("service-account-key-file", "accounts.pub"),
             file("service-account-signing-key-file", "accounts.key"),
         ];
-        let mut server = Server::spawn(&self.binaries.apiserver, &arguments, self.path("apiserver.log"));
-        let answers = |path| self.try_request("GET", path, JSON, None).is_ok_and(|response| response.is_ok());
+        if self.binaries.is_at_least(20) {
+            arguments.push(format!("--egress-selector-config-file={}", self.egress_config.display()));
+        }
+        let mut server =
+            Server::spawn(&self.binaries.apiserver, &arguments, self.path(&format!("apiserver-{port}.log")));
+        let answers = |path: &str| {
+            let request = self.agent.get(format!("https://127.0.0.1:{port}{path}"));
+            let response = request.header("Authorization", format!("Bearer {}", self.token)).call();
+            response.is_ok_and(|response| response.status() == 200)
+        };
         server.wait_until(|| answers("/readyz") && answers("/api/v1/namespaces/default"))?;
-        self.apiserver = Some(server);
-        Ok(())
+        Ok(server)
     }
 
-    fn write_kubeconfig(&self, path: &Path, token: &str) {
-        let cluster =
-            json!({"server": self.url(), "certificate-authority-data": BASE64_STANDARD.encode(&self.authority)});
+    fn write_kubeconfig(&self, path: &Path, url: &str, token: &str) {
+        let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(&self.authority)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

@@ -39,6 +39,10 @@ impl Server {
         Self::start(Some(Certificates::generate()), Arc::new(handler))
     }
 
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
     pub fn url(&self) -> String {
         format!("{}://{}", if self.authority.is_some() { "https" } else { "http" }, self.address)
     }
@@ -111,10 +115,13 @@ fn answer(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {
             content_type: header("content-type:"),
             body: serde_json::from_slice(&body).unwrap_or_default(),
         });
+        // As the API server does, repeat a Status's `retryAfterSeconds` in a header.
+        let seconds = body["details"]["retryAfterSeconds"].as_u64();
+        let retry_after = seconds.map(|seconds| format!("Retry-After: {seconds}\r\n")).unwrap_or_default();
         let body = body.to_string();
         stream.get_mut().write_all(
             format!(
-                "HTTP/1.1 {status} -\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+                "HTTP/1.1 {status} -\r\n{retry_after}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
                 body.len()
             )
             .as_bytes(),
@@ -125,7 +132,14 @@ fn answer(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {
 
 /// A conversion webhook. `convert` gets each object with the version that is wanted, and answers 503 by giving none.
 pub fn conversion_webhook(convert: impl Fn(Value, &str) -> Option<Value> + Send + Sync + 'static) -> Server {
-    Server::tls(move |Request { body, .. }| {
+    conversion_webhook_with(Certificates::generate(), convert)
+}
+
+pub fn conversion_webhook_with(
+    certificates: Certificates,
+    convert: impl Fn(Value, &str) -> Option<Value> + Send + Sync + 'static,
+) -> Server {
+    let handler = move |Request { body, .. }| {
         let wanted = body["request"]["desiredAPIVersion"].as_str().unwrap();
         let converted = body["request"]["objects"].as_array().unwrap().iter().map(|object| {
             let mut converted = convert(object.clone(), wanted.rsplit('/').next().unwrap())?;
@@ -136,7 +150,8 @@ pub fn conversion_webhook(convert: impl Fn(Value, &str) -> Option<Value> + Send 
         let response =
             json!({"uid": body["request"]["uid"], "convertedObjects": objects, "result": {"status": "Success"}});
         (200, json!({"apiVersion": body["apiVersion"], "kind": "ConversionReview", "response": response}))
-    })
+    };
+    Server::start(Some(certificates), Arc::new(handler))
 }
 
 pub fn with_webhook(mut crd: Value, webhook: &Server) -> Value {
