@@ -1,5 +1,7 @@
 //! Backups: a folder for each CRD, with `crd.json`, `objects.json` (an object a line) and a `CONTENTS` note.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -9,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::apply::session::Session;
-use crate::cluster::{LiveCrd, storage_key};
+use crate::cluster::{LiveCrd, storage_key, url_encode};
+use crate::crd::Crd;
 use crate::json::{self, Value, json};
 use crate::plan::{API_VERSION, Plan};
 
 const CRD_FILE: &str = "crd.json";
 const OBJECTS_FILE: &str = "objects.json";
-/// It has no extension, so that `kubectl create -f FOLDER` passes over it.
+/// This file has no extension, so that `kubectl create -f FOLDER` passes over it.
 const CONTENTS_FILE: &str = "CONTENTS";
 const EARLIER: &str = "before-";
 
@@ -33,10 +36,10 @@ pub struct BackupNote {
 }
 
 fn folder_of(root: &Path, crd: &str) -> PathBuf {
-    root.join(crate::cluster::escaped(crd))
+    root.join(url_encode(crd))
 }
 
-/// A folder, and those that had its name until a later run, perhaps on another cluster, took it.
+/// A folder, and the earlier backups that were renamed when a later run, perhaps on another cluster, took its name.
 fn with_earlier_ones(folder: PathBuf) -> Vec<PathBuf> {
     let siblings = folder.parent().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten();
     let earlier: Vec<_> = siblings
@@ -50,15 +53,15 @@ fn with_earlier_ones(folder: PathBuf) -> Vec<PathBuf> {
 }
 
 /// The folder appears under its name only once everything in it is on disk.
-pub async fn take(session: &Session, plan: &Plan, live: &LiveCrd, version: &str) -> Result<BackupNote> {
+async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &str) -> Result<BackupNote> {
     let root = &session.options.backup_folder;
     let cannot = || format!("{}: cannot write the backup", root.display());
     let folder = folder_of(root, &live.crd.name);
-    let draft = PartialDir::new(folder.with_added_extension("partial")).with_context(cannot)?;
+    let partial = PartialDir::new(folder.with_added_extension("partial")).with_context(cannot)?;
 
-    let mut crd = draft.create(CRD_FILE).with_context(cannot)?;
+    let mut crd = partial.create(CRD_FILE).with_context(cannot)?;
     crd.write(live.json.clone()).with_context(cannot)?;
-    let (mut file, mut count) = (draft.create(OBJECTS_FILE).with_context(cannot)?, 0);
+    let (mut file, mut count) = (partial.create(OBJECTS_FILE).with_context(cannot)?, 0);
     let (mut objects, meter) = (session.cluster.objects(&live.crd, version)?, session.console.meter("backup"));
     while let Some(page) = objects.next().await? {
         session.stop.check()?;
@@ -78,17 +81,17 @@ pub async fn take(session: &Session, plan: &Plan, live: &LiveCrd, version: &str)
             crd_sha256,
             objects_sha256,
         };
-        let mut contents = draft.create(CONTENTS_FILE)?;
+        let mut contents = partial.create(CONTENTS_FILE)?;
         contents.write(json!({"apiVersion": API_VERSION, "kind": "Backup", "plan": plan.checksum, "backup": note}))?;
         contents.finish()?;
-        // An earlier backup is someone's data too.
+        // An earlier backup may be the only way back for an earlier run, so it is kept.
         if folder.exists() {
             fs::rename(
                 &folder,
                 folder.with_added_extension(format!("{EARLIER}{}", jiff::Timestamp::now().as_millisecond())),
             )?;
         }
-        fs::rename(&draft.0, &folder).map(|()| note)
+        fs::rename(&partial.0, &folder).map(|()| note)
     };
     finish().with_context(cannot)
 }
@@ -139,15 +142,59 @@ impl SummedFile {
     }
 }
 
+/// The backups of a run that are on this machine, by CRD.
+pub struct Backups(RefCell<BTreeMap<String, Backup>>);
+
+impl Backups {
+    /// Warns of each backup that is not on this machine. `consequence` says what going on without it means.
+    pub fn find(session: &Session, notes: &BTreeMap<String, BackupNote>, consequence: &str) -> Result<Self> {
+        let mut found = BTreeMap::new();
+        for (crd, note) in notes {
+            match Backup::find(&session.options.backup_folder, crd, note)? {
+                Some(backup) => drop(found.insert(crd.clone(), backup)),
+                None => session.console.say(&format!(
+                    "warning: the backup of {crd} is not on this machine, so {consequence}. It was taken by {}, in {}; copy it here and give its parent as --backup-dir.",
+                    note.taken_by, note.folder.display()
+                )),
+            }
+        }
+        Ok(Self(RefCell::new(found)))
+    }
+
+    pub fn insert(&self, crd: &str, backup: Backup) {
+        self.0.borrow_mut().insert(crd.to_owned(), backup);
+    }
+
+    pub fn of(&self, crd: &str) -> Option<Backup> {
+        self.0.borrow().get(crd).cloned()
+    }
+
+    /// The backed-up objects, unless a conversion webhook makes them differ from those read through `crd` now.
+    pub fn comparable_objects(&self, crd: &Crd) -> Result<Option<BackupReader>> {
+        let Some(backup) = self.of(&crd.name) else { return Ok(None) };
+        if crd.conversion.is_webhook() && backup.note.version != crd.request_version().name {
+            return Ok(None);
+        }
+        backup.objects().map(Some)
+    }
+}
+
 /// A backup on this machine whose checksums are those in the journal.
+#[derive(Clone)]
 pub struct Backup {
     file: PathBuf,
     pub note: BackupNote,
 }
 
 impl Backup {
-    /// Looks in `root`, then where it was taken. Nothing if it is in neither place; an error if it is damaged.
-    pub fn find(root: &Path, crd: &str, note: &BackupNote) -> Result<Option<Self>> {
+    /// Saves the CRD, and its objects as read through `version`.
+    pub async fn take(session: &Session, plan: &Plan, live: &LiveCrd, version: &str) -> Result<Self> {
+        let note = write_folder(session, plan, live, version).await?;
+        Ok(Self { file: note.folder.join(OBJECTS_FILE), note })
+    }
+
+    /// Looks in `root`, then where the backup was taken. None if it is in neither place; an error if it is damaged.
+    fn find(root: &Path, crd: &str, note: &BackupNote) -> Result<Option<Self>> {
         let is_another = |folder: &Path| {
             let contents = fs::read(folder.join(CONTENTS_FILE)).ok().and_then(|text| json::parse(&text).ok());
             contents.is_some_and(|contents| {

@@ -1,21 +1,23 @@
 //! Works through objects with bounded concurrency, going on past those that are refused.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 
 use anyhow::{Result, bail};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::apply::session::Session;
-use crate::cluster::{self, WholeObjects};
-use crate::crd::ObjectName;
+use crate::cluster::{self, Revision};
+use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
 use crate::words::counted;
 
 const MAX_NAMED: usize = 50;
 
 pub enum Failure {
-    /// This object cannot be dealt with. The others can.
+    /// Only this object failed, and the pass goes on. Holds the reason.
     Object(String),
+    /// The pass cannot go on.
     Fatal(anyhow::Error),
 }
 
@@ -59,7 +61,13 @@ impl Problems {
         text
     }
 
-    /// An error if there are any. `headline` goes on from "3 objects".
+    pub fn warn(&self, session: &Session, headline: &str) {
+        if self.count > 0 {
+            session.console.say(&format!("warning: {}", self.list(headline)));
+        }
+    }
+
+    /// Fails if there are any. `headline` continues a sentence that begins "3 objects".
     pub fn refuse(&self, headline: &str, advice: &str) -> Result<()> {
         if self.count > 0 {
             bail!("{}\n{advice}", self.list(headline));
@@ -69,52 +77,56 @@ impl Problems {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct PassResult {
     pub seen: u64,
     pub written: u64,
     pub problems: Problems,
-    /// That of the list, from which a watch can go on.
+    /// The resourceVersion of the list, from which a watch shows every later write.
     pub resource_version: Option<String>,
 }
 
+impl PassResult {
+    pub fn revision(&self) -> Option<Revision> {
+        self.resource_version.as_ref()?.parse().ok()
+    }
+}
+
 impl Session {
-    /// Calls `work` in list order. It says whether it wrote the object.
-    pub async fn each_object<F>(
-        &self,
-        label: &str,
-        objects: WholeObjects,
-        work: impl FnMut(Value) -> F,
-    ) -> Result<Tally>
+    /// Calls `work` with each object of a CRD, in list order. `work` returns whether it wrote the object.
+    pub async fn for_each_object<F>(&self, label: &str, crd: &Crd, work: impl FnMut(Value) -> F) -> Result<PassResult>
     where
         F: Future<Output = Result<bool, Failure>>,
     {
-        let (meter, mut total, mut resource_version) = (self.console.meter(label), 0, None);
+        let objects = self.cluster.objects(crd, &crd.request_version().name)?;
+        let meter = self.console.meter(label);
+        let mut listed = 0;
+        let mut resource_version = None;
         let pages = stream::try_unfold(objects, async |mut objects| {
             anyhow::Ok(objects.next().await?.map(|page| (page, objects)))
         });
         let items = pages.map_ok(|page| {
-            total += page.items.len() as u64;
-            meter.expect(total + page.remaining.unwrap_or(0));
+            listed += page.items.len() as u64;
+            meter.expect(listed + page.remaining.unwrap_or(0));
             resource_version.get_or_insert(page.resource_version);
             stream::iter(page.items).map(Ok)
         });
-        let tally = self.each(items.try_flatten(), work, || meter.advance(1)).await?;
-        Ok(Tally { resource_version, ..tally })
+        let pass = self.for_each(items.try_flatten(), work, || meter.advance(1)).await?;
+        Ok(PassResult { resource_version, ..pass })
     }
 
-    /// After a stop or a fatal failure it begins no more, and lets those in flight finish.
-    pub async fn each<F>(
+    /// After a request to stop or a fatal failure, no more objects are begun, and those in flight finish.
+    pub async fn for_each<F>(
         &self,
         objects: impl Stream<Item = Result<Value>>,
         mut work: impl FnMut(Value) -> F,
-        tick: impl Fn(),
-    ) -> Result<Tally>
+        on_progress: impl Fn(),
+    ) -> Result<PassResult>
     where
         F: Future<Output = Result<bool, Failure>>,
     {
-        let (mut tally, fatal) = (Tally::default(), std::cell::RefCell::new(None));
-        let wanted = objects.take_while(|_| std::future::ready(self.stop.check().is_ok() && fatal.borrow().is_none()));
-        let begun = wanted.map(|object| {
+        let fatal = RefCell::new(None);
+        let may_go_on = || self.stop.check().is_ok() && fatal.borrow().is_none();
+        let begun = objects.take_while(|_| std::future::ready(may_go_on())).map(|object| {
             let begun = object.map(|object| (ObjectName::of(&object), work(object)));
             async move {
                 let (name, work) = begun?;
@@ -122,19 +134,25 @@ impl Session {
             }
         });
         let mut results = std::pin::pin!(begun.buffer_unordered(self.options.concurrency));
+        let mut pass = PassResult::default();
         while let Some(result) = results.next().await {
-            tally.seen += 1;
-            tick();
+            pass.seen += 1;
+            on_progress();
             match result {
-                Ok((_, Ok(is_written))) => tally.written += u64::from(is_written),
-                Ok((name, Err(Failure::Object(problem)))) => tally.problems.add(&name, &problem),
+                Ok((_, Ok(is_written))) => pass.written += u64::from(is_written),
+                Ok((name, Err(Failure::Object(problem)))) => pass.problems.add(&name, &problem),
                 Ok((name, Err(Failure::Fatal(error)))) => {
-                    _ = fatal.borrow_mut().get_or_insert(error.context(format!("at {name}")))
+                    fatal.borrow_mut().get_or_insert(error.context(format!("at {name}")));
                 }
-                Err(error) => _ = fatal.borrow_mut().get_or_insert(error),
+                Err(error) => {
+                    fatal.borrow_mut().get_or_insert(error);
+                }
             }
         }
         self.stop.check()?;
-        fatal.take().map_or(Ok(tally), Err)
+        match fatal.take() {
+            Some(error) => Err(error),
+            None => Ok(pass),
+        }
     }
 }

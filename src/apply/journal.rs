@@ -1,14 +1,18 @@
-//! The journal: what has been done of a plan, kept in a ConfigMap so that any machine can go on.
+//! The journal: which steps of a plan are done. It is kept in a ConfigMap, so that any machine can resume a run.
 
+use std::cell::{Ref, RefCell};
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::lock::Mutex;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::apply::backup::BackupNote;
-use crate::cluster::{Cluster, Request, escaped};
-use crate::json::{Value, json};
+use super::backup::BackupNote;
+use crate::cluster::{Cluster, Revision, WriteMode};
+use crate::json::Value;
 use crate::plan::{API_VERSION, Plan, Step};
 
 const KEY: &str = "journal.json";
@@ -16,14 +20,15 @@ const KEY: &str = "journal.json";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// Begun, and running or cut off.
+    /// The step is running, or its run was killed.
     Started,
     Failed,
-    /// At the gate, for the operator to be upgraded.
+    /// The run stopped at the gate, for the user to upgrade the operator.
     Waiting,
     Done,
 }
 
+/// The times are those of the machine that ran the step. They are for people, and no decision rests on them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -31,15 +36,19 @@ pub struct Record {
     pub by: String,
     /// When the step was first begun.
     pub started_at: Timestamp,
-    /// When it reached this state.
+    /// When the step reached this state.
     pub at: Timestamp,
-    /// What came of it, or why it failed.
+    /// What the step did, or why it failed.
     pub detail: String,
-    /// The CRD's generation when the step ended. For a rewrite it was the same throughout, which is its proof.
+    /// The CRD's generation when the step ended. For a storage version migration it was the same throughout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,
+    /// The revision of the list of objects that the step worked through, where a later step depends on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
 }
 
+/// By step id.
 pub type Records = BTreeMap<String, Record>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,13 +74,36 @@ pub struct Entries {
     pub rollback: Option<Rollback>,
 }
 
+/// A rollback has steps of its own, whose ids can equal those of the plan.
+#[derive(Clone, Copy)]
+pub enum Section {
+    Apply,
+    Rollback,
+}
+
+impl Entries {
+    pub fn records(&self, section: Section) -> &Records {
+        match (section, &self.rollback) {
+            (Section::Rollback, Some(rollback)) => &rollback.steps,
+            _ => &self.steps,
+        }
+    }
+
+    pub fn records_mut(&mut self, section: Section) -> &mut Records {
+        match (section, &mut self.rollback) {
+            (Section::Rollback, Some(rollback)) => &mut rollback.steps,
+            _ => &mut self.steps,
+        }
+    }
+}
+
 pub struct Journal {
-    pub entries: Entries,
+    entries: RefCell<Entries>,
     cluster: Cluster,
     namespace: String,
     name: String,
-    /// Null until the ConfigMap exists.
-    resource_version: Value,
+    /// None until the ConfigMap exists. The lock is held during a write, so that writes go one at a time.
+    resource_version: Mutex<Option<String>>,
 }
 
 pub fn name(plan: &Plan) -> String {
@@ -83,7 +115,7 @@ pub fn is_done(records: &Records, step: &Step) -> bool {
 }
 
 impl Journal {
-    /// An empty journal if the plan was never begun. Nothing is written.
+    /// Gives an empty journal if the plan was never begun, and writes nothing.
     pub async fn load(cluster: &Cluster, namespace: &str, plan: &Plan) -> Result<Self> {
         let entries = Entries {
             api_version: API_VERSION.into(),
@@ -94,29 +126,22 @@ impl Journal {
             rollback: None,
         };
         let mut journal = Self {
-            entries,
+            entries: RefCell::new(entries),
             cluster: cluster.clone(),
             namespace: namespace.to_owned(),
             name: name(plan),
-            resource_version: Value::Null,
+            resource_version: Mutex::default(),
         };
         let place = journal.place();
-        let found = cluster
-            .find(Request::get(journal.path()))
-            .await
-            .with_context(|| format!("cannot read the journal, {place}"))?;
-        if let Some(mut config_map) = found {
-            let json: Value = serde_json::from_str(config_map["data"][KEY].as_str().unwrap_or_default())
-                .with_context(|| format!("the journal is damaged: {place}"))?;
-            ensure!(
-                json["apiVersion"] == API_VERSION,
-                "the journal is {}, and needs a newer crdplan: {place}",
-                json["apiVersion"]
-            );
-            journal.entries = json.decode().with_context(|| format!("the journal is damaged: {place}"))?;
-            ensure!(journal.entries.plan == plan.checksum, "the journal is another plan's: {place}");
-            journal.resource_version = config_map["metadata"]["resourceVersion"].take();
-        }
+        let Some(config_map) = journal.read().await? else { return Ok(journal) };
+        let text = config_map.data.unwrap_or_default().remove(KEY).unwrap_or_default();
+        let json: Value = serde_json::from_str(&text).with_context(|| format!("the journal is damaged: {place}"))?;
+        let version = &json["apiVersion"];
+        ensure!(*version == API_VERSION, "the journal is {version}, and needs a newer crdplan: {place}");
+        let entries: Entries = json.decode().with_context(|| format!("the journal is damaged: {place}"))?;
+        ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
+        journal.entries = RefCell::new(entries);
+        journal.resource_version = Mutex::new(config_map.metadata.resource_version);
         Ok(journal)
     }
 
@@ -124,32 +149,47 @@ impl Journal {
         format!("ConfigMap {}/{}", self.namespace, self.name)
     }
 
-    fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/configmaps", escaped(&self.namespace))
+    /// The borrow must end before the next `await`.
+    pub fn entries(&self) -> Ref<'_, Entries> {
+        self.entries.borrow()
     }
 
-    fn path(&self) -> String {
-        format!("{}/{}", self.collection(), self.name)
+    /// Changes the entries in memory. The change is written with the next `update`.
+    pub fn edit<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
+        change(&mut self.entries.borrow_mut())
     }
 
-    /// Fails if someone else has written it, so that a run that lost its Lease cannot record anything.
-    pub async fn save(&mut self) -> Result<()> {
-        let metadata = json!({"name": self.name, "resourceVersion": self.resource_version, "labels": {"app.kubernetes.io/managed-by": "crdplan"}});
-        let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: serde_json::to_string_pretty(&self.entries)?}});
-        let request = if self.resource_version.is_null() {
-            Request::post(self.collection(), &body)
-        } else {
-            Request::put(self.path(), &body)
+    /// Changes the entries and writes them. Fails if another run has written the ConfigMap, so that a run which has
+    /// lost the Lease cannot record anything.
+    pub async fn update(&self, change: impl FnOnce(&mut Entries)) -> Result<()> {
+        self.edit(change);
+        let mut resource_version = self.resource_version.lock().await;
+        let text = serde_json::to_string_pretty(&*self.entries())?;
+        let config_map = ConfigMap {
+            metadata: ObjectMeta {
+                name: Some(self.name.clone()),
+                namespace: Some(self.namespace.clone()),
+                resource_version: resource_version.clone(),
+                labels: Some([("app.kubernetes.io/managed-by".into(), "crdplan".into())].into()),
+                ..ObjectMeta::default()
+            },
+            data: Some([(KEY.to_owned(), text)].into()),
+            ..ConfigMap::default()
         };
-        let mut saved = match self.cluster.call(request).await {
+        let saved = match self.cluster.save_built_in(&config_map, WriteMode::Persist).await {
             // The write may have been sent twice, with the first answer lost.
-            Err(error) if error.is_conflict() => match self.cluster.call(Request::get(self.path())).await? {
-                current if current["data"] == body["data"] => current,
+            Err(error) if error.is_conflict() => match self.read().await? {
+                Some(current) if current.data == config_map.data => current,
                 _ => bail!("another run has written the journal, {}", self.place()),
             },
             answer => answer.with_context(|| format!("cannot write the journal, {}", self.place()))?,
         };
-        self.resource_version = saved["metadata"]["resourceVersion"].take();
+        *resource_version = saved.metadata.resource_version;
         Ok(())
+    }
+
+    async fn read(&self) -> Result<Option<ConfigMap>> {
+        let found = self.cluster.get_built_in(&self.namespace, &self.name).await;
+        found.with_context(|| format!("cannot read the journal, {}", self.place()))
     }
 }

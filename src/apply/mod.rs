@@ -1,32 +1,40 @@
-//! Runs a plan on a cluster, and takes it back.
+//! Runs a plan on a cluster, and rolls it back.
+//!
+//! [`apply`] and [`rollback`] check what they can before the first write (`preflight`), take the Lease, and hand the
+//! steps to `runner`, which records each one in the `journal`. Each kind of step is one file of `steps/`. A step gets
+//! a `context::StepContext`, and writes objects through `writer`. Before a CRD is written, `revalidate/` simulates the
+//! objects again as they are at that moment.
 
 mod backup;
 mod compare;
+mod context;
+mod crd_writer;
+mod dependents;
 mod dry_run;
+mod expected_crd;
+mod field_managers;
 mod for_each_object;
 pub mod journal;
 mod lease;
-mod managed_fields;
 pub mod permissions;
 mod preflight;
 mod revalidate;
 mod rollback;
-mod run;
+mod runner;
 mod session;
 mod steps;
+mod transformer;
 mod writer;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
-use backup::Backup;
-use journal::{Journal, is_done};
+use backup::Backups;
+use context::{Direction, Run};
+use journal::{Entries, Journal, is_done};
 pub use lease::Lease;
 pub use preflight::{check_cluster, check_decisions};
-pub use rollback::rollback;
-pub use run::Ending;
-use run::Run;
-pub use session::{Console, Meter, Options, Session, Stop};
+pub use rollback::{WithoutBackup, rollback};
+pub use runner::Ending;
+pub use session::{Console, Meter, OperatorUpgrade, Options, Session, Stop};
 
 use crate::plan::Plan;
 
@@ -38,70 +46,81 @@ pub enum Extent {
     Through(usize),
 }
 
+impl Extent {
+    fn last_step(self, next_step: usize) -> usize {
+        match self {
+            Self::NextStep => next_step,
+            Self::Through(last) => last,
+        }
+    }
+}
+
 pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<Ending> {
+    if check_access(session, plan).await? == Remaining::Nothing {
+        return Ok(Ending::Finished);
+    }
+    Lease::hold(session, async {
+        // Another run may have written the journal before this one got the Lease, so it is read again.
+        let (journal, backups) = open_journal(session, plan).await?;
+        let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
+        let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
+        expected_crd::check_all(&run).await?;
+        if journal.entries().steps.is_empty() {
+            preflight::check_crds_are_accepted(&run).await?;
+        }
+        runner::run_through(&run, extent.last_step(next)).await
+    })
+    .await
+}
+
+/// Sends the writes of every step that can be tried now as server-side dry runs.
+pub async fn dry_run(session: &Session, plan: &Plan, extent: Extent) -> Result<Ending> {
+    if check_access(session, plan).await? == Remaining::Nothing {
+        return Ok(Ending::Finished);
+    }
+    let (journal, backups) = open_journal(session, plan).await?;
+    let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
+    let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
+    expected_crd::check_all(&run).await?;
+    dry_run::try_through(&run, extent.last_step(next)).await?;
+    Ok(Ending::Paused)
+}
+
+#[derive(PartialEq, Eq)]
+enum Remaining {
+    Nothing,
+    Steps,
+}
+
+/// Checks that this is the plan's cluster, and that the user may run the steps that remain.
+async fn check_access(session: &Session, plan: &Plan) -> Result<Remaining> {
     check_cluster(&session.cluster, plan).await?;
-    let load = async || Journal::load(&session.cluster, &session.options.journal_namespace, plan).await;
-    let next = |journal: &Journal| plan.steps.iter().position(|step| !is_done(&journal.entries.steps, step));
-    let first_look = load().await;
-    let start = match &first_look {
-        Ok(journal) if journal.entries.rollback.is_none() => next(journal),
+    let first = match Journal::load(&session.cluster, &session.options.journal_namespace, plan).await {
+        Ok(journal) if journal.entries().rollback.is_none() => next_step(plan, &journal.entries()),
         // A journal that cannot be read is best explained together with the other missing permissions.
         _ => Some(0),
     };
-    let Some(start) = start else { return Ok(Ending::Finished) };
-    preflight::check_permissions(session, plan, &plan.steps[start..]).await?;
-
-    let run = async |mut journal: Journal, is_dry: bool| {
-        if let Some(rollback) = journal.entries.rollback.take() {
-            ensure!(
-                rollback.is_finished,
-                "a rollback by {} is under way; finish it with `crdplan rollback` before applying again",
-                rollback.by
-            );
-            journal.entries.backups.clear();
-        }
-        let Some(next) = next(&journal) else { return Ok(Ending::Finished) };
-        let last = if let Extent::Through(last) = extent { last } else { next };
-        let mut backups = find_backups(
-            session,
-            &journal,
-            "verify cannot compare values, and a rollback from here cannot restore them",
-        )?;
-        let mut run = Run::new(session, plan, &mut journal, &mut backups);
-        run.check_crds().await?;
-        if is_dry {
-            return run.dry_run(last).await.map(|()| Ending::Paused);
-        }
-        if run.records().is_empty() {
-            run.try_bodies().await?;
-        }
-        run.through(last).await
-    };
-    if session.options.is_dry {
-        return run(first_look?, true).await;
-    }
-    // The journal is read again under the Lease, as another run may have gone on meanwhile.
-    with_lease(session, async { run(load().await?, false).await }).await
+    let Some(first) = first else { return Ok(Remaining::Nothing) };
+    preflight::check_permissions(session, plan, &plan.steps[first..]).await?;
+    Ok(Remaining::Steps)
 }
 
-async fn with_lease(session: &Session, work: impl Future<Output = Result<Ending>>) -> Result<Ending> {
-    let lease = Lease::acquire(session).await?;
-    let outcome = work.await;
-    lease.release().await;
-    outcome
+fn next_step(plan: &Plan, entries: &Entries) -> Option<usize> {
+    plan.steps.iter().position(|step| !is_done(&entries.steps, step))
 }
 
-/// The backups that the journal names and this machine has. `cost` says what going on without one means.
-fn find_backups(session: &Session, journal: &Journal, cost: &str) -> Result<BTreeMap<String, Backup>> {
-    let mut found = BTreeMap::new();
-    for (crd, note) in &journal.entries.backups {
-        match Backup::find(&session.options.backup_folder, crd, note)? {
-            Some(backup) => drop(found.insert(crd.clone(), backup)),
-            None => session.console.say(&format!(
-                "warning: the backup of {crd} is not on this machine, so {cost}. It was taken by {}, in {}; copy it here and give its parent as --backup-dir.",
-                note.taken_by, note.folder.display()
-            )),
-        }
+/// After a finished rollback the plan starts again from its first step, with new backups.
+async fn open_journal(session: &Session, plan: &Plan) -> Result<(Journal, Backups)> {
+    let journal = Journal::load(&session.cluster, &session.options.journal_namespace, plan).await?;
+    if let Some(rollback) = journal.edit(|entries| entries.rollback.take()) {
+        ensure!(
+            rollback.is_finished,
+            "a rollback by {} is under way; finish it with `crdplan rollback` before applying again",
+            rollback.by
+        );
+        journal.edit(|entries| entries.backups.clear());
     }
-    Ok(found)
+    let consequence = "verify cannot compare values, and a rollback from here cannot restore them";
+    let backups = Backups::find(session, &journal.entries().backups, consequence)?;
+    Ok((journal, backups))
 }

@@ -9,6 +9,7 @@ use crate::apply::{journal, lease};
 use crate::cluster::{Cluster, Permission, crd_resource};
 use crate::crd::object;
 use crate::json::Value;
+use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Step};
 
 /// What `steps` need on the CRDs, their objects, the journal and the Lease.
@@ -30,30 +31,38 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
         let (plural, group) = crd.split_once('.').unwrap_or_default();
         verbs.iter().map(|verb| Permission::new(verb, group, &format!("{plural}{subresource}"))).collect::<Vec<_>>()
     };
+    let to_apply_rules = |rules: &[Verb], crd: &str| {
+        let mut permissions = on_objects(&["patch", "update"], "", crd);
+        let mut paths = rules.iter().flat_map(|rule| rule.subject().into_iter().chain(rule.writes()));
+        if paths.any(|path| path.begins_with("status")) {
+            permissions.extend(on_objects(&["update"], "/status", crd));
+        }
+        permissions
+    };
     for (step, name) in steps.iter().filter_map(|step| Some((step, step.crd.as_deref()?))) {
         needed.insert(on_crd("get", "", name));
         needed.extend(on_objects(&["get", "list"], "", name));
         match &step.action {
-            Action::Install if !plan.bodies.contains_key(&Plan::installed_key(name)) => {
+            Action::Install if plan.installed(name).is_none() => {
                 needed.extend([Permission::new("create", &crds.group, &crds.plural), on_crd("update", "", name)]);
             }
-            Action::Bridge | Action::SwitchStorage { .. } | Action::Install => {
+            Action::Bridge | Action::SwitchStorage { .. } => {
                 needed.insert(on_crd("update", "", name));
-                needed.extend(on_objects(
-                    if step.action == Action::Install { &["watch", "patch"] } else { &["watch"] },
-                    "",
-                    name,
-                ));
+                needed.extend(on_objects(&["watch"], "", name));
             }
-            Action::Transform { rules, pin, .. } => {
-                let only_pins = rules.is_empty() && !pin.is_empty();
-                needed.extend(on_objects(if only_pins { &["patch"] } else { &["patch", "update"] }, "", name));
-                let touches_status = rules
-                    .iter()
-                    .flat_map(|rule| rule.subject().into_iter().chain(rule.writes()))
-                    .any(|path| path.begins_with("status"));
-                needed.extend(on_objects(if touches_status { &["update"] } else { &[] }, "/status", name));
+            Action::Install => {
+                needed.insert(on_crd("update", "", name));
+                needed.extend(on_objects(&["watch", "patch"], "", name));
+                // Objects that clients have written in the old form since the transform are transformed here.
+                let index = plan.steps.iter().position(|own| own.id == step.id).unwrap_or_default();
+                if let Some(rules) = plan.rules_in_force(index, name) {
+                    needed.extend(to_apply_rules(rules, name));
+                }
             }
+            Action::Transform { rules, pin, .. } if rules.is_empty() && !pin.is_empty() => {
+                needed.extend(on_objects(&["patch"], "", name));
+            }
+            Action::Transform { rules, .. } => needed.extend(to_apply_rules(rules, name)),
             Action::Copy { to, .. } => {
                 needed.insert(on_crd("get", "", to));
                 needed.extend(on_objects(&["get", "list", "create", "update"], "", to).into_iter().chain(on_objects(
@@ -92,7 +101,7 @@ pub fn touches_dependents(steps: &[Step]) -> bool {
     })
 }
 
-/// What it takes to change the dependents that the cluster has now.
+/// The permissions to patch the `ownerReferences` of the dependents that exist now.
 pub async fn for_dependents(cluster: &Cluster, plan: &Plan, steps: &[Step]) -> Result<BTreeSet<Permission>> {
     let copied: Vec<_> = steps
         .iter()

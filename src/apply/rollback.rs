@@ -1,21 +1,35 @@
-//! `rollback`: the way back is planned from the cluster as it is, so it can start from any step and start again.
+//! `rollback`: its steps are planned from the cluster as it is, so it can start from any step, and start again.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use crate::apply::journal::{Journal, Records, Rollback};
-use crate::apply::run::{Ending, Run};
-use crate::apply::session::Session;
-use crate::apply::{find_backups, preflight, with_lease};
+use super::backup::Backups;
+use super::context::{Direction, Run};
+use super::journal::{Entries, Journal, Records, Rollback};
+use super::lease::Lease;
+use super::preflight;
+use super::runner::{self, Ending};
+use super::session::Session;
+use crate::crd::Crd;
+use crate::plan::model::file::CrdSummary;
 use crate::plan::releases::CrdSet;
 use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Reversal, Step};
+
+/// What to do if a rule that only the backup can undo has run, and the backup is not on this machine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WithoutBackup {
+    Refuse,
+    GoOn,
+}
 
 /// `approve` is shown the steps for each release that is to be undone, the latest first.
 pub async fn rollback(
     session: &Session,
     plan: &Plan,
-    may_lack_backup: bool,
+    without_backup: WithoutBackup,
     approve: impl AsyncFn(&Plan) -> Result<bool>,
 ) -> Result<Ending> {
     preflight::check_cluster(&session.cluster, plan).await?;
@@ -27,46 +41,25 @@ pub async fn rollback(
         return Ok(Ending::Finished);
     };
     preflight::check_permissions(session, &reversal.plan, &reversal.plan.steps).await?;
-    with_lease(session, async {
-        let mut journal = load().await?;
-        let mut backups = find_backups(
-            session,
-            &journal,
-            "values that rules replaced, set or dropped cannot be restored, and new defaults stay", )?;
-let needs_its_backup = |step: &&Step| {
-    let is_one_way = |rule: &Verb| matches!(rule, Verb::Map { .. } | Verb::Set { .. } | Verb::Drop { .. });
-    matches!(&step.action, Action::Transform { rules, .. } if rules.iter().any(is_one_way))
-        && journal.entries.steps.contains_key(&step.id)
-        && step.crd.as_ref().is_some_and(|crd| !backups.contains_key(crd))
-};
-if let Some(step) = plan.steps.iter().find(needs_its_backup).filter(|_| !may_lack_backup) {
-    bail!("only the backup can undo {}, and a rollback cannot be repeated, so nothing was changed; fetch the backup, or add --without-backup", step.id);
-}
+    Lease::hold(session, async {
+        let journal = load().await?;
+        let consequence = "values that rules replaced, set or dropped cannot be restored, and new defaults stay";
+        let backups = Backups::find(session, &journal.entries().backups, consequence)?;
+        if without_backup == WithoutBackup::Refuse {
+            check_backups_suffice(plan, &journal.entries(), &backups)?;
+        }
         while let Some(reversal) = next_reversal(session, plan, &journal).await? {
-            if !session.stop.unless_stopped(Default::default(), approve(&reversal.plan)).await? {
+            if !session.stop.unless_stopped(Duration::ZERO, approve(&reversal.plan)).await? {
                 return Ok(Ending::Declined);
             }
-            // The steps are new on each run. Only the gate is remembered.
-            let earlier = journal.entries.rollback.take().map(|rollback| rollback.steps).unwrap_or_default();
-            let steps: Records =
-                earlier.into_iter().filter(|(id, _)| id.starts_with(Action::UpgradeOperator.name())).collect();
-            journal.entries.rollback =
-                Some(Rollback { by: session.who.clone(), at: Timestamp::now(), is_finished: false, steps });
-            let mut run =
-                Run { undo: Some(&reversal.undo), ..Run::new(session, &reversal.plan, &mut journal, &mut backups) };
-            run.try_bodies().await?;
-            match run.through(reversal.plan.steps.len()).await? {
-                Ending::Finished => {}
-                other => return Ok(other),
+            journal.edit(|entries| begin(entries, &reversal, &session.who));
+            let run = Run::new(session, &reversal.plan, &journal, &backups, Direction::Rollback(&reversal.undo));
+            preflight::check_crds_are_accepted(&run).await?;
+            let ending = runner::run_through(&run, reversal.plan.steps.len()).await?;
+            if ending != Ending::Finished {
+                return Ok(ending);
             }
-            plan.steps[reversal.from..].iter().for_each(|step| drop(journal.entries.steps.remove(&step.id)));
-            let is_finished = plan.last_stretch_begun(|step| journal.entries.steps.contains_key(&step.id)).is_none();
-            journal.entries.rollback =
-                Some(Rollback { by: session.who.clone(), at: Timestamp::now(), is_finished, steps: Records::new() });
-            if is_finished {
-                journal.entries.steps.clear();
-            }
-            journal.save().await?;
+            journal.update(|entries| forget_steps_from(entries, plan, reversal.from, &session.who)).await?;
         }
         session.console.say("Rolled back.");
         Ok(Ending::Finished)
@@ -74,39 +67,80 @@ if let Some(step) = plan.steps.iter().find(needs_its_backup).filter(|_| !may_lac
     .await
 }
 
-async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Result<Option<Reversal>> {
-    let records = &journal.entries.steps;
-    let Some(from) = plan.last_stretch_begun(|step| records.contains_key(&step.id)) else { return Ok(None) };
-    let mut live = CrdSet::new();
-    for summary in plan.crds.iter().filter(|summary| plan.steps.iter().any(|step| step.concerns(&summary.name))) {
-        let Some(found) = session.cluster.crd(&summary.name).await? else {
-            plan.installed(&summary.name).is_none().then_some(()).with_context(|| {
-                format!("{} has been deleted; restore it from the backup with kubectl create -f", summary.name)
-            })?;
-            continue;
-        };
-        ensure!(
-            summary.uid.as_deref().is_none_or(|uid| found.crd.uid() == Some(uid)),
-            "{} has another uid than at planning: it was created anew, or this is another cluster",
-            summary.name
-        );
-        let is_known = |version: &str| {
-            plan.bodies.values().any(|body| {
-                body["metadata"]["name"] == summary.name
-                    && body["spec"]["versions"].as_array().is_some_and(|all| all.iter().any(|v| v["name"] == version))
-            })
-        };
-        if let Some(later) = found.crd.versions.iter().find(|version| !is_known(&version.name)) {
+fn check_backups_suffice(plan: &Plan, entries: &Entries, backups: &Backups) -> Result<()> {
+    let is_irreversible = |rule: &Verb| matches!(rule, Verb::Map { .. } | Verb::Set { .. } | Verb::Drop { .. });
+    for step in plan.steps.iter().filter(|step| entries.steps.contains_key(&step.id)) {
+        if let (Action::Transform { rules, .. }, Some(crd)) = (&step.action, &step.crd)
+            && rules.iter().any(is_irreversible)
+            && backups.of(crd).is_none()
+        {
             bail!(
-                "{} has the version {}, which this plan does not know; roll back the later upgrade first, or plan a downgrade",
-                summary.name,
-                later.name
+                "only the backup can undo {}, and a rollback cannot be repeated, so nothing was changed; fetch the backup, or add --without-backup",
+                step.id
             );
         }
-        live.insert(summary.name.clone(), found.crd);
     }
-    // A gate that is only waiting may have been acted on all the same.
-    let is_past_gate =
-        plan.steps[from..].iter().any(|step| step.action == Action::UpgradeOperator && records.contains_key(&step.id));
-    Ok(Some(plan.reversal(from, &live, |step| records.contains_key(&step.id), is_past_gate)))
+    Ok(())
+}
+
+/// A rollback's steps are planned anew in each run, so of an earlier run's records only that of the gate is kept.
+fn begin(entries: &mut Entries, reversal: &Reversal, who: &str) {
+    let mut steps = entries.rollback.take().map(|rollback| rollback.steps).unwrap_or_default();
+    let gates: Vec<_> = reversal.plan.steps.iter().filter(|step| step.action == Action::UpgradeOperator).collect();
+    steps.retain(|id, _| gates.iter().any(|gate| gate.id == *id));
+    entries.rollback = Some(Rollback { by: who.to_owned(), at: Timestamp::now(), is_finished: false, steps });
+}
+
+/// Records that the steps from the one at `from` have been undone.
+fn forget_steps_from(entries: &mut Entries, plan: &Plan, from: usize, who: &str) {
+    for step in &plan.steps[from..] {
+        entries.steps.remove(&step.id);
+    }
+    let is_finished = plan.last_stretch_begun(|step| entries.steps.contains_key(&step.id)).is_none();
+    if is_finished {
+        entries.steps.clear();
+    }
+    entries.rollback = Some(Rollback { by: who.to_owned(), at: Timestamp::now(), is_finished, steps: Records::new() });
+}
+
+async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Result<Option<Reversal>> {
+    let records = journal.entries().steps.clone();
+    let is_begun = |step: &Step| records.contains_key(&step.id);
+    let Some(from) = plan.last_stretch_begun(is_begun) else { return Ok(None) };
+    let mut live = CrdSet::new();
+    for summary in plan.crds.iter().filter(|summary| plan.steps.iter().any(|step| step.concerns(&summary.name))) {
+        if let Some(crd) = read_crd(session, plan, summary).await? {
+            live.insert(summary.name.clone(), crd);
+        }
+    }
+    // The operator may have been upgraded although the gate is still waiting.
+    let has_reached_gate =
+        plan.steps[from..].iter().any(|step| step.action == Action::UpgradeOperator && is_begun(step));
+    Ok(Some(plan.reversal(from, &live, is_begun, has_reached_gate)))
+}
+
+/// None for a new CRD that the run has not created yet.
+async fn read_crd(session: &Session, plan: &Plan, summary: &CrdSummary) -> Result<Option<Crd>> {
+    let name = &summary.name;
+    let Some(live) = session.cluster.crd(name).await? else {
+        ensure!(
+            plan.installed(name).is_none(),
+            "{name} has been deleted; restore it from the backup with kubectl create -f"
+        );
+        return Ok(None);
+    };
+    ensure!(
+        summary.uid.is_none() || live.crd.uid() == summary.uid.as_deref(),
+        "{name} has another uid than at planning: it was deleted and created again, or this is another cluster"
+    );
+    let written = plan.steps.iter().filter(|step| step.concerns(name)).filter_map(|step| plan.body(&step.id));
+    let known: Vec<_> = written.chain(plan.installed(name)).collect();
+    for version in &live.crd.versions {
+        ensure!(
+            known.iter().any(|crd| crd.version(&version.name).is_some()),
+            "{name} has the version {}, which this plan does not know; roll back the later upgrade first, or plan a downgrade",
+            version.name
+        );
+    }
+    Ok(Some(live.crd))
 }

@@ -1,4 +1,4 @@
-//! What a run has at hand: the cluster, the user's options, the terminal, and the signal to stop.
+//! What every run has: the cluster, the user's options, the terminal, and the signal to stop.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,11 +21,17 @@ pub struct Options {
     /// How long the other API servers are given to see a new storage version.
     pub settle: Duration,
     /// How long any wait for the cluster may take.
-    pub patience: Duration,
-    pub operator_command: Option<String>,
+    pub wait_limit: Duration,
+    pub operator_upgrade: OperatorUpgrade,
     pub allow_unlisted: bool,
     pub allowed_conversion_losses: Vec<FieldPath>,
-    pub is_dry: bool,
+}
+
+/// Who changes the operator's version at the gate.
+pub enum OperatorUpgrade {
+    ByHand,
+    /// A shell command of the user's.
+    Command(String),
 }
 
 pub trait Console {
@@ -36,7 +42,7 @@ pub trait Console {
 }
 
 pub trait Meter {
-    /// Says how many there are in all.
+    /// Sets the number of objects in the whole pass.
     fn expect(&self, total: u64);
     fn advance(&self, count: u64);
 }
@@ -57,7 +63,10 @@ impl Stop {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.0.borrow().clone().map_or(Ok(()), |reason| Err(anyhow::anyhow!(reason)))
+        match &*self.0.borrow() {
+            Some(reason) => bail!("{reason}"),
+            None => Ok(()),
+        }
     }
 
     /// Runs `work` until a stop is requested, and then for `grace` more, so that writes in flight can finish.
@@ -83,27 +92,29 @@ pub struct Session {
     pub who: String,
 }
 
+/// The answer of one poll in [`Session::wait_for`].
+pub enum Poll<T> {
+    Ready(T),
+    /// Holds the reason, which is shown if the wait times out.
+    Waiting(String),
+}
+
 impl Session {
-    /// Polls until `ready` gives a value. It gives the reason for waiting otherwise.
-    pub async fn wait_for<T>(
-        &self,
-        what: &str,
-        limit: Duration,
-        ready: impl AsyncFn() -> Result<Result<T, String>>,
-    ) -> Result<T> {
-        let (start, mut has_spoken) = (Instant::now(), false);
+    pub async fn wait_for<T>(&self, what: &str, limit: Duration, poll: impl AsyncFn() -> Result<Poll<T>>) -> Result<T> {
+        let start = Instant::now();
+        let mut is_announced = false;
         loop {
             self.stop.check()?;
-            let obstacle = match ready().await? {
-                Ok(value) => return Ok(value),
-                Err(obstacle) => obstacle,
+            let reason = match poll().await? {
+                Poll::Ready(value) => return Ok(value),
+                Poll::Waiting(reason) => reason,
             };
             if start.elapsed() >= limit {
-                bail!("gave up waiting for {what} after {} s: {obstacle}", start.elapsed().as_secs());
+                bail!("gave up waiting for {what} after {} s: {reason}", start.elapsed().as_secs());
             }
-            if !has_spoken && start.elapsed() > Duration::from_secs(2) {
+            if !is_announced && start.elapsed() > Duration::from_secs(2) {
                 self.console.say(&format!("  waiting up to {} s for {what}", limit.as_secs()));
-                has_spoken = true;
+                is_announced = true;
             }
             sleep(POLL_INTERVAL).await;
         }

@@ -1,15 +1,14 @@
-//! Writes single objects. Every write names the resourceVersion that it was computed from, so none overwrites
-//! another writer's, and none can create an object.
-
-use std::time::Duration;
+//! Writes single objects. Every write names the resourceVersion that it was computed from, so it cannot overwrite
+//! another client's write, and cannot bring a deleted object back.
 
 use anyhow::anyhow;
 
-use crate::apply::compare::shortfalls;
-use crate::apply::for_each_object::Failure;
-use crate::apply::managed_fields;
-use crate::apply::session::Session;
-use crate::cluster::{Cluster, Request, Resource};
+use super::compare::shortfalls;
+use super::field_managers;
+use super::for_each_object::Failure;
+use super::session::Session;
+use crate::cluster::{self, Cluster, MAX_CONFLICTS, Resource, Tried, WriteMode, retry_on_conflict};
+use crate::crd::object::managed_fields;
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::{Value, json};
 use crate::plan::rules::{Verb, gives_up};
@@ -17,205 +16,221 @@ use crate::simulate::prune::PruneCause;
 use crate::simulate::{Server, set_status};
 use crate::words::listed;
 
-const MAX_CONFLICTS: u32 = 20;
-
-/// How one try at an object ended.
-pub enum Try<T> {
-    Done(T),
-    /// The object has been written or deleted since it was read.
-    Stale,
-}
-
-impl<T> Try<T> {
-    pub fn map<U>(self, with: impl FnOnce(T) -> U) -> Try<U> {
-        match self {
-            Self::Done(done) => Try::Done(with(done)),
-            Self::Stale => Try::Stale,
-        }
-    }
-}
-
-/// Sends a write, and tells a lost race from a failure.
-pub async fn send(cluster: &Cluster, request: Request) -> Result<Try<Value>, Failure> {
-    match cluster.call(request).await {
-        Ok(written) => Ok(Try::Done(written)),
-        Err(error) if error.is_absent() || error.is_conflict() => Ok(Try::Stale),
+/// Tells a lost race, with an update or a deletion, from a failure.
+pub fn tried(answer: Result<Value, cluster::Error>) -> Result<Tried<Value>, Failure> {
+    match answer {
+        Ok(written) => Ok(Tried::Done(written)),
+        Err(error) if error.is_absent() || error.is_conflict() => Ok(Tried::Conflict),
         Err(error) => Err(error.into()),
     }
 }
 
-/// Tries again from a fresh read for as long as others get there first. Nothing if the object is deleted.
-pub async fn until_written<T>(
-    cluster: &Cluster,
-    path: &str,
-    mut object: Value,
-    attempt: impl AsyncFn(&Value) -> Result<Try<T>, Failure>,
-) -> Result<Option<T>, Failure> {
-    for conflicts in 0..MAX_CONFLICTS {
-        if let Try::Done(done) = attempt(&object).await? {
-            return Ok(Some(done));
-        }
-        tokio::time::sleep(Duration::from_millis(u64::from(conflicts * conflicts))).await;
-        match cluster.find(Request::get(path)).await? {
-            Some(fresh) => object = fresh,
-            None => return Ok(None),
+/// The objects of one resource, custom or built-in.
+pub struct ObjectClient<'a> {
+    pub cluster: &'a Cluster,
+    pub resource: Resource,
+    pub mode: WriteMode,
+}
+
+impl ObjectClient<'_> {
+    /// Calls `attempt` with `object`, and after each conflict with a fresh read. None if the object is deleted.
+    pub async fn until_written<T>(
+        &self,
+        object: Value,
+        attempt: impl AsyncFn(&Value) -> Result<Tried<T>, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        let name = ObjectName::of(&object);
+        let mut unread = Some(object);
+        let read_and_attempt = async || {
+            let current = match unread.take() {
+                Some(object) => Some(object),
+                None => self.cluster.get_object(&self.resource, &name).await?,
+            };
+            match current {
+                Some(current) => Ok::<_, Failure>(attempt(&current).await?.map(Some)),
+                None => Ok(Tried::Done(None)),
+            }
+        };
+        match retry_on_conflict(read_and_attempt).await? {
+            Tried::Done(done) => Ok(done),
+            Tried::Conflict => Err(Failure::Object(format!("{MAX_CONFLICTS} writes in a row met a conflict"))),
         }
     }
-    Err(Failure::Object(format!("others wrote it first {MAX_CONFLICTS} times in a row")))
+
+    /// Sets these fields of `metadata`. With none, the server still stores the object in the storage version.
+    pub async fn patch_metadata(&self, object: &Value, mut fields: Value) -> Result<Tried<Value>, Failure> {
+        fields["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+        let patch = json!({"metadata": fields});
+        tried(self.cluster.patch_object(&self.resource, &ObjectName::of(object), &patch, self.mode).await)
+    }
+
+    pub async fn replace(&self, object: &Value) -> Result<Tried<Value>, Failure> {
+        tried(self.cluster.replace_object(&self.resource, object, self.mode).await)
+    }
+
+    pub async fn replace_status(&self, object: &Value) -> Result<Tried<Value>, Failure> {
+        tried(self.cluster.replace_status(&self.resource, object, self.mode).await)
+    }
+
+    /// A write makes `crdplan` the field manager of what it changed. This returns those fields to the managers that
+    /// `before` has. It takes a write of its own, since the server recomputes `managedFields` in a write of content.
+    pub async fn restore_field_managers(&self, before: &Value, written: Value, rules: &[Verb]) -> Result<(), Failure> {
+        if self.mode == WriteMode::DryRun {
+            return Ok(());
+        }
+        let before = managed_fields::entries(before);
+        let attempt =
+            async |object: &Value| match field_managers::restored(before, managed_fields::entries(object), rules) {
+                Some(entries) => Ok(self.patch_metadata(object, json!({"managedFields": entries})).await?.map(drop)),
+                None => Ok(Tried::Done(())),
+            };
+        self.until_written(written, attempt).await.map(drop)
+    }
 }
 
-pub fn metadata_patch(object: &Value, field: &str, value: Option<Value>) -> Value {
-    let mut patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}});
-    value.into_iter().for_each(|value| patch["metadata"][field] = value);
-    patch
+/// The order of the two writes that an object needs when its status is a subresource.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WriteOrder {
+    StatusFirst,
+    StatusLast,
 }
 
-/// Returns the fields that a write took for crdplan to their owners, in a write of its own: the server would
-/// override it in the same one.
-pub async fn restore_field_managers(
-    cluster: &Cluster,
-    path: &str,
-    before: &[Value],
-    written: Value,
-    rules: &[Verb],
-) -> Result<(), Failure> {
-    let attempt =
-        async |object: &Value| match managed_fields::given_back(before, managed_fields::entries(object), rules) {
-            Some(entries) => {
-                send(cluster, Request::patch(path, &metadata_patch(object, "managedFields", Some(entries.into()))))
-                    .await
-            }
-            None => Ok(Try::Done(Value::Null)),
-        };
-    until_written(cluster, path, written, attempt).await.map(drop)
-}
-
-/// Writes the objects of one CRD through its main version.
+/// Writes the objects of one CRD through its request version, and refuses writes that would lose a value.
 pub struct Writer<'a> {
-    session: &'a Session,
+    pub objects: ObjectClient<'a>,
     pub server: Server,
-    resource: Resource,
-    /// The versions that `managedFields` may go on naming.
-    kept_managers: Vec<String>,
+    /// The versions that `managedFields` entries may go on naming.
+    kept_manager_versions: Vec<String>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(session: &'a Session, live: &Crd, kept_managers: Vec<String>) -> Self {
+    pub fn new(session: &'a Session, live: &Crd, mode: WriteMode) -> Self {
+        let resource = Resource::of(live, &live.request_version().name);
         Self {
-            session,
+            objects: ObjectClient { cluster: &session.cluster, resource, mode },
             server: Server::new(live.clone(), session.kube_version),
-            resource: Resource::of(live, &live.request_version().name),
-            kept_managers,
+            kept_manager_versions: live.versions.iter().map(|version| version.name.clone()).collect(),
         }
+    }
+
+    /// Makes `migrate_storage` change every `managedFields` entry of another version to the request version.
+    pub fn keeping_manager_versions(self, kept_manager_versions: Vec<String>) -> Self {
+        Self { kept_manager_versions, ..self }
     }
 
     pub fn version(&self) -> &Version {
         self.server.crd.request_version()
     }
 
-    pub fn path(&self, object: &Value) -> String {
-        self.resource.path(&ObjectName::of(object))
+    pub fn has_stale_managers(&self, object: &Value) -> bool {
+        self.updated_managers(object, &self.kept_manager_versions).is_some()
     }
 
-    pub fn repaired_managers(&self, object: &Value) -> Option<Vec<Value>> {
-        managed_fields::relabelled(managed_fields::entries(object), &self.kept_managers, &self.resource.api_version())
+    fn updated_managers(&self, object: &Value, kept_versions: &[String]) -> Option<Vec<Value>> {
+        let api_version = self.objects.resource.api_version();
+        field_managers::with_api_version(managed_fields::entries(object), kept_versions, &api_version)
     }
 
-    async fn send(&self, request: Request) -> Result<Try<Value>, Failure> {
-        send(&self.session.cluster, request.dry_run(self.session.options.is_dry)).await
-    }
-
-    /// Refuses a write that the schemas would prune.
-    fn check_fits(&self, content: &Value, rules: &[Verb]) -> Result<(), Failure> {
+    /// Refuses content from which the request version or the storage version would prune a value.
+    fn check_nothing_is_pruned(&self, content: &Value, rules: &[Verb]) -> Result<(), Failure> {
         let crd = &self.server.crd;
-        let versions = [
-            Some(crd.request_version()),
-            Some(crd.storage()).filter(|storage| !storage.served && !crd.conversion.is_webhook()),
-        ];
-        let mut pruned_fields =
-            versions.into_iter().flatten().flat_map(|version| self.server.pruned_fields(version, content));
-        match pruned_fields.find(|pruned| pruned.cause != PruneCause::Null && !gives_up(rules, &pruned.path, content)) {
-            Some(pruned) => Err(Failure::Object(format!("a write would prune {}, so it was not written", pruned.path))),
-            None => Ok(()),
+        let mut versions = vec![crd.request_version()];
+        if !crd.storage().served && !crd.conversion.is_webhook() {
+            versions.push(crd.storage());
         }
-    }
-
-    /// What the server lost in a write, nothing else would show until `verify`. One such object stops the run.
-    fn check_kept(&self, sent: &Value, written: &Value) -> Result<(), Failure> {
-        let lost: Vec<_> = shortfalls(sent, written)
-            .into_iter()
-            .filter(|found| found.is_missing && !found.path.begins_with("metadata"))
-            .map(|found| found.path)
-            .collect();
-        match lost.is_empty() {
-            true => Ok(()),
-            false => Err(anyhow!("the server dropped {} in the write; a mutating webhook or a change to the CRD may be the cause, and the backup has the values", listed(lost)).into()),
-        }
-    }
-
-    /// Stores the object as it is, with its `managedFields` repaired. Returns it as written.
-    pub async fn migrate_storage(&self, object: Value) -> Result<Option<Value>, Failure> {
-        let path = self.path(&object);
-        let attempt = async |object: &Value| {
-            self.check_fits(object, &[])?;
-            let repaired = self.repaired_managers(object);
-            let written = match self
-                .send(Request::patch(&path, &metadata_patch(object, "managedFields", repaired.map(Value::from))))
-                .await?
-            {
-                Try::Done(written) => written,
-                lost_race => return Ok(lost_race),
-            };
-            self.check_kept(object, &written)?;
-            if !managed_fields::entries(&written).is_empty() || managed_fields::entries(object).is_empty() {
-                return Ok(Try::Done(written));
+        for version in versions {
+            for pruned in self.server.pruned_fields(version, content) {
+                if pruned.cause != PruneCause::Null && !gives_up(rules, &pruned.path, content) {
+                    return Err(Failure::Object(format!("a write would prune {}, so it was not written", pruned.path)));
+                }
             }
-            // The server erases all entries if one names a version that cannot describe the object.
-            let entries =
-                managed_fields::relabelled(managed_fields::entries(object), &[], &self.resource.api_version())
-                    .unwrap_or_else(|| managed_fields::entries(object).to_vec());
-            let restore = async |erased: &Value| {
-                self.send(Request::patch(&path, &metadata_patch(erased, "managedFields", Some(entries.clone().into()))))
-                    .await
-            };
-            Ok(until_written(&self.session.cluster, &path, written, restore).await?.map_or(Try::Stale, Try::Done))
-        };
-        until_written(&self.session.cluster, &path, object, attempt).await
+        }
+        Ok(())
     }
 
-    /// Replaces `old` by `new`. A status that is a subresource takes a write of its own, first if `status_first`.
+    /// A value that the server dropped from one write would be dropped from the others too, so this ends the step.
+    fn check_nothing_was_dropped(&self, sent: &Value, written: &Value) -> Result<(), Failure> {
+        let mut dropped = shortfalls(sent, written);
+        dropped.retain(|found| found.is_missing && !found.path.begins_with("metadata"));
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        let paths = listed(dropped.into_iter().map(|found| found.path));
+        Err(Failure::Fatal(anyhow!(
+            "the server dropped {paths} in the write; a mutating admission webhook or a change to the CRD may be the cause, and the backup has the values"
+        )))
+    }
+
+    /// Writes the object unchanged, so that etcd holds it in the storage version, and updates stale `managedFields`
+    /// entries. Returns the object as written, or None if it has been deleted.
+    pub async fn migrate_storage(&self, object: Value) -> Result<Option<Value>, Failure> {
+        let attempt = async |object: &Value| {
+            self.check_nothing_is_pruned(object, &[])?;
+            let mut metadata = json!({});
+            if let Some(entries) = self.updated_managers(object, &self.kept_manager_versions) {
+                metadata["managedFields"] = entries.into();
+            }
+            let Tried::Done(written) = self.objects.patch_metadata(object, metadata).await? else {
+                return Ok(Tried::Conflict);
+            };
+            self.check_nothing_was_dropped(object, &written)?;
+            // The server erases all entries if one of them names a version that cannot describe the object.
+            let entries = managed_fields::entries(object);
+            let were_managers_erased = !entries.is_empty() && managed_fields::entries(&written).is_empty();
+            if !were_managers_erased {
+                return Ok(Tried::Done(written));
+            }
+            let entries = self.updated_managers(object, &[]).unwrap_or_else(|| entries.to_vec());
+            let restore =
+                async |erased: &Value| self.objects.patch_metadata(erased, json!({"managedFields": entries})).await;
+            Ok(self.objects.until_written(written, restore).await?.map_or(Tried::Conflict, Tried::Done))
+        };
+        self.objects.until_written(object, attempt).await
+    }
+
+    /// Replaces `old` by `new`, and leaves each field with its field manager. `rules` say where fields have moved.
     pub async fn replace(
         &self,
         old: &Value,
         new: &Value,
         rules: &[Verb],
-        status_first: bool,
-    ) -> Result<Try<Value>, Failure> {
-        self.check_fits(new, rules)?;
-        let (path, mut main) = (self.path(old), new.clone());
-        let has_status_write = self.version().has_status_subresource() && old["status"] != new["status"];
-        if has_status_write {
-            set_status(&mut main, old.get("status"));
+        order: WriteOrder,
+    ) -> Result<Tried<Value>, Failure> {
+        enum Part {
+            Main,
+            Status,
         }
-        let mut paths = vec![(main != *old).then(|| path.clone()), has_status_write.then(|| format!("{path}/status"))];
-        if status_first {
-            paths.reverse();
+        self.check_nothing_is_pruned(new, rules)?;
+        let mut parts = Vec::new();
+        let mut main = new.clone();
+        if self.version().has_status_subresource() && old["status"] != new["status"] {
+            set_status(&mut main, old.get("status"));
+            parts.push(Part::Status);
+        }
+        if main != *old {
+            parts.push(Part::Main);
+        }
+        if order == WriteOrder::StatusLast {
+            parts.reverse();
         }
         let mut written = old.clone();
-        for path in paths.into_iter().flatten() {
+        for part in parts {
             let mut body = new.clone();
-            body["metadata"]["resourceVersion"] = written["metadata"]["resourceVersion"].take();
-            body["metadata"]["managedFields"] = written["metadata"]["managedFields"].take();
-            written = match self.send(Request::put(path, &body)).await? {
-                Try::Done(written) => written,
-                lost_race => return Ok(lost_race),
+            for field in ["resourceVersion", "managedFields"] {
+                body["metadata"][field] = written["metadata"][field].take();
+            }
+            let answer = match part {
+                Part::Main => self.objects.replace(&body).await?,
+                Part::Status => self.objects.replace_status(&body).await?,
             };
+            let Tried::Done(answer) = answer else { return Ok(Tried::Conflict) };
+            written = answer;
         }
-        if !self.session.options.is_dry {
-            self.check_kept(new, &written)?;
-            restore_field_managers(&self.session.cluster, &path, managed_fields::entries(old), written.clone(), rules)
-                .await?;
+        // In a dry run the second answer lacks the changes of the first write.
+        if self.objects.mode == WriteMode::Persist {
+            self.check_nothing_was_dropped(new, &written)?;
         }
-        Ok(Try::Done(written))
+        self.objects.restore_field_managers(old, written.clone(), rules).await?;
+        Ok(Tried::Done(written))
     }
 }

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::Outcome;
+use super::console::Questions;
 use super::report::read_plan;
-use super::run_options::{LAST_CALL, RunArgs};
+use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, Ending, Extent};
 use crate::cluster::Connection;
@@ -45,8 +46,16 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         args.run.check_can_ask()?;
     }
     block_on(async {
-        let session = args.run.session(connection, &plan, !args.run.yes, args.dry_run).await?;
-        match session.stop.unless_stopped(LAST_CALL, apply::apply(&session, &plan, extent)).await {
+        let questions = if args.run.yes { Questions::Never } else { Questions::BeforeEachStep };
+        let session = args.run.session(connection, &plan, questions).await?;
+        let run = async {
+            if args.dry_run {
+                apply::dry_run(&session, &plan, extent).await
+            } else {
+                apply::apply(&session, &plan, extent).await
+            }
+        };
+        match session.stop.unless_stopped(SHUTDOWN_TIMEOUT, run).await {
             Ok(Ending::Paused) if args.dry_run => {
                 log("The dry run found no obstacle in what it could try. Nothing was changed.")
             }

@@ -15,12 +15,17 @@ use crate::report::step_card;
 /// How often progress is logged where no bar can be drawn.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Terminal {
-    /// Whether to ask before each step.
-    pub asks: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Questions {
+    BeforeEachStep,
+    Never,
 }
 
-/// Anything but a yes is a no.
+pub struct Terminal {
+    pub questions: Questions,
+}
+
+/// Any answer but "y" or "yes" counts as no.
 pub async fn ask(question: &str) -> Result<bool> {
     write!(io::stderr(), "{question} [y/N] ")?;
     // A thread of its own, since a read from the terminal cannot be cancelled.
@@ -37,7 +42,7 @@ impl Console for Terminal {
 
     fn confirm<'a>(&'a self, step: &'a Step, position: usize, total: usize) -> LocalBoxFuture<'a, Result<bool>> {
         Box::pin(async move {
-            if !self.asks {
+            if self.questions == Questions::Never {
                 log(&format!("[{position}/{total}] {}: {}", step.id, step.what));
                 return Ok(true);
             }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::Outcome;
-use super::console::ask;
+use super::console::{Questions, ask};
 use super::report::read_plan;
-use super::run_options::{LAST_CALL, RunArgs};
+use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
-use crate::apply;
+use crate::apply::{self, WithoutBackup};
 use crate::cluster::Connection;
 use crate::plan::Plan;
 
@@ -24,11 +24,9 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
     let plan = read_plan(&args.plan)?;
     let approve = async |reversal: &Plan| {
         log("The rollback takes these steps:");
-        reversal
-            .steps
-            .iter()
-            .enumerate()
-            .for_each(|(index, step)| log(&format!("  {:>2} {}: {}", index + 1, step.id, step.what)));
+        for (index, step) in reversal.steps.iter().enumerate() {
+            log(&format!("  {:>2} {}: {}", index + 1, step.id, step.what));
+        }
         for crd in plan.crds.iter().filter(|crd| crd.change == crate::plan::model::file::CrdChange::Added) {
             log(&format!("{} is new. If it was installed it stays, as crdplan never deletes a CRD.", crd.name));
         }
@@ -43,11 +41,15 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
         args.check_can_ask()?;
         if args.yes { Ok(true) } else { ask("Roll back?").await }
     };
+    let without_backup = if without_backup { WithoutBackup::GoOn } else { WithoutBackup::Refuse };
     block_on(async {
-        let session = args.session(connection, &plan, false, false).await?;
+        let session = args.session(connection, &plan, Questions::Never).await?;
         args.conclude(
             "rollback",
-            session.stop.unless_stopped(LAST_CALL, apply::rollback(&session, &plan, without_backup, approve)).await,
+            session
+                .stop
+                .unless_stopped(SHUTDOWN_TIMEOUT, apply::rollback(&session, &plan, without_backup, approve))
+                .await,
             &session,
         )
     })

@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Outcome;
-use super::console::{Terminal, stop_on_signal};
+use super::console::{Questions, Terminal, stop_on_signal};
 use super::terminal::log;
-use crate::apply::{Ending, Options, Session};
+use crate::apply::{Ending, OperatorUpgrade, Options, Session};
 use crate::cluster::{Cluster, Connection, duration};
 use crate::crd::FieldPath;
 use crate::plan::{Plan, model::wording};
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
-pub const LAST_CALL: Duration = Duration::from_secs(15);
+pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct JournalArgs {
@@ -65,7 +65,7 @@ impl RunArgs {
         Ok(())
     }
 
-    pub async fn session(&self, connection: &Connection, plan: &Plan, asks: bool, is_dry: bool) -> Result<Session> {
+    pub async fn session(&self, connection: &Connection, plan: &Plan, questions: Questions) -> Result<Session> {
         let (cluster, kube_version) = Cluster::connect(connection).await?;
         cluster.limit_rate(self.qps);
         if kube_version != plan.kubernetes_version {
@@ -84,18 +84,17 @@ impl RunArgs {
                 .unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id()))),
             concurrency: self.concurrency.into(),
             settle: self.settle,
-            patience: connection.limit(),
-            operator_command: self.operator_command.clone(),
+            wait_limit: connection.limit(),
+            operator_upgrade: self.operator_command.clone().map_or(OperatorUpgrade::ByHand, OperatorUpgrade::Command),
             allow_unlisted: self.allow_unlisted,
             allowed_conversion_losses: self.allow_conversion_loss.clone(),
-            is_dry,
         };
         let who = format!("{user} on {}", gethostname::gethostname().to_string_lossy());
         Ok(Session {
             cluster,
             kube_version,
             options,
-            console: Box::new(Terminal { asks }),
+            console: Box::new(Terminal { questions }),
             stop: stop_on_signal()?,
             who,
         })

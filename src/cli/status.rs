@@ -30,9 +30,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (journal, holder) = block_on(async {
         let (cluster, _) = Cluster::connect(connection).await?;
         apply::check_cluster(&cluster, &plan).await?;
-        anyhow::Ok((Journal::load(&cluster, namespace, &plan).await?, Lease::holder(&cluster, namespace).await))
+        anyhow::Ok((Journal::load(&cluster, namespace, &plan).await?, Lease::live_holder(&cluster, namespace).await))
     })?;
-    let status = Status::new(&plan, &journal, holder);
+    let entries = journal.entries();
+    let status = Status::new(&plan, &entries, journal.place(), holder);
     terminal::print(&if args.format == Format::Json {
         format!("{}\n", serde_json::to_string_pretty(&status)?)
     } else {

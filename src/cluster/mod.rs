@@ -5,6 +5,7 @@
 
 mod access;
 mod client;
+mod conflict;
 mod connection;
 mod crds;
 mod credentials;
@@ -18,6 +19,7 @@ mod proxy;
 mod rate_limiter;
 mod request;
 mod resource;
+mod revisions;
 mod tls;
 mod transport;
 mod warnings;
@@ -26,11 +28,13 @@ mod webhook;
 
 pub use access::Permission;
 pub use client::Cluster;
+pub use conflict::{MAX_CONFLICTS, Tried, retry_on_conflict};
 pub use connection::{Connection, duration};
 pub use crds::{LiveCrd, crd_resource};
 pub use error::Error;
 pub use list::{Cursor, WholeObjects, storage_key, wider_versions};
 pub use request::{FIELD_MANAGER, Request, WriteMode, url_encode, url_encode as escaped};
 pub use resource::Resource;
+pub use revisions::{Past, Revision, revision_of};
 pub use watch::{Event, Watch};
 pub use webhook::ConversionWebhook;

@@ -1,5 +1,7 @@
 //! What every Kubernetes object has: its type and its name.
 
+pub mod managed_fields;
+
 use std::fmt;
 
 use schemars::JsonSchema;

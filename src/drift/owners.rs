@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::crd::object;
+use crate::crd::object::managed_fields::{self, Fields};
 use crate::json::{Map, Text, Value};
 
 const APPLIERS: &[&str] =
@@ -14,7 +14,7 @@ struct Claim<'a> {
     /// Whether this manager is the one that applies the manifest.
     is_applier: bool,
     /// The part of its `fieldsV1` that describes this value.
-    fields: &'a Map,
+    fields: Fields<'a>,
 }
 
 /// The managers that own one value, or something in it.
@@ -24,8 +24,8 @@ pub struct Owners<'a>(Vec<Claim<'a>>);
 impl<'a> Owners<'a> {
     /// The applier is the manager that owns most of the manifest.
     pub fn of(stored: &'a Value, manifest: &Value) -> Self {
-        let entries = object::meta_list(stored, "managedFields").iter();
-        let claim = |entry: &'a Value| Some(Claim { entry, is_applier: false, fields: entry["fieldsV1"].as_object()? });
+        let entries = managed_fields::entries(stored).iter();
+        let claim = |entry: &'a Value| Some(Claim { entry, is_applier: false, fields: Fields::of(entry)? });
         let mut claims: Vec<_> = entries.filter_map(claim).collect();
         let rank = |claim: &Claim<'a>| {
             let is_known = APPLIERS.iter().any(|name| claim.entry["manager"] == *name);
@@ -53,8 +53,7 @@ impl<'a> Owners<'a> {
     }
 
     pub fn field(&self, name: &str) -> Self {
-        let key = format!("f:{name}");
-        let below = |claim: &Claim<'a>| Some(Claim { fields: claim.fields.get(&key)?.as_object()?, ..*claim });
+        let below = |claim: &Claim<'a>| Some(Claim { fields: claim.fields.field(name)?, ..*claim });
         Self(self.0.iter().filter_map(below).collect())
     }
 
@@ -62,11 +61,7 @@ impl<'a> Owners<'a> {
     pub fn items(&self, items: &[Value]) -> Vec<Self> {
         let mut owners = vec![Self::default(); items.len()];
         for claim in &self.0 {
-            let parse = |(key, fields): (&Text, &'a Value)| {
-                let key = key.strip_prefix("k:").or(key.strip_prefix("v:"))?;
-                Some((serde_json::from_str::<Value>(key).ok()?, fields.as_object()?))
-            };
-            let owned: Vec<_> = claim.fields.iter().filter_map(parse).collect();
+            let owned: Vec<_> = claim.fields.elements().collect();
             let names: BTreeSet<_> = owned.iter().filter_map(|(key, _)| key.as_object()).flat_map(Map::keys).collect();
             let names: Vec<_> = names.into_iter().map(Text::as_str).collect();
             let by_key: HashMap<_, _> = owned.iter().map(|(key, fields)| (item_key(key, &names), *fields)).collect();
@@ -83,7 +78,7 @@ impl<'a> Owners<'a> {
 
     /// Whether the value is owned as one piece.
     pub fn is_leaf(&self) -> bool {
-        !self.is_empty() && self.0.iter().all(|claim| claim.fields.is_empty())
+        !self.is_empty() && self.0.iter().all(|claim| claim.fields.is_leaf())
     }
 
     /// Whether the manifest's server-side apply set it. Any other write also owns the defaults that it was given.

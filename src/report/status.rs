@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::terminal_safe;
-use crate::apply::journal::{Journal, Rollback, State, is_done};
+use crate::apply::journal::{Entries, Rollback, State, is_done};
 use crate::plan::{API_VERSION, Plan};
 
 #[derive(Serialize)]
@@ -14,8 +14,7 @@ pub struct Status<'a> {
     api_version: &'static str,
     kind: &'static str,
     plan: &'a str,
-    /// `not-started`, `in-progress`, `finished`, `rolling-back` or `rolled-back`.
-    state: &'static str,
+    state: RunState,
     /// The id of the step that `apply` would run next.
     next: Option<&'a str>,
     /// Who holds the Lease, for this plan or another.
@@ -30,65 +29,99 @@ struct StepStatus<'a> {
     id: &'a str,
     action: &'static str,
     crd: Option<&'a str>,
-    /// `pending`, `started`, `failed`, `waiting` or `done`.
-    state: &'static str,
+    state: StepState,
     by: Option<&'a str>,
     at: Option<Timestamp>,
     detail: Option<&'a str>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum RunState {
+    NotStarted,
+    InProgress,
+    Finished,
+    RollingBack,
+    RolledBack,
+}
+
+impl RunState {
+    fn words(self) -> &'static str {
+        match self {
+            Self::NotStarted => "not started",
+            Self::InProgress => "in progress",
+            Self::Finished => "finished",
+            Self::RollingBack => "rolling back",
+            Self::RolledBack => "rolled back",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum StepState {
+    Pending,
+    Started,
+    Failed,
+    Waiting,
+    Done,
+}
+
+impl StepState {
+    fn of(recorded: Option<State>) -> Self {
+        match recorded {
+            None => Self::Pending,
+            Some(State::Started) => Self::Started,
+            Some(State::Failed) => Self::Failed,
+            Some(State::Waiting) => Self::Waiting,
+            Some(State::Done) => Self::Done,
+        }
+    }
+
+    fn word_and_style(self) -> (&'static str, Style) {
+        match self {
+            Self::Pending => ("pending", Style::new()),
+            Self::Started => ("started", AnsiColor::Yellow.on_default()),
+            Self::Failed => ("failed", AnsiColor::Red.on_default()),
+            Self::Waiting => ("waiting", AnsiColor::Yellow.on_default()),
+            Self::Done => ("done", AnsiColor::Green.on_default()),
+        }
+    }
+}
+
 impl<'a> Status<'a> {
-    pub fn new(plan: &'a Plan, journal: &'a Journal, running: Option<String>) -> Self {
-        let (records, rollback) = (&journal.entries.steps, journal.entries.rollback.as_ref());
+    /// `journal` says where the entries are kept.
+    pub fn new(plan: &'a Plan, entries: &'a Entries, journal: String, running: Option<String>) -> Self {
+        let records = &entries.steps;
+        let rollback = entries.rollback.as_ref();
         let next = plan.steps.iter().find(|step| !is_done(records, step)).map(|step| step.id.as_str());
         let state = match (rollback, next) {
-            (Some(rollback), _) => {
-                if rollback.is_finished {
-                    "rolled-back"
-                } else {
-                    "rolling-back"
-                }
-            }
-            (None, None) => "finished",
-            (None, Some(_)) => {
-                if records.is_empty() {
-                    "not-started"
-                } else {
-                    "in-progress"
-                }
-            }
+            (Some(rollback), _) if rollback.is_finished => RunState::RolledBack,
+            (Some(_), _) => RunState::RollingBack,
+            (None, None) => RunState::Finished,
+            (None, Some(_)) if records.is_empty() => RunState::NotStarted,
+            (None, Some(_)) => RunState::InProgress,
         };
         let steps = plan.steps.iter().map(|step| {
             let record = records.get(&step.id);
-            let state = record.map_or("pending", |record| match record.state {
-                State::Started => "started",
-                State::Failed => "failed",
-                State::Waiting => "waiting",
-                State::Done => "done",
-            });
-            let (by, detail) = (
-                record.map(|record| record.by.as_str()),
-                record.map(|record| record.detail.as_str()).filter(|detail| !detail.is_empty()),
-            );
             StepStatus {
                 id: &step.id,
                 action: step.action.name(),
                 crd: step.crd.as_deref(),
-                state,
-                by,
+                state: StepState::of(record.map(|record| record.state)),
+                by: record.map(|record| record.by.as_str()),
                 at: record.map(|record| record.at),
-                detail,
+                detail: record.map(|record| record.detail.as_str()).filter(|detail| !detail.is_empty()),
             }
         });
-        let next = next.filter(|_| state != "rolling-back");
         Self {
             api_version: API_VERSION,
             kind: "Status",
             plan: plan.id(),
             state,
-            next,
+            next: if state == RunState::RollingBack { None } else { next },
             running,
-            journal: journal.place(),
+            journal,
             rollback,
             steps: steps.collect(),
         }
@@ -96,35 +129,32 @@ impl<'a> Status<'a> {
 
     pub fn text(&self) -> String {
         let time = |at: Timestamp| at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
-        let (bold, done) = (Style::new().bold(), self.steps.iter().filter(|step| step.state == "done").count());
-        let mut lines = vec![format!(
-            "{bold}Plan {}: {}{bold:#}, {done} of {} steps done.",
-            self.plan,
-            self.state.replace('-', " "),
-            self.steps.len()
-        )];
-        lines.extend(
-            self.rollback
-                .map(|rollback| format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), time(rollback.at))),
-        );
-        lines.extend(self.running.as_ref().map(|holder| format!("A run is under way: {}.", terminal_safe(holder))));
-        lines.push(String::new());
-        for step in &self.steps {
-            let style = match step.state {
-                "done" => AnsiColor::Green.on_default(),
-                "failed" => AnsiColor::Red.on_default(),
-                "pending" => Style::new(),
-                _ => AnsiColor::Yellow.on_default(),
-            };
-            lines.push(format!("  {style}{:<8}{style:#}{}", step.state, terminal_safe(step.id)));
-            let who = step.by.zip(step.at).map(|(by, at)| {
-                format!("{}, {by}{}", time(at), step.detail.map(|detail| format!(": {detail}")).unwrap_or_default())
-            });
-            lines.extend(who.map(|who| format!("          {}", terminal_safe(&who))));
+        let bold = Style::new().bold();
+        let done = self.steps.iter().filter(|step| step.state == StepState::Done).count();
+        let headline = format!("{bold}Plan {}: {}{bold:#}", self.plan, self.state.words());
+        let mut lines = vec![format!("{headline}, {done} of {} steps done.", self.steps.len())];
+        if let Some(rollback) = self.rollback {
+            lines.push(format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), time(rollback.at)));
+        }
+        if let Some(holder) = &self.running {
+            lines.push(format!("A run is under way: {}.", terminal_safe(holder)));
         }
         lines.push(String::new());
-        lines.extend(self.next.map(|next| format!("Next: {}", terminal_safe(next))));
-        lines.extend((self.state == "rolling-back").then(|| "Next: finish with crdplan rollback".to_owned()));
+        for step in &self.steps {
+            let (word, style) = step.state.word_and_style();
+            lines.push(format!("  {style}{word:<8}{style:#}{}", terminal_safe(step.id)));
+            if let (Some(by), Some(at)) = (step.by, step.at) {
+                let detail = step.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+                lines.push(format!("          {}", terminal_safe(&format!("{}, {by}{detail}", time(at)))));
+            }
+        }
+        lines.push(String::new());
+        if let Some(next) = self.next {
+            lines.push(format!("Next: {}", terminal_safe(next)));
+        }
+        if self.state == RunState::RollingBack {
+            lines.push("Next: finish with crdplan rollback".to_owned());
+        }
         lines.push(format!("Journal: {}\n", terminal_safe(&self.journal)));
         lines.join("\n")
     }

@@ -194,7 +194,7 @@ fn admission(plane: &ControlPlane) {
     wait_for("the webhook", || !plane.patch(&buses::path(&old, "v1beta1", "bus-003"), &json!({})).is_ok());
 
     desk.run("apply plan.yaml --dry-run").exits(1).says("default/bus-003");
-    desk.apply("").exits(1).says("2 objects could not be stored anew").says("default/bus-040").says("out of service");
+    desk.apply("").exits(1).says("2 objects could not be migrated").says("default/bus-040").says("out of service");
     assert_intact(plane, &old, FLEET, &["seats"]);
     assert_eq!(
         plane.stored(&old).iter().filter(|object| object["apiVersion"] == "admission.faults.test/v1beta1").count(),

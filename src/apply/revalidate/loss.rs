@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::apply::run::Run;
+use crate::apply::context::StepContext;
 use crate::check::field_pruned::is_loss;
 use crate::check::tally::{FindingKey, ObjectMatches};
 use crate::check::{field_type_changed, object_frozen, validity};
@@ -15,9 +15,10 @@ use crate::simulate::prune::PrunedField;
 use crate::simulate::{Defaults, Stored, Upgrade, Verdict};
 use crate::words::named;
 
-pub struct Recheck<'a> {
+pub struct LossCheck<'a> {
     upgrade: Upgrade,
-    /// From the CRD at planning. What was wrong under it needed no decision, though a bridge has hidden it since.
+    /// From the CRD as installed at planning. Validation errors that already existed under it are not new, even if the
+    /// looser bridge CRD accepts them.
     from_the_start: Option<Upgrade>,
     plan: &'a Plan,
     /// Every rule that has been applied to the CRD's objects.
@@ -27,28 +28,36 @@ pub struct Recheck<'a> {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct Harm {
     pub lost: BTreeSet<FieldPath>,
     /// What would keep those values.
-    pub keeps: FieldsToPreserve,
+    pub to_preserve: FieldsToPreserve,
     /// Why the object could no longer be written or decoded.
     pub breakage: Option<String>,
 }
 
-impl<'a> Recheck<'a> {
-    pub fn new(run: &Run<'a>, index: usize, live: &Crd, next: &Crd) -> Self {
-        let upgrade =
-            Upgrade::new(live.clone(), next.clone(), live.request_version().name.clone(), run.session.kube_version);
-        let rules = run.plan.rules_before(index, &live.name).concat();
-        let default_sources =
-            [live.clone()].into_iter().chain(run.undo.and_then(|_| run.plan.installed(&live.name))).collect();
-        let original = run
-            .plan
-            .installed(&live.name)
-            .filter(|original| !original.conversion.is_webhook() && !live.conversion.is_webhook());
-        let from_the_start =
-            original.map(|original| Upgrade::new(original, next.clone(), String::new(), run.session.kube_version));
-        Self { upgrade, from_the_start, plan: run.plan, rules, default_sources }
+impl<'a> LossCheck<'a> {
+    pub fn new(cx: &StepContext<'a>, live: &Crd, next: &Crd) -> Self {
+        let kube_version = cx.session.kube_version;
+        let mut from_the_start = None;
+        if let Some(original) = cx.plan.installed(&live.name)
+            && !original.conversion.is_webhook()
+            && !live.conversion.is_webhook()
+        {
+            from_the_start = Some(Upgrade::new(original, next.clone(), String::new(), kube_version));
+        }
+        Self {
+            upgrade: Upgrade::new(live.clone(), next.clone(), live.request_version().name.clone(), kube_version),
+            from_the_start,
+            plan: cx.plan,
+            rules: cx.plan.rules_before(cx.index, &live.name).concat(),
+            default_sources: vec![live.clone()],
+        }
+    }
+
+    pub fn ignoring_defaults_of(mut self, crd: Crd) -> Self {
+        self.default_sources.push(crd);
+        self
     }
 
     /// Whether the schemas alone show that no value can be pruned.
@@ -65,8 +74,8 @@ impl<'a> Recheck<'a> {
         old.legacy_preserve == new.legacy_preserve && old.possibly_stored().all(is_kept)
     }
 
-    pub fn examine(&self, object: Value) -> Found {
-        let (stored, mut found) = (Stored::infer(&self.upgrade.installed, object), Found::default());
+    pub fn examine(&self, object: Value) -> Harm {
+        let (stored, mut found) = (Stored::infer(&self.upgrade.installed, object), Harm::default());
         let (object, old) = (&stored.object, &self.upgrade.old().request_version().schema);
         for by in self.upgrade.pruned_by_version(&stored, object).iter().filter(|by| by.on_storage_path) {
             for pruned in by
@@ -74,7 +83,7 @@ impl<'a> Recheck<'a> {
                 .iter()
                 .filter(|pruned| is_loss(pruned, object, old) && !self.is_given_up(pruned, object))
             {
-                found.keeps.add(&by.version.name, &by.version.schema, pruned);
+                found.to_preserve.add(&by.version.name, &by.version.schema, pruned);
                 found.lost.insert(pruned.path.clone());
             }
         }

@@ -1,56 +1,58 @@
-//! Follows the writes to a CRD's objects from the last look at them until the old handler stops.
+//! Checks what clients write from the end of the revalidation until the API server has reloaded the CRD.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::loss::LossCheck;
 use crate::apply::for_each_object::Problems;
-use crate::apply::revalidate::loss::Recheck;
 use crate::cluster::{Event, Watch};
 use crate::crd::ObjectName;
 use crate::json::Value;
 use crate::words::listed;
 
-/// A watch that has kept its reader waiting this long in all has caught up.
-const QUIET: Duration = Duration::from_millis(150);
+/// A watch has caught up once its reader has waited this long for events, in all.
+const QUIET_TIME: Duration = Duration::from_millis(150);
 const MAX_CATCH_UP: Duration = Duration::from_secs(10);
-/// The old handler normally ends its watches after about a second.
-const MAX_HANDOVER: Duration = Duration::from_secs(15);
+/// The API server normally closes the watches of a replaced CRD after about a second.
+const MAX_RELOAD: Duration = Duration::from_secs(15);
 
-/// Reads what has been written so far. A watch that ends before the CRD is written proves nothing, and is dropped.
-pub async fn catch_up(watch: &mut Option<Watch>, recheck: &Recheck<'_>, late: &mut Problems) {
-    let (deadline, mut waited) = (Instant::now() + MAX_CATCH_UP, Duration::ZERO);
-    while let Some(open) = watch.as_mut().filter(|_| waited < QUIET && Instant::now() < deadline) {
+/// Reads the events so far. A watch that ends before the CRD is written cannot show the reload, and is set to None.
+pub async fn catch_up(watch: &mut Option<Watch>, check: &LossCheck<'_>, losses: &mut Problems) {
+    let deadline = Instant::now() + MAX_CATCH_UP;
+    let mut waited = Duration::ZERO;
+    while waited < QUIET_TIME && Instant::now() < deadline {
+        let Some(open) = watch else { return };
         let start = Instant::now();
-        let event = timeout(QUIET, open.next()).await;
+        let event = timeout(QUIET_TIME, open.next()).await;
         waited += start.elapsed();
         match event {
-            Ok(Event::Written(object)) => note_loss(recheck, object, late),
+            Ok(Event::Written(object)) => note_loss(check, object, losses),
             Ok(Event::Closed | Event::Broken) => *watch = None,
             Err(_) => {}
         }
     }
 }
 
-fn note_loss(recheck: &Recheck<'_>, object: Value, problems: &mut Problems) {
+fn note_loss(check: &LossCheck<'_>, object: Value, losses: &mut Problems) {
     let name = ObjectName::of(&object);
-    let lost = recheck.examine(object).lost;
+    let lost = check.examine(object).lost;
     if !lost.is_empty() {
-        problems.add(&name, &listed(lost));
+        losses.add(&name, &listed(lost));
     }
 }
 
-/// Whether the old handler was seen to end its watch, which it does only after its last write.
-pub async fn handover(watch: Option<Watch>, recheck: &Recheck<'_>, late: &mut Problems) -> bool {
-    let (Some(mut watch), deadline) = (watch, Instant::now() + MAX_HANDOVER) else { return false };
-    loop {
+/// Returns whether the server closed the watch, which it does after its last write under the previous CRD. Stops
+/// early at the first loss.
+pub async fn follow_until_reload(watch: Option<Watch>, check: &LossCheck<'_>, losses: &mut Problems) -> bool {
+    let Some(mut watch) = watch else { return false };
+    let deadline = Instant::now() + MAX_RELOAD;
+    while losses.count == 0 {
         match timeout_at(deadline, watch.next()).await {
-            Ok(Event::Written(object)) => note_loss(recheck, object, late),
+            Ok(Event::Written(object)) => note_loss(check, object, losses),
             Ok(Event::Closed) => return true,
             Ok(Event::Broken) | Err(_) => return false,
         }
-        if late.count > 0 {
-            return true;
-        }
     }
+    false
 }

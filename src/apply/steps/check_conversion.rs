@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::compare::shortfalls;
+use crate::apply::context::{Outcome, StepContext};
 use crate::apply::for_each_object::Problems;
-use crate::apply::run::Run;
-use crate::cluster::{Request, Resource};
+use crate::apply::session::Poll;
+use crate::cluster::Resource;
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::Value;
 use crate::simulate::Server;
@@ -17,9 +19,30 @@ const BATCH: usize = 50;
 /// An operator that has just been upgraded may need a moment.
 const STARTUP: Duration = Duration::from_secs(15);
 
-impl Run<'_> {
-    pub async fn check_conversion(&self, crd: &Crd, version: &str) -> Result<String> {
-        let (session, server) = (self.session, Server::new(crd.clone(), self.session.kube_version));
+pub struct CheckConversion<'a> {
+    pub crd: Crd,
+    /// The version to convert to, and back from.
+    pub version: &'a str,
+}
+
+impl StepUnit for CheckConversion<'_> {
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        self.round_trip_all(cx).await.map(Outcome::done)
+    }
+
+    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
+        match earlier {
+            EarlierChanges::Made => self.round_trip_all(cx).await.map(Some),
+            EarlierChanges::Pending => Ok(None),
+        }
+    }
+}
+
+impl CheckConversion<'_> {
+    async fn round_trip_all(&self, cx: &StepContext<'_>) -> Result<String> {
+        let Self { crd, version } = self;
+        let session = cx.session;
+        let server = Server::new(crd.clone(), session.kube_version);
         let (from, to) = (crd.request_version(), crd.version(version).context("the CRD lacks that version")?);
         let safe = format!("Storage has not moved, and the objects can be read as {}.", from.name);
         let webhook = session.cluster.webhook(crd)?;
@@ -41,7 +64,7 @@ impl Run<'_> {
         let (mut seen, mut problems) = (0, Problems::default());
         while let Some(page) = pages.next().await? {
             if let Some(first) = page.items.first().filter(|_| seen == 0 && to.served) {
-                self.wait_for_webhook(&Resource::of(crd, version).path(&ObjectName::of(first)))
+                self.wait_for_webhook(cx, &ObjectName::of(first))
                     .await
                     .with_context(|| format!("{safe} The API server cannot use the conversion webhook"))?;
             }
@@ -59,7 +82,7 @@ impl Run<'_> {
                         .map(|found| found.path)
                         .filter(|path| !allowed.iter().any(|allowed| allowed.contains(path)))
                         .collect();
-                    let refusals = if self.becomes_storage(crd, version) {
+                    let refusals = if self.becomes_storage(cx) {
                         server.validate_noop_update(converted, to).blocking
                     } else {
                         Vec::new()
@@ -87,20 +110,19 @@ impl Run<'_> {
         Ok(format!("{} went to {version} and back whole", counted(seen, "object")))
     }
 
-    fn becomes_storage(&self, crd: &Crd, version: &str) -> bool {
-        self.plan.steps.iter().any(|step| {
-            step.concerns(&crd.name)
-                && matches!(&step.action, crate::plan::Action::SwitchStorage { version: to } if to == version)
-        })
+    fn becomes_storage(&self, cx: &StepContext<'_>) -> bool {
+        let switch = crate::plan::Action::SwitchStorage { version: self.version.to_owned() };
+        cx.plan.steps.iter().any(|step| step.concerns(&self.crd.name) && step.action == switch)
     }
 
-    /// A plain GET is never answered from the cache, so it shows whether the API server itself reaches the webhook.
-    async fn wait_for_webhook(&self, path: &str) -> Result<()> {
-        let limit = STARTUP.min(self.session.options.patience / 4);
-        let converts = async || {
-            Ok(self.session.cluster.find(Request::get(path)).await.map(drop).map_err(|error| error.to_string()))
+    /// A plain GET is never answered from the watch cache, so it shows whether the API server reaches the webhook.
+    async fn wait_for_webhook(&self, cx: &StepContext<'_>, name: &ObjectName) -> Result<()> {
+        let resource = Resource::of(&self.crd, self.version);
+        let converts = async || match cx.session.cluster.get_object(&resource, name).await {
+            Ok(_) => Ok(Poll::Ready(())),
+            Err(error) => Ok(Poll::Waiting(error.to_string())),
         };
-        self.session.wait_for("the conversion webhook", limit, converts).await
+        cx.session.wait_for("the conversion webhook", STARTUP.min(cx.session.options.wait_limit / 4), converts).await
     }
 }
 

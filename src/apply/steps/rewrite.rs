@@ -1,144 +1,149 @@
-//! The `rewrite` and `trim-stored-versions` steps: storing every object anew, and the proof that it happened.
+//! The `rewrite` step: a storage version migration, which writes every object so that etcd holds it in the CRD's
+//! storage version.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
+use futures::stream;
 use tokio::time::sleep;
 
-use crate::apply::for_each_object::{Failure, Tally};
-use crate::apply::run::Run;
-use crate::apply::writer::{Try, Writer, metadata_patch, send};
-use crate::cluster::{LiveCrd, Request};
+use super::unit::{EarlierChanges, StepUnit};
+use crate::apply::compare::shortfalls;
+use crate::apply::context::{Outcome, StepContext};
+use crate::apply::expected_crd;
+use crate::apply::for_each_object::{Failure, PassResult};
+use crate::apply::session::Poll;
+use crate::apply::writer::Writer;
+use crate::cluster::{LiveCrd, Tried, WriteMode};
 use crate::crd::Crd;
-use crate::json::Value;
-use crate::plan::Action;
+use crate::json::{Value, json};
 use crate::words::counted;
 
-/// How often the work is begun again because the CRD changed under it.
+/// How often the migration is begun again because the CRD changed, or an API server lagged, while it ran.
 const MAX_ATTEMPTS: usize = 4;
-/// How many of the first objects are written once more at the end, to see whether they went to a lagging server.
+/// How many of the first objects are written once more at the end, to see whether they went to a lagging API server.
 const CANARIES: usize = 48;
 const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
+const ADVICE: &str = "The others were migrated, and status.storedVersions is as it was. Correct these or what refuses them, then run the same command again.";
 
-impl Run<'_> {
-    /// Returns what it did, and the generation that the CRD had throughout.
-    pub async fn rewrite(&self, index: usize, mut live: LiveCrd, kept_managers: &[String]) -> Result<(String, i64)> {
-        let (session, name) = (self.session, live.crd.name.clone());
+pub struct MigrateStorage<'a> {
+    pub live: LiveCrd,
+    /// The versions that `managedFields` entries may go on naming.
+    pub kept_manager_versions: &'a [String],
+}
+
+impl StepUnit for MigrateStorage<'_> {
+    /// The outcome has the generation that the CRD had throughout the migration.
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let session = cx.session;
+        let name = &self.live.crd.name;
+        let mut live = self.live.clone();
         for _ in 0..MAX_ATTEMPTS {
-            self.settle(index, &live).await;
-            let changed = async {
-                while session
-                    .cluster
-                    .crd_generation(&name)
-                    .await
-                    .ok()
-                    .is_none_or(|generation| generation == live.generation())
-                {
-                    sleep(CRD_POLL_INTERVAL).await;
-                }
+            if has_several_stored_versions(&live.crd) {
+                sleep(session.options.settle).await;
+            }
+            let migrated = tokio::select! {
+                migrated = self.migrate_and_confirm(cx, &live.crd) => Some(migrated),
+                () = generation_changes(cx, &live) => None,
             };
-            let outcome = tokio::select! {
-                outcome = self.store_all(&live.crd, kept_managers) => Some(outcome),
-                () = changed => None,
-            };
-            let is_unchanged = session.cluster.crd_generation(&name).await? == live.generation();
-            if let Some(tally) = outcome.transpose()?.filter(|_| is_unchanged) {
-                let advice = "The others were stored, and status.storedVersions is as it was. Correct these or what refuses them, then run the same command again.";
-                tally.problems.refuse("could not be stored anew", advice)?;
-                return Ok((
-                    format!("{} stored as {}", counted(tally.written, "object"), live.crd.storage().name),
-                    live.generation(),
-                ));
+            let is_crd_unchanged = session.cluster.crd_generation(name).await? == live.generation();
+            if is_crd_unchanged && let Some(migrated) = migrated {
+                return Ok(Outcome::done(summary(&migrated?, &live.crd)).at_generation(live.generation()));
             }
             session
                 .console
-                .say("  the CRD changed during the rewrite, which voids it; is a GitOps tool still syncing?");
-            let restored =
-                async || Ok(self.check_crd(index, &name).await?.and_then(|live| live.ok_or("it was deleted".into())));
-            live =
-                session.wait_for("the CRD to be as the plan expects", session.options.patience / 4, restored).await?;
+                .say("  the CRD changed during the migration, which voids it; is a GitOps tool still syncing?");
+            let is_as_expected = async || {
+                let live = session.cluster.crd(name).await?;
+                Ok(match (expected_crd::mismatch(cx.run, cx.index, name, live.as_ref()), live) {
+                    (None, Some(live)) => Poll::Ready(live),
+                    (Some(mismatch), _) => Poll::Waiting(mismatch.to_string()),
+                    (None, None) => bail!("{name} was deleted"),
+                })
+            };
+            let limit = session.options.wait_limit / 4;
+            live = session.wait_for("the CRD to be as the plan expects", limit, is_as_expected).await?;
         }
         bail!("{name} keeps changing; pause whatever writes it, then run the same command again")
     }
 
-    /// Gives every API server time to see the storage version, counted from the switch if that was the last change.
-    async fn settle(&self, index: usize, live: &LiveCrd) {
-        let is_switch = |step: &&crate::plan::Step| {
-            step.concerns(&live.crd.name) && matches!(step.action, Action::SwitchStorage { .. })
-        };
-        let switch = self.plan.steps[..index].iter().rfind(is_switch).and_then(|step| self.records().get(&step.id));
-        let since_switch = switch
-            .filter(|record| record.generation == Some(live.generation()))
-            .and_then(|record| Timestamp::now().duration_since(record.at).try_into().ok());
-        if live.crd.possibly_stored().count() > 1 && !self.session.options.is_dry {
-            sleep(self.session.options.settle.saturating_sub(since_switch.unwrap_or_default())).await;
+    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
+        let crd = &self.live.crd;
+        // Admission sees the same write whichever version is stored, so only rules and hidden fields need the bridge.
+        let needs_no_bridge = cx.plan.rules_before(cx.index, &crd.name).is_empty() && !has_several_stored_versions(crd);
+        if earlier == EarlierChanges::Pending && !needs_no_bridge {
+            return Ok(None);
+        }
+        let (pass, _) = self.migrate_all(cx, &self.writer(cx, crd, WriteMode::DryRun)).await?;
+        Ok(Some(format!("as a dry run, {}", summary(&pass, crd))))
+    }
+}
+
+fn has_several_stored_versions(crd: &Crd) -> bool {
+    crd.possibly_stored().count() > 1
+}
+
+fn summary(pass: &PassResult, crd: &Crd) -> String {
+    format!("{} stored as {}", counted(pass.written, "object"), crd.storage().name)
+}
+
+async fn generation_changes(cx: &StepContext<'_>, live: &LiveCrd) {
+    loop {
+        sleep(CRD_POLL_INTERVAL).await;
+        let generation = cx.session.cluster.crd_generation(&live.crd.name).await;
+        if generation.is_ok_and(|generation| generation != live.generation()) {
+            return;
         }
     }
+}
 
-    async fn store_all(&self, crd: &Crd, kept_managers: &[String]) -> Result<Tally> {
-        let (session, canaries) = (self.session, &RefCell::new(Vec::new()));
-        let writer = &Writer::new(session, crd, kept_managers.to_vec());
-        let is_migration = crd.possibly_stored().count() > 1;
-        let work = |object: Value| async move {
-            let written = writer.migrate_storage(object).await?;
-            let is_written = written.is_some();
-            let mut canaries = canaries.borrow_mut();
-            let has_room = canaries.len() < CANARIES;
-            canaries.extend(written.filter(|_| has_room));
-            Ok(is_written)
-        };
-        let pass = async || {
-            session.each_object("rewrite", session.cluster.objects(crd, &crd.request_version().name)?, work).await
-        };
-        let tally = pass().await?;
-        if !is_migration || session.options.is_dry {
-            return Ok(tally);
-        }
-        // A write that changes nothing proves that etcd holds what the server would store now.
-        let moves_again = async |object: Value| {
-            let answer =
-                send(&session.cluster, Request::patch(writer.path(&object), &metadata_patch(&object, "", None)))
-                    .await?;
-            Ok::<_, Failure>(
-                matches!(answer, Try::Done(again) if again["metadata"]["resourceVersion"] != object["metadata"]["resourceVersion"]),
-            )
-        };
-        if session.each(futures::stream::iter(canaries.take().into_iter().map(Ok)), moves_again, || {}).await?.written
-            == 0
-        {
-            return Ok(tally);
-        }
-        session.console.say("  the first objects changed again when written once more, so a server may have lagged; making a second pass");
-        pass().await
+impl MigrateStorage<'_> {
+    fn writer<'a>(&self, cx: &StepContext<'a>, crd: &Crd, mode: WriteMode) -> Writer<'a> {
+        Writer::new(cx.session, crd, mode).keeping_manager_versions(self.kept_manager_versions.to_vec())
     }
 
-    /// Trims only while the CRD has the generation that a complete rewrite saw throughout.
-    pub async fn trim(&self, index: usize, mut live: LiveCrd, version: &str) -> Result<String> {
-        let name = live.crd.name.clone();
-        let rewrite = self.plan.steps[..index].iter().rev().filter(|step| step.concerns(&name)).find_map(|step| {
-            match &step.action {
-                Action::Rewrite { keep_managers_of, .. } => Some((step, keep_managers_of)),
-                _ => None,
-            }
-        });
-        let Some((rewrite, kept_managers)) = rewrite else { bail!("no rewrite comes before this step") };
-        let mut proof = self.records().get(&rewrite.id).and_then(|record| record.generation);
+    /// Repeats the pass until its first objects are seen to be in the storage version.
+    async fn migrate_and_confirm(&self, cx: &StepContext<'_>, crd: &Crd) -> Result<PassResult> {
+        let writer = self.writer(cx, crd, WriteMode::Persist);
         for _ in 0..MAX_ATTEMPTS {
-            if proof != Some(live.generation()) {
-                self.session.console.say("  the CRD has changed since the rewrite, which voids it; rewriting again");
-                proof = Some(self.rewrite(index, live, kept_managers).await?.1);
-            } else {
-                match self.session.cluster.set_stored_versions(&live, &[version]).await {
-                    Err(error) if error.is_conflict() => {}
-                    answer => {
-                        return answer.map(|_| format!("status.storedVersions is [{version}]")).map_err(Into::into);
-                    }
-                }
+            let (pass, canaries) = self.migrate_all(cx, &writer).await?;
+            if !has_several_stored_versions(crd) || !is_any_stored_differently_now(cx, &writer, canaries).await? {
+                return Ok(pass);
             }
-            live = self.existing_crd(index, &name).await?;
+            cx.session.console.say(
+                "  the first objects changed again when written once more, so an API server may have lagged; making another pass",
+            );
         }
-        bail!("{name} keeps changing; pause whatever writes it, then run the same command again")
+        bail!("the API servers do not agree on the storage version of {}; status.storedVersions is as it was", crd.name)
     }
+
+    /// Also returns the first objects, as they were written.
+    async fn migrate_all(&self, cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<(PassResult, Vec<Value>)> {
+        let canaries = &RefCell::new(Vec::new());
+        let migrate = |object: Value| async move {
+            let Some(written) = writer.migrate_storage(object).await? else { return Ok(false) };
+            if canaries.borrow().len() < CANARIES {
+                canaries.borrow_mut().push(written);
+            }
+            Ok(true)
+        };
+        let pass = cx.session.for_each_object("rewrite", &writer.server.crd, migrate).await?;
+        pass.problems.refuse("could not be migrated to the storage version", ADVICE)?;
+        Ok((pass, canaries.take()))
+    }
+}
+
+/// An empty patch leaves the resourceVersion alone if etcd already holds what the server would store now.
+async fn is_any_stored_differently_now(cx: &StepContext<'_>, writer: &Writer<'_>, objects: Vec<Value>) -> Result<bool> {
+    let write_again = async |object: Value| {
+        let Tried::Done(again) = writer.objects.patch_metadata(&object, json!({})).await? else { return Ok(false) };
+        let was_stored_again = again["metadata"]["resourceVersion"] != object["metadata"]["resourceVersion"];
+        // A mutating admission webhook can change the object in every write, which says nothing about its version.
+        let was_mutated = !shortfalls(&again, &object).is_empty();
+        Ok::<_, Failure>(was_stored_again && !was_mutated)
+    };
+    let pass = cx.session.for_each(stream::iter(objects.into_iter().map(Ok)), write_again, || {}).await?;
+    pass.problems.refuse("could not be written once more, to confirm the migration", ADVICE)?;
+    Ok(pass.written > 0)
 }

@@ -1,161 +1,193 @@
-//! The `verify` step: every object against its backup and what the plan should have made of it.
+//! The `verify` step: compares every object with what the plan should have made of its backup.
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::unit::StepUnit;
+use crate::apply::backup::Backup;
 use crate::apply::compare::{Shortfall, shortfalls};
+use crate::apply::context::{Outcome, StepContext};
 use crate::apply::for_each_object::Problems;
-use crate::apply::managed_fields;
-use crate::apply::run::Run;
 use crate::cluster::{Cursor, Resource};
+use crate::crd::object::managed_fields;
 use crate::crd::{Crd, ObjectName, Version, diff};
-use crate::json::{Text, Value};
-use crate::plan::rules::{Transform, Verb};
+use crate::json::Value;
+use crate::plan::rules::Transform;
 use crate::plan::{Action, Stage};
 use crate::words::{counted, listed};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expectation {
+    /// The backup, with the plan's rules applied.
+    Transformed,
+    /// The backup itself, after a rollback.
+    AsBackedUp,
+}
+
+pub struct Verify {
+    pub crd: Crd,
+    pub expectation: Expectation,
+}
 
 /// What the plan makes of an object.
 struct Prediction {
     object: Value,
-    /// The generation that it has if nobody else has changed it. Unknown in a rollback.
+    /// The object's generation if no other client has changed it. None where that cannot be known.
     generation: Option<i64>,
 }
 
-impl Run<'_> {
-    pub async fn verify(&self, crd: &Crd) -> Result<String> {
-        let session = self.session;
-        if crd.served().next().is_none() {
-            return Ok("nothing was compared: the CRD serves no version".into());
+#[derive(Default)]
+struct Comparison {
+    lost: Problems,
+    edited: Problems,
+    deleted: u64,
+}
+
+impl StepUnit for Verify {
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        if self.crd.served().next().is_none() {
+            return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
         }
-        let Some(backup) = self.backups.get(&crd.name) else {
-            let tally = session
-                .each_object("verify", session.cluster.objects(crd, &crd.request_version().name)?, |_| async {
-                    Ok(false)
-                })
-                .await?;
-            return Ok(format!(
-                "{} can be read, but nothing was compared: the backup is not on this machine",
-                counted(tally.seen, "object")
-            ));
+        let Some(backup) = cx.run.backups.of(&self.crd.name) else {
+            let pass = cx.session.for_each_object("verify", &self.crd, |_| async { Ok(false) }).await?;
+            let seen = counted(pass.seen, "object");
+            return Ok(Outcome::done(format!(
+                "{seen} can be read, but nothing was compared: the backup is not on this machine"
+            )));
         };
         let saved_as = &backup.note.version;
-        let was_converted = self.plan.steps.iter().any(|step| {
-            step.concerns(&crd.name)
-                && matches!(&step.action, Action::CheckConversion { version } if version != saved_as)
-        });
-        let comparable = match crd.conversion.is_webhook() {
-            true => crd.version(saved_as).filter(|version| version.served),
-            false => Some(crd.request_version()).filter(|main| !was_converted || main.name == *saved_as),
-        };
-        let mut live =
-            Cursor::new(&session.cluster, Resource::of(crd, &comparable.unwrap_or(crd.request_version()).name));
-        let (mut objects, meter, old) =
-            (backup.objects()?, session.console.meter("verify"), self.plan.installed(&crd.name));
-        let old = old.as_ref().unwrap_or(crd);
-        meter.expect(backup.note.objects);
-        let (mut losses, mut edited, mut deleted) = (Problems::default(), Problems::default(), 0);
-        while let Some(saved) = objects.next()? {
-            session.stop.check()?;
-            meter.advance(1);
-            let Some(current) =
-                live.seek(&saved).await?.filter(|current| current["metadata"]["uid"] == saved["metadata"]["uid"])
-            else {
-                deleted += 1;
-                continue;
-            };
-            let Some(version) = comparable else { continue };
-            let prediction = self.predict(&crd.name, old.version(saved_as).unwrap_or(old.request_version()), &saved);
-            let mut differences = shortfalls(&prediction.object, &current);
-            differences.retain(|found| !self.is_allowed_loss(found));
-            let lost: Vec<_> = differences
-                .iter()
-                .filter(|found| is_a_loss(found, &prediction, &current, version))
-                .map(|found| &found.path)
-                .collect();
-            if !lost.is_empty() {
-                losses.add(&ObjectName::of(&saved), &listed(lost));
-            } else if !differences.is_empty() {
-                edited.add(&ObjectName::of(&saved), &listed(differences.iter().map(|found| &found.path)));
-            }
-        }
-        losses.refuse(
+        let comparable = self.comparable_version(cx, saved_as);
+        let Comparison { lost, edited, deleted } = self.compare_all(cx, &backup, comparable).await?;
+        lost.refuse(
             "lost values that no other writer changed",
             &format!("The backup in {} has them. Restore them, or roll back.", backup.note.folder.display()),
         )?;
-        // Generations cannot tell who wrote what in a rollback.
-        if self.undo.is_some() && edited.count > 0 {
-            session.console.say(&edited.list("not as in the backup, which is right only if others edited them"));
+        // After a rollback, generations cannot tell who wrote what.
+        if self.expectation == Expectation::AsBackedUp && edited.count > 0 {
+            cx.session.console.say(&edited.list("not as in the backup, which is right only if others edited them"));
         }
-        let rest = backup.note.objects - edited.count - deleted;
+        let unchanged = counted(backup.note.objects - edited.count - deleted, "object");
         let mut detail = match comparable {
-            Some(_) => format!("{} as predicted", counted(rest, "object")),
+            Some(_) => format!("{unchanged} as predicted"),
             None => format!(
-                "{} still there; their content was not compared, as a webhook converted it and {saved_as} is gone",
-                counted(rest, "object")
+                "{unchanged} still there; their content was not compared, as a webhook converted it and {saved_as} is gone"
             ),
         };
-        for (count, fate) in
-            [(edited.count, "edited"), (deleted, "deleted")].into_iter().filter(|(count, _)| *count > 0)
-        {
-            detail += &format!(", {count} {fate} by others");
+        for (count, fate) in [(edited.count, "edited"), (deleted, "deleted")] {
+            if count > 0 {
+                detail += &format!(", {count} {fate} by others");
+            }
         }
-        Ok(detail)
+        Ok(Outcome::done(detail))
+    }
+}
+
+impl Verify {
+    /// The version that shows the objects in the form that the backup has. None if a webhook has converted them.
+    fn comparable_version(&self, cx: &StepContext<'_>, saved_as: &str) -> Option<&Version> {
+        if self.crd.conversion.is_webhook() {
+            return self.crd.version(saved_as).filter(|version| version.served);
+        }
+        let was_converted = cx
+            .earlier_steps()
+            .any(|step| matches!(&step.action, Action::CheckConversion { version } if version != saved_as));
+        let version = self.crd.request_version();
+        if was_converted && version.name != saved_as { None } else { Some(version) }
     }
 
-    fn is_allowed_loss(&self, found: &Shortfall) -> bool {
-        self.session.options.allowed_conversion_losses.iter().any(|allowed| allowed.contains(&found.path))
+    async fn compare_all(
+        &self,
+        cx: &StepContext<'_>,
+        backup: &Backup,
+        comparable: Option<&Version>,
+    ) -> Result<Comparison> {
+        let session = cx.session;
+        let through = comparable.unwrap_or(self.crd.request_version());
+        let mut live = Cursor::new(&session.cluster, Resource::of(&self.crd, &through.name));
+        let old = cx.plan.installed(&self.crd.name).unwrap_or_else(|| self.crd.clone());
+        let saved_version = old.version(&backup.note.version).unwrap_or(old.request_version());
+        let meter = session.console.meter("verify");
+        meter.expect(backup.note.objects);
+        let mut comparison = Comparison::default();
+        let mut objects = backup.objects()?;
+        while let Some(saved) = objects.next()? {
+            session.stop.check()?;
+            meter.advance(1);
+            let current = live.seek(&saved).await?;
+            let Some(current) = current.filter(|current| current["metadata"]["uid"] == saved["metadata"]["uid"]) else {
+                comparison.deleted += 1;
+                continue;
+            };
+            let Some(version) = comparable else { continue };
+            let name = ObjectName::of(&saved);
+            let prediction = self.predict(cx, saved_version, saved);
+            let mut differences = shortfalls(&prediction.object, &current);
+            let allowed = &session.options.allowed_conversion_losses;
+            differences.retain(|found| !allowed.iter().any(|allowed| allowed.contains(&found.path)));
+            let lost: Vec<_> =
+                differences.iter().filter(|found| is_a_loss(found, &prediction, &current, version)).collect();
+            if !lost.is_empty() {
+                comparison.lost.add(&name, &listed(lost.iter().map(|found| &found.path)));
+            } else if !differences.is_empty() {
+                comparison.edited.add(&name, &listed(differences.iter().map(|found| &found.path)));
+            }
+        }
+        Ok(comparison)
     }
 
-    fn predict(&self, crd: &str, version: &Version, saved: &Value) -> Prediction {
-        let mut prediction = Prediction {
-            object: saved.clone(),
-            generation: saved["metadata"]["generation"].as_i64().filter(|_| self.undo.is_none()),
-        };
-        let transforms =
-            self.plan.steps.iter().filter(|step| step.concerns(crd) && self.undo.is_none()).filter_map(|step| {
-                match &step.action {
-                    Action::Transform { stage, rules, .. } => Some((*stage, rules.as_slice())),
-                    _ => None::<(Stage, &[Verb])>,
-                }
-            });
-        for (stage, rules) in transforms {
-            let (transform, mut next) = (Transform { rules, schema: &version.schema }, prediction.object.clone());
+    fn predict(&self, cx: &StepContext<'_>, version: &Version, saved: Value) -> Prediction {
+        if self.expectation == Expectation::AsBackedUp {
+            return Prediction { object: saved, generation: None };
+        }
+        let mut prediction = Prediction { generation: saved["metadata"]["generation"].as_i64(), object: saved };
+        for step in cx.earlier_steps() {
+            let Action::Transform { stage, rules, .. } = &step.action else { continue };
+            let transform = Transform { rules, schema: &version.schema };
+            let mut next = prediction.object.clone();
             // An object that the rules cannot handle got through only because someone corrected it.
             if transform.contract(&mut next).is_err() {
                 return Prediction { generation: None, ..prediction };
             }
-            if stage == Stage::Expand {
+            if *stage == Stage::Expand {
                 transform.expand(&prediction.object, &mut next);
             }
-            let counts = |key: &&Text| *key != "metadata" && (*key != "status" || !version.has_status_subresource());
-            let keys =
-                [&next, &prediction.object].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
-            let is_changed = keys.filter(counts).any(|key| next[key] != prediction.object[key]);
-            prediction = Prediction {
-                object: next,
-                generation: prediction.generation.map(|generation| generation + i64::from(is_changed)),
-            };
+            if raises_generation(&prediction.object, &next, version) {
+                prediction.generation = prediction.generation.map(|generation| generation + 1);
+            }
+            prediction.object = next;
         }
         prediction
     }
 }
 
-/// A deliberate change raises the generation, except in metadata and status. A value that the schema prunes was
-/// taken by the schema, unless some manager has given it up.
+/// Whether a change under this top-level key raises `metadata.generation`.
+fn counts_for_generation(key: &str, version: &Version) -> bool {
+    let is_status_subresource = key == "status" && version.has_status_subresource();
+    key != "metadata" && !is_status_subresource
+}
+
+fn raises_generation(before: &Value, after: &Value, version: &Version) -> bool {
+    let mut keys = [before, after].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+    keys.any(|key| counts_for_generation(key, version) && before[key] != after[key])
+}
+
+/// Tells a value that was lost from one that another client changed or removed on purpose.
 fn is_a_loss(found: &Shortfall, prediction: &Prediction, current: &Value, version: &Version) -> bool {
-    let is_counted =
-        !(found.path.begins_with("metadata") || found.path.begins_with("status") && version.has_status_subresource());
-    let nobody_wrote = is_counted
-        && prediction
-            .generation
-            .zip(current["metadata"]["generation"].as_i64())
-            .is_some_and(|(expected, actual)| actual <= expected);
-    let owned = |object: &Value| {
-        managed_fields::entries(object)
-            .iter()
-            .map(|entry| entry["fieldsV1"].to_string())
-            .collect::<std::collections::BTreeSet<_>>()
+    let edit_would_raise_generation =
+        ["metadata", "status"].iter().all(|key| !found.path.begins_with(key) || counts_for_generation(key, version));
+    let has_predicted_generation = match (prediction.generation, current["metadata"]["generation"].as_i64()) {
+        (Some(predicted), Some(actual)) => actual <= predicted,
+        _ => false,
     };
+    if edit_would_raise_generation && has_predicted_generation {
+        return true;
+    }
+    // A client that removes a field also removes it from its field manager's entry. Pruning does not.
     let is_pruned =
         found.is_missing && version.has_schema && diff::first_undeclared(&version.schema, &found.path).is_some();
-    nobody_wrote || is_pruned && owned(&prediction.object).is_subset(&owned(current))
+    let field_sets = |object: &Value| -> BTreeSet<_> {
+        managed_fields::entries(object).iter().map(managed_fields::field_set).collect()
+    };
+    is_pruned && field_sets(&prediction.object).is_subset(&field_sets(current))
 }

@@ -1,5 +1,7 @@
 //! What the copy of an object looks like, in the CRD that replaces its own.
 
+use serde::{Deserialize, Serialize};
+
 use crate::crd::object::{self, LAST_APPLIED};
 use crate::crd::{Crd, ObjectName, digest};
 use crate::json::{Value, json};
@@ -7,8 +9,19 @@ use crate::plan::rules::{RuleError, Transform};
 
 /// On a copy: `<crd>/<namespace>/<name>` of its original.
 const ORIGIN: &str = "crdplan.io/copied-from";
-/// On a copy: a hash of what was copied, which shows whether either side was edited since.
-pub const CONTENT: &str = "crdplan.io/copied-content-v1";
+/// On a copy: a hash of what was copied, which shows whether the original was edited since.
+const CONTENT: &str = "crdplan.io/copied-content-v1";
+/// On a copy: a [`LastWrite`], which shows whether the copy was edited since.
+const LAST_WRITE: &str = "crdplan.io/copied-as-v1";
+
+/// A copy as crdplan's last write left it. Either field alone can change without an edit: the generation with a
+/// status that is no subresource, and the hash with a mutating admission webhook.
+#[derive(Serialize, Deserialize)]
+struct LastWrite {
+    generation: i64,
+    /// The hash of the content, with the defaults of the copy's CRD.
+    content: String,
+}
 
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
@@ -28,9 +41,19 @@ impl Copier<'_> {
         format!("{}/{original}", self.source)
     }
 
+    /// The name of a copy's original. None for an object that is not a copy from this source.
+    pub fn original_of(&self, copy: &Value) -> Option<ObjectName> {
+        let origin = origin_of(copy)?.strip_prefix(self.source)?.strip_prefix('/')?;
+        Some(match origin.split_once('/') {
+            Some((namespace, name)) => ObjectName { namespace: Some(namespace.into()), name: name.into() },
+            None => ObjectName { namespace: None, name: origin.into() },
+        })
+    }
+
     /// Finalizers are left out: they are the old controller's, and nothing would remove them.
     pub fn copy(&self, original: &Value) -> Result<Value, RuleError> {
-        let (name, mut copy) = (ObjectName::of(original), original.clone());
+        let name = ObjectName::of(original);
+        let mut copy = original.clone();
         self.transform.contract(&mut copy)?;
         object::remove_annotation(&mut copy, LAST_APPLIED);
         let new_name = self.name_of_copy(&name);
@@ -42,7 +65,9 @@ impl Copier<'_> {
         if name.namespace.is_some() && new_name.namespace.is_none() {
             metadata["ownerReferences"].take();
         }
-        metadata.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        if let Some(fields) = metadata.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
         copy["metadata"] = metadata;
         copy["apiVersion"] = self.destination.api_version(&self.destination.request_version().name).into();
         copy["kind"] = self.destination.kind.as_str().into();
@@ -66,4 +91,37 @@ pub fn origin_of(copy: &Value) -> Option<&str> {
 /// Whether two copies were made from the same content.
 pub fn same_content(a: &Value, b: &Value) -> bool {
     object::annotation(a, CONTENT) == object::annotation(b, CONTENT)
+}
+
+/// Notes on a copy that is about to be written which generation that write gives it.
+pub fn note_written(copy: &mut Value, generation: i64) {
+    let last_write = LastWrite { generation, content: content_hash(copy) };
+    copy["metadata"]["annotations"][LAST_WRITE] = json!(last_write).to_string().into();
+}
+
+/// Whether a client other than crdplan has changed a copy's content.
+pub fn was_edited(copy: &Value) -> bool {
+    let noted = object::annotation(copy, LAST_WRITE).and_then(|text| serde_json::from_str(text).ok());
+    // Earlier releases of crdplan did not note their writes.
+    let as_created =
+        || LastWrite { generation: 1, content: object::annotation(copy, CONTENT).unwrap_or_default().into() };
+    let last_write = noted.unwrap_or_else(as_created);
+    copy["metadata"]["generation"].as_i64() != Some(last_write.generation) && content_hash(copy) != last_write.content
+}
+
+/// An existing copy with the content of `wanted`. Labels and annotations that the copy has keep their values.
+pub fn updated(existing: &Value, wanted: &Value) -> Value {
+    let mut body = wanted.clone();
+    body["metadata"] = existing["metadata"].clone();
+    for field in ["labels", "annotations"] {
+        for (key, value) in wanted["metadata"][field].as_object().into_iter().flatten() {
+            if key == CONTENT || existing["metadata"][field].get(key).is_none() {
+                body["metadata"][field][key] = value.clone();
+            }
+        }
+    }
+    let is_content_changed = content_hash(&body) != content_hash(existing);
+    let generation = existing["metadata"]["generation"].as_i64().unwrap_or_default();
+    note_written(&mut body, generation + i64::from(is_content_changed));
+    body
 }

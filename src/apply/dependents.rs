@@ -1,0 +1,132 @@
+//! Changes `ownerReferences`, in dependents of any kind.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use futures::lock::Mutex;
+use futures::{StreamExt, stream};
+
+use super::for_each_object::Failure;
+use super::session::Session;
+use super::writer::ObjectClient;
+use crate::cluster::{self, Resource, Tried, WriteMode, wider_versions};
+use crate::crd::{ObjectName, object};
+use crate::json::{Value, json};
+use crate::simulate::Server;
+use crate::simulate::prune::PruneCause;
+use crate::words::listed;
+
+/// A change to some of the owner references in a cluster.
+pub struct ReferenceChange<'a> {
+    pub session: &'a Session,
+    pub mode: WriteMode,
+    /// Whether a reference is one to change.
+    pub selects: &'a (dyn Fn(&Value) -> bool + Sync),
+    /// The resources whose objects keep their references, each as `plural.group`.
+    pub exempt: &'a [&'a str],
+}
+
+impl ReferenceChange<'_> {
+    /// Replaces each selected reference by `change(dependent, reference)`. Returns how many dependents were written.
+    pub async fn apply(&self, change: impl AsyncFn(&Value, &Value) -> Result<Value, Failure>) -> Result<u64> {
+        let session = self.session;
+        let (mut resources, unreachable_apis) = session.cluster.ownable_resources().await?;
+        resources.retain(|resource| !self.exempt.contains(&resource.to_string().as_str()));
+        let unlisted = RefCell::new(unreachable_apis);
+        let dependents = session.cluster.dependents(&resources, self.selects).flat_map(|(resource, page)| {
+            let items = page.unwrap_or_else(|error| {
+                unlisted.borrow_mut().push(format!("{resource} ({})", error.root_cause()));
+                Vec::new()
+            });
+            stream::iter(items).map(Ok)
+        });
+        let definitions = Definitions { session, servers: Mutex::default() };
+        let update = async |dependent: Value| {
+            let is_its_resource = |resource: &&Resource| {
+                dependent["apiVersion"] == resource.api_version() && dependent["kind"] == resource.kind
+            };
+            let Some(resource) = resources.iter().find(is_its_resource) else { return Ok(false) };
+            let objects = ObjectClient { cluster: &session.cluster, resource: resource.clone(), mode: self.mode };
+            let attempt = async |dependent: &Value| {
+                let before = object::meta_list(dependent, "ownerReferences");
+                let mut after = before.to_vec();
+                for reference in after.iter_mut().filter(|reference| (self.selects)(reference)) {
+                    *reference = change(dependent, reference).await?;
+                }
+                if after == before {
+                    return Ok(Tried::Done(false));
+                }
+                definitions.check_nothing_is_pruned(resource, dependent).await?;
+                let Tried::Done(written) = objects.patch_metadata(dependent, json!({"ownerReferences": after})).await?
+                else {
+                    return Ok(Tried::Conflict);
+                };
+                objects.restore_field_managers(dependent, written, &[]).await?;
+                Ok(Tried::Done(true))
+            };
+            Ok(objects.until_written(dependent, attempt).await? == Some(true))
+        };
+        let pass = session.for_each(dependents, |dependent| update(dependent), || {}).await?;
+        pass.problems.refuse(
+            "could not have their ownerReferences changed",
+            "Correct these or what refuses them, then run the same command again.",
+        )?;
+        let unlisted = unlisted.take();
+        if !unlisted.is_empty() {
+            if !session.options.allow_unlisted {
+                bail!(
+                    "cannot list these resources, so their ownerReferences were not checked: {}\nRun the same command again when they can be listed, or with --allow-unlisted.",
+                    unlisted.join(", ")
+                );
+            }
+            session.console.say(&format!("  not checked: {}", listed(unlisted)));
+        }
+        Ok(pass.written)
+    }
+}
+
+/// The CRDs of dependents, each read once.
+struct Definitions<'a> {
+    session: &'a Session,
+    /// None for a built-in kind, and for a CRD that the user may not read.
+    servers: Mutex<BTreeMap<String, Option<Rc<Server>>>>,
+}
+
+impl Definitions<'_> {
+    async fn server_of(&self, resource: &Resource) -> Result<Option<Rc<Server>>> {
+        let name = resource.to_string();
+        let mut servers = self.servers.lock().await;
+        if !servers.contains_key(&name) {
+            let live = match self.session.cluster.crd(&name).await {
+                Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_unauthorised) => None,
+                answer => answer?,
+            };
+            servers.insert(name.clone(), live.map(|live| Rc::new(Server::new(live.crd, self.session.kube_version))));
+        }
+        Ok(servers[&name].clone())
+    }
+
+    /// Refuses a dependent that is still stored in a version with more fields, whose values any write would prune.
+    async fn check_nothing_is_pruned(&self, resource: &Resource, dependent: &Value) -> Result<(), Failure> {
+        let Some(server) = self.server_of(resource).await? else { return Ok(()) };
+        let crd = &server.crd;
+        let name = ObjectName::of(dependent);
+        for narrow in crd.version(&resource.version).into_iter().chain([crd.storage()]) {
+            for wide in wider_versions(crd, narrow) {
+                let whole =
+                    self.session.cluster.get_object(&Resource::of(crd, &wide.name), &name).await?.unwrap_or_default();
+                if let Some(pruned) =
+                    server.pruned_fields(narrow, &whole).iter().find(|pruned| pruned.cause != PruneCause::Null)
+                {
+                    return Err(Failure::Object(format!(
+                        "a write would prune {}; plan for {} first",
+                        pruned.path, crd.name
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Compares a live CRD with what the plan expects at a step.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::context::Run;
+use crate::cluster::LiveCrd;
+use crate::crd::diff::{self, Difference};
+use crate::crd::{Crd, object};
+use crate::plan::{Action, Plan};
+use crate::words::{listed, named};
+
+/// Why a live CRD is not the expected one.
+pub enum Mismatch {
+    Absent,
+    Terminating,
+    OtherUid,
+    /// The plan expects to create it.
+    AlreadyInstalled,
+    /// Holds the differences, as a sentence.
+    SpecChanged(String),
+    UnplannedStoredVersion(String),
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => f.write_str("it is not installed"),
+            Self::Terminating => f.write_str("it is being deleted"),
+            Self::OtherUid => {
+                f.write_str("it has another uid: it was deleted and created again, or this is another cluster")
+            }
+            Self::AlreadyInstalled => f.write_str("it has been installed"),
+            Self::SpecChanged(differences) => f.write_str(differences),
+            Self::UnplannedStoredVersion(version) => write!(f, "status.storedVersions has gained {version}"),
+        }
+    }
+}
+
+/// How `live` differs from the CRD that the step at `index` expects, if it does.
+pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>) -> Option<Mismatch> {
+    let expected = run.crd_before(index, name);
+    let Some(live) = live else { return expected.map(|_| Mismatch::Absent) };
+    if object::is_being_deleted(&live.json) {
+        return Some(Mismatch::Terminating);
+    }
+    let summary = run.plan.crds.iter().find(|summary| summary.name == name);
+    let planned_uid = summary.and_then(|summary| summary.uid.as_deref());
+    if planned_uid.is_some() && live.crd.uid() != planned_uid {
+        return Some(Mismatch::OtherUid);
+    }
+    if was_written_by_interrupted_step(run, index, &live.crd) {
+        return None;
+    }
+    match expected {
+        None => Some(Mismatch::AlreadyInstalled),
+        Some(expected) if !live.crd.same_spec(&expected) => {
+            Some(Mismatch::SpecChanged(differences(&expected, &live.crd)))
+        }
+        Some(_) => unplanned_stored_version(run.plan, &live.crd).map(Mismatch::UnplannedStoredVersion),
+    }
+}
+
+/// A step can be killed between its write of the CRD and its record in the journal.
+fn was_written_by_interrupted_step(run: &Run<'_>, index: usize, live: &Crd) -> bool {
+    let was_begun = run.record_of(&run.plan.steps[index]).is_some();
+    was_begun && run.plan.crd_written_by(index).is_some_and(|written| written.same_spec(live))
+}
+
+fn unplanned_stored_version(plan: &Plan, live: &Crd) -> Option<String> {
+    let stored_at_planning = plan.crds.iter().find(|summary| summary.name == live.name)?.stored_versions.as_ref()?;
+    let becomes_storage = |version: &String| {
+        let switch = Action::SwitchStorage { version: version.clone() };
+        plan.steps.iter().any(|step| step.concerns(&live.name) && step.action == switch)
+    };
+    let mut stored = live.stored_versions.iter().flatten();
+    stored.find(|version| !stored_at_planning.contains(version) && !becomes_storage(version)).cloned()
+}
+
+/// The live CRD, or an error if it is not as the step at `index` expects. None if it is rightly absent.
+pub async fn require(run: &Run<'_>, index: usize, name: &str) -> Result<Option<LiveCrd>> {
+    let live = run.session.cluster.crd(name).await?;
+    match mismatch(run, index, name, live.as_ref()) {
+        Some(mismatch) => Err(changed_since_planning(&[format!("{name}: {mismatch}")])),
+        None => Ok(live),
+    }
+}
+
+pub async fn require_installed(run: &Run<'_>, index: usize, name: &str) -> Result<LiveCrd> {
+    require(run, index, name).await?.with_context(|| format!("{name} is not installed"))
+}
+
+/// Checks every CRD that still has steps to come, and names all that differ.
+pub async fn check_all(run: &Run<'_>) -> Result<()> {
+    let mut next_step_of = BTreeMap::new();
+    for (index, step) in run.pending_steps() {
+        if let Some(name) = step.crd.as_deref() {
+            next_step_of.entry(name).or_insert(index);
+        }
+    }
+    let check = async |(name, index): (&str, usize)| {
+        let live = run.session.cluster.crd(name).await?;
+        anyhow::Ok(mismatch(run, index, name, live.as_ref()).map(|mismatch| format!("{name}: {mismatch}")))
+    };
+    let answers: Vec<_> = stream::iter(next_step_of).map(check).buffered(4).try_collect().await?;
+    let changes: Vec<_> = answers.into_iter().flatten().collect();
+    if changes.is_empty() { Ok(()) } else { Err(changed_since_planning(&changes)) }
+}
+
+fn changed_since_planning(changes: &[String]) -> anyhow::Error {
+    anyhow::anyhow!(
+        "these CRDs changed since planning:\n  {}\nPause whatever writes them, and plan again from the cluster as it is now.",
+        changes.join("\n  ")
+    )
+}
+
+/// How `actual` differs from `expected`, in one line.
+pub fn differences(expected: &Crd, actual: &Crd) -> String {
+    let mut found = Vec::new();
+    let (expected_spec, actual_spec) = (expected.spec(), actual.spec());
+    for key in ["scope", "names", "preserveUnknownFields"] {
+        if expected_spec[key] != actual_spec[key] {
+            found.push(format!("spec.{key} differs"));
+        }
+    }
+    if expected.conversion.with_ca_bundle(None) != actual.conversion.with_ca_bundle(None) {
+        found.push("spec.conversion differs".to_owned());
+    }
+    if expected.storage().name != actual.storage().name {
+        found.push(format!("the storage version is {}, not {}", actual.storage().name, expected.storage().name));
+    }
+    for version in &actual.versions {
+        if expected.version(&version.name).is_none() {
+            found.push(format!("{} was added", version.name));
+        }
+    }
+    for old in &expected.versions {
+        let Some(new) = actual.version(&old.name) else {
+            found.push(format!("{} was removed", old.name));
+            continue;
+        };
+        if old.served != new.served {
+            found.push(format!("{} is {} served", old.name, if new.served { "now" } else { "no longer" }));
+        }
+        if old.settings != new.settings {
+            found.push(format!("the subresources, columns or deprecation of {} differ", old.name));
+        }
+        found.extend(diff::changes(&old.schema, &new.schema).into_iter().map(|change| match change.difference {
+            Difference::Added => format!("{} gained {}", old.name, change.path),
+            Difference::Removed => format!("{} lost {}", old.name, change.path),
+            Difference::Keyword { name, .. } => format!("{name} differs at {} in {}", named(&change.path), old.name),
+        }));
+    }
+    if found.is_empty() { "descriptions or the order of versions differ".into() } else { listed(found) }
+}

@@ -1,0 +1,29 @@
+//! The `backup` step.
+
+use anyhow::Result;
+
+use super::unit::{EarlierChanges, StepUnit};
+use crate::apply::backup::Backup;
+use crate::apply::context::{Outcome, StepContext};
+use crate::cluster::LiveCrd;
+use crate::words::counted;
+
+pub struct TakeBackup {
+    pub live: LiveCrd,
+}
+
+impl StepUnit for TakeBackup {
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let crd = &self.live.crd;
+        let backup = Backup::take(cx.session, cx.plan, &self.live, &cx.plan.backup_version(crd)).await?;
+        let note = backup.note.clone();
+        let detail = format!("{} in {}", counted(note.objects, "object"), note.folder.display());
+        cx.run.backups.insert(&crd.name, backup);
+        cx.run.journal.edit(|entries| entries.backups.insert(crd.name.clone(), note));
+        Ok(Outcome::done(detail))
+    }
+
+    async fn dry_run(&self, cx: &StepContext<'_>, _: EarlierChanges) -> Result<Option<String>> {
+        Ok(Some(format!("would write to {}", cx.session.options.backup_folder.display())))
+    }
+}

@@ -1,0 +1,132 @@
+//! Creates the copy of one object, or brings it up to date.
+
+use crate::apply::for_each_object::Failure;
+use crate::apply::session::Session;
+use crate::apply::writer::ObjectClient;
+use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
+use crate::crd::object::{self, managed_fields};
+use crate::crd::{Crd, ObjectName};
+use crate::json::Value;
+use crate::plan::rules::gives_up;
+use crate::plan::steps::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
+use crate::simulate::Server;
+use crate::simulate::prune::PruneCause;
+
+/// What shows whether the first pass saw an original.
+#[derive(Clone, Copy)]
+pub struct FirstPass {
+    /// The revision of the list that it worked through. Journals of earlier releases of crdplan lack it.
+    pub revision: Option<Revision>,
+    pub is_in_backup: bool,
+}
+
+pub struct CopyWriter<'a> {
+    session: &'a Session,
+    copier: Copier<'a>,
+    originals: Resource,
+    copies: ObjectClient<'a>,
+    server: Server,
+}
+
+impl<'a> CopyWriter<'a> {
+    pub fn new(session: &'a Session, source: &Crd, copier: Copier<'a>) -> Self {
+        let resource = Resource::of(copier.destination, &copier.destination.request_version().name);
+        Self {
+            session,
+            copier,
+            originals: Resource::of(source, &source.request_version().name),
+            copies: ObjectClient { cluster: &session.cluster, resource, mode: WriteMode::Persist },
+            server: Server::new(copier.destination.clone(), session.kube_version),
+        }
+    }
+
+    /// `first_pass` is None in the first pass itself. Returns whether the copy's content was written.
+    pub async fn copy(&self, original: &Value, first_pass: Option<FirstPass>) -> Result<bool, Failure> {
+        if object::is_being_deleted(original) {
+            return Ok(false);
+        }
+        let wanted = self.wanted_copy(original)?;
+        let name = ObjectName::of(&wanted);
+        let cluster = &self.session.cluster;
+        let (existing, is_new) = match cluster.get_object(&self.copies.resource, &name).await? {
+            Some(existing) => (existing, false),
+            None => {
+                // If the first pass made a copy, a client has deleted it, and it must not come back.
+                if let Some(first_pass) = first_pass
+                    && self.existed_at(original, first_pass).await?
+                {
+                    return Ok(false);
+                }
+                let mut new = wanted.clone();
+                note_written(&mut new, 1);
+                (cluster.create_object(&self.copies.resource, &new, WriteMode::Persist).await?, true)
+            }
+        };
+        if origin_of(&existing) != origin_of(&wanted) {
+            return Err(Failure::Object(format!(
+                "{} already has an object named {name}",
+                self.copier.destination.name
+            )));
+        }
+        let is_updated = !same_content(&existing, &wanted) && !was_edited(&existing);
+        let update = async |existing: &Value| self.update_content(existing, &wanted).await;
+        let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
+        let update = async |existing: &Value| self.update_status(existing, &wanted).await;
+        self.copies.until_written(existing, update).await?;
+        Ok(is_new || is_updated)
+    }
+
+    /// The copy as the server would store it, with the defaults of its CRD.
+    fn wanted_copy(&self, original: &Value) -> Result<Value, Failure> {
+        let version = self.server.crd.request_version();
+        let copy = self.copier.copy(original).map_err(|error| Failure::Object(error.to_string()))?;
+        for pruned in self.server.pruned_fields(version, &copy) {
+            if pruned.cause != PruneCause::Null && !gives_up(self.copier.transform.rules, &pruned.path, &copy) {
+                return Err(Failure::Object(format!("its copy would lose {}", pruned.path)));
+            }
+        }
+        Ok(self.server.read(&copy, &version.name, version).object.into_owned())
+    }
+
+    /// Decided by revisions and uids. Creation timestamps would have to be compared with another machine's clock.
+    async fn existed_at(&self, original: &Value, first_pass: FirstPass) -> Result<bool, Failure> {
+        let Some(revision) = first_pass.revision else { return Ok(first_pass.is_in_backup) };
+        if first_pass.is_in_backup || revision_of(original).is_some_and(|written_at| written_at <= revision) {
+            return Ok(true);
+        }
+        match self.session.cluster.object_at(&self.originals, &ObjectName::of(original), revision).await? {
+            Past::Object(earlier) => Ok(earlier["metadata"]["uid"] == original["metadata"]["uid"]),
+            // Where it cannot be known, a missing copy is the greater harm.
+            Past::Absent | Past::Compacted => Ok(false),
+        }
+    }
+
+    async fn update_content(&self, existing: &Value, wanted: &Value) -> Result<Tried<Value>, Failure> {
+        if same_content(existing, wanted) {
+            return Ok(Tried::Done(existing.clone()));
+        }
+        if was_edited(existing) {
+            let name = ObjectName::of(existing);
+            self.session
+                .console
+                .say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
+            return Ok(Tried::Done(existing.clone()));
+        }
+        self.copies.replace(&updated(existing, wanted)).await
+    }
+
+    /// A create discards a status that is a subresource. Once another client has written one, it is newer than the
+    /// original's.
+    async fn update_status(&self, existing: &Value, wanted: &Value) -> Result<Tried<()>, Failure> {
+        let is_written_by_others = managed_fields::entries(existing)
+            .iter()
+            .any(|entry| entry["manager"] != FIELD_MANAGER && managed_fields::lists_field(entry, &["status"]));
+        let is_outdated = !wanted["status"].is_null() && existing["status"] != wanted["status"];
+        if !self.server.crd.request_version().has_status_subresource() || is_written_by_others || !is_outdated {
+            return Ok(Tried::Done(()));
+        }
+        let mut body = existing.clone();
+        body["status"] = wanted["status"].clone();
+        Ok(self.copies.replace_status(&body).await?.map(drop))
+    }
+}

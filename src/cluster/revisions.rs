@@ -1,0 +1,49 @@
+//! Earlier revisions of an object, which etcd keeps until it compacts them, by default for five to ten minutes.
+
+use kube::core::params::{ListParams, VersionMatch};
+
+use super::{Cluster, Error, Request, Resource};
+use crate::crd::{ObjectName, object};
+use crate::json::Value;
+
+/// A resourceVersion of a custom resource. It is etcd's revision, so those of one resource can be ordered.
+pub type Revision = u64;
+
+pub fn revision_of(object: &Value) -> Option<Revision> {
+    object::meta(object, "resourceVersion").parse().ok()
+}
+
+/// An object as it was at a revision.
+pub enum Past {
+    Object(Value),
+    /// No object had the name then.
+    Absent,
+    /// etcd no longer has that revision.
+    Compacted,
+}
+
+impl Cluster {
+    /// The revision from which a watch of the resource shows every later write.
+    pub async fn current_revision(&self, resource: &Resource) -> Result<Revision, Error> {
+        let list = self.call(Request::list(resource, None, &ListParams::default().limit(1))?).await?;
+        revision_of(&list).ok_or_else(|| self.unexpected("a list with a numeric resourceVersion", None))
+    }
+
+    /// Reads through the CRD as it is now, so a field that was pruned on read at that time shows if it is declared now.
+    pub async fn object_at(&self, resource: &Resource, name: &ObjectName, revision: Revision) -> Result<Past, Error> {
+        // A GET cannot ask for an exact revision, and a list can. Before 1.19 the limit is what makes it exact.
+        let params = ListParams::default()
+            .fields(&format!("metadata.name={}", name.name))
+            .limit(2)
+            .at(&revision.to_string())
+            .matching(VersionMatch::Exact);
+        let mut list = match self.call(Request::list(resource, name.namespace.as_deref(), &params)?).await {
+            Err(error) if error.code() == Some(410) => return Ok(Past::Compacted),
+            answer => answer?,
+        };
+        if revision_of(&list) != Some(revision) {
+            return Ok(Past::Compacted);
+        }
+        Ok(list["items"].as_array_mut().and_then(Vec::pop).map_or(Past::Absent, Past::Object))
+    }
+}
