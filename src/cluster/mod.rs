@@ -32,7 +32,7 @@ pub use conflict::{MAX_CONFLICTS, Tried, retry_on_conflict};
 pub use connection::{Connection, duration};
 pub use crds::{LiveCrd, crd_resource};
 pub use error::Error;
-pub use list::{Cursor, WholeObjects, storage_key, wider_versions};
+pub use list::{Cursor, storage_key, wider_versions};
 pub use request::{FIELD_MANAGER, Request, WriteMode, url_encode, url_encode as escaped};
 pub use resource::Resource;
 pub use revisions::{Past, Revision, revision_of};

@@ -66,7 +66,7 @@ impl<'a> Owners<'a> {
             let names: Vec<_> = names.into_iter().map(Text::as_str).collect();
             let by_key: HashMap<_, _> = owned.iter().map(|(key, fields)| (item_key(key, &names), *fields)).collect();
             for (item, owners) in items.iter().zip(&mut owners) {
-                owners.0.extend(by_key.get(&item_key(item, &names)).map(|fields| Claim { fields, ..*claim }));
+                owners.0.extend(by_key.get(&item_key(item, &names)).map(|fields| Claim { fields: *fields, ..*claim }));
             }
         }
         owners
