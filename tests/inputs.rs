@@ -255,14 +255,14 @@ fn deep_nesting_is_refused() {
 #[test]
 fn the_deepest_schema_and_object_allowed_are_planned() {
     let workspace = Workspace::new();
-    // With what surrounds them, both reach the limit of 120 levels.
-    let schema = |leaf: &str| format!("{}{{type: {leaf}}}{}", "{type: array, items: ".repeat(110), "}".repeat(110));
+    // With what surrounds them, both reach the limit of 1,000 levels for what a plan quotes.
+    let schema = |leaf: &str| format!("{}{{type: {leaf}}}{}", "{type: array, items: ".repeat(990), "}".repeat(990));
     let crd = |leaf| OLD.replace("{type: string}", &schema(leaf));
     workspace.write("old.yaml", crd("integer"));
     workspace.write("new.yaml", crd("number").replace("conductor", "driver"));
     let nested = |levels| format!("{}1{}", "[".repeat(levels), "]".repeat(levels));
-    let spec = format!("{{conductor: true, route: {}}}", nested(110));
-    workspace.write("objects.yaml", format!("{HEAD}spec: {spec}\nextra: {}\n", nested(119)));
+    let spec = format!("{{conductor: true, route: {}}}", nested(990));
+    workspace.write("objects.yaml", format!("{HEAD}spec: {spec}\nextra: {}\n", nested(9_999)));
     let mut plan = workspace.command("plan", ["old.yaml", "new.yaml", "objects.yaml"]);
     let mut report = Command::new(env!("CARGO_BIN_EXE_crdplan"));
     report.arg("report").arg(workspace.0.path().join("plan.yaml"));

@@ -3,40 +3,39 @@
 use std::io;
 use std::sync::Arc;
 
-use super::limits::YAML_DEPTH;
-use super::source::display_name;
+use super::file::display_name;
 use crate::json::MAX_DEPTH;
 
 /// Unreadable input: the file, the line where known, and the cause.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}: {cause}", display_name(.file), .line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[error("{}{}: {kind}", display_name(.file), .line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct Error {
     pub(super) file: Arc<str>,
     pub(super) line: Option<usize>,
-    pub(super) cause: Cause,
+    pub(super) kind: ErrorKind,
 }
 
 /// An [`Error`] that does not know its file yet.
 #[derive(Debug)]
-pub struct Fault {
+pub struct ParseError {
     pub line: Option<usize>,
-    pub cause: Cause,
+    pub kind: ErrorKind,
 }
 
-impl Fault {
+impl ParseError {
     pub fn in_file(self, file: &Arc<str>) -> Error {
-        Error { file: file.clone(), line: self.line, cause: self.cause }
+        Error { file: file.clone(), line: self.line, kind: self.kind }
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for ParseError {
     fn from(error: io::Error) -> Self {
-        Self { line: None, cause: Cause::Io(error) }
+        Self { line: None, kind: ErrorKind::Io(error) }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum ErrorKind {
     #[error("cannot be read: {0}")]
     Io(io::Error),
     #[error("invalid YAML: {0}")]
@@ -69,8 +68,6 @@ pub enum Cause {
     TooManyNodes(usize),
     #[error("the nesting is too deep: over the limit of {MAX_DEPTH} levels")]
     TooDeep,
-    #[error("the nesting is too deep: over the limit of {YAML_DEPTH} levels for YAML; JSON may have {MAX_DEPTH}")]
-    TooDeepForYaml,
     #[error("YAML aliases expand past the limit (an alias bomb?)")]
     AliasExpansion,
     #[error("it was given twice, but a pipe can be read only once; save it to a file first")]
@@ -81,8 +78,8 @@ pub enum Cause {
     SecondDocument,
 }
 
-impl Cause {
-    pub fn at(self, line: usize) -> Fault {
-        Fault { line: Some(line), cause: self }
+impl ErrorKind {
+    pub fn at(self, line: usize) -> ParseError {
+        ParseError { line: Some(line), kind: self }
     }
 }

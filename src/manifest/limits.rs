@@ -14,11 +14,8 @@ pub const OBJECT: Limits = Limits { bytes: 32 << 20, nodes: 2_000_000 };
 /// A plan holds many CRDs.
 pub const OWN_FILE: Limits = Limits { bytes: 128 << 20, nodes: 4_000_000 };
 
-/// Mappings and lists inside one another. serde_yaml cannot be made to go deeper; JSON can.
-pub const YAML_DEPTH: usize = 127;
-
-/// What a plan quotes lies a few levels down in it.
-pub const QUOTABLE_DEPTH: usize = YAML_DEPTH - 7;
+/// The deepest CRD or stored value that a plan or a report quotes. Indented text grows with the square of the depth.
+pub const QUOTABLE_DEPTH: usize = 1_000;
 
 /// The most nodes that aliases may make of each byte of text.
 pub const ALIAS_EXPANSION: usize = 100;

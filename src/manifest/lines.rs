@@ -1,118 +1,270 @@
-//! The lines of nodes inside a document.
+//! The lines of nodes inside documents. Values do not keep their positions, so the file is read a second time.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-
-use std::io::{BufRead, BufReader, Read};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use super::cut::{Cutter, Lists};
-use super::outline::{Mark, Outline};
-use super::parse::{self, Syntax};
-use super::source::File;
-use super::window::{Text, count_lines};
-use super::{Location, limits, scan};
+use granit_parser::Event;
+use rayon::prelude::*;
 
-/// The line of each node in the document that starts at `start`. A path is keys and decimal list indexes.
+use super::file::File;
+use super::parse::{self, Syntax};
+use super::read_buffer::{Text, count_lines};
+use super::scalar::Scalar;
+use super::split::{Lists, Piece, Splitter};
+use super::{Location, limits, yaml};
+
+/// The keys and decimal list indexes that lead to a node.
+pub type KeyPath = Vec<String>;
+
+/// The text that is held at once, to be searched on all cores.
+const BATCH_BYTES: usize = 8 << 20;
+
+/// The line of each node in the document that starts at `start`.
 ///
 /// An absent node gets the line of its deepest ancestor, and all get `start.line` if the file cannot be read again.
-pub fn lines_of(start: &Location, paths: &[Vec<String>]) -> Vec<usize> {
-    read_again(start).map_or_else(|| vec![start.line; paths.len()], |text| in_text(&text, paths))
+pub fn lines_of(start: &Location, paths: &[KeyPath]) -> Vec<usize> {
+    lines_of_many(&[(start.clone(), paths.to_vec())]).remove(0)
 }
 
-fn read_again(start: &Location) -> Option<Text> {
-    let source = Some(File::named(Path::new(&*start.file))).filter(|source| !source.is_pipe())?;
-    let mut reader = BufReader::new(source.open().ok()?);
-    for _ in 1..start.line {
-        reader.skip_until(b'\n').ok()?;
-    }
-    let mut first_line = Vec::new();
-    reader.read_until(b'\n', &mut first_line).ok()?;
-    let bytes = if scan::starts_with_word(first_line.trim_ascii_start(), b"-") {
-        block_item(first_line, reader)?
-    } else {
-        // An item of a flow list may open at the end of a line, as in `items: [{` and `}, {`.
-        let before_brace = first_line.trim_ascii_end().strip_suffix(b"{").map(<[u8]>::trim_ascii_end);
-        let opens_item = before_brace.is_some_and(|before| before.ends_with(b"[") || before.ends_with(b"},"));
-        let text = if opens_item { b"{\n".as_slice() } else { &first_line }.chain(reader);
-        Cutter::new(Box::new(text), limits::OWN_FILE, Lists::KeepWhole).next_piece().ok()??.text.bytes
-    };
-    Some(Text { bytes, line: start.line })
-}
-
-/// An item of a block list, with its dash blanked so that it is a document of its own.
-fn block_item(mut item: Vec<u8>, rest: impl BufRead) -> Option<Vec<u8>> {
-    let indent_of = |line: &[u8]| line.len() - line.trim_ascii_start().len();
-    let dash = indent_of(&item);
-    item[dash] = b' ';
-    for line in rest.split(b'\n') {
-        let line = line.ok()?;
-        if !scan::is_blank(&line) && indent_of(&line) <= dash {
-            break;
+/// As [`lines_of`] for each of many documents. Each file is read once, however many of them it holds.
+pub fn lines_of_many(documents: &[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>> {
+    let mut by_file = BTreeMap::<&str, Vec<Request<'_>>>::new();
+    for (index, (start, paths)) in documents.iter().enumerate() {
+        if paths.iter().any(|path| !path.is_empty()) {
+            by_file.entry(&start.file).or_default().push(Request { index, line: start.line, paths });
         }
-        item.extend(line);
-        item.push(b'\n');
     }
-    Some(item)
+    let mut lines: Vec<_> = documents.iter().map(|(start, paths)| vec![start.line; paths.len()]).collect();
+    let answers: Vec<_> = by_file.into_par_iter().flat_map(|(name, requests)| search_file(name, requests)).collect();
+    for (index, found) in answers {
+        lines[index] = found;
+    }
+    lines
+}
+
+struct Request<'a> {
+    /// Its position among the caller's documents.
+    index: usize,
+    line: usize,
+    paths: &'a [KeyPath],
+}
+
+/// The index of a request, and the line of each of its paths.
+type Answer = (usize, Vec<usize>);
+
+fn search_file(name: &str, mut requests: Vec<Request<'_>>) -> Vec<Answer> {
+    let file = File::named(Path::new(name));
+    if file.is_pipe() {
+        return Vec::new();
+    }
+    let Ok(text) = file.open() else { return Vec::new() };
+    let mut splitter = Splitter::new(text, limits::OBJECT, Lists::Split);
+    requests.sort_by_key(|request| request.line);
+    let mut remaining = &requests[..];
+    let mut answers = Vec::new();
+    let mut batch = Vec::new();
+    let mut batch_bytes = 0;
+    while !remaining.is_empty()
+        && let Ok(Some(piece)) = splitter.next_piece()
+    {
+        // A document that starts on the last line of a piece is the next piece, or lies on that one line.
+        let last_line = piece.text.line + count_lines(&piece.text.bytes);
+        remaining = &remaining[remaining.partition_point(|request| request.line < piece.text.line)..];
+        let (inside, later) = remaining.split_at(remaining.partition_point(|request| request.line < last_line));
+        remaining = later;
+        if !inside.is_empty() {
+            batch_bytes += piece.text.bytes.len();
+            batch.push((piece, inside));
+        }
+        if batch_bytes >= BATCH_BYTES {
+            answers.par_extend(batch.par_drain(..).flat_map(|(piece, inside)| search_piece(&piece, inside)));
+            batch_bytes = 0;
+        }
+    }
+    answers.par_extend(batch.into_par_iter().flat_map(|(piece, inside)| search_piece(&piece, inside)));
+    answers
+}
+
+fn search_piece(piece: &Piece, requests: &[Request<'_>]) -> Vec<Answer> {
+    let is_whole_list = piece.item_of.is_none() && requests.iter().any(|request| request.line != piece.text.line);
+    let item_lines = if is_whole_list { lines_of_items(piece) } else { Vec::new() };
+    let mut tree = PathTree::new();
+    let mut leaves = Vec::new();
+    for request in requests {
+        let document = if piece.item_of.is_some() && piece.syntax == Syntax::Yaml {
+            // The text of an item starts with its dash, so it is a sequence of one.
+            tree.add(PathTree::ROOT, &["0".into()])
+        } else if request.line == piece.text.line {
+            PathTree::ROOT
+        } else if let Ok(index) = item_lines.binary_search(&request.line) {
+            tree.add(PathTree::ROOT, &["items".into(), index.to_string()])
+        } else {
+            continue;
+        };
+        leaves.push((request, request.paths.iter().map(|path| tree.add(document, path)).collect::<Vec<_>>(), document));
+    }
+    tree.search(&piece.text);
+    let answer = |(request, leaves, document): (&Request<'_>, Vec<usize>, usize)| {
+        (
+            request.index,
+            leaves.into_iter().map(|leaf| tree.line_below(document, leaf).unwrap_or(request.line)).collect(),
+        )
+    };
+    leaves.into_iter().map(answer).collect()
+}
+
+/// The line of each entry of `items`, in a list that was not split.
+pub fn lines_of_items(list: &Piece) -> Vec<usize> {
+    if !list.item_lines.is_empty() {
+        return list.item_lines.clone();
+    }
+    let mut lines = Vec::new();
+    let mut is_in_items = false;
+    visit_nodes(&list.text, |depth, step, line| {
+        match (depth, step) {
+            (1, step) => is_in_items = matches!(step, Step::Key("items")),
+            (2, Step::Index(_)) if is_in_items => lines.push(line),
+            _ => {}
+        }
+        true
+    });
+    lines
 }
 
 /// The wanted paths as a tree, so that one pass over the text finds them all.
+struct PathTree(Vec<PathNode>);
+
 #[derive(Default)]
-struct Wanted<'a> {
-    children: HashMap<&'a str, usize>,
+struct PathNode {
+    parent: usize,
+    children: HashMap<String, usize>,
     line: Option<usize>,
-    items_seen: usize,
+    /// How many nodes there are below it.
+    descendants: usize,
 }
 
-pub fn in_text(text: &Text, paths: &[Vec<String>]) -> Vec<usize> {
-    let mut tree = vec![Wanted::default()];
-    let mut routes = Vec::new();
-    for path in paths {
-        let mut route = vec![0];
+impl PathTree {
+    const ROOT: usize = 0;
+
+    fn new() -> Self {
+        Self(vec![PathNode::default()])
+    }
+
+    /// Returns the node at the end of the path.
+    fn add(&mut self, mut node: usize, path: &[String]) -> usize {
         for step in path {
-            let new = tree.len();
-            let child = *tree[route[route.len() - 1]].children.entry(step).or_insert(new);
-            tree.resize_with(new.max(child + 1), Wanted::default);
-            route.push(child);
+            let parent = node;
+            let next_free = self.0.len();
+            node = *self.0[parent].children.entry(step.clone()).or_insert(next_free);
+            if node == next_free {
+                self.0.push(PathNode { parent, ..PathNode::default() });
+            }
         }
-        routes.push(route);
+        node
     }
 
-    let mut open = vec![0];
-    let (mut line, mut counted) = (text.line, 0);
-    for landmark in Outline::new(&text.bytes).take_while(|landmark| landmark.mark != Mark::End) {
-        if !matches!(landmark.mark, Mark::Key(_) | Mark::Item) || landmark.depth > open.len() {
-            continue;
+    /// Finds the line of each node. The search ends as soon as the text has passed every place where one could be.
+    fn search(&mut self, text: &Text) {
+        let nodes = &mut self.0;
+        for node in (1..nodes.len()).rev() {
+            let parent = nodes[node].parent;
+            nodes[parent].descendants += nodes[node].descendants + 1;
         }
-        open.truncate(landmark.depth);
-        let parent = &mut tree[open[landmark.depth - 1]];
-        if parent.children.is_empty() {
-            continue;
-        }
-        let step = if let Mark::Key(written) = landmark.mark {
-            key_name(written)
-        } else {
-            parent.items_seen += 1;
-            (parent.items_seen - 1).to_string().into()
-        };
-        if let Some(&child) = parent.children.get(&*step) {
-            line += count_lines(&text.bytes[counted..landmark.offset]);
-            counted = landmark.offset;
-            tree[child].line = Some(line);
-            tree[child].items_seen = 0;
-            open.push(child);
-        }
+        // From here on, `descendants` counts only those that may still come.
+        let mut pending = nodes[Self::ROOT].descendants;
+        let mut open = vec![Self::ROOT];
+        visit_nodes(text, |depth, step, line| {
+            while open.len() > depth {
+                let closed = open.pop().expect("the root is never closed");
+                pending -= std::mem::take(&mut nodes[closed].descendants);
+            }
+            let parent = open[open.len() - 1];
+            if open.len() == depth && !nodes[parent].children.is_empty() {
+                let child = match step {
+                    Step::Key(key) => nodes[parent].children.get(key),
+                    Step::Index(index) => nodes[parent].children.get(&index.to_string()),
+                };
+                if let Some(&child) = child
+                    && nodes[child].line.is_none()
+                {
+                    nodes[child].line = Some(line);
+                    nodes[parent].descendants -= nodes[child].descendants + 1;
+                    pending -= 1;
+                    open.push(child);
+                }
+            }
+            pending > 0
+        });
     }
-    routes.iter().map(|route| route.iter().rev().find_map(|&node| tree[node].line).unwrap_or(text.line)).collect()
+
+    /// The line of a node, or of its nearest ancestor that was found, as long as that lies below `top`.
+    fn line_below(&self, top: usize, mut node: usize) -> Option<usize> {
+        while node != top && self.0[node].line.is_none() {
+            node = self.0[node].parent;
+        }
+        if node == top { None } else { self.0[node].line }
+    }
 }
 
-/// The name that the reader gives to a key written like this.
-fn key_name(written: &[u8]) -> Cow<'_, str> {
-    if written.len() > "false".len() && written.iter().all(u8::is_ascii_alphabetic) {
-        return String::from_utf8_lossy(written);
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+enum Position {
+    AtKey,
+    AtValue,
+    AtItem(usize),
+}
+
+/// Calls `visit` with the depth, the last step and the line of each key and list item, until it returns false or
+/// the text has an error. A top-level key has depth 1. JSON is read as the YAML that it also is.
+fn visit_nodes(text: &Text, mut visit: impl FnMut(usize, Step<'_>, usize) -> bool) {
+    // A JSON string may hold these characters, and YAML may not.
+    let is_unprintable = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    let mut decoded = parse::as_str(&text.bytes);
+    if !decoded.is_ascii() || memchr::memchr(0x7f, &text.bytes).is_some() {
+        decoded = decoded.replace(is_unprintable, "?").into();
     }
-    let entry = Text { bytes: [b"{", written, b": 0}"].concat(), line: 1 };
-    let entry = parse::document(&entry, Syntax::Json, limits::OBJECT).unwrap_or_default();
-    let name = entry.as_object().filter(|entry| entry.len() == 1).and_then(|entry| entry.keys().next().cloned());
-    name.map_or_else(|| String::from_utf8_lossy(written), |name| Cow::Owned(name.into()))
+    let mut open = Vec::new();
+    for (event, span) in yaml::events(&decoded).map_while(Result::ok) {
+        if matches!(event, Event::MappingEnd | Event::SequenceEnd) {
+            open.pop();
+        }
+        if !event.is_node() {
+            continue;
+        }
+        let depth = open.len();
+        let line = text.line + span.start.line() - 1;
+        let opened = match event {
+            Event::MappingStart(..) => Some(Position::AtKey),
+            Event::SequenceStart(..) => Some(Position::AtItem(0)),
+            _ => None,
+        };
+        let goes_on = match open.last_mut() {
+            Some(Position::AtItem(index)) => {
+                *index += 1;
+                visit(depth, Step::Index(*index - 1), line)
+            }
+            Some(position @ Position::AtKey) => {
+                *position = Position::AtValue;
+                visit(depth, Step::Key(&key_of(event).unwrap_or_default()), line)
+            }
+            Some(position @ Position::AtValue) => {
+                *position = Position::AtKey;
+                true
+            }
+            None => true,
+        };
+        if !goes_on {
+            return;
+        }
+        open.extend(opened);
+    }
+}
+
+fn key_of(event: Event<'_>) -> Option<crate::json::Text> {
+    let Event::Scalar(text, style, _, tag) = event else { return None };
+    Scalar::read(text, style, tag.as_deref()).and_then(Scalar::into_key).ok()
 }

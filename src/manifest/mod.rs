@@ -1,25 +1,27 @@
 //! Bytes to documents and back, as kubectl reads them.
 //!
-//! `source` finds the files, `cut` cuts them into pieces without parsing, `parse` turns a piece into a value, and
-//! `unpack` decides which objects that value holds.
+//! `file` finds the files. `split` divides each into pieces without parsing it: documents, and the items of long
+//! lists. `parse` turns a piece into a value, through `json` or `yaml`, and `unpack` decides which objects that value
+//! holds. `read` runs these stages side by side. `emit` writes YAML, and `lines` finds a node's line for a finding.
 
-mod cut;
+mod diagnose;
 mod emit;
 mod error;
+mod file;
+mod json;
 mod limits;
 mod lines;
-mod outline;
 mod parse;
-mod prepare;
 mod read;
+mod read_buffer;
 mod scalar;
 mod scan;
-mod source;
+mod split;
 #[cfg(test)]
 mod tests;
+mod unicode_breaks;
 mod unpack;
-mod visitor;
-mod window;
+mod yaml;
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,12 +35,12 @@ pub use emit::{to_flow_yaml, to_yaml};
 use error::Error;
 
 use crate::json::Value;
+pub use file::{File, display_name, find as find_files};
 pub use limits::QUOTABLE_DEPTH;
-pub use lines::lines_of;
+pub use lines::{KeyPath, lines_of, lines_of_many};
 #[cfg(any(fuzzing, test))]
 pub use read::read_bytes;
-pub use read::{first_document, read_all, read_one, stream};
-pub use source::{File, display_name, find as find_files};
+pub use read::{first_document, read_all, read_one, read_text, stream};
 
 /// One object, and where it was read.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +62,6 @@ pub struct Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", source::display_name(&self.file), self.line)
+        write!(f, "{}:{}", file::display_name(&self.file), self.line)
     }
 }

@@ -1,4 +1,4 @@
-//! Reading files: while the caller uses one batch, the next is parsed on all cores and the one after it is cut.
+//! Reading files: while the caller uses one batch, the next is parsed on all cores and the one after it is split.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -7,11 +7,11 @@ use std::{mem, panic};
 
 use rayon::prelude::*;
 
-use super::cut::{Cutter, Lists, Piece};
-use super::error::{Cause, Error, Fault};
+use super::error::{Error, ErrorKind, ParseError};
+use super::file::{self, File};
 use super::parse::{self, Syntax};
-use super::source::{self, File};
-use super::{Document, Location, limits, unpack};
+use super::split::{Lists, Piece, Splitter};
+use super::{Document, Location, limits, unpack, yaml};
 use crate::json::{STACK_SIZE, Value};
 
 const STREAM_BATCH_BYTES: usize = 1 << 20;
@@ -28,7 +28,7 @@ pub fn stream<E: From<Error>>(files: Vec<File>, each: impl FnMut(Vec<Document>) 
 /// Every object under `paths`, in file order.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    stream_in_batches(source::find(paths)?, READ_ALL_BATCH_BYTES, |batch| {
+    stream_in_batches(file::find(paths)?, READ_ALL_BATCH_BYTES, |batch| {
         documents.extend(batch);
         Ok::<_, Error>(())
     })?;
@@ -38,34 +38,38 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
 /// The only document of a plan or rules file, whatever it holds.
 pub fn read_one(path: &Path) -> Result<Document, Error> {
     let source = File::named(path);
-    only_document(&source).map_err(|fault| fault.in_file(&source.name))
+    only_document(&source).map_err(|error| error.in_file(&source.name))
 }
 
 /// The first document of a file, if it ends within these first bytes of it.
 pub fn first_document(head: &[u8]) -> Option<Value> {
-    let mut cutter = Cutter::new(Box::new(source::decoded(head)), limits::OBJECT, Lists::KeepWhole);
-    let piece = cutter.next_piece().ok()??;
+    let mut splitter = Splitter::new(Box::new(file::decoded(head)), limits::OBJECT, Lists::KeepWhole);
+    let piece = splitter.next_piece().ok()??;
     parse::document(&piece.text, piece.syntax, limits::OBJECT).ok()
 }
 
-/// As [`read_all`] for one file's bytes, on this thread.
-#[cfg(any(fuzzing, test))]
-pub fn read_bytes(bytes: &[u8]) -> Option<Vec<Document>> {
-    let (source, mut cutter) =
-        (File::named(Path::new("bytes")), Cutter::new(Box::new(bytes), limits::OBJECT, Lists::Cut));
+/// As [`read_all`] for text that is in memory already, on this thread. `name` stands for the file in locations.
+pub fn read_text(name: &str, text: &[u8]) -> Result<Vec<Document>, Error> {
+    let file = File::named(Path::new(name));
+    let mut splitter = Splitter::new(Box::new(text), limits::OBJECT, Lists::Split);
     let mut documents = Vec::new();
-    while let Some(piece) = cutter.next_piece().ok()? {
-        documents.extend(unpack::objects(&piece, &source).ok()?);
+    while let Some(piece) = splitter.next_piece().map_err(|error| error.in_file(&file.name))? {
+        documents.extend(unpack::objects(&piece, &file).map_err(|error| error.in_file(&file.name))?);
     }
-    Some(documents)
+    Ok(documents)
 }
 
-fn only_document(source: &File) -> Result<Document, Fault> {
-    let mut cutter = Cutter::new(source.open()?, limits::OWN_FILE, Lists::KeepWhole);
-    let piece = cutter.next_piece()?.ok_or(Fault { line: None, cause: Cause::Empty })?;
+#[cfg(any(fuzzing, test))]
+pub fn read_bytes(bytes: &[u8]) -> Option<Vec<Document>> {
+    read_text("bytes", bytes).ok()
+}
+
+fn only_document(source: &File) -> Result<Document, ParseError> {
+    let mut splitter = Splitter::new(source.open()?, limits::OWN_FILE, Lists::KeepWhole);
+    let piece = splitter.next_piece()?.ok_or(ParseError { line: None, kind: ErrorKind::Empty })?;
     let value = parse::document(&piece.text, piece.syntax, limits::OWN_FILE)?;
-    match cutter.next_piece()? {
-        Some(second) => Err(Cause::SecondDocument.at(second.text.line)),
+    match splitter.next_piece()? {
+        Some(second) => Err(ErrorKind::SecondDocument.at(second.text.line)),
         None => Ok(Document {
             value,
             location: Location { file: source.name.clone(), line: piece.text.line },
@@ -79,10 +83,10 @@ fn stream_in_batches<E: From<Error>>(
     batch_bytes: usize,
     mut each: impl FnMut(Vec<Document>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (cut_sender, cut) = mpsc::sync_channel(1);
+    let (split_sender, split) = mpsc::sync_channel(1);
     let (parsed_sender, parsed) = mpsc::sync_channel(0);
-    let cutting = spawn(move || cut_batches(sources, batch_bytes, |batch| cut_sender.send(batch).is_ok()));
-    let parsing = spawn(move || cut.into_iter().try_for_each(|batch| parsed_sender.send(parse_batch(batch)).ok()));
+    let splitting = spawn(move || split_into_batches(sources, batch_bytes, |batch| split_sender.send(batch).is_ok()));
+    let parsing = spawn(move || split.into_iter().try_for_each(|batch| parsed_sender.send(parse_batch(batch)).ok()));
     for documents in parsed {
         let documents = documents?;
         if !documents.is_empty() {
@@ -90,7 +94,7 @@ fn stream_in_batches<E: From<Error>>(
         }
     }
     join(parsing);
-    Ok(join(cutting)?)
+    Ok(join(splitting)?)
 }
 
 /// Not scoped: after an error, nobody should wait for a thread that waits for standard input.
@@ -104,14 +108,14 @@ fn join<T>(thread: JoinHandle<T>) -> T {
 
 type Batch = Vec<(Piece, Arc<File>)>;
 
-/// Cuts until the input ends or `send` returns false.
-fn cut_batches(sources: Vec<File>, batch_bytes: usize, send: impl Fn(Batch) -> bool) -> Result<(), Error> {
+/// Splits until the input ends or `send` returns false.
+fn split_into_batches(sources: Vec<File>, batch_bytes: usize, send: impl Fn(Batch) -> bool) -> Result<(), Error> {
     let mut batch = Batch::new();
     let mut weight = 0;
     for source in sources.into_iter().map(Arc::new) {
-        let reader = source.open().map_err(|fault| fault.in_file(&source.name))?;
-        let mut cutter = Cutter::new(reader, limits::OBJECT, Lists::Cut);
-        while let Some(piece) = cutter.next_piece().or_else(|fault| source.blame(fault).map(|()| None))? {
+        let reader = source.open().map_err(|error| error.in_file(&source.name))?;
+        let mut splitter = Splitter::new(reader, limits::OBJECT, Lists::Split);
+        while let Some(piece) = splitter.next_piece().or_else(|error| source.fail_if_manifest(error).map(|()| None))? {
             weight += weight_of(&piece);
             batch.push((piece, source.clone()));
             if weight >= batch_bytes {
@@ -128,7 +132,7 @@ fn cut_batches(sources: Vec<File>, batch_bytes: usize, send: impl Fn(Batch) -> b
 
 /// The bytes of a piece, counting those that its aliases may add.
 fn weight_of(piece: &Piece) -> usize {
-    let may_expand = piece.syntax == Syntax::Yaml && parse::has_anchors(&piece.text.bytes);
+    let may_expand = piece.syntax == Syntax::Yaml && yaml::may_have_anchors(&piece.text.bytes);
     size_of::<Piece>() + piece.text.bytes.len() * if may_expand { limits::ALIAS_EXPANSION } else { 1 }
 }
 
@@ -140,7 +144,7 @@ fn parse_batch(batch: Batch) -> Result<Vec<Document>, Error> {
     for (objects, source) in parsed {
         match objects {
             Ok(objects) => documents.extend(objects),
-            Err(fault) => source.blame(fault)?,
+            Err(error) => source.fail_if_manifest(error)?,
         }
     }
     Ok(documents)

@@ -4,17 +4,16 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2};
 
-use super::window::Window;
+use super::read_buffer::ReadBuffer;
 
-pub enum Found {
+pub enum Boundary {
     Item(Range<usize>),
     End(usize),
-    /// The scan goes on once more has been read.
-    Nothing,
+    NeedsMoreInput,
 }
 
 pub trait Scanner {
-    fn scan(&mut self, window: &Window) -> Found;
+    fn scan(&mut self, buffer: &ReadBuffer) -> Boundary;
 }
 
 /// Follows brackets and strings.
@@ -44,11 +43,11 @@ impl JsonScanner {
 }
 
 impl Scanner for JsonScanner {
-    fn scan(&mut self, window: &Window) -> Found {
+    fn scan(&mut self, buffer: &ReadBuffer) -> Boundary {
         loop {
-            let rest = window.since(self.position);
+            let rest = buffer.since(self.position);
             let Some(skipped) = find_structure(rest) else {
-                self.position = window.end();
+                self.position = buffer.end();
                 break;
             };
             self.position += skipped;
@@ -72,14 +71,14 @@ impl Scanner for JsonScanner {
                     self.depth -= 1;
                     self.position += 1;
                     match self.depth {
-                        0 => return Found::End(self.position),
-                        2 if self.in_items => return Found::Item(self.item_start..self.position),
+                        0 => return Boundary::End(self.position),
+                        2 if self.in_items => return Boundary::Item(self.item_start..self.position),
                         _ => {}
                     }
                 }
             }
         }
-        if window.is_exhausted() { Found::End(window.end()) } else { Found::Nothing }
+        if buffer.is_exhausted() { Boundary::End(buffer.end()) } else { Boundary::NeedsMoreInput }
     }
 }
 
@@ -101,7 +100,7 @@ fn find_structure(bytes: &[u8]) -> Option<usize> {
 
 /// The length, quotes included, of the string that opens `bytes`, if it closes.
 #[inline]
-pub fn double_quoted_length(bytes: &[u8]) -> Option<usize> {
+fn double_quoted_length(bytes: &[u8]) -> Option<usize> {
     // Most strings end before a vectorised search would have started.
     let mut at = 1 + bytes.iter().skip(1).take(16).take_while(|byte| !matches!(byte, b'"' | b'\\')).count();
     if bytes.get(at) == Some(&b'"') {
@@ -137,8 +136,8 @@ impl YamlScanner {
 }
 
 impl Scanner for YamlScanner {
-    fn scan(&mut self, window: &Window) -> Found {
-        while let Some(line) = line_at(window, self.position) {
+    fn scan(&mut self, buffer: &ReadBuffer) -> Boundary {
+        while let Some(line) = line_at(buffer, self.position) {
             let ends_document = line.is_empty() || line.starts_with(b"---") || is_end_marker(line);
             let content = line.trim_ascii_start();
             let indent = line.len() - content.len();
@@ -147,10 +146,10 @@ impl Scanner for YamlScanner {
                 Place::InItem { start, indent: item_indent } if ends_document || indent <= item_indent => {
                     // The same line is looked at again, as the start of whatever comes next.
                     self.place = if indent == item_indent { Place::BeforeFirstItem } else { Place::OutsideItems };
-                    return Found::Item(start..self.position);
+                    return Boundary::Item(start..self.position);
                 }
                 Place::InItem { .. } => {}
-                _ if ends_document => return Found::End(self.position),
+                _ if ends_document => return Boundary::End(self.position),
                 Place::BeforeFirstItem if starts_with_word(content, b"-") => {
                     self.place = Place::InItem { start: self.position, indent };
                 }
@@ -159,14 +158,14 @@ impl Scanner for YamlScanner {
             }
             self.position += line.len();
         }
-        Found::Nothing
+        Boundary::NeedsMoreInput
     }
 }
 
 /// The line with its line break, empty at the end of the file, or `None` until all of it has been read.
-pub fn line_at<'a>(window: &'a Window, position: usize) -> Option<&'a [u8]> {
-    let rest = window.since(position);
-    memchr(b'\n', rest).map(|end| &rest[..=end]).or(window.is_exhausted().then_some(rest))
+pub fn line_at<'a>(buffer: &'a ReadBuffer, position: usize) -> Option<&'a [u8]> {
+    let rest = buffer.since(position);
+    memchr(b'\n', rest).map(|end| &rest[..=end]).or(buffer.is_exhausted().then_some(rest))
 }
 
 /// Whether there is nothing here but white space or a comment.
@@ -178,6 +177,6 @@ pub fn is_end_marker(line: &[u8]) -> bool {
     starts_with_word(line, b"...")
 }
 
-pub fn starts_with_word(text: &[u8], word: &[u8]) -> bool {
+fn starts_with_word(text: &[u8], word: &[u8]) -> bool {
     text.strip_prefix(word).is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace))
 }

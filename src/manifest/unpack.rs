@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cut::Piece;
-use super::error::{Cause, Fault};
+use super::error::{ErrorKind, ParseError};
+use super::file::File;
 use super::parse::{self, Syntax};
-use super::source::File;
+use super::split::Piece;
 use super::{Document, Location, limits, lines};
 use crate::json::Value;
 
@@ -62,7 +62,7 @@ pub fn is_list_cut_short(value: &Value) -> bool {
         && !is_named(value)
 }
 
-pub fn objects(piece: &Piece, source: &File) -> Result<Vec<Document>, Fault> {
+pub fn objects(piece: &Piece, source: &File) -> Result<Vec<Document>, ParseError> {
     let mut value = parse::document(&piece.text, piece.syntax, limits::OBJECT)?;
     let mut unpacker = Unpacker { source, helm_source: &piece.helm_source, objects: Vec::with_capacity(1) };
     let line = piece.text.line;
@@ -75,12 +75,8 @@ pub fn objects(piece: &Piece, source: &File) -> Result<Vec<Document>, Fault> {
             };
             unpacker.add_item(item.unwrap_or_default(), item_type, line)?;
         }
-        None if value.is_null() || source.in_folder && !is_meant_as_manifest(&value) => {}
-        None if is_list(&value) => {
-            let count = value["items"].as_array().map_or(0, Vec::len);
-            let paths: Vec<_> = (0..count).map(|index| vec!["items".into(), index.to_string()]).collect();
-            unpacker.add_list(value, line, &lines::in_text(&piece.text, &paths))?;
-        }
+        None if value.is_null() || (source.in_folder && !is_meant_as_manifest(&value)) => {}
+        None if is_list(&value) => unpacker.add_list(value, line, &lines::lines_of_items(piece))?,
         None => unpacker.add_object(value, line)?,
     }
     Ok(unpacker.objects)
@@ -90,9 +86,10 @@ pub fn objects(piece: &Piece, source: &File) -> Result<Vec<Document>, Fault> {
 fn is_meant_as_manifest(value: &Value) -> bool {
     let is_object = |value: &Value| {
         let type_keys = ["apiVersion", "kind"].iter().filter(|key| value.get(key).is_some()).count();
-        type_keys == 2 || type_keys == 1 && (is_named(value) || value.get("items").is_some())
+        type_keys == 2 || (type_keys == 1 && (is_named(value) || value.get("items").is_some()))
     };
-    is_object(value) || is_object(&value[0]) && is_named(&value[0])
+    let is_array_of_objects = is_object(&value[0]) && is_named(&value[0]);
+    is_object(value) || is_array_of_objects
 }
 
 struct Unpacker<'a> {
@@ -102,37 +99,41 @@ struct Unpacker<'a> {
 }
 
 impl Unpacker<'_> {
-    fn add_list(&mut self, mut list: Value, line: usize, item_lines: &[usize]) -> Result<(), Fault> {
+    fn add_list(&mut self, mut list: Value, line: usize, item_lines: &[usize]) -> Result<(), ParseError> {
         let item_type = ItemType::of(&list);
         match list["items"].take() {
             Value::Null => Ok(()),
-            Value::Array(items) => items.into_iter().enumerate().try_for_each(|(index, item)| {
-                self.add_item(item, &item_type, item_lines.get(index).copied().unwrap_or(line))
-            }),
-            _ => Err(Cause::Untyped("array under `items`").at(line)),
+            Value::Array(items) => {
+                for (index, item) in items.into_iter().enumerate() {
+                    self.add_item(item, &item_type, item_lines.get(index).copied().unwrap_or(line))?;
+                }
+                Ok(())
+            }
+            _ => Err(ErrorKind::Untyped("array under `items`").at(line)),
         }
     }
 
-    fn add_item(&mut self, mut item: Value, item_type: &ItemType, line: usize) -> Result<(), Fault> {
-        let missing = ["apiVersion", "kind"].map(|key| item.is_object() && text(&item, key).is_none());
+    fn add_item(&mut self, mut item: Value, item_type: &ItemType, line: usize) -> Result<(), ParseError> {
+        let lacks_api_version = item.is_object() && text(&item, "apiVersion").is_none();
+        let lacks_kind = item.is_object() && text(&item, "kind").is_none();
         match item_type {
             ItemType::Given { api_version, kind } => {
-                if missing[0] {
+                if lacks_api_version {
                     item["apiVersion"] = api_version.as_str().into();
                 }
-                if missing[1] {
+                if lacks_kind {
                     item["kind"] = kind.as_str().into();
                 }
             }
-            ItemType::Unknown if missing == [true, true] => return Err(Cause::ListKindComesLate.at(line)),
+            ItemType::Unknown if lacks_api_version && lacks_kind => return Err(ErrorKind::ListKindComesLate.at(line)),
             _ => {}
         }
         if is_list(&item) { self.add_list(item, line, &[]) } else { self.add_object(item, line) }
     }
 
-    fn add_object(&mut self, value: Value, line: usize) -> Result<(), Fault> {
-        if let Some(cause) = flaw(&value) {
-            return Err(cause.at(line));
+    fn add_object(&mut self, value: Value, line: usize) -> Result<(), ParseError> {
+        if let Some(kind) = why_not_an_object(&value) {
+            return Err(kind.at(line));
         }
         self.objects.push(Document {
             value,
@@ -143,21 +144,21 @@ impl Unpacker<'_> {
     }
 }
 
-fn flaw(value: &Value) -> Option<Cause> {
+fn why_not_an_object(value: &Value) -> Option<ErrorKind> {
     Some(match value {
-        Value::Object(_) if is_list_cut_short(value) => Cause::ListCutShort,
+        Value::Object(_) if is_list_cut_short(value) => ErrorKind::ListCutShort,
         Value::Object(_) => match (text(value, "apiVersion"), text(value, "kind")) {
-            (None, None) => Cause::Untyped("apiVersion and no kind"),
-            (None, _) => Cause::Untyped("apiVersion"),
-            (_, None) => Cause::Untyped("kind"),
-            (Some(api_version), Some("Table")) if api_version.starts_with("meta.k8s.io/") => Cause::Table,
+            (None, None) => ErrorKind::Untyped("apiVersion and no kind"),
+            (None, _) => ErrorKind::Untyped("apiVersion"),
+            (_, None) => ErrorKind::Untyped("kind"),
+            (Some(api_version), Some("Table")) if api_version.starts_with("meta.k8s.io/") => ErrorKind::Table,
             // A template whose actions are all inside strings is valid YAML.
-            _ if text(&value["metadata"], "name").is_some_and(|name| name.contains("{{")) => Cause::HelmTemplate,
+            _ if text(&value["metadata"], "name").is_some_and(|name| name.contains("{{")) => ErrorKind::HelmTemplate,
             _ => return None,
         },
-        Value::Array(_) if text(&value[0], "kind").is_some() => Cause::BareArray,
-        Value::Array(_) => Cause::NotAnObject("an array"),
-        Value::Null => Cause::NotAnObject("nothing"),
-        _ => Cause::NotAnObject("plain text"),
+        Value::Array(_) if text(&value[0], "kind").is_some() => ErrorKind::BareArray,
+        Value::Array(_) => ErrorKind::NotAnObject("an array"),
+        Value::Null => ErrorKind::NotAnObject("nothing"),
+        _ => ErrorKind::NotAnObject("plain text"),
     })
 }

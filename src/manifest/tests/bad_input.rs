@@ -1,4 +1,5 @@
 use super::*;
+use crate::json::{MAX_DEPTH, STACK_SIZE};
 
 #[track_caller]
 fn assert_refused(text: impl AsRef<[u8]>, start: &str) {
@@ -105,22 +106,30 @@ fn tables_are_recognised() {
 }
 
 #[test]
-fn yaml_nesting_is_limited() {
-    let depth = limits::YAML_DEPTH;
+fn yaml_may_be_nested_as_deep_as_json_and_no_deeper() {
     let nested = |levels: usize| "[".repeat(levels - 1) + &"]".repeat(levels - 1);
-    let json = |spec: &str| format!(r#"{{"apiVersion": "a/v1", "kind": "A", "spec": {spec}}}"#);
     let yaml = |spec: &str| format!("{HEAD}spec:\n  {spec}\n");
-    assert!(read(json(&nested(2 * depth))).is_ok() && read(yaml(&nested(depth))).is_ok());
-    let alias = format!("[&a {}, [[*a]]]", nested(depth - 1));
-    let deep_yaml = ["- ", "? ", "{a: ", "[\"]\", ", "[ # ]\n  ", "!a [", "# \r[", "# \u{2028}[", "[a\n  \"b, "]
-        .map(|level| level.repeat(200_000));
-    let texts = [nested(depth + 1), nested(200_000)].into_iter().map(|spec| yaml(&spec));
-    for text in texts.chain(deep_yaml.iter().chain([&alias]).map(|spec| yaml(spec))) {
-        assert!(
-            refusal(&text).contains("the nesting is too deep: over the limit of 127 levels for YAML"),
-            "{text:.80}"
-        );
-    }
+    let check = move || {
+        for spec in [nested(MAX_DEPTH), "- ".repeat(MAX_DEPTH - 1) + "1"] {
+            assert_eq!(read_text("deep", yaml(&spec).as_bytes()).unwrap()[0].value.depth(), MAX_DEPTH);
+        }
+        let alias = format!("[&a {}, [[*a]]]", nested(MAX_DEPTH - 1));
+        let endless = ["- ", "{a: ", "[\"]\", ", "[ # ]\n  ", "!a [", "&a ["].map(|level| level.repeat(200_000));
+        for spec in endless.into_iter().chain([alias, nested(MAX_DEPTH + 1), nested(200_000)]) {
+            let message = read_text("deep", yaml(&spec).as_bytes()).map(drop).unwrap_err().to_string();
+            assert!(
+                message.contains("the nesting is too deep: over the limit of 10100 levels"),
+                "{spec:.40}: {message}"
+            );
+        }
+    };
+    // Values this deep need more stack than a test's thread has.
+    rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build().unwrap().install(check);
+}
+
+#[test]
+fn a_nul_byte_does_not_end_the_document() {
+    assert_refused(format!("{HEAD}\0spec: 1\n"), ":3: invalid YAML: control characters are not allowed");
 }
 
 #[test]
@@ -129,7 +138,8 @@ fn alias_bombs_are_refused() {
     let nested = format!("a0: &a0 x\n{}", (0..12).map(level).collect::<String>());
     let wide = format!("a: &a [{}]\nb: [{}]\n", "1,".repeat(2_000), "*a,".repeat(2_000));
     let long = format!("a: &a {}\nb: [{}]\n", "x".repeat(100_000), "*a,".repeat(10_000));
-    for bomb in [nested, wide, long] {
+    let anchors = format!("a: {}{}{}\n", "&a [".repeat(100), "1,".repeat(20_000), "]".repeat(100));
+    for bomb in [nested, wide, long, anchors] {
         assert!(refusal(format!("{HEAD}{bomb}")).contains("aliases expand past the limit"));
     }
 }

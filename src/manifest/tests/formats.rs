@@ -17,6 +17,19 @@ fn plain_scalars_are_yaml_1_1() {
 }
 
 #[test]
+fn quoted_scalars_are_text_however_they_are_spelt() {
+    assert_eq!(spec(r#"["\u0031", "\x31", "\x74rue", '1', "\u007e"]"#), json!(["1", "1", "true", "1", "~"]));
+    assert_eq!(spec("\"\\\n  yes\""), "yes");
+}
+
+#[test]
+fn indentation_after_a_unicode_line_separator_is_not_part_of_the_value() {
+    assert_eq!(spec("'a\u{2028}  b'"), "a\u{2028}b");
+    assert_eq!(spec("|-\n  a\u{2028}   b\n  c"), "a\u{2028} b\nc");
+    assert!(refusal(format!("{HEAD}spec: |\n  a\n  b\u{2028}status: 1\n")).contains("Unicode line separator"));
+}
+
+#[test]
 fn keys_are_resolved_and_then_made_strings() {
     let expected = json!({"true": 1, "8": 2, "1.5": 3, "n": 4, "<<": 5});
     assert_eq!(spec("{y: 1, 010: 2, 1.50: 3, 'n': 4, '<<': 5}"), expected);

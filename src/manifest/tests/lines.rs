@@ -47,6 +47,22 @@ fn items_of_lists() {
 }
 
 #[test]
+fn many_documents_of_one_file_in_every_layout() {
+    // The first list is parsed whole, and the second is split into its items.
+    for items in [buses(3, 10), buses(30, 20_000)] {
+        let stream = |write: fn(&Value) -> String| items.iter().map(write).collect::<Vec<_>>().join("\n---\n");
+        for text in [to_yaml(&list(&items)), pretty(&list(&items)), stream(to_yaml), stream(pretty)] {
+            let file = file(&text);
+            let documents = read_all(&[file.path().into()]).unwrap();
+            let path = vec!["spec".to_owned(), "padding".to_owned()];
+            let wanted: Vec<_> = documents.into_iter().rev().map(|it| (it.location, vec![path.clone()])).collect();
+            let expected = text.lines().zip(1..).filter(|(line, _)| line.contains("padding"));
+            assert!(lines_of_many(&wanted).into_iter().rev().eq(expected.map(|(_, number)| vec![number])));
+        }
+    }
+}
+
+#[test]
 fn input_that_cannot_be_read_again_gives_its_first_line() {
     for file in ["-", "no/such.yaml"] {
         assert_eq!(lines_of(&Location { file: file.into(), line: 7 }, &[vec!["spec".into()]]), [7]);

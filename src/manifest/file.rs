@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::bytes::RegexSet;
 use walkdir::{DirEntry, WalkDir};
 
-use super::error::{Cause, Error, Fault};
+use super::error::{Error, ErrorKind, ParseError};
 use super::limits;
 
 const STANDARD_INPUT: &str = "-";
@@ -46,19 +46,19 @@ impl File {
     }
 
     /// The text of the file.
-    pub(super) fn open(&self) -> Result<Box<dyn Read>, Fault> {
+    pub(super) fn open(&self) -> Result<Box<dyn Read>, ParseError> {
         Ok(Box::new(decoded(self.open_bytes()?)))
     }
 
     /// The first bytes of the file. Reading it afterwards still starts at the beginning, even if it is a pipe.
     pub fn head(&self) -> Result<Vec<u8>, Error> {
-        let mut bytes = self.open_bytes().map_err(|fault| fault.in_file(&self.name))?;
+        let mut bytes = self.open_bytes().map_err(|error| error.in_file(&self.name))?;
         let mut head = Vec::new();
         bytes
             .by_ref()
             .take(HEAD_BYTES)
             .read_to_end(&mut head)
-            .map_err(|error| Fault::from(error).in_file(&self.name))?;
+            .map_err(|error| ParseError::from(error).in_file(&self.name))?;
         if self.is_pipe() {
             let whole = io::Cursor::new(head.clone()).chain(bytes);
             *self.peeked_pipe.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(whole));
@@ -66,34 +66,34 @@ impl File {
         Ok(head)
     }
 
-    fn open_bytes(&self) -> Result<Box<dyn Read + Send>, Fault> {
+    fn open_bytes(&self) -> Result<Box<dyn Read + Send>, ParseError> {
         if let Some(pipe) = self.peeked_pipe.lock().unwrap_or_else(PoisonError::into_inner).take() {
             return Ok(pipe);
         }
         // A second reader would find a pipe empty, and no objects look like a safe upgrade.
         static DRAINED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
         if self.is_pipe() && !DRAINED.lock().unwrap_or_else(PoisonError::into_inner).insert(self.path.clone()) {
-            return Err(Fault { line: None, cause: Cause::PipeReadTwice });
+            return Err(ParseError { line: None, kind: ErrorKind::PipeReadTwice });
         }
         Ok(if &*self.name == STANDARD_INPUT { Box::new(io::stdin()) } else { Box::new(fs::File::open(&self.path)?) })
     }
 
     pub fn is_pipe(&self) -> bool {
         let is_stream = |metadata: fs::Metadata| !metadata.is_file() && !metadata.is_dir();
-        &*self.name == STANDARD_INPUT
-            || self.path != Path::new("/dev/null") && fs::metadata(&self.path).is_ok_and(is_stream)
+        let can_be_read_twice = self.path == Path::new("/dev/null") || !fs::metadata(&self.path).is_ok_and(is_stream);
+        &*self.name == STANDARD_INPUT || !can_be_read_twice
     }
 
-    /// Makes an error of a fault, unless this is some other kind of file that happens to lie in a folder.
-    pub(super) fn blame(&self, fault: Fault) -> Result<(), Error> {
-        let excused = self.in_folder
-            && !matches!(fault.cause, Cause::Io(_) | Cause::Table)
+    /// Fails with the error, unless this is some other kind of file that happens to lie in a folder.
+    pub(super) fn fail_if_manifest(&self, error: ParseError) -> Result<(), Error> {
+        let is_unrelated_file = self.in_folder
+            && !matches!(error.kind, ErrorKind::Io(_) | ErrorKind::Table)
             && !self.holds_manifests.get_or_init(|| self.mentions_manifest_keys().unwrap_or(true));
-        if excused { Ok(()) } else { Err(fault.in_file(&self.name)) }
+        if is_unrelated_file { Ok(()) } else { Err(error.in_file(&self.name)) }
     }
 
     /// Whether the text has two of the keys that make a manifest. `Chart.yaml` has only `apiVersion`.
-    fn mentions_manifest_keys(&self) -> Result<bool, Fault> {
+    fn mentions_manifest_keys(&self) -> Result<bool, ParseError> {
         let mut text = Vec::new();
         self.open()?.take(limits::OBJECT.bytes as u64).read_to_end(&mut text)?;
         let keys = ["apiVersion", "kind", "(items|metadata)"].map(|key| format!(r#"(?-u)\b{key}["']?\s*:"#));
@@ -138,10 +138,10 @@ fn find_in_folder(folder: &Path) -> Result<Vec<File>, Error> {
             Ok(_) => {}
             Err(error) => {
                 let path = error.path().unwrap_or(folder).to_owned();
-                let matters = !is_hidden(&path) && (path.is_dir() || may_be_manifest(&path));
+                let would_be_read = path == folder || (!is_hidden(&path) && (path.is_dir() || may_be_manifest(&path)));
                 // A link that loops has no I/O error, and leads to files that are read anyway.
-                if let Some(error) = error.into_io_error().filter(|_| matters || path == folder) {
-                    return Err(Fault::from(error).in_file(&path.to_string_lossy().into()));
+                if would_be_read && let Some(error) = error.into_io_error() {
+                    return Err(ParseError::from(error).in_file(&path.to_string_lossy().into()));
                 }
             }
         }

@@ -5,25 +5,25 @@ use std::ops::Range;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A stretch of input, and the line on which it starts.
+/// A part of the input, and the line on which it starts.
 #[derive(Debug)]
 pub struct Text {
     pub bytes: Vec<u8>,
     pub line: usize,
 }
 
-pub struct Window<'a> {
+pub struct ReadBuffer<'a> {
     reader: Box<dyn Read + 'a>,
-    buffer: Vec<u8>,
-    buffer_start: usize,
+    bytes: Vec<u8>,
+    bytes_start: usize,
     start: usize,
     line: usize,
     exhausted: bool,
 }
 
-impl<'a> Window<'a> {
+impl<'a> ReadBuffer<'a> {
     pub fn new(reader: Box<dyn Read + 'a>) -> Self {
-        Self { reader, buffer: Vec::new(), buffer_start: 0, start: 0, line: 1, exhausted: false }
+        Self { reader, bytes: Vec::new(), bytes_start: 0, start: 0, line: 1, exhausted: false }
     }
 
     pub fn start(&self) -> usize {
@@ -31,7 +31,7 @@ impl<'a> Window<'a> {
     }
 
     pub fn end(&self) -> usize {
-        self.buffer_start + self.buffer.len()
+        self.bytes_start + self.bytes.len()
     }
 
     /// The line of [`Self::start`].
@@ -49,7 +49,7 @@ impl<'a> Window<'a> {
     }
 
     pub fn since(&self, position: usize) -> &[u8] {
-        &self.buffer[position - self.buffer_start..]
+        &self.bytes[position - self.bytes_start..]
     }
 
     pub fn until(&self, position: usize) -> &[u8] {
@@ -61,13 +61,13 @@ impl<'a> Window<'a> {
     }
 
     pub fn read_more(&mut self) -> io::Result<()> {
-        self.buffer.drain(..self.start - self.buffer_start);
-        self.buffer_start = self.start;
+        self.bytes.drain(..self.start - self.bytes_start);
+        self.bytes_start = self.start;
         // Gives back the room that a large document needed.
-        self.buffer.shrink_to(4 * self.buffer.len().max(CHUNK_BYTES));
+        self.bytes.shrink_to(4 * self.bytes.len().max(CHUNK_BYTES));
         // An unfinished line or string is scanned again after each read, so reads grow with it.
-        let wanted = CHUNK_BYTES.max(self.buffer.len() / 8);
-        self.exhausted = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
+        let wanted = CHUNK_BYTES.max(self.bytes.len() / 8);
+        self.exhausted = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)? < wanted;
         Ok(())
     }
 
