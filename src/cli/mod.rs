@@ -2,6 +2,7 @@
 
 mod apply;
 mod console;
+mod conversion;
 mod drift;
 mod job;
 mod output;

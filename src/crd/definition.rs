@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::schema::find_unknown_keywords;
-use super::{Schema, v1beta1, without_empty_settings};
+use super::{ObjectName, Schema, v1beta1, without_empty_settings};
 use crate::json::{Map, Value, json};
 use crate::manifest::{Location, QUOTABLE_DEPTH};
 
@@ -39,6 +39,10 @@ impl Version {
 
     pub fn has_status_subresource(&self) -> bool {
         self.subresource("status").is_some()
+    }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.settings.contains_key("deprecated")
     }
 
     fn from_json(json: &Value) -> Option<Self> {
@@ -97,6 +101,13 @@ impl Conversion {
         endpoint(self) == endpoint(other)
     }
 
+    /// The Service of the webhook, unless it is called by `url`.
+    pub fn service(&self) -> Option<ObjectName> {
+        let service = &self.0["webhook"]["clientConfig"]["service"];
+        let namespace = service["namespace"].as_str()?.to_owned();
+        Some(ObjectName { namespace: Some(namespace), name: service["name"].as_str()?.to_owned() })
+    }
+
     pub fn ca_bundle(&self) -> Option<&str> {
         self.0["webhook"]["clientConfig"]["caBundle"].as_str()
     }
@@ -134,6 +145,8 @@ pub struct Crd {
     pub states_legacy_preserve: bool,
     /// `status.storedVersions`. A manifest from Git has none.
     pub stored_versions: Option<Vec<String>>,
+    /// The condition `StorageMigrating`, which Kubernetes' own storage version migrator sets from 1.36.
+    pub is_migrating_storage: bool,
     pub metadata: Map,
     /// Whether the manifest was `apiextensions.k8s.io/v1beta1`.
     pub written_as_v1beta1: bool,
@@ -194,6 +207,11 @@ impl Crd {
             states_legacy_preserve: spec["preserveUnknownFields"].is_boolean(),
             unknown_keywords,
             stored_versions: stored.ok().filter(|stored| !stored.is_empty()),
+            is_migrating_storage: json["status"]["conditions"].as_array().is_some_and(|conditions| {
+                conditions
+                    .iter()
+                    .any(|condition| condition["type"] == "StorageMigrating" && condition["status"] == "True")
+            }),
             metadata: into_map(json["metadata"].clone()),
             written_as_v1beta1,
             location: None,
@@ -288,6 +306,10 @@ impl Crd {
 
     pub fn api_version(&self, version: &str) -> String {
         format!("{}/{version}", self.group)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.get("deletionTimestamp").is_some_and(Value::is_string)
     }
 
     pub fn uid(&self) -> Option<&str> {

@@ -1,7 +1,9 @@
 //! The model: CRDs, their schemas, and paths into objects.
 
+pub mod admission;
 mod definition;
 pub mod diff;
+mod json_path;
 mod kube_version;
 pub mod object;
 mod path;
@@ -10,6 +12,7 @@ pub mod schema;
 mod v1beta1;
 
 pub use definition::{CRD_KIND, Crd, Version};
+pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;
 pub use path::{FieldPath, Segment, Subtrees, Trail};

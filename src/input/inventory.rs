@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::files::FileObjects;
+use super::related::RelatedObjects;
 use super::{Progress, cluster};
 use crate::cluster::Cluster;
 use crate::crd::{Crd, Provenance};
@@ -28,7 +29,7 @@ pub struct ObjectSource {
 }
 
 pub(super) enum Origin {
-    Cluster(Cluster),
+    Cluster(Cluster, RelatedObjects),
     Files(FileObjects),
 }
 
@@ -38,20 +39,20 @@ pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
 impl ObjectSource {
     pub fn cluster(&self) -> Option<&Cluster> {
         match &self.origin {
-            Origin::Cluster(cluster) => Some(cluster),
+            Origin::Cluster(cluster, _) => Some(cluster),
             Origin::Files(_) => None,
         }
     }
 
     /// Passes each object on once.
     ///
-    /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the metadata of any
-    /// other object with a stale reference to one of `owners`. Files give all that they hold.
+    /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the
+    /// [`RelatedObjects`], among them those with a stale reference to one of `owners`. Files give all that they hold.
     pub fn read(&mut self, reads: &[(Crd, String)], owners: &[OwnerKind], each: EachBatch<'_>) -> Result<()> {
         match &mut self.origin {
             Origin::Files(files) => files.read(&*self.progress, each),
-            Origin::Cluster(cluster) => {
-                self.unlisted = cluster::read_objects(cluster, reads, owners, &*self.progress, each)?;
+            Origin::Cluster(cluster, related) => {
+                self.unlisted = cluster::read_objects(cluster, related, reads, owners, &*self.progress, each)?;
                 Ok(())
             }
         }

@@ -14,6 +14,7 @@ mod inventory;
 mod kinds;
 mod passes;
 mod progress;
+mod related;
 mod releases;
 mod scope;
 pub mod snapshot;

@@ -1,6 +1,7 @@
 //! What kube-apiserver does to an object on its way in and out.
 
 pub mod cel;
+mod converter;
 pub mod crd_validation;
 mod default;
 pub mod duration;
@@ -18,6 +19,7 @@ mod upgrade;
 pub mod validate;
 mod validation_result;
 
+pub use converter::Converter;
 pub use default::Defaults;
 pub use plain::{PlainApply, Simulated};
 pub use server::{Server, set_status};

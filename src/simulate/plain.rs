@@ -1,6 +1,7 @@
 //! An object as it would read back after a forced server-side apply of the new CRD, with no plan.
 
 use super::{ApplyError, Stored, Upgrade, Verdict};
+use crate::crd::object::managed_fields;
 use crate::crd::{Crd, FieldPath, KubeVersion, Version, object};
 use crate::json::Value;
 
@@ -81,7 +82,7 @@ impl PlainApply {
 fn apply_leaves_legacy_flag(installed: &Crd, target: &Crd) -> bool {
     let holder = crate::json::json!({"metadata": installed.metadata});
     let set_it = |entry: &Value| {
-        entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"].get("f:preserveUnknownFields").is_some()
+        entry["operation"] == "Apply" && managed_fields::lists_field(entry, &["spec", "preserveUnknownFields"])
     };
     installed.legacy_preserve
         && !target.states_legacy_preserve

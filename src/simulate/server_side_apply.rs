@@ -16,7 +16,7 @@ const LIVE_DUPLICATES_SINCE: KubeVersion = KubeVersion(29);
 /// Earlier servers derive the types from an OpenAPI v2 model, which cannot say all that a schema does.
 const OPENAPI_V3_SINCE: KubeVersion = KubeVersion(27);
 /// From this release, an item of a list of type `map` needs only one of its keys.
-const PARTIAL_KEYS_SINCE: KubeVersion = KubeVersion(33);
+const PARTIAL_KEYS_SINCE: KubeVersion = KubeVersion(34);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ApplyErrorKind {

@@ -6,6 +6,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::crd::schema::{LIST_TYPE, MAP_TYPE};
+use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::{Map, Value, json};
 
 pub fn entries(object: &Value) -> &[Value] {
@@ -61,6 +63,48 @@ impl<'a> Fields<'a> {
 /// Whether an entry lists the field at this chain of names, or something below it.
 pub fn lists_field(entry: &Value, names: &[&str]) -> bool {
     Fields::of(entry).and_then(|root| names.iter().try_fold(root, |node, name| node.field(name))).is_some()
+}
+
+/// What an entry says about one value of its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ownership {
+    None,
+    /// The entry owns an atomic list or map above the value, and so does not tell whether its manager set the value.
+    OfAtomicAncestor,
+    /// The entry lists the value, or something below it.
+    Listed,
+}
+
+/// `path` is concrete, and `schema` is that of the whole object.
+pub fn ownership(entry: &Value, object: &Value, schema: &Schema, path: &FieldPath) -> Ownership {
+    let Some(mut fields) = Fields::of(entry) else { return Ownership::None };
+    let (mut value, mut node) = (object, Some(schema));
+    for segment in &path.0 {
+        let is_atomic = match segment {
+            Segment::Field(_) => node.is_some_and(|node| node.text(MAP_TYPE) == Some("atomic")),
+            _ => node.is_none_or(|node| node.text(LIST_TYPE) != Some("map")),
+        };
+        if is_atomic {
+            return Ownership::OfAtomicAncestor;
+        }
+        let below = match segment {
+            Segment::Field(name) => {
+                value = &value[name.as_str()];
+                fields.field(name)
+            }
+            Segment::Index(index) => {
+                value = &value[*index];
+                let has_keys =
+                    |keys: &Value| keys.as_object().into_iter().flatten().all(|(key, own)| value[key.as_str()] == *own);
+                fields.elements().find(|(keys, _)| has_keys(keys)).map(|(_, below)| below)
+            }
+            Segment::EachItem | Segment::EachValue => None,
+        };
+        let Some(below) = below else { return Ownership::None };
+        fields = below;
+        node = node.and_then(|node| node.child(segment));
+    }
+    Ownership::Listed
 }
 
 /// The owned nodes of a `fieldsV1` tree, each as its keys from the root.

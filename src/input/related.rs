@@ -1,0 +1,169 @@
+//! The objects of other kinds that bear on an upgrade: dependents, references, admission rules and webhook Services.
+//!
+//! Each is reduced to the fields that the checks read. Labels, annotations and specs can hold secrets, as a Secret's
+//! last applied configuration does, and a snapshot stores whatever is passed on.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::Scope;
+use super::inventory::EachBatch;
+use crate::cluster::{Cluster, Error, Resource};
+use crate::crd::object::references;
+use crate::crd::{Crd, ObjectName, admission, object};
+use crate::json::{Value, json};
+use crate::plan::OwnerKind;
+
+const HELM_RELEASE_ANNOTATIONS: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+
+/// Says which objects to read besides those of the CRDs in scope.
+pub(super) struct RelatedObjects {
+    /// For the group and kind of each CRD that is upgraded, the versions that every release serves and none deprecates.
+    current_versions: HashMap<(String, String), Vec<String>>,
+    /// Whether a version that is served today goes or is deprecated. Only then is the whole cluster searched.
+    has_outdated_version: bool,
+    /// Whether a new CRD names the Service of a conversion webhook.
+    needs_services: bool,
+    /// The names of all the cluster's CRDs.
+    custom_resources: HashSet<String>,
+}
+
+impl RelatedObjects {
+    pub fn new<'a>(installed: impl Iterator<Item = &'a Crd>, scope: &Scope<'_>, crd_index: &[Value]) -> Self {
+        let mut current_versions = HashMap::new();
+        let mut has_outdated_version = false;
+        for crd in installed {
+            let targets: Vec<_> = scope.releases.iter().filter_map(|release| release.crds.get(&crd.name)).collect();
+            let Some(last) = targets.last() else { continue };
+            let is_current = |name: &str| {
+                targets.iter().all(|target| target.version(name).is_some_and(|new| new.served && !new.is_deprecated()))
+            };
+            has_outdated_version |= crd.served().any(|version| !is_current(&version.name));
+            let current = last.versions.iter().map(|version| version.name.clone()).filter(|name| is_current(name));
+            current_versions.insert((crd.group.clone(), crd.kind.clone()), current.collect());
+        }
+        Self {
+            current_versions,
+            has_outdated_version,
+            needs_services: scope.new_crds().any(|crd| crd.conversion.service().is_some()),
+            custom_resources: crd_index.iter().map(|crd| object::name(crd).to_owned()).collect(),
+        }
+    }
+
+    /// Returns the resources that may name a version that goes, and could not be listed.
+    pub async fn read(
+        &self,
+        cluster: &Cluster,
+        already_read: &[(Crd, String)],
+        owners: &[OwnerKind],
+        each: EachBatch<'_>,
+    ) -> Result<Vec<String>> {
+        let (mut resources, mut unlisted) = if self.has_outdated_version || !owners.is_empty() {
+            cluster.ownable_resources().await?
+        } else {
+            (self.resources_of_every_upgrade(cluster).await?, Vec::new())
+        };
+        let already_read: HashSet<_> = already_read.iter().map(|(crd, _)| &crd.name).collect();
+        resources.retain(|resource| !already_read.contains(&resource.to_string()));
+        for resource in &resources {
+            let needs_whole_objects = self.may_hold_references(resource);
+            if !needs_whole_objects && owners.is_empty() && !self.is_wanted_service(resource) {
+                continue;
+            }
+            let mut pages =
+                if needs_whole_objects { cluster.pages(resource) } else { cluster.metadata_pages(resource) };
+            loop {
+                match pages.next().await {
+                    Ok(Some(page)) => {
+                        each(page.items.iter().filter_map(|item| self.reduce(item, resource, owners)).collect())?
+                    }
+                    Ok(None) => break,
+                    Err(error) if error.downcast_ref::<Error>().is_some_and(|error| error.code().is_some()) => {
+                        unlisted.push(resource.to_string());
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        // While every version stays served, nothing that was not listed can be cut off.
+        Ok(if owners.is_empty() { Vec::new() } else { unlisted })
+    }
+
+    /// An admission policy may guard the CRDs themselves, and a webhook's Service may be missing.
+    async fn resources_of_every_upgrade(&self, cluster: &Cluster) -> Result<Vec<Resource>> {
+        let mut resources = cluster.resources_of_group(admission::GROUP).await?;
+        resources.retain(|resource| resource.kind == admission::VALIDATING_POLICY);
+        resources.truncate(1);
+        if self.needs_services {
+            let core = cluster.resources_of_group("").await?;
+            resources.extend(core.into_iter().filter(|resource| self.is_wanted_service(resource)));
+        }
+        Ok(resources)
+    }
+
+    fn is_wanted_service(&self, resource: &Resource) -> bool {
+        self.needs_services && resource.group.is_empty() && resource.kind == "Service"
+    }
+
+    /// Of the built-in kinds, only autoscalers and those of the admission API name other kinds outside their metadata.
+    fn may_hold_references(&self, resource: &Resource) -> bool {
+        ["autoscaling", admission::GROUP].contains(&resource.group.as_str())
+            || self.custom_resources.contains(&resource.to_string())
+    }
+
+    fn is_outdated(&self, reference: &Value) -> bool {
+        let (group, version) = object::group_version(reference);
+        let current = self.current_versions.get(&(group.to_owned(), object::kind(reference).to_owned()));
+        current.is_some_and(|current| !current.iter().any(|name| name == version))
+    }
+
+    /// None for an object that has nothing to do with the upgrade.
+    fn reduce(&self, item: &Value, resource: &Resource, owners: &[OwnerKind]) -> Option<Value> {
+        let mut reduced = pick(item, &["apiVersion", "kind"]);
+        reduced["metadata"] = pick(&item["metadata"], &["name", "namespace", "ownerReferences"]);
+        let is_stale = |reference: &Value| owners.iter().any(|owner| owner.is_stale(reference));
+        let is_dependent = object::meta_list(item, "ownerReferences").iter().any(is_stale);
+
+        let mut has_reference = false;
+        for (key, child) in item.as_object().into_iter().flatten() {
+            if references::can_lie_below(key)
+                && let Some(kept) = references::only(child, &|reference| self.is_outdated(reference))
+            {
+                reduced[key.as_str()] = kept;
+                has_reference = true;
+            }
+        }
+        if has_reference && self.custom_resources.contains(&resource.to_string()) {
+            // A rule that mends the reference has to name the object's CRD, which its kind does not tell.
+            reduced["metadata"]["selfLink"] = resource.path(&ObjectName::of(item)).into();
+        }
+        let has_admission_rules = !admission::matchers(item).is_empty();
+        if has_admission_rules {
+            keep_admission_rules(item, &mut reduced);
+        }
+        (is_dependent || has_reference || has_admission_rules || self.is_wanted_service(resource)).then_some(reduced)
+    }
+}
+
+fn keep_admission_rules(item: &Value, reduced: &mut Value) {
+    reduced["metadata"]["annotations"] = pick(&item["metadata"]["annotations"], &HELM_RELEASE_ANNOTATIONS);
+    for key in ["matchConstraints", "matchResources"] {
+        if let Some(constraints) = item["spec"].get(key) {
+            reduced["spec"][key] = pick(constraints, &["resourceRules", "matchPolicy"]);
+        }
+    }
+    let reduce_webhook = |webhook: &Value| {
+        let mut reduced = pick(webhook, &["name", "rules", "matchPolicy"]);
+        reduced["clientConfig"] = json!({"service": webhook["clientConfig"]["service"]});
+        reduced
+    };
+    if let Some(webhooks) = item["webhooks"].as_array() {
+        reduced["webhooks"] = webhooks.iter().map(reduce_webhook).collect();
+    }
+}
+
+fn pick(holder: &Value, keys: &[&str]) -> Value {
+    keys.iter().filter_map(|key| Some((*key, holder.get(*key)?.clone()))).collect()
+}
