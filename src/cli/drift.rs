@@ -53,20 +53,20 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         let kube_version = args.source.kubernetes_version.unwrap_or(found);
         Comparison::new(kinds, &targets, Settings { namespace, kube_version, show_values: args.show_values })
     };
-    let (comparison, standings) = if let Some(paths) = args.source.files() {
+    let (comparison, statuses) = if let Some(paths) = args.source.files() {
         let dump = DumpedObjects::read(paths, &manifests)?;
         let comparison = begin(dump.kinds()?, dump.provenance.kube_version);
-        let standings = dump.compare(&comparison, &manifests)?;
-        (comparison, standings)
+        let statuses = dump.compare(&comparison, &manifests)?;
+        (comparison, statuses)
     } else {
         block_on(async {
             let (live, kinds) = LiveObjects::discover(connection, &manifests, &ReadingProgress).await?;
             let comparison = begin(kinds, live.kube_version);
-            let standings = live.compare(&comparison, &manifests, &ReadingProgress).await?;
-            anyhow::Ok((comparison, standings))
+            let statuses = live.compare(&comparison, &manifests, &ReadingProgress).await?;
+            anyhow::Ok((comparison, statuses))
         })?
     };
-    let (findings, compared) = comparison.conclude(&manifests, standings, manifest::lines_of);
+    let (findings, compared) = comparison.conclude(&manifests, statuses, manifest::lines_of_many);
     args.output.print(&Report::Drift { findings: &findings, manifests: compared }, None)?;
     Ok(args.output.outcome(&findings, findings.iter().any(drift::is_difference)))
 }

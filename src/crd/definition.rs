@@ -152,7 +152,7 @@ pub struct Crd {
     pub written_as_v1beta1: bool,
     /// Schema keywords in the manifest that the server does not know, and drops.
     pub unknown_keywords: BTreeSet<String>,
-    /// Where it was read, if from a file.
+    /// Where the CRD was read, if from a file.
     pub location: Option<Location>,
     /// The chart file that Helm rendered it from, if the input is the output of `helm template`.
     pub helm_source: Option<Arc<str>>,
@@ -180,7 +180,9 @@ impl Crd {
             let found = spec.at(keys).and_then(Value::as_str).map(str::to_owned);
             found.ok_or_else(|| error(format!("has no spec.{}", keys.join("."))))
         };
-        let (group, kind, plural) = (text(&["group"])?, text(&["names", "kind"])?, text(&["names", "plural"])?);
+        let group = text(&["group"])?;
+        let kind = text(&["names", "kind"])?;
+        let plural = text(&["names", "plural"])?;
         let mut names = into_map(without_empty_settings(&spec["names"]));
         names.get_or_insert_with("singular", || kind.to_lowercase().into());
         names.get_or_insert_with("listKind", || format!("{kind}List").into());
@@ -190,9 +192,9 @@ impl Crd {
         let mut versions = versions.ok_or_else(|| error("has a version without a name".into()))?;
         share_equal_schemas(&mut versions);
         let mut unknown_keywords = BTreeSet::new();
-        entries
-            .iter()
-            .for_each(|entry| find_unknown_keywords(&entry["schema"]["openAPIV3Schema"], &mut unknown_keywords));
+        for entry in entries {
+            find_unknown_keywords(&entry["schema"]["openAPIV3Schema"], &mut unknown_keywords);
+        }
         let stored = json["status"]["storedVersions"].decode::<Vec<String>>();
         Ok(Self {
             name: name.ok_or_else(|| error("has no metadata.name".into()))?.to_owned(),
@@ -252,12 +254,12 @@ impl Crd {
             && self.versions == other.versions
     }
 
-    /// Whether it uses what the server allows only once `spec.preserveUnknownFields` is off: defaults or a webhook.
+    /// Whether the CRD uses what the server allows only once `spec.preserveUnknownFields` is off: defaults or a webhook.
     pub fn needs_pruning(&self) -> bool {
         let mut has_default = false;
-        self.versions
-            .iter()
-            .for_each(|version| version.schema.walk(&mut |_, node| has_default |= node.default.is_some()));
+        for version in &self.versions {
+            version.schema.walk(&mut |_, node| has_default |= node.default.is_some());
+        }
         has_default || self.conversion.is_webhook()
     }
 
@@ -297,11 +299,14 @@ impl Crd {
 
     /// Makes `name` the storage version, and notes it in `status.storedVersions` as the server does.
     pub fn switch_storage(&mut self, name: &str) {
-        self.versions.iter_mut().for_each(|version| version.storage = version.name == name);
-        self.stored_versions
-            .iter_mut()
-            .filter(|stored| !stored.iter().any(|v| v == name))
-            .for_each(|stored| stored.push(name.to_owned()));
+        for version in &mut self.versions {
+            version.storage = version.name == name;
+        }
+        if let Some(stored) = &mut self.stored_versions
+            && !stored.iter().any(|version| version == name)
+        {
+            stored.push(name.to_owned());
+        }
     }
 
     pub fn api_version(&self, version: &str) -> String {

@@ -36,7 +36,8 @@ fn compare(old: &Schema, new: &Schema, path: &FieldPath, found: &mut Vec<Change>
     if old == new {
         return;
     }
-    let (before, after) = (old.own_keywords(), new.own_keywords());
+    let before = old.own_keywords();
+    let after = new.own_keywords();
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         if before.get(name) != after.get(name) && !DOCUMENTATION.contains(&name.as_str()) {
             let difference = Difference::Keyword {
@@ -82,10 +83,10 @@ fn find_gaps(wide: &Schema, narrow: &Schema, path: &FieldPath, found: &mut Vec<F
     }
     for (segment, child) in wide.children() {
         let here = path.join(segment.clone());
-        let exempt =
+        let is_never_pruned =
             (path.is_root() || narrow.embedded_resource) && here.name().is_some_and(super::object::is_resource_field);
         match narrow.child(&segment) {
-            _ if exempt => {}
+            _ if is_never_pruned => {}
             Some(narrower) => find_gaps(child, narrower, &here, found),
             None if takes_any_key => {}
             None => found.push(here),
@@ -101,10 +102,10 @@ fn is_scalar(node: &Schema) -> bool {
 pub fn first_undeclared(schema: &Schema, path: &FieldPath) -> Option<FieldPath> {
     let mut node = schema;
     for (depth, segment) in path.0.iter().enumerate() {
-        let exempt = (depth == 0 || node.embedded_resource)
+        let is_never_pruned = (depth == 0 || node.embedded_resource)
             && matches!(segment, Segment::Field(key) if super::object::is_resource_field(key));
         match node.child(segment) {
-            _ if exempt => return None,
+            _ if is_never_pruned => return None,
             Some(child) => node = child,
             None if node.preserve_unknown || node.additional != Additional::Absent => return None,
             None => return Some(FieldPath(path.0[..=depth].to_vec())),

@@ -119,14 +119,22 @@ impl FieldPath {
         fn walk<'a>(rest: &[Segment], value: &'a Value, visit: &mut impl FnMut(&'a Value)) {
             let Some((first, rest)) = rest.split_first() else { return visit(value) };
             match (first, value) {
-                (Segment::Field(name), Value::Object(fields)) => {
-                    fields.get(name).into_iter().for_each(|v| walk(rest, v, visit))
+                (Segment::Field(name), Value::Object(fields)) if let Some(child) = fields.get(name) => {
+                    walk(rest, child, visit)
                 }
-                (Segment::EachValue, Value::Object(fields)) => fields.values().for_each(|v| walk(rest, v, visit)),
-                (Segment::Index(index), Value::Array(items)) => {
-                    items.get(*index).into_iter().for_each(|v| walk(rest, v, visit))
+                (Segment::Index(index), Value::Array(items)) if let Some(item) = items.get(*index) => {
+                    walk(rest, item, visit)
                 }
-                (Segment::EachItem, Value::Array(items)) => items.iter().for_each(|v| walk(rest, v, visit)),
+                (Segment::EachValue, Value::Object(fields)) => {
+                    for child in fields.values() {
+                        walk(rest, child, visit);
+                    }
+                }
+                (Segment::EachItem, Value::Array(items)) => {
+                    for item in items {
+                        walk(rest, item, visit);
+                    }
+                }
                 _ => {}
             }
         }
@@ -136,7 +144,11 @@ impl FieldPath {
     /// The first value that the path reaches and `wanted` accepts.
     pub fn find<'a>(&self, root: &'a Value, wanted: impl Fn(&Value) -> bool) -> Option<&'a Value> {
         let mut found = None;
-        self.visit(root, &mut |value| found = found.or_else(|| wanted(value).then_some(value)));
+        self.visit(root, &mut |value| {
+            if found.is_none() && wanted(value) {
+                found = Some(value);
+            }
+        });
         found
     }
 
@@ -250,7 +262,7 @@ impl FromStr for FieldPath {
     }
 }
 
-fn next_segment(text: &str, first: bool) -> Result<(Segment, &str), &'static str> {
+fn next_segment(text: &str, is_first: bool) -> Result<(Segment, &str), &'static str> {
     if let Some(inside) = text.strip_prefix('[').or_else(|| text.strip_prefix(".[")) {
         if let Some((name, rest)) = quoted(inside)? {
             return Ok((Segment::Field(name), rest.strip_prefix(']').ok_or("`]` must follow a quoted key")?));
@@ -263,11 +275,16 @@ fn next_segment(text: &str, first: bool) -> Result<(Segment, &str), &'static str
             )),
         };
     }
-    let text = text.strip_prefix('.').or(first.then_some(text)).ok_or("a `.` is missing between two keys")?;
+    let text = match text.strip_prefix('.') {
+        Some(after_dot) => after_dot,
+        None if is_first => text,
+        None => return Err("a `.` is missing between two keys"),
+    };
     if let Some((name, rest)) = quoted(text)? {
         return Ok((Segment::Field(name), rest));
     }
-    let (mut name, mut chars) = (String::new(), text.chars());
+    let mut name = String::new();
+    let mut chars = text.chars();
     while !chars.as_str().is_empty() && !chars.as_str().starts_with(['.', '[']) {
         match chars.next() {
             Some('\\') => name.push(chars.next().ok_or("it ends in a backslash")?),

@@ -13,12 +13,12 @@ pub const LIST_MAP_KEYS: &str = "x-kubernetes-list-map-keys";
 pub const MAP_TYPE: &str = "x-kubernetes-map-type";
 pub const VALIDATIONS: &str = "x-kubernetes-validations";
 
-/// Keywords that check nothing.
+/// Keywords that only document a field.
 pub const DOCUMENTATION: [&str; 4] = ["description", "title", "example", "externalDocs"];
 pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 pub const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 pub const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
-/// The rest of what the server decodes. It drops any other keyword.
+/// The remaining keywords that the API server decodes. The server drops any keyword that it does not know.
 const OTHER_KEYWORDS: [&str; 28] = [
     "type",
     "nullable",
@@ -247,7 +247,9 @@ impl Schema {
     /// Edits this node and all below it, parents first.
     pub fn edit_all(&mut self, edit: &mut impl FnMut(&mut Self)) {
         edit(self);
-        self.properties.values_mut().for_each(|child| child.edit_all(edit));
+        for child in self.properties.values_mut() {
+            child.edit_all(edit);
+        }
         if let Additional::Schema(values) = &mut self.additional {
             values.edit_all(edit);
         }
@@ -324,14 +326,20 @@ pub fn find_unknown_keywords(node: &Value, found: &mut BTreeSet<String>) {
     for (keyword, value) in node.as_object().into_iter().flatten() {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(children)) => {
-                children.values().for_each(|child| find_unknown_keywords(child, found))
+                for child in children.values() {
+                    find_unknown_keywords(child, found);
+                }
             }
             ("allOf" | "anyOf" | "oneOf", Value::Array(children)) => {
-                children.iter().for_each(|child| find_unknown_keywords(child, found))
+                for child in children {
+                    find_unknown_keywords(child, found);
+                }
             }
             ("items" | "additionalProperties" | "not", _) => find_unknown_keywords(value, found),
             _ if is_known_keyword(keyword) => {}
-            _ => drop(found.insert(keyword.to_string())),
+            _ => {
+                found.insert(keyword.to_string());
+            }
         }
     }
 }

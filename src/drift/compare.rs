@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::owners::{Owners, item_key};
+use super::field_managers::{FieldManagers, item_key};
 use super::{Note, Problem, builtin, scalar};
 use crate::check::manifest_drift::Drift;
 use crate::check::zero_value_defaulted::is_zero;
@@ -21,23 +21,23 @@ pub enum Typing {
 
 /// One value in each of its forms. An absent one is null.
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct Node<'a> {
     pub path: FieldPath,
     pub typing: Typing,
     pub schema: Option<&'a Schema>,
-    /// The manifest's, after pruning.
-    pub stated: &'a Value,
+    /// The value in the manifest, after pruning.
+    pub desired: &'a Value,
     /// The same after defaulting.
     pub defaulted: &'a Value,
     pub stored: &'a Value,
-    /// The manifest's at the last client-side apply, if there was one.
+    /// The value in the manifest at the last client-side apply, if there was one.
     pub last_applied: Option<&'a Value>,
-    pub owners: Owners<'a>,
-    /// Whether it lies in a value that an apply replaces whole, and whose defaults are known.
-    pub is_whole: bool,
+    pub managers: FieldManagers<'a>,
+    /// Whether the node lies in a value that an apply replaces whole, and whose defaults are known.
+    pub is_atomic: bool,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Node<'a> {
     fn name(&self) -> &str {
         self.path.name().unwrap_or_default()
     }
@@ -47,19 +47,21 @@ impl<'a> Place<'a> {
         Self {
             path: self.path.field(key),
             typing: if is_metadata { Typing::BuiltIn } else { self.typing },
-            schema: self.schema.and_then(|schema| schema.field(key)).filter(|_| !is_metadata),
-            stated: &self.stated[key],
+            schema: if is_metadata { None } else { self.schema.and_then(|schema| schema.field(key)) },
+            desired: &self.desired[key],
             defaulted: &self.defaulted[key],
             stored: &self.stored[key],
             last_applied: self.last_applied.map(|last| &last[key]),
-            owners: self.owners.field(key),
-            is_whole: self.is_whole,
+            managers: self.managers.field(key),
+            is_atomic: self.is_atomic,
         }
     }
 
     fn is_map(&self) -> bool {
-        builtin::is_text_map(self.name()) && self.typing != Typing::Schema
-            || self.schema.is_some_and(|schema| schema.additional != Additional::Absent)
+        match self.schema {
+            Some(schema) => schema.additional != Additional::Absent,
+            None => self.typing != Typing::Schema && builtin::is_text_map(self.name()),
+        }
     }
 }
 
@@ -69,24 +71,24 @@ pub struct Walk<'a> {
     notes: Vec<Note>,
 }
 
-pub fn differences(root: &Place<'_>, show_values: bool) -> Vec<Note> {
-    let mut walk = Walk { kind: object::kind(root.stated), show_values, notes: Vec::new() };
+pub fn differences(root: &Node<'_>, show_values: bool) -> Vec<Note> {
+    let mut walk = Walk { kind: object::kind(root.desired), show_values, notes: Vec::new() };
     walk.value(root, None);
     walk.notes
 }
 
 impl Walk<'_> {
-    fn note(&mut self, at: &Place<'_>, problem: Problem) {
+    fn note(&mut self, at: &Node<'_>, problem: Problem) {
         let value = (self.show_values && !at.stored.is_null()).then(|| at.stored.clone());
         self.notes.push(Note { value, ..Note::at(at.path.clone(), problem) });
     }
 
-    fn changed(&mut self, at: &Place<'_>) {
-        self.note(at, Problem::Drift(Drift::Changed { by: at.owners.other().map(str::to_owned) }));
+    fn changed(&mut self, at: &Node<'_>) {
+        self.note(at, Problem::Drift(Drift::Changed { by: at.managers.other_than_applier().map(str::to_owned) }));
     }
 
     /// Replaces the notes since `start` by one about their common parent: one cause gives one finding.
-    fn collapse(&mut self, start: usize, at: &Place<'_>, drift: Drift) {
+    fn collapse(&mut self, start: usize, at: &Node<'_>, drift: Drift) {
         let is_drift = self.notes[start..].iter().any(|note| matches!(note.problem, Problem::Drift(_)));
         if is_drift && !at.path.begins_with("metadata") {
             self.notes.truncate(start);
@@ -95,20 +97,20 @@ impl Walk<'_> {
     }
 
     /// `parent` is the object that holds the value; none for the root and for list items.
-    fn value(&mut self, at: &Place<'_>, parent: Option<&Place<'_>>) {
+    fn value(&mut self, at: &Node<'_>, parent: Option<&Node<'_>>) {
         let is_field = parent.is_some_and(|parent| !parent.is_map());
         let is_built_in = at.typing == Typing::BuiltIn;
-        match (at.stated, at.stored) {
+        match (at.desired, at.stored) {
             (Value::Null, Value::Null) => {}
             (Value::Null, _) => {
-                let states_null = parent.is_none_or(|parent| parent.stated.get(at.name()).is_some());
+                let states_null = parent.is_none_or(|parent| parent.desired.get(at.name()).is_some());
                 if states_null && at.schema.is_some_and(|schema| schema.nullable) {
                     self.changed(at);
                 } else {
-                    self.unstated(at, is_field);
+                    self.only_in_object(at, is_field);
                 }
             }
-            (stated, _) if is_built_in && is_field && asks_for_a_value(at.name(), stated) => {}
+            (desired, _) if is_built_in && is_field && is_left_to_the_server(at.name(), desired) => {}
             (Value::Object(fields), Value::Object(_)) => self.fields(at, fields),
             (Value::Object(fields), Value::Null) => {
                 let start = self.notes.len();
@@ -116,15 +118,17 @@ impl Walk<'_> {
                 self.collapse(start, at, Drift::Lacking);
                 // An empty struct often chooses between alternatives, and Go keeps it. An empty map it omits.
                 let is_struct = at.schema.is_some_and(|schema| !schema.preserve_unknown) && !at.is_map();
-                if fields.is_empty() && (is_struct || is_built_in && builtin::keeps_zero(at.name())) {
+                let is_pointer = is_built_in && builtin::keeps_zero(at.name());
+                if fields.is_empty() && (is_struct || is_pointer) {
                     self.note(at, Problem::Drift(Drift::Lacking));
                 }
             }
-            (Value::Array(stated), Value::Array(stored)) => self.list(at, stated, stored),
-            (Value::Array(stated), Value::Null) if stated.is_empty() => {}
-            (stated, Value::Null) if is_field && is_zero(stated) && is_built_in && !builtin::keeps_zero(at.name()) => {}
-            (stated, stored) if is_same(at, parent.map_or("", Place::name), stated, stored) => {}
-            (stated, _) if is_field && is_zero(stated) && !is_built_in && was_dropped(at) => {
+            (Value::Array(desired), Value::Array(stored)) => self.list(at, desired, stored),
+            (Value::Array(desired), Value::Null) if desired.is_empty() => {}
+            (desired, Value::Null)
+                if is_field && is_zero(desired) && is_built_in && !builtin::keeps_zero(at.name()) => {}
+            (desired, stored) if is_same(at, parent.map_or("", Node::name), desired, stored) => {}
+            (desired, _) if is_field && is_zero(desired) && !is_built_in && was_dropped(at) => {
                 self.note(at, Problem::ZeroDropped((!at.stored.is_null()).then(|| at.stored.to_string())));
             }
             (_, Value::Null) => self.note(at, Problem::Drift(Drift::Lacking)),
@@ -132,66 +136,72 @@ impl Walk<'_> {
         }
     }
 
-    fn fields(&mut self, at: &Place<'_>, stated: &Map) {
-        let is_atomic = match at.typing {
+    fn fields(&mut self, at: &Node<'_>, desired: &Map) {
+        let is_atomic_map = match at.typing {
             Typing::BuiltIn => builtin::is_replaced_whole(at.name()),
             _ => at.schema.is_some_and(|schema| schema.text(MAP_TYPE) == Some("atomic")),
         };
-        let at = &Place { is_whole: at.is_whole || is_atomic && at.owners.is_leaf(), ..at.clone() };
-        let only_stored = at.stored.as_object().into_iter().flat_map(Map::keys).filter(|key| !stated.contains_key(key));
-        for key in stated.keys().chain(only_stored) {
+        let at = &Node { is_atomic: at.is_atomic || (is_atomic_map && at.managers.is_leaf()), ..at.clone() };
+        let only_stored =
+            at.stored.as_object().into_iter().flat_map(Map::keys).filter(|key| !desired.contains_key(key));
+        for key in desired.keys().chain(only_stored) {
             self.value(&at.field(key), Some(at));
         }
     }
 
     /// A value that only the object has is someone else's, unless there is proof that a sync would remove it.
-    fn unstated(&mut self, at: &Place<'_>, is_field: bool) {
-        if at.stored == at.defaulted || is_field && scalar::is_blank(at.stored) && self.kind != CRD_KIND {
+    fn only_in_object(&mut self, at: &Node<'_>, is_field: bool) {
+        let is_go_zero_value = is_field && scalar::is_blank(at.stored) && self.kind != CRD_KIND;
+        if at.stored == at.defaulted || is_go_zero_value {
             return;
         }
-        if at.is_whole {
+        if at.is_atomic {
             return self.note(at, Problem::Drift(Drift::ExtraField));
         }
-        if !at.owners.was_applied() && at.last_applied.is_none_or(Value::is_null) {
+        let was_in_an_earlier_manifest =
+            at.managers.was_applied() || at.last_applied.is_some_and(|last| !last.is_null());
+        if !was_in_an_earlier_manifest {
             return;
         }
         let start = self.notes.len();
         match at.stored {
-            Value::Object(_) if !at.owners.is_leaf() => {
+            Value::Object(_) if !at.managers.is_leaf() => {
                 self.fields(at, &Map::new());
-                if at.owners.other().is_none() {
+                if at.managers.other_than_applier().is_none() {
                     self.collapse(start, at, Drift::LeftOver);
                 }
             }
-            Value::Array(stored) if at.owners.other().is_some() && !at.owners.is_leaf() => self.list(at, &[], stored),
-            _ if at.owners.other().is_none() => self.note(at, Problem::Drift(Drift::LeftOver)),
+            Value::Array(stored) if at.managers.other_than_applier().is_some() && !at.managers.is_leaf() => {
+                self.list(at, &[], stored)
+            }
+            _ if at.managers.other_than_applier().is_none() => self.note(at, Problem::Drift(Drift::LeftOver)),
             _ => {}
         }
     }
 
-    fn list(&mut self, at: &Place<'_>, stated: &[Value], stored: &[Value]) {
+    fn list(&mut self, at: &Node<'_>, desired: &[Value], stored: &[Value]) {
         let keys = self.list_keys(at, stored);
-        let is_whole = at.is_whole
-            || keys.is_none() && at.typing == Typing::Schema && !at.owners.is_empty()
-            // This is where a sync would take crdplan's markers out.
-            || self.kind == CRD_KIND && at.name() == "versions";
-        let owners = at.owners.items(stored);
-        let item = |index: usize, stored_index: usize, last_applied| Place {
+        let is_atomic_list = keys.is_none() && at.typing == Typing::Schema && !at.managers.is_empty();
+        // A sync replaces a CRD's versions whole, and so takes out what a plan has added to their schemas.
+        let is_crd_versions = self.kind == CRD_KIND && at.name() == "versions";
+        let is_atomic = at.is_atomic || is_atomic_list || is_crd_versions;
+        let managers = at.managers.items(stored);
+        let item = |index: usize, stored_index: usize, last_applied| Node {
             path: at.path.join(Segment::Index(index)),
             typing: at.typing,
             schema: at.schema.and_then(|schema| schema.items.as_deref()),
-            stated: &at.stated[index],
+            desired: &at.desired[index],
             defaulted: &at.defaulted[index],
             stored: &at.stored[stored_index],
             last_applied,
-            owners: owners[stored_index].clone(),
-            is_whole,
+            managers: managers[stored_index].clone(),
+            is_atomic,
         };
         let Some(keys) = keys else {
-            if stated.len() != stored.len() {
+            if desired.len() != stored.len() {
                 return self.changed(at);
             }
-            for index in 0..stated.len() {
+            for index in 0..desired.len() {
                 self.value(&item(index, index, at.last_applied.map(|last| &last[index])), None);
             }
             return;
@@ -203,7 +213,7 @@ impl Walk<'_> {
         for (index, item) in stored.iter().enumerate() {
             unmatched.entry(item_key(item, &keys)).or_default().push_back(index);
         }
-        for index in 0..stated.len() {
+        for index in 0..desired.len() {
             let key = item_key(&at.defaulted[index], &keys);
             let last_applied = at.last_applied.map(|_| last_items.get(&key).copied().unwrap_or(&Value::Null));
             match unmatched.get_mut(&key).and_then(VecDeque::pop_front) {
@@ -211,16 +221,17 @@ impl Walk<'_> {
                 None => self.notes.push(Note::at(at.path.join(Segment::Index(index)), Problem::Drift(Drift::Lacking))),
             }
         }
-        let is_ours = |key: &String, owners: &Owners<'_>| {
-            at.is_whole || (owners.was_applied() || last_items.contains_key(key)) && owners.other().is_none()
+        let sync_would_remove = |key: &String, managers: &FieldManagers<'_>| {
+            let was_in_an_earlier_manifest = managers.was_applied() || last_items.contains_key(key);
+            at.is_atomic || (was_in_an_earlier_manifest && managers.other_than_applier().is_none())
         };
-        if unmatched.iter().any(|(key, extra)| extra.iter().any(|index| is_ours(key, &owners[*index]))) {
+        if unmatched.iter().any(|(key, extra)| extra.iter().any(|index| sync_would_remove(key, &managers[*index]))) {
             self.note(at, Problem::Drift(Drift::ExtraItems));
         }
     }
 
     /// None for a list that is compared by position.
-    fn list_keys<'a>(&self, at: &Place<'a>, stored: &[Value]) -> Option<Vec<&'a str>> {
+    fn list_keys<'a>(&self, at: &Node<'a>, stored: &[Value]) -> Option<Vec<&'a str>> {
         match at.typing {
             Typing::Schema => {
                 let is_keyed = |schema: &&Schema| matches!(schema.text(LIST_TYPE), Some("map" | "set"));
@@ -229,31 +240,33 @@ impl Walk<'_> {
             Typing::BuiltIn => builtin::list_keys(self.kind, at.name()).map(<[_]>::to_vec),
             Typing::Unknown => {
                 let are_named = !stored.is_empty() && stored.iter().all(|item| item["name"].is_string());
-                (are_named && !at.owners.is_leaf()).then(|| vec!["name"])
+                (are_named && !at.managers.is_leaf()).then(|| vec!["name"])
             }
         }
     }
 }
 
-fn asks_for_a_value(field: &str, stated: &Value) -> bool {
+/// Whether the manifest leaves it to the server or a controller to fill in the field.
+fn is_left_to_the_server(field: &str, desired: &Value) -> bool {
     // An encoded newline is the customary placeholder for a CA injector to replace.
-    builtin::is_filled_in(field) && scalar::is_blank(stated) || field == "caBundle" && stated == "Cg=="
+    let is_ca_placeholder = field == "caBundle" && desired == "Cg==";
+    is_ca_placeholder || (builtin::is_filled_in(field) && scalar::is_blank(desired))
 }
 
-fn is_same(at: &Place<'_>, parent: &str, stated: &Value, stored: &Value) -> bool {
+fn is_same(at: &Node<'_>, parent: &str, desired: &Value, stored: &Value) -> bool {
     let is_quantity = match at.schema {
         Some(schema) => schema.int_or_string && schema.text("pattern").is_some(),
         None => builtin::is_quantity(parent, at.name()),
     };
-    scalar::is_same(stated, stored)
-        || is_quantity && scalar::is_same_quantity(stated, stored)
-        || at.typing != Typing::BuiltIn && scalar::is_rewritten_duration(stated, stored)
+    scalar::is_same(desired, stored)
+        || (is_quantity && scalar::is_same_quantity(desired, stored))
+        || (at.typing != Typing::BuiltIn && scalar::is_rewritten_duration(desired, stored))
 }
 
 /// Whether a client that omits zero values explains the stored value better than a change in Git or by a person.
-fn was_dropped(at: &Place<'_>) -> bool {
+fn was_dropped(at: &Node<'_>) -> bool {
     let holds_default = at.schema.and_then(|schema| schema.default.as_ref()) == Some(at.stored);
-    let is_new_in_git = at.last_applied.is_some_and(|last| last != at.stated) || at.owners.was_applied();
-    let was_edited = at.owners.other().is_some_and(|manager| manager.starts_with("kubectl"));
+    let is_new_in_git = at.last_applied.is_some_and(|last| last != at.desired) || at.managers.was_applied();
+    let was_edited = at.managers.other_than_applier().is_some_and(|manager| manager.starts_with("kubectl"));
     (at.stored.is_null() || holds_default) && !is_new_in_git && !was_edited
 }

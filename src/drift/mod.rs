@@ -1,18 +1,21 @@
 //! Compares manifests with the objects that were made from them.
+//!
+//! `prepare` brings a manifest and its object into one form, and `compare` walks the two. `crd_checks` says what the
+//! installed and the new CRD make of a manifest alone. `problem` turns what they note into findings.
 
 mod builtin;
 mod compare;
-mod owners;
+mod crd_checks;
+mod field_managers;
 mod prepare;
 mod problem;
-mod review;
 mod scalar;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use builtin::is_group as is_built_in;
 pub use problem::is_difference;
-use problem::{Cause, Note, Problem};
+use problem::{FindingKey, Note, Problem};
 use rayon::prelude::*;
 
 use crate::check::manifest_drift::Drift;
@@ -20,7 +23,7 @@ use crate::check::manifest_not_compared::Obstacle;
 use crate::check::{Example, Finding};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, Schema, Segment, object};
 use crate::json::Value;
-use crate::manifest::{Document, Location};
+use crate::manifest::{Document, KeyPath, Location};
 use crate::simulate::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,14 +53,15 @@ pub struct Kind {
     pub served: Option<Vec<String>>,
 }
 
-struct Known {
+/// A kind, with a simulated API server for its installed CRD and for its new one.
+struct KindServers {
     kind: Kind,
     installed: Option<Server>,
     target: Option<Server>,
 }
 
-/// How one manifest stands to its object.
-pub enum Standing {
+/// The result of looking for the object of one manifest.
+pub enum ManifestStatus {
     Compared(Vec<Note>),
     NotStored,
     NotCompared(Obstacle),
@@ -70,11 +74,11 @@ pub struct Settings {
     pub show_values: bool,
 }
 
-/// Finds the line of each path of keys in the document that starts at a location.
-pub type Lines = fn(&Location, &[Vec<String>]) -> Vec<usize>;
+/// Finds the line of each path of keys, in each of the documents that start at these locations.
+pub type FindLines = fn(&[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>>;
 
 pub struct Comparison {
-    kinds: BTreeMap<GroupKind, Known>,
+    kinds: BTreeMap<GroupKind, KindServers>,
     settings: Settings,
 }
 
@@ -86,35 +90,50 @@ pub fn is_manifest(document: &Value) -> bool {
 
 /// What keeps a manifest from being compared with any object.
 pub fn obstacle_in(manifest: &Value) -> Option<Obstacle> {
-    let is_encrypted = manifest["sops"]["mac"].is_string();
-    object::name(manifest).is_empty().then_some(Obstacle::Unnamed).or(is_encrypted.then_some(Obstacle::Encrypted))
+    if object::name(manifest).is_empty() {
+        Some(Obstacle::Unnamed)
+    } else if manifest["sops"]["mac"].is_string() {
+        Some(Obstacle::Encrypted)
+    } else {
+        None
+    }
 }
 
 impl Comparison {
     /// `kinds` has the kind of every manifest. `targets` are the new CRDs.
     pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], settings: Settings) -> Self {
         let server = |crd: Crd| Server::new(crd, settings.kube_version);
-        let know = |(name, mut kind): (GroupKind, Kind)| {
-            let successor = || targets.iter().find(|new| kind.crd.iter().any(|old| review::is_successor(new, old)));
-            let target = targets.iter().find(|new| GroupKind::defined_by(new) == name).or_else(successor);
-            if let Some(crd) = kind.crd.as_ref().or(target.copied()) {
+        let targets_by_kind: HashMap<_, _> = targets.iter().map(|new| (GroupKind::defined_by(new), *new)).collect();
+        let mut servers = BTreeMap::new();
+        for (name, mut kind) in kinds {
+            let installed = kind.crd.take();
+            let successor = || {
+                let old = installed.as_ref()?;
+                targets.iter().copied().find(|new| crd_checks::is_successor(new, old))
+            };
+            let target = targets_by_kind.get(&name).copied().or_else(successor);
+            if let Some(crd) = installed.as_ref().or(target) {
                 kind.resource = Some(crd.name.clone());
-                kind.is_namespaced = kind.crd.as_ref().map(Crd::is_namespaced).or(kind.is_namespaced);
             }
-            let (installed, target) = (kind.crd.take().map(server), target.map(|crd| server((*crd).clone())));
-            (name, Known { kind, installed, target })
-        };
-        Self { kinds: kinds.into_iter().map(know).collect(), settings }
+            if let Some(crd) = &installed {
+                kind.is_namespaced = Some(crd.is_namespaced());
+            }
+            servers.insert(
+                name,
+                KindServers { kind, installed: installed.map(server), target: target.cloned().map(server) },
+            );
+        }
+        Self { kinds: servers, settings }
     }
 
-    fn known(&self, resource: &Value) -> &Known {
+    fn servers_of(&self, resource: &Value) -> &KindServers {
         &self.kinds[&GroupKind::of(resource)]
     }
 
     /// The name that a manifest's object has, with the namespace that an apply would give it.
     pub fn name_of(&self, resource: &Value) -> ObjectName {
         let name = ObjectName::of(resource);
-        let namespace = match self.known(resource).kind.is_namespaced {
+        let namespace = match self.servers_of(resource).kind.is_namespaced {
             Some(true) => name.namespace.or_else(|| Some(self.settings.namespace.clone())),
             Some(false) => None,
             None => name.namespace,
@@ -122,43 +141,54 @@ impl Comparison {
         ObjectName { namespace, ..name }
     }
 
-    pub fn compare(&self, manifest: &Value, object: &Value) -> Standing {
-        prepare::compare(manifest, object, self.known(manifest).installed.as_ref(), self.settings.show_values)
-            .map_or_else(Standing::NotCompared, Standing::Compared)
+    pub fn compare(&self, manifest: &Value, object: &Value) -> ManifestStatus {
+        prepare::compare(manifest, object, self.servers_of(manifest).installed.as_ref(), self.settings.show_values)
+            .map_or_else(ManifestStatus::NotCompared, ManifestStatus::Compared)
     }
 
     /// The findings, and how many manifests were compared.
-    pub fn conclude(&self, manifests: &[Document], standings: Vec<Standing>, lines: Lines) -> (Vec<Finding>, u64) {
-        let each = manifests.par_iter().zip(standings).map(|(manifest, standing)| {
-            let standing = match (obstacle_in(&manifest.value), standing) {
-                (Some(obstacle), _) => Standing::NotCompared(obstacle),
-                (_, Standing::NotStored) if is_hook(&manifest.value) => Standing::NotCompared(Obstacle::Hook),
-                (_, standing) => standing,
-            };
-            let is_compared = !matches!(standing, Standing::NotCompared(_));
-            (self.locate(manifest, self.notes(&manifest.value, standing), lines), u64::from(is_compared))
-        });
-        let (hits, compared): (Vec<_>, Vec<_>) = each.unzip();
-        (problem::findings(hits.into_iter().flatten()), compared.iter().sum())
+    pub fn conclude(
+        &self,
+        manifests: &[Document],
+        statuses: Vec<ManifestStatus>,
+        find_lines: FindLines,
+    ) -> (Vec<Finding>, u64) {
+        let statuses: Vec<_> =
+            manifests.iter().zip(statuses).map(|(manifest, status)| with_obstacles(&manifest.value, status)).collect();
+        let compared = statuses.iter().filter(|status| !matches!(status, ManifestStatus::NotCompared(_))).count();
+        let notes: Vec<_> =
+            manifests.par_iter().zip(statuses).map(|(manifest, status)| self.notes(&manifest.value, status)).collect();
+
+        let paths_of = |(manifest, notes): (&Document, &Vec<Note>)| {
+            (manifest.location.clone(), notes.iter().map(|note| keys_to(&note.path, &manifest.value)).collect())
+        };
+        let lines = find_lines(&manifests.iter().zip(&notes).map(paths_of).collect::<Vec<_>>());
+        let mut examples = Vec::new();
+        for ((manifest, notes), lines) in manifests.iter().zip(notes).zip(lines) {
+            examples.extend(self.examples(manifest, notes, lines));
+        }
+        (problem::findings(examples), compared as u64)
     }
 
-    fn notes(&self, manifest: &Value, standing: Standing) -> Vec<Note> {
+    fn notes(&self, manifest: &Value, status: ManifestStatus) -> Vec<Note> {
         let whole = |problem| vec![Note::at(FieldPath::root(), problem)];
-        let mut notes = match standing {
-            Standing::Compared(notes) => notes,
-            Standing::NotStored => whole(Problem::Drift(Drift::NotStored)),
-            Standing::NotCompared(Obstacle::Encrypted) => return whole(Problem::NotCompared(Obstacle::Encrypted)),
-            Standing::NotCompared(obstacle) => whole(Problem::NotCompared(obstacle)),
+        let mut notes = match status {
+            ManifestStatus::Compared(notes) => notes,
+            ManifestStatus::NotStored => whole(Problem::Drift(Drift::NotStored)),
+            ManifestStatus::NotCompared(Obstacle::Encrypted) => {
+                return whole(Problem::NotCompared(Obstacle::Encrypted));
+            }
+            ManifestStatus::NotCompared(obstacle) => whole(Problem::NotCompared(obstacle)),
         };
-        let Known { kind, installed, target } = self.known(manifest);
-        notes.extend(review::under_installed(manifest, installed.as_ref()));
+        let KindServers { kind, installed, target } = self.servers_of(manifest);
+        notes.extend(crd_checks::under_installed(manifest, installed.as_ref()));
         if let (None, Some(served @ [preferred, ..])) = (installed, kind.served.as_deref())
             && !served.iter().any(|version| manifest["apiVersion"] == **version)
         {
-            notes.push(review::unserved(false, Some(preferred.clone())));
+            notes.push(crd_checks::unserved(false, Some(preferred.clone())));
         }
         if let Some(target) = target {
-            let coming = review::under_target(manifest, installed.as_ref(), target);
+            let coming = crd_checks::under_target(manifest, installed.as_ref(), target);
             let is_unserved = |note: &Note| matches!(note.problem, Problem::Unserved { .. });
             if coming.iter().any(is_unserved) {
                 notes.retain(|note| !is_unserved(note));
@@ -168,27 +198,35 @@ impl Comparison {
         notes
     }
 
-    /// Each cause once, at the first line that shows it.
-    fn locate(&self, manifest: &Document, notes: Vec<Note>, lines: Lines) -> BTreeMap<Cause, Example> {
-        let mut hits = BTreeMap::new();
-        if notes.is_empty() {
-            return hits;
-        }
+    /// The manifest as an example of each of its findings, at the first line that shows the problem.
+    fn examples(&self, manifest: &Document, notes: Vec<Note>, lines: Vec<usize>) -> BTreeMap<FindingKey, Example> {
         let Document { value, location, .. } = manifest;
-        let (known, (group, version)) = (self.known(value), object::group_version(value));
+        let servers = self.servers_of(value);
+        let (group, version) = object::group_version(value);
         let by_kind = || format!("{}.{group}", object::kind(value)).trim_end_matches('.').to_owned();
-        let crd = known.kind.resource.clone().unwrap_or_else(by_kind);
+        let crd = servers.kind.resource.clone().unwrap_or_else(by_kind);
         let untyped = Schema::default();
-        let typed = [&known.installed, &known.target].into_iter().flatten().find_map(|it| it.crd.version(version));
+        let typed = servers.installed.iter().chain(&servers.target).find_map(|server| server.crd.version(version));
         let schema = typed.map_or(&untyped, |version| &version.schema);
-        let paths: Vec<_> = notes.iter().map(|note| keys_to(&note.path, value)).collect();
-        for (note, line) in notes.into_iter().zip(lines(location, &paths)) {
+        let mut examples = BTreeMap::new();
+        for (note, line) in notes.into_iter().zip(lines) {
             let path = schema.generalise(&note.path);
+            let key = FindingKey { crd: crd.clone(), problem: note.problem, version: version.into(), path };
             let location = Some(Location { line, ..location.clone() });
-            hits.entry(Cause { crd: crd.clone(), problem: note.problem, version: version.into(), path })
-                .or_insert(Example { object: self.name_of(value), value: note.value, location });
+            examples.entry(key).or_insert(Example { object: self.name_of(value), value: note.value, location });
         }
-        hits
+        examples
+    }
+}
+
+/// What the manifest itself says can overrule the search for its object. A hook's object is normally deleted.
+fn with_obstacles(manifest: &Value, status: ManifestStatus) -> ManifestStatus {
+    if let Some(obstacle) = obstacle_in(manifest) {
+        ManifestStatus::NotCompared(obstacle)
+    } else if matches!(status, ManifestStatus::NotStored) && is_hook(manifest) {
+        ManifestStatus::NotCompared(Obstacle::Hook)
+    } else {
+        status
     }
 }
 
@@ -196,7 +234,7 @@ fn is_hook(manifest: &Value) -> bool {
     ["helm.sh/hook", "argocd.argoproj.io/hook"].iter().any(|key| object::annotation(manifest, key).is_some())
 }
 
-fn keys_to(path: &FieldPath, manifest: &Value) -> Vec<String> {
+fn keys_to(path: &FieldPath, manifest: &Value) -> KeyPath {
     let key = |segment: &Segment| match segment {
         Segment::Field(name) => Some(name.clone()),
         Segment::Index(index) => Some(index.to_string()),

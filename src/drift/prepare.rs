@@ -1,15 +1,15 @@
 //! Brings a manifest and its object into one form, so that what still differs is drift.
 
-use super::compare::{self, Place, Typing};
-use super::owners::Owners;
+use super::compare::{self, Node, Typing};
+use super::field_managers::FieldManagers;
 use super::{Note, Problem, builtin};
 use crate::check::manifest_not_compared::Obstacle;
-use crate::crd::{Crd, FieldPath, Version, object};
+use crate::crd::{FieldPath, Version, object};
 use crate::json::{Map, Value};
-use crate::simulate::prune::PruneCause;
+use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::simulate::{Server, set_status};
 
-/// The starts of labels and annotations that a tool adds on the way from Git, or that the cluster keeps.
+/// The prefixes of labels and annotations that a tool adds on the way from Git, or that the cluster keeps.
 const BOOKKEEPING: &[&str] = &[
     object::LAST_APPLIED,
     "deployment.kubernetes.io/revision",
@@ -32,28 +32,26 @@ pub fn ignores_status(installed: Option<&Server>, version: &str) -> bool {
     })
 }
 
-/// The versions that prune a write through `version`, as far as that can be told without a webhook.
-fn write_path<'a>(crd: &'a Crd, version: &'a Version) -> impl Iterator<Item = &'a Version> {
-    [version].into_iter().chain((!crd.conversion.is_webhook()).then(|| crd.storage()))
-}
-
-/// Takes out what `version` does not declare, and returns the places that held a value.
+/// Removes the fields that `version` prunes, and returns the paths of those that held data.
 fn prune(server: &Server, version: &Version, resource: &mut Value) -> Vec<FieldPath> {
-    let pruned_fields = server.pruned_fields(version, resource).into_iter();
-    let lost = |pruned: &crate::simulate::prune::PrunedField| {
-        pruned.path.remove(resource).is_some_and(|value| !value.is_null()) && pruned.cause == PruneCause::Undeclared
-    };
-    pruned_fields.filter(lost).map(|pruned| pruned.path).collect()
+    let pruned_fields = server.pruned_fields(version, resource);
+    remove_fields(pruned_fields, resource)
 }
 
-/// What a write through `version` would leave of a manifest, and what it would lose.
-pub fn written(server: &Server, version: &Version, manifest: &Value) -> (Value, Vec<FieldPath>) {
-    let mut kept = manifest.clone();
-    if version.has_status_subresource() {
-        set_status(&mut kept, None);
+fn remove_fields(pruned_fields: Vec<PrunedField>, resource: &mut Value) -> Vec<FieldPath> {
+    let mut lost = Vec::new();
+    for pruned in pruned_fields {
+        let value = pruned.path.remove(resource);
+        if value.is_some_and(|value| !value.is_null()) && pruned.cause == PruneCause::Undeclared {
+            lost.push(pruned.path);
+        }
     }
-    let lost = write_path(&server.crd, version).flat_map(|version| prune(server, version, &mut kept)).collect();
-    (kept, lost)
+    lost
+}
+
+/// The paths at which a write through `version` would prune data from a manifest.
+pub fn lost_on_write(server: &Server, version: &Version, manifest: &Value) -> Vec<FieldPath> {
+    remove_fields(server.create(manifest, version).pruned_fields, &mut manifest.clone())
 }
 
 /// A manifest or an object without what the server and the tools keep in it for themselves.
@@ -64,8 +62,10 @@ fn content(resource: &Value, manifest: &Value, has_own_status: bool) -> Value {
     for field in ["labels", "annotations"] {
         let mut entries = resource["metadata"][field].as_object().cloned().unwrap_or_default();
         entries.retain(|key, _| {
-            !BOOKKEEPING.iter().any(|start| key.starts_with(start))
-                && (!SHARED_LABELS.contains(&key.as_str()) || manifest["metadata"][field].get(key).is_some())
+            let is_bookkeeping = BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix));
+            let is_added_by_a_tool =
+                SHARED_LABELS.contains(&key.as_str()) && manifest["metadata"][field].get(key).is_none();
+            !is_bookkeeping && !is_added_by_a_tool
         });
         metadata.insert(field, entries.into());
     }
@@ -75,6 +75,20 @@ fn content(resource: &Value, manifest: &Value, has_own_status: bool) -> Value {
         set_status(&mut content, None);
     }
     content
+}
+
+/// A manifest with every default that its object can show: those of the write through `own`, and those that a read
+/// takes from the version in which the object is stored.
+fn with_defaults(server: &Server, own: &Version, shown: &Version, desired: &Value) -> Value {
+    let mut filled = server.create(desired, own).stored;
+    if !server.crd.conversion.is_webhook() {
+        for stored_in in [server.crd.storage()].into_iter().chain(server.crd.possibly_stored()) {
+            server.defaults(stored_in).apply(&mut filled);
+        }
+    }
+    prune(server, shown, &mut filled);
+    prune(server, own, &mut filled);
+    filled
 }
 
 /// The differences between a manifest and its object, or why they cannot be told.
@@ -87,18 +101,21 @@ pub fn compare(
     let (group, version) = object::group_version(manifest);
     let read_as = object::group_version(object).1;
     let has_own_status = ignores_status(installed, version);
-    let [mut stated, mut stored] = [manifest, object].map(|resource| content(resource, manifest, has_own_status));
+    let mut desired = content(manifest, manifest, has_own_status);
+    let mut stored = content(object, manifest, has_own_status);
     let last_applied = object::annotation(object, object::LAST_APPLIED)
         .and_then(|text| serde_json::from_str(text).ok())
         .filter(Value::is_object)
         .map(|last| content(&last, manifest, has_own_status));
-    if stated["apiVersion"] != stored["apiVersion"] && installed.is_none_or(|server| server.crd.conversion.is_webhook())
-    {
+    let can_convert = installed.is_some_and(|server| !server.crd.conversion.is_webhook());
+    if desired["apiVersion"] != stored["apiVersion"] && !can_convert {
         return Err(Obstacle::OtherVersion(read_as.into()));
     }
-    stored["apiVersion"] = stated["apiVersion"].clone();
+    stored["apiVersion"] = desired["apiVersion"].clone();
 
-    let (mut notes, mut schema, mut defaulted) = (Vec::new(), None, None);
+    let mut notes = Vec::new();
+    let mut schema = None;
+    let mut defaulted = None;
     if let Some(server) = installed {
         let crd = &server.crd;
         let shown = crd.version(read_as).ok_or_else(|| Obstacle::OtherVersion(read_as.into()))?;
@@ -108,20 +125,16 @@ pub fn compare(
         }
         let own = crd.version(version);
         if let Some(own) = own {
-            stated = written(server, own, &stated).0;
+            remove_fields(server.create(&desired, own).pruned_fields, &mut desired);
             prune(server, own, &mut stored);
         }
-        let hidden = prune(server, shown, &mut stated).into_iter();
+        let hidden = prune(server, shown, &mut desired).into_iter();
         notes.extend(hidden.map(|path| Note::at(path, Problem::NotCompared(Obstacle::HiddenBy(read_as.into())))));
         let own = own.unwrap_or(shown);
-        let filled = defaulted.insert(stated.clone());
-        let earlier = crd.possibly_stored().filter(|_| !crd.conversion.is_webhook());
-        write_path(crd, own).chain(earlier).for_each(|version| server.defaults(version).apply(filled));
-        prune(server, shown, filled);
-        prune(server, own, filled);
+        defaulted = Some(with_defaults(server, own, shown, &desired));
         schema = Some(&*own.schema);
     }
-    let root = Place {
+    let root = Node {
         path: FieldPath::root(),
         typing: match schema {
             Some(_) => Typing::Schema,
@@ -129,12 +142,12 @@ pub fn compare(
             None => Typing::Unknown,
         },
         schema,
-        stated: &stated,
-        defaulted: defaulted.as_ref().unwrap_or(&stated),
+        desired: &desired,
+        defaulted: defaulted.as_ref().unwrap_or(&desired),
         stored: &stored,
         last_applied: last_applied.as_ref(),
-        owners: Owners::of(object, manifest),
-        is_whole: false,
+        managers: FieldManagers::of(object, manifest),
+        is_atomic: false,
     };
     notes.extend(compare::differences(&root, show_values));
     Ok(notes)

@@ -16,7 +16,7 @@ pub enum Problem {
     Drift(Drift),
     /// With the default that has taken the zero value's place.
     ZeroDropped(Option<String>),
-    /// `is_new` tells what the upgrade would bring from what is so today.
+    /// `is_new` is true if the new CRD would cause it, and false if it is so today.
     Unserved {
         is_new: bool,
         instead: Option<String>,
@@ -46,14 +46,14 @@ impl Note {
 
 /// What the manifests of one finding have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cause {
+pub struct FindingKey {
     pub crd: String,
     pub problem: Problem,
     pub version: String,
     pub path: FieldPath,
 }
 
-impl Cause {
+impl FindingKey {
     fn describe(&self) -> Finding {
         let new = |check| Finding::new(check, Severity::Note, &self.crd).in_version(&self.version).at(&self.path);
         match &self.problem {
@@ -76,15 +76,18 @@ impl Cause {
     }
 }
 
-/// One finding a cause, the worst first. Each names all its manifests, since each has to be edited.
-pub fn findings(hits: impl IntoIterator<Item = (Cause, Example)>) -> Vec<Finding> {
-    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-    hits.into_iter().for_each(|(cause, example)| by_cause.entry(cause).or_default().push(example));
-    let finding = |(cause, mut examples): (Cause, Vec<Example>)| {
+/// One finding for each key, the worst first. Each names all its manifests, since each has to be edited.
+pub fn findings(examples: Vec<(FindingKey, Example)>) -> Vec<Finding> {
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
+    for (key, example) in examples {
+        by_key.entry(key).or_default().push(example);
+    }
+    let mut findings = Vec::new();
+    for (key, mut examples) in by_key {
         examples.sort_by(|a, b| (&a.object, &a.location).cmp(&(&b.object, &b.location)));
-        Finding { count: examples.len() as u64, location: examples[0].location.clone(), examples, ..cause.describe() }
-    };
-    let mut findings: Vec<_> = by_cause.into_iter().map(finding).collect();
+        let location = examples[0].location.clone();
+        findings.push(Finding { count: examples.len() as u64, location, examples, ..key.describe() });
+    }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings
 }

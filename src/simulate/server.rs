@@ -173,11 +173,31 @@ impl Server {
         self.crd.version(stored_as).is_none_or(|stored_as| Arc::ptr_eq(&stored_as.schema, &through.schema))
     }
 
+    /// What creating `manifest` would store, whatever validation says of it. The request's status is ignored where
+    /// status is a subresource. What a conversion webhook does is unknown, so the result then stays in `through`.
+    pub fn create(&self, manifest: &Value, through: &Version) -> Written {
+        let mut new = Cow::Borrowed(manifest);
+        if through.has_status_subresource() {
+            set_status(new.to_mut(), None);
+        }
+        let mut pruned_fields = self.decode_request(through, &mut new);
+        if !self.crd.conversion.is_webhook() {
+            pruned_fields.extend(self.clean(self.crd.storage(), &mut new));
+        }
+        Written { stored: new.into_owned(), pruned_fields, refusals: Vec::new() }
+    }
+
+    /// The body of a request is pruned and then defaulted by the version in its URL.
+    fn decode_request(&self, through: &Version, body: &mut Cow<'_, Value>) -> Vec<PrunedField> {
+        let pruned_fields = self.clean(through, body);
+        self.fill(through, body);
+        pruned_fields
+    }
+
     /// Replaces `view` by `new`, with a second write for a status that is a subresource.
     pub fn write(&self, view: &Value, new: &Value, through: &Version) -> Written {
         let mut new = Cow::Borrowed(new);
-        let mut pruned_fields = self.clean(through, &mut new);
-        self.fill(through, &mut new);
+        let mut pruned_fields = self.decode_request(through, &mut new);
         let validator = self.validator(through);
         let refusals = if through.has_status_subresource() && view["status"] != new["status"] {
             let mut first = new.clone().into_owned();

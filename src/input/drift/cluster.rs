@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::cluster::{Cluster, Connection, Error, Resource};
 use crate::crd::{Crd, KubeVersion, object};
-use crate::drift::{self, Comparison, GroupKind, Kind, Standing};
+use crate::drift::{self, Comparison, GroupKind, Kind, ManifestStatus};
 use crate::input::Progress;
 use crate::json::Value;
 use crate::manifest::Document;
@@ -36,14 +36,16 @@ impl LiveObjects {
             let found = found.with_context(|| format!("cannot read the API group {group:?}"))?;
             groups.insert(group, found);
         }
-        let (mut kinds, mut resources) = (BTreeMap::new(), BTreeMap::new());
+        let mut kinds = BTreeMap::new();
+        let mut resources = BTreeMap::new();
         for name in names {
             let mut found = groups[&name.group].clone();
             let mut kind = Kind::default();
             if let Ok(served) = &mut found {
                 served.retain(|resource| resource.kind == name.kind);
                 if let Some(resource) = served.first() {
-                    (kind.resource, kind.is_namespaced) = (Some(resource.to_string()), Some(resource.is_namespaced));
+                    kind.resource = Some(resource.to_string());
+                    kind.is_namespaced = Some(resource.is_namespaced);
                     kind.crd = crd_of(&cluster, resource, progress).await?;
                 }
                 let storage = kind.crd.as_ref().map(|crd| &crd.storage().name);
@@ -61,33 +63,35 @@ impl LiveObjects {
         comparison: &Comparison,
         manifests: &[Document],
         progress: &dyn Progress,
-    ) -> Result<Vec<Standing>> {
+    ) -> Result<Vec<ManifestStatus>> {
         let counter = progress.counter("manifests");
         counter.expect(manifests.len() as u64);
-        let each = stream::iter(manifests).map(|manifest| self.standing(comparison, &manifest.value));
+        let each = stream::iter(manifests).map(|manifest| self.manifest_status(comparison, &manifest.value));
         each.buffered(REQUESTS_AT_ONCE).inspect(|_| counter.advance(1)).try_collect().await
     }
 
-    async fn standing(&self, comparison: &Comparison, manifest: &Value) -> Result<Standing> {
+    async fn manifest_status(&self, comparison: &Comparison, manifest: &Value) -> Result<ManifestStatus> {
         let served = match (drift::obstacle_in(manifest), &self.resources[&GroupKind::of(manifest)]) {
-            (Some(obstacle), _) => return Ok(Standing::NotCompared(obstacle)),
-            (_, Err(obstacle)) => return Ok(Standing::NotCompared(obstacle.clone())),
+            (Some(obstacle), _) => return Ok(ManifestStatus::NotCompared(obstacle)),
+            (_, Err(obstacle)) => return Ok(ManifestStatus::NotCompared(obstacle.clone())),
             (_, Ok(served)) => served,
         };
         let name = comparison.name_of(manifest);
         let own = served.iter().find(|resource| resource.version == object::group_version(manifest).1);
         // No object has such a name, and in a URL it would lead to another.
         let is_impossible = |text: &String| text == "." || text == ".." || text.contains(['/', '%']);
-        let is_possible = !name.namespace.iter().chain([&name.name]).any(is_impossible);
-        let Some(resource) = own.or(served.first()).filter(|_| is_possible) else { return Ok(Standing::NotStored) };
+        if name.namespace.iter().chain([&name.name]).any(is_impossible) {
+            return Ok(ManifestStatus::NotStored);
+        }
+        let Some(resource) = own.or(served.first()) else { return Ok(ManifestStatus::NotStored) };
         match self.cluster.get_object(resource, &name).await {
-            Ok(None) => Ok(Standing::NotStored),
+            Ok(None) => Ok(ManifestStatus::NotStored),
             Ok(Some(object)) if object.is_object() => Ok(comparison.compare(manifest, &object)),
             Ok(_) => anyhow::bail!("cannot read {resource} {name}: the answer is not an object"),
-            Err(error) if error.code() == Some(404) => Ok(Standing::NotStored),
-            Err(error) => {
-                refusal(error).map(Standing::NotCompared).with_context(|| format!("cannot read {resource} {name}"))
-            }
+            Err(error) if error.code() == Some(404) => Ok(ManifestStatus::NotStored),
+            Err(error) => refusal(error)
+                .map(ManifestStatus::NotCompared)
+                .with_context(|| format!("cannot read {resource} {name}")),
         }
     }
 }

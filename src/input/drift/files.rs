@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::check::manifest_not_compared::Obstacle;
 use crate::crd::{Crd, Provenance, object};
-use crate::drift::{Comparison, GroupKind, Kind, Standing};
+use crate::drift::{Comparison, GroupKind, Kind, ManifestStatus};
 use crate::input::FilePaths;
 use crate::input::file_set::FileSet;
 use crate::input::files::provenance_of;
@@ -119,8 +119,8 @@ impl DumpedObjects {
         Ok(kinds)
     }
 
-    /// One standing for each manifest.
-    pub fn compare(mut self, comparison: &Comparison, manifests: &[Document]) -> Result<Vec<Standing>> {
+    /// One status for each manifest.
+    pub fn compare(mut self, comparison: &Comparison, manifests: &[Document]) -> Result<Vec<ManifestStatus>> {
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for (index, Document { value, .. }) in manifests.iter().enumerate() {
             by_name.entry((GroupKind::of(value), comparison.name_of(value))).or_default().push(index);
@@ -133,44 +133,44 @@ impl DumpedObjects {
                 pairs.extend(indexes.into_iter().flatten().map(|index| (*index, object)));
             }
             let compare = |(index, object): &(usize, &Value)| comparison.compare(&manifests[*index].value, object);
-            let standings: Vec<_> = pairs.par_iter().map(compare).collect();
-            for ((index, object), standing) in pairs.into_iter().zip(standings) {
-                found[index].add(standing, manifests[index].value["apiVersion"] == object["apiVersion"]);
+            let statuses: Vec<_> = pairs.par_iter().map(compare).collect();
+            for ((index, object), status) in pairs.into_iter().zip(statuses) {
+                found[index].add(status, manifests[index].value["apiVersion"] == object["apiVersion"]);
             }
             Ok(())
         })?;
-        let standing = |(manifest, matches): (&Document, Matches)| {
+        let status = |(manifest, matches): (&Document, Matches)| {
             matches.in_own_version.or(matches.in_other_version).unwrap_or_else(|| self.without_object(&manifest.value))
         };
-        Ok(manifests.iter().zip(found).map(standing).collect())
+        Ok(manifests.iter().zip(found).map(status).collect())
     }
 
-    fn without_object(&self, manifest: &Value) -> Standing {
+    fn without_object(&self, manifest: &Value) -> ManifestStatus {
         if self.dumped.contains_key(&GroupKind::of(manifest)) {
-            Standing::NotStored
+            ManifestStatus::NotStored
         } else if Crd::is_crd(manifest) {
-            Standing::NotCompared(Obstacle::CrdNotDumped)
+            ManifestStatus::NotCompared(Obstacle::CrdNotDumped)
         } else {
-            Standing::NotCompared(Obstacle::KindNotDumped)
+            ManifestStatus::NotCompared(Obstacle::KindNotDumped)
         }
     }
 }
 
-/// How one manifest stands to the objects of its name. A dump in the manifest's own version shows them best.
+/// The comparisons of one manifest with the objects of its name. A dump in the manifest's own version shows them best.
 #[derive(Default)]
 struct Matches {
-    in_own_version: Option<Standing>,
-    in_other_version: Option<Standing>,
+    in_own_version: Option<ManifestStatus>,
+    in_other_version: Option<ManifestStatus>,
 }
 
 impl Matches {
     /// Dumps of two clusters can each have an object of this name, and a difference from either counts.
-    fn add(&mut self, standing: Standing, is_own_version: bool) {
+    fn add(&mut self, status: ManifestStatus, is_own_version: bool) {
         let so_far = if is_own_version { &mut self.in_own_version } else { &mut self.in_other_version };
-        match (so_far, standing) {
-            (Some(Standing::Compared(notes)), Standing::Compared(more)) => notes.extend(more),
-            (Some(Standing::Compared(_)), _) => {}
-            (so_far, standing) => *so_far = Some(standing),
+        match (so_far, status) {
+            (Some(ManifestStatus::Compared(notes)), ManifestStatus::Compared(more)) => notes.extend(more),
+            (Some(ManifestStatus::Compared(_)), _) => {}
+            (so_far, status) => *so_far = Some(status),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the installed and the new CRD make of a manifest, whatever its object holds.
 
-use super::prepare::{ignores_status, written};
+use super::prepare::{ignores_status, lost_on_write};
 use super::{Note, Problem};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::check::suggest;
@@ -14,7 +14,8 @@ pub fn unserved(is_new: bool, instead: Option<String>) -> Note {
 
 /// The apiVersion that manifests of this CRD should have.
 fn preferred(crd: &Crd) -> Option<String> {
-    crd.request_version().served.then(|| crd.api_version(&crd.request_version().name))
+    let version = crd.request_version();
+    version.served.then(|| crd.api_version(&version.name))
 }
 
 pub fn under_installed(manifest: &Value, installed: Option<&Server>) -> Vec<Note> {
@@ -26,7 +27,7 @@ pub fn under_installed(manifest: &Value, installed: Option<&Server>) -> Vec<Note
     let Some(server) = installed else { return notes };
     match server.crd.version(version).filter(|version| version.served) {
         Some(version) => {
-            let lost = written(server, version, manifest).1.into_iter();
+            let lost = lost_on_write(server, version, manifest).into_iter();
             notes.extend(lost.map(|path| Note::at(path, Problem::Pruned { is_new: false, rename: None })));
         }
         None => notes.push(unserved(false, preferred(&server.crd))),
@@ -50,8 +51,8 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
         return vec![unserved(true, preferred(&target.crd))];
     };
     let before = installed.and_then(|server| Some((server, server.crd.version(name).filter(|old| old.served)?)));
-    let lost_before = before.map(|(server, old)| written(server, old, manifest).1).unwrap_or_default();
-    let mut lost = written(target, version, manifest).1;
+    let lost_before = before.map(|(server, old)| lost_on_write(server, old, manifest)).unwrap_or_default();
+    let mut lost = lost_on_write(target, version, manifest);
     lost.retain(|path| !lost_before.iter().any(|earlier| earlier.contains(path)));
     let pruned = |path: FieldPath| {
         let rename =
@@ -66,12 +67,12 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
     }
     let verdict = target.validate_noop_update(&target.read(&request, name, version).object, version);
     // A create discards a defaulted status before it validates.
-    let counts = |violation: &Violation| {
+    let is_validated = |violation: &Violation| {
         !(version.has_status_subresource() && violation.path.begins_with("status") && violation.path.0.len() > 1)
     };
     let refused = |violation: Violation| Note::at(violation.path, Problem::Refused(violation.rule));
     let unknown = |violation: Violation| Note::at(violation.path, Problem::NotCompared(Obstacle::Rule(violation.rule)));
-    notes.extend(verdict.invalid.into_iter().filter(counts).map(refused));
-    notes.extend(verdict.not_evaluated.into_iter().filter(counts).map(unknown));
+    notes.extend(verdict.invalid.into_iter().filter(is_validated).map(refused));
+    notes.extend(verdict.not_evaluated.into_iter().filter(is_validated).map(unknown));
     notes
 }

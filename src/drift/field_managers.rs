@@ -1,4 +1,4 @@
-//! Who owns each part of an object, by its `managedFields`.
+//! Which field managers own each part of an object, by its `managedFields`.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,7 +9,7 @@ const APPLIERS: &[&str] =
     &["kubectl", "kubectl-client-side-apply", "kustomize-controller", "helm-controller", "argocd-controller", "helm"];
 
 #[derive(Clone, Copy)]
-struct Claim<'a> {
+struct Ownership<'a> {
     entry: &'a Value,
     /// Whether this manager is the one that applies the manifest.
     is_applier: bool,
@@ -19,26 +19,26 @@ struct Claim<'a> {
 
 /// The managers that own one value, or something in it.
 #[derive(Clone, Default)]
-pub struct Owners<'a>(Vec<Claim<'a>>);
+pub struct FieldManagers<'a>(Vec<Ownership<'a>>);
 
-impl<'a> Owners<'a> {
+impl<'a> FieldManagers<'a> {
     /// The applier is the manager that owns most of the manifest.
     pub fn of(stored: &'a Value, manifest: &Value) -> Self {
         let entries = managed_fields::entries(stored).iter();
-        let claim = |entry: &'a Value| Some(Claim { entry, is_applier: false, fields: Fields::of(entry)? });
-        let mut claims: Vec<_> = entries.filter_map(claim).collect();
-        let rank = |claim: &Claim<'a>| {
-            let is_known = APPLIERS.iter().any(|name| claim.entry["manager"] == *name);
-            let owned = Self(vec![*claim]).count_in(manifest);
-            let is_candidate = (owned > 0 || is_known) && claim.entry["subresource"].is_null();
-            let size = claim.entry["fieldsV1"].to_string().len();
+        let ownership = |entry: &'a Value| Some(Ownership { entry, is_applier: false, fields: Fields::of(entry)? });
+        let mut entries: Vec<_> = entries.filter_map(ownership).collect();
+        let rank = |ownership: &Ownership<'a>| {
+            let is_known = APPLIERS.iter().any(|name| ownership.entry["manager"] == *name);
+            let owned = Self(vec![*ownership]).count_in(manifest);
+            let is_candidate = (owned > 0 || is_known) && ownership.entry["subresource"].is_null();
+            let size = ownership.entry["fieldsV1"].to_string().len();
             is_candidate.then_some((owned, is_known, std::cmp::Reverse(size)))
         };
-        let best = claims.iter().enumerate().filter_map(|(index, claim)| Some((rank(claim)?, index))).max();
+        let best = entries.iter().enumerate().filter_map(|(index, ownership)| Some((rank(ownership)?, index))).max();
         if let Some((_, index)) = best {
-            claims[index].is_applier = true;
+            entries[index].is_applier = true;
         }
-        Self(claims)
+        Self(entries)
     }
 
     /// How many of the value's leaves are owned.
@@ -53,20 +53,22 @@ impl<'a> Owners<'a> {
     }
 
     pub fn field(&self, name: &str) -> Self {
-        let below = |claim: &Claim<'a>| Some(Claim { fields: claim.fields.field(name)?, ..*claim });
+        let below = |ownership: &Ownership<'a>| Some(Ownership { fields: ownership.fields.field(name)?, ..*ownership });
         Self(self.0.iter().filter_map(below).collect())
     }
 
     /// The owners of each item.
     pub fn items(&self, items: &[Value]) -> Vec<Self> {
         let mut owners = vec![Self::default(); items.len()];
-        for claim in &self.0 {
-            let owned: Vec<_> = claim.fields.elements().collect();
+        for ownership in &self.0 {
+            let owned: Vec<_> = ownership.fields.elements().collect();
             let names: BTreeSet<_> = owned.iter().filter_map(|(key, _)| key.as_object()).flat_map(Map::keys).collect();
             let names: Vec<_> = names.into_iter().map(Text::as_str).collect();
             let by_key: HashMap<_, _> = owned.iter().map(|(key, fields)| (item_key(key, &names), *fields)).collect();
             for (item, owners) in items.iter().zip(&mut owners) {
-                owners.0.extend(by_key.get(&item_key(item, &names)).map(|fields| Claim { fields: *fields, ..*claim }));
+                owners.0.extend(
+                    by_key.get(&item_key(item, &names)).map(|fields| Ownership { fields: *fields, ..*ownership }),
+                );
             }
         }
         owners
@@ -78,17 +80,20 @@ impl<'a> Owners<'a> {
 
     /// Whether the value is owned as one piece.
     pub fn is_leaf(&self) -> bool {
-        !self.is_empty() && self.0.iter().all(|claim| claim.fields.is_leaf())
+        !self.is_empty() && self.0.iter().all(|ownership| ownership.fields.is_leaf())
     }
 
     /// Whether the manifest's server-side apply set it. Any other write also owns the defaults that it was given.
     pub fn was_applied(&self) -> bool {
-        self.0.iter().any(|claim| claim.is_applier && claim.entry["operation"] == "Apply")
+        self.0.iter().any(|ownership| ownership.is_applier && ownership.entry["operation"] == "Apply")
     }
 
     /// A manager that is not the applier.
-    pub fn other(&self) -> Option<&'a str> {
-        self.0.iter().find(|claim| !claim.is_applier).map(|claim| claim.entry["manager"].as_str().unwrap_or_default())
+    pub fn other_than_applier(&self) -> Option<&'a str> {
+        self.0
+            .iter()
+            .find(|ownership| !ownership.is_applier)
+            .map(|ownership| ownership.entry["manager"].as_str().unwrap_or_default())
     }
 }
 
