@@ -73,6 +73,7 @@ impl<'a> Run<'a> {
             detail: outcome.detail.clone(),
             generation: outcome.generation,
             revision: outcome.revision,
+            is_migration_proved: outcome.is_migration_proved,
         };
         self.journal.update(|entries| _ = entries.records_mut(self.section()).insert(step.id.clone(), record)).await
     }
@@ -123,11 +124,12 @@ pub struct Outcome {
     pub generation: Option<i64>,
     /// The revision at which the objects were listed, where a later step depends on it.
     pub revision: Option<Revision>,
+    pub is_migration_proved: bool,
 }
 
 impl Outcome {
     pub fn new(state: State, detail: impl Into<String>) -> Self {
-        Self { state, detail: detail.into(), generation: None, revision: None }
+        Self { state, detail: detail.into(), generation: None, revision: None, is_migration_proved: false }
     }
 
     pub fn done(detail: impl Into<String>) -> Self {

@@ -1,14 +1,16 @@
-//! Replaces a CRD, and waits until the API server serves it.
+//! Replaces a CRD, and waits until every API server serves it.
 
 use anyhow::{Context, Result, bail};
 
+use super::api_servers::wait_for_generation;
 use super::expected_crd::differences;
 use super::session::{Poll, Session};
 use crate::cluster::{Cluster, LiveCrd, Resource, Tried, retry_on_conflict};
 use crate::crd::Crd;
 
-/// Replaces `previous` by `next`, and removes the labels and annotations that only `superseded` has.
-pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, superseded: Option<&Crd>) -> Result<()> {
+/// Replaces `previous` by `next`, and removes the labels and annotations that only `superseded` has. Returns
+/// the new generation.
+pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, superseded: Option<&Crd>) -> Result<i64> {
     let name = &next.name;
     // Controllers update a CRD's status at any time, so a conflict alone does not mean that its spec changed.
     let attempt = async || {
@@ -22,8 +24,40 @@ pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, supersed
         }
     };
     match retry_on_conflict(attempt).await? {
-        Tried::Done(_) => Ok(()),
-        Tried::Conflict => bail!("{name} keeps changing; pause whatever writes it, then run the same command again"),
+        Tried::Done(written) => written["metadata"]["generation"].as_i64().context("the CRD has no generation"),
+        Tried::Conflict => Err(keeps_changing(name)),
+    }
+}
+
+/// Returns the new generation, or None if the CRD had no mark.
+pub async fn remove_migration_mark(session: &Session, name: &str) -> Result<Option<i64>> {
+    let attempt = async || {
+        let Some(live) = session.cluster.crd(name).await?.filter(|live| live.has_migration_mark) else {
+            return Ok(Tried::Done(None));
+        };
+        match session.cluster.remove_migration_mark(&live).await {
+            Err(error) if error.is_conflict() => Ok(Tried::Conflict),
+            answer => anyhow::Ok(Tried::Done(Some(answer.context("cannot remove crdplan's printer column")?))),
+        }
+    };
+    match retry_on_conflict(attempt).await? {
+        Tried::Done(generation) => Ok(generation),
+        Tried::Conflict => Err(keeps_changing(name)),
+    }
+}
+
+pub fn keeps_changing(name: &str) -> anyhow::Error {
+    anyhow::anyhow!("{name} keeps changing; pause whatever writes it, then run the same command again")
+}
+
+/// A CRD that exists already with this spec counts as created: the answer to the first attempt may have been lost.
+pub async fn create_crd(session: &Session, crd: &Crd) -> Result<()> {
+    match session.cluster.write_crd(crd, None, None, false).await {
+        Err(error) if error.is_conflict() => match session.cluster.crd(&crd.name).await? {
+            Some(live) if live.crd.same_spec(crd) => Ok(()),
+            _ => bail!("someone else created {} during this step", crd.name),
+        },
+        answer => answer.map(drop).context("the server refused the CRD"),
     }
 }
 
@@ -37,7 +71,10 @@ pub async fn wait_until_served(session: &Session, crd: &Crd) -> Result<i64> {
             None => Poll::Ready(live.generation()),
         })
     };
-    session.wait_for(&format!("{} to be served", crd.name), session.options.wait_limit, is_served).await
+    let what = format!("{} to be served", crd.name);
+    let generation = session.wait_for(&what, session.options.wait_limit, is_served).await?;
+    wait_for_generation(session, &crd.name, generation).await?;
+    Ok(generation)
 }
 
 async fn why_not_served(cluster: &Cluster, crd: &Crd, live: &LiveCrd) -> Result<Option<String>> {

@@ -40,12 +40,15 @@ pub struct Record {
     pub at: Timestamp,
     /// What the step did, or why it failed.
     pub detail: String,
-    /// The CRD's generation when the step ended. For a storage version migration it was the same throughout.
+    /// The CRD's generation when the step ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,
     /// The revision of the list of objects that the step worked through, where a later step depends on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
+    /// Whether this is a storage version migration in which every write was proved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_migration_proved: bool,
 }
 
 /// By step id.

@@ -5,6 +5,7 @@
 //! a `context::StepContext`, and writes objects through `writer`. Before a CRD is written, `revalidate/` simulates the
 //! objects again as they are at that moment.
 
+mod api_servers;
 mod backup;
 mod compare;
 mod context;

@@ -84,7 +84,8 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
             }
             Action::Rewrite { .. } => needed.extend(on_objects(&["patch"], "", name)),
             Action::TrimStoredVersions { .. } => {
-                needed.insert(on_crd("patch", "/status", name));
+                // The storage version migration before the trim adds a printer column to the CRD, and removes it.
+                needed.extend([on_crd("patch", "/status", name), on_crd("update", "", name)]);
                 needed.extend(on_objects(&["patch"], "", name));
             }
             Action::Backup | Action::UpgradeOperator | Action::Verify => {}

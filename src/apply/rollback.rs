@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::backup::Backups;
 use super::context::{Direction, Run};
-use super::journal::{Entries, Journal, Records, Rollback};
+use super::crd_writer::remove_migration_mark;
+use super::journal::{Entries, Journal, Records, Rollback, is_done};
 use super::lease::Lease;
 use super::preflight;
 use super::runner::{self, Ending};
@@ -48,6 +49,7 @@ pub async fn rollback(
         if without_backup == WithoutBackup::Refuse {
             check_backups_suffice(plan, &journal.entries(), &backups)?;
         }
+        remove_leftover_marks(session, plan, &journal).await?;
         while let Some(reversal) = next_reversal(session, plan, &journal).await? {
             if !session.stop.unless_stopped(Duration::ZERO, approve(&reversal.plan)).await? {
                 return Ok(Ending::Declined);
@@ -65,6 +67,18 @@ pub async fn rollback(
         Ok(Ending::Finished)
     })
     .await
+}
+
+/// A run that was killed in a storage version migration has left its mark on the CRD, and the rollback may have no
+/// step that writes that CRD.
+async fn remove_leftover_marks(session: &Session, plan: &Plan, journal: &Journal) -> Result<()> {
+    let records = journal.entries().steps.clone();
+    for step in plan.steps.iter().filter(|step| records.contains_key(&step.id) && !is_done(&records, step)) {
+        if let Some(name) = &step.crd {
+            remove_migration_mark(session, name).await?;
+        }
+    }
+    Ok(())
 }
 
 fn check_backups_suffice(plan: &Plan, entries: &Entries, backups: &Backups) -> Result<()> {

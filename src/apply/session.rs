@@ -18,8 +18,10 @@ pub struct Options {
     pub journal_namespace: String,
     pub backup_folder: PathBuf,
     pub concurrency: usize,
-    /// How long the other API servers are given to see a new storage version.
+    /// How long writes that began under a previous CRD are given to finish.
     pub settle: Duration,
+    /// How long API servers that cannot be asked are given to load a CRD.
+    pub settle_for_unseen_servers: Duration,
     /// How long any wait for the cluster may take.
     pub wait_limit: Duration,
     pub operator_upgrade: OperatorUpgrade,
@@ -85,6 +87,8 @@ impl Stop {
 pub struct Session {
     pub cluster: Cluster,
     pub kube_version: KubeVersion,
+    /// None if the cluster does not show it to this user.
+    pub api_server_count: Option<usize>,
     pub options: Options,
     pub console: Box<dyn Console>,
     pub stop: Stop,

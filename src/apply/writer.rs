@@ -86,6 +86,17 @@ impl ObjectClient<'_> {
             };
         self.until_written(written, attempt).await.map(drop)
     }
+
+    /// A conflict does not show that nothing was written: the answer to a first attempt may have been lost, or an
+    /// earlier part may have gone in. The next attempt starts from a fresh read, which no longer has the old managers.
+    pub async fn restore_field_managers_after_conflict(&self, before: &Value, rules: &[Verb]) -> Result<(), Failure> {
+        match self.cluster.get_object(&self.resource, &ObjectName::of(before)).await? {
+            Some(now) if now["metadata"]["uid"] == before["metadata"]["uid"] => {
+                self.restore_field_managers(before, now, rules).await
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The order of the two writes that an object needs when its status is a subresource.
@@ -132,7 +143,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Refuses content from which the request version or the storage version would prune a value.
-    fn check_nothing_is_pruned(&self, content: &Value, rules: &[Verb]) -> Result<(), Failure> {
+    pub fn check_nothing_is_pruned(&self, content: &Value, rules: &[Verb]) -> Result<(), Failure> {
         let crd = &self.server.crd;
         let mut versions = vec![crd.request_version()];
         if !crd.storage().served && !crd.conversion.is_webhook() {
@@ -223,7 +234,10 @@ impl<'a> Writer<'a> {
                 Part::Main => self.objects.replace(&body).await?,
                 Part::Status => self.objects.replace_status(&body).await?,
             };
-            let Tried::Done(answer) = answer else { return Ok(Tried::Conflict) };
+            let Tried::Done(answer) = answer else {
+                self.objects.restore_field_managers_after_conflict(old, rules).await?;
+                return Ok(Tried::Conflict);
+            };
             written = answer;
         }
         // In a dry run the second answer lacks the changes of the first write.

@@ -43,9 +43,9 @@ pub struct RunArgs {
     /// The most requests a second; 0 leaves the pace to the server
     #[arg(long, value_name = "N", default_value_t = 0)]
     qps: u32,
-    /// How long other API servers behind the same address get to see a new storage version
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
-    settle: Duration,
+    /// The wait before a storage version migration [default: 2s, or 30s if some API servers cannot be asked]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    settle: Option<Duration>,
     /// Go on although some kinds cannot be searched for dependents
     #[arg(long)]
     allow_unlisted: bool,
@@ -83,7 +83,8 @@ impl RunArgs {
                 .clone()
                 .unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id()))),
             concurrency: self.concurrency.into(),
-            settle: self.settle,
+            settle: self.settle.unwrap_or(Duration::from_secs(2)),
+            settle_for_unseen_servers: self.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
             operator_upgrade: self.operator_command.clone().map_or(OperatorUpgrade::ByHand, OperatorUpgrade::Command),
             allow_unlisted: self.allow_unlisted,
@@ -91,6 +92,7 @@ impl RunArgs {
         };
         let who = format!("{user} on {}", gethostname::gethostname().to_string_lossy());
         Ok(Session {
+            api_server_count: cluster.count_api_servers().await?,
             cluster,
             kube_version,
             options,

@@ -17,7 +17,7 @@ use super::rate_limiter::RateLimiter;
 use super::request::Purpose;
 use super::transport::{Login, Pool, Route, Transport};
 use super::warnings::Warnings;
-use super::{Connection, Error, Request};
+use super::{Connection, Error, MigrationMark, Request};
 use crate::crd::KubeVersion;
 use crate::json::{self, Value};
 
@@ -34,6 +34,7 @@ const FIRST_CONTACT_RETRY: Duration = Duration::from_secs(10);
 pub struct Cluster {
     pub address: String,
     pub(super) deadlines: Deadlines,
+    pub(super) required_mark: Option<MigrationMark>,
     transport: Arc<Transport>,
     /// Set where requests must stay off the shared connections.
     separate_pool: Option<Pool>,
@@ -99,6 +100,7 @@ impl Cluster {
             transport: Arc::new(transport.with_context(|| format!("cannot set up a client for {address}"))?),
             address,
             deadlines,
+            required_mark: None,
             separate_pool: None,
             limiter: Arc::default(),
             warnings: Arc::default(),
@@ -110,8 +112,9 @@ impl Cluster {
         Self { limiter: Arc::default(), ..self.with_deadlines(Deadlines::strict(limit)) }
     }
 
-    pub fn urgent(&self, limit: Duration) -> Self {
-        self.with_timeout(limit)
+    /// A client whose `patch_object` fails with `ServerLags` unless an API server with this mark handled the write.
+    pub fn requiring_mark(&self, mark: &MigrationMark) -> Self {
+        Self { required_mark: Some(mark.clone()), ..self.clone() }
     }
 
     pub(super) fn with_deadlines(&self, deadlines: Deadlines) -> Self {
@@ -119,7 +122,7 @@ impl Cluster {
     }
 
     /// A client on a new connection, which a load balancer may send to another API server.
-    pub(super) async fn with_new_connection(&self) -> Result<Self, Error> {
+    pub async fn with_new_connection(&self) -> Result<Self, Error> {
         let login = self.transport.login(None).await?;
         Ok(Self { separate_pool: Some(self.transport.separate_pool(&login)), ..self.clone() })
     }
@@ -132,7 +135,7 @@ impl Cluster {
         self.limiter.allow_writes_until(deadline);
     }
 
-    pub async fn call(&self, request: Request) -> Result<Value, Error> {
+    pub(super) async fn call(&self, request: Request) -> Result<Value, Error> {
         let bytes = self.send(&request).await?.collect_bytes().await?;
         json::parse(&bytes).map_err(|cause| self.unexpected("JSON", Some(cause.into())))
     }
@@ -148,7 +151,7 @@ impl Cluster {
     }
 
     /// As `call`, with None for an object that does not exist.
-    pub async fn find(&self, request: Request) -> Result<Option<Value>, Error> {
+    pub(super) async fn find(&self, request: Request) -> Result<Option<Value>, Error> {
         match self.call(request).await {
             Err(error) if error.is_absent() => Ok(None),
             found => found.map(Some),

@@ -87,12 +87,6 @@ impl Connection {
         self.target().ok()?.namespace.filter(|namespace| !namespace.is_empty())
     }
 
-    pub async fn config(&self) -> Result<kube::Config> {
-        let mut config = kube::Config::new(self.target()?.server()?);
-        config.default_namespace = self.default_namespace().unwrap_or(config.default_namespace);
-        Ok(config)
-    }
-
     /// The same flags, with another context.
     pub fn for_context(&self, name: &str) -> Self {
         Self { context: Some(name.to_owned()), ..self.clone() }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+use super::migration_mark::strip_marks;
 use super::request::Part;
 use super::{Cluster, Error, Request, Resource, WriteMode};
 use crate::crd::{Crd, ObjectName, Schema, Type, Version};
@@ -10,16 +11,18 @@ use crate::json::{Value, json};
 use crate::plan::schema::preserve::ADDITIONS_ANNOTATION;
 use crate::plan::with_live_ca_bundle;
 
-/// A CRD as the server has it.
+/// A CRD as the server has it, less any migration mark, so that a mark that a killed run left changes no comparison.
 #[derive(Clone)]
 pub struct LiveCrd {
     pub crd: Crd,
     pub json: Value,
+    pub has_migration_mark: bool,
 }
 
 impl LiveCrd {
-    pub fn from_json(json: Value) -> Result<Self> {
-        Ok(Self { crd: Crd::from_json(&json)?, json })
+    pub fn from_json(mut json: Value) -> Result<Self> {
+        let has_migration_mark = strip_marks(&mut json);
+        Ok(Self { crd: Crd::from_json(&json)?, json, has_migration_mark })
     }
 
     /// The generation rises with every change to the spec, so even a change that was reverted shows in it.

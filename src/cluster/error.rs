@@ -24,6 +24,8 @@ pub enum Error {
     /// A write was held back, because another run could have taken the Lease.
     #[error("waiting to renew the Lease")]
     LeaseNotRenewed,
+    #[error("the write went to an API server that has not loaded the current CRD")]
+    ServerLags,
     #[error("gave up on {address} after {} s", after.as_secs().max(1))]
     GaveUp {
         address: String,

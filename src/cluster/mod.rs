@@ -4,6 +4,7 @@
 //! adds deadlines and retries. The other files each give `Cluster` the methods for one kind of request.
 
 mod access;
+mod api_servers;
 mod client;
 mod conflict;
 mod connection;
@@ -14,6 +15,7 @@ mod discovery;
 mod error;
 mod kubeconfig;
 mod list;
+mod migration_mark;
 mod objects;
 mod proxy;
 mod rate_limiter;
@@ -27,13 +29,16 @@ mod watch;
 mod webhook;
 
 pub use access::Permission;
+pub use api_servers::permission_to_count_api_servers;
 pub use client::Cluster;
 pub use conflict::{MAX_CONFLICTS, Tried, retry_on_conflict};
 pub use connection::{Connection, duration};
 pub use crds::{LiveCrd, crd_resource};
 pub use error::Error;
 pub use list::{Cursor, storage_key, wider_versions};
-pub use request::{FIELD_MANAGER, Request, WriteMode, url_encode, url_encode as escaped};
+pub use migration_mark::MigrationMark;
+use request::Request;
+pub use request::{FIELD_MANAGER, WriteMode, url_encode};
 pub use resource::Resource;
 pub use revisions::{Past, Revision, revision_of};
 pub use watch::{Event, Watch};

@@ -60,7 +60,11 @@ impl Cluster {
         patch: &Value,
         mode: WriteMode,
     ) -> Result<Value, Error> {
-        self.call(Request::merge_patch(Part::object(resource, name), patch, mode)?).await
+        let request = Request::merge_patch(Part::object(resource, name), patch, mode)?;
+        match &self.required_mark {
+            Some(mark) => self.write_under_mark(request, mark).await,
+            None => self.call(request).await,
+        }
     }
 
     /// Only for crdplan's own temporary objects. One that is gone already is no error.

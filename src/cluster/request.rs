@@ -17,6 +17,7 @@ const JSON: &str = "application/json";
 // Aggregated APIs may not offer the metadata-only forms, so plain JSON is accepted too.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
 /// Text as one segment of a URL, or one query value.
 pub fn url_encode(text: &str) -> String {
@@ -52,7 +53,7 @@ pub(super) enum Purpose {
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub(super) struct Request {
     pub(super) http: http::Request<Vec<u8>>,
     pub(super) purpose: Purpose,
     /// None where admission plays no part, so that any 403 comes from authorization.
@@ -72,6 +73,13 @@ impl Request {
     pub(super) fn accepting(mut self, media_types: &'static str) -> Self {
         self.http.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(media_types));
         self
+    }
+
+    /// Asks for the form that `kubectl get` prints, with each whole object in its row.
+    pub(super) fn answered_as_table(mut self) -> Result<Self, Error> {
+        let uri = format!("{}&includeObject=Object", self.http.uri()).parse::<http::Uri>();
+        *self.http.uri_mut() = uri.map_err(|cause| kube::core::request::Error::BuildRequest(cause.into()))?;
+        Ok(self.accepting(TABLE))
     }
 
     /// A GET of something that is not a resource, such as discovery.
@@ -186,47 +194,4 @@ fn builder(resource: &Resource, namespace: Option<&str>) -> kube::core::Request 
 
 fn encoded(body: &impl Serialize) -> Result<Vec<u8>, Error> {
     Ok(serde_json::to_vec(body).map_err(kube::core::request::Error::SerializeBody)?)
-}
-
-/// Requests by path, for the callers that do not use the methods of `Cluster` yet.
-impl Request {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self::get_path(&path.into()).expect("paths are URL-encoded")
-    }
-
-    pub fn post(path: impl Into<String>, body: &Value) -> Self {
-        let request = Self::review(&path.into(), body).expect("paths are URL-encoded");
-        Self { purpose: Purpose::Write, ..request }.with("fieldManager", FIELD_MANAGER)
-    }
-
-    pub fn put(path: impl Into<String>, body: &Value) -> Self {
-        let mut request = Self::post(path, body);
-        *request.http.method_mut() = http::Method::PUT;
-        request
-    }
-
-    pub fn patch(path: impl Into<String>, body: &Value) -> Self {
-        let mut request = Self::post(path, body);
-        *request.http.method_mut() = http::Method::PATCH;
-        request
-            .http
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/merge-patch+json"));
-        request
-    }
-
-    pub fn with(mut self, key: &str, value: &str) -> Self {
-        let separator = if self.http.uri().query().is_some() { '&' } else { '?' };
-        let uri = format!("{}{separator}{key}={}", self.http.uri(), url_encode(value));
-        *self.http.uri_mut() = uri.parse().expect("values are URL-encoded");
-        self
-    }
-
-    pub fn dry_run(self, is_dry: bool) -> Self {
-        if is_dry { self.with("dryRun", "All") } else { self }
-    }
-
-    pub fn metadata_only(self) -> Self {
-        self.accepting(METADATA)
-    }
 }

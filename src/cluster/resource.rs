@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::objects::BuiltIn;
 use super::url_encode;
-use crate::crd::{Crd, ObjectName};
+use crate::crd::Crd;
 
 /// One version of a resource, built-in or custom.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,16 +50,12 @@ impl Resource {
     }
 
     /// In one namespace, or across all.
-    pub fn collection(&self, namespace: Option<&str>) -> String {
+    pub(super) fn collection(&self, namespace: Option<&str>) -> String {
         let (prefix, plural) = (version_path(&self.group, &self.version), url_encode(&self.plural));
         match namespace {
             Some(namespace) if self.is_namespaced => format!("{prefix}/namespaces/{}/{plural}", url_encode(namespace)),
             _ => format!("{prefix}/{plural}"),
         }
-    }
-
-    pub fn path(&self, name: &ObjectName) -> String {
-        format!("{}/{}", self.collection(name.namespace.as_deref()), url_encode(&name.name))
     }
 
     /// What discovery publishes as `storageVersionHash` when this version is the storage version.

@@ -1,5 +1,6 @@
 //! Tests against a real control plane: etcd and kube-apiserver on loopback.
 
+mod api_servers;
 mod apply;
 mod cel;
 mod connection;
@@ -22,6 +23,7 @@ mod webhook;
 
 fn main() -> std::process::ExitCode {
     harness::run(vec![
+        ("api_servers", api_servers::tests()),
         ("apply", apply::tests()),
         ("cel", cel::tests()),
         ("connection", connection::tests()),

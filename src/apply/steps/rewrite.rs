@@ -1,29 +1,31 @@
 //! The `rewrite` step: a storage version migration, which writes every object so that etcd holds it in the CRD's
 //! storage version.
+//!
+//! `status.storedVersions` is trimmed on the strength of this step, so where that follows, the step proves that each
+//! of its writes went to an API server that had the current storage version: see `cluster::MigrationMark`.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use futures::stream;
+use anyhow::{Context, Result, bail};
 use tokio::time::sleep;
 
 use super::unit::{EarlierChanges, StepUnit};
+use crate::apply::api_servers::{Coverage, wait_for_mark, wait_for_mark_to_go};
 use crate::apply::compare::shortfalls;
 use crate::apply::context::{Outcome, StepContext};
+use crate::apply::crd_writer::remove_migration_mark;
 use crate::apply::expected_crd;
 use crate::apply::for_each_object::{Failure, PassResult};
 use crate::apply::session::Poll;
 use crate::apply::writer::Writer;
-use crate::cluster::{LiveCrd, Tried, WriteMode};
+use crate::cluster::{self, LiveCrd, MigrationMark, Resource, WriteMode, revision_of};
 use crate::crd::Crd;
 use crate::json::{Value, json};
+use crate::plan::Action;
 use crate::words::counted;
 
 /// How often the migration is begun again because the CRD changed, or an API server lagged, while it ran.
 const MAX_ATTEMPTS: usize = 4;
-/// How many of the first objects are written once more at the end, to see whether they went to a lagging API server.
-const CANARIES: usize = 48;
 const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const ADVICE: &str = "The others were migrated, and status.storedVersions is as it was. Correct these or what refuses them, then run the same command again.";
 
@@ -33,39 +35,25 @@ pub struct MigrateStorage<'a> {
     pub kept_manager_versions: &'a [String],
 }
 
+/// Why an attempt at a migration does not count.
+enum Void {
+    CrdChanged,
+    ServerLagged,
+}
+
 impl StepUnit for MigrateStorage<'_> {
-    /// The outcome has the generation that the CRD had throughout the migration.
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        let session = cx.session;
-        let name = &self.live.crd.name;
-        let mut live = self.live.clone();
-        for _ in 0..MAX_ATTEMPTS {
-            if has_several_stored_versions(&live.crd) {
-                sleep(session.options.settle).await;
-            }
-            let migrated = tokio::select! {
-                migrated = self.migrate_and_confirm(cx, &live.crd) => Some(migrated),
-                () = generation_changes(cx, &live) => None,
-            };
-            let is_crd_unchanged = session.cluster.crd_generation(name).await? == live.generation();
-            if is_crd_unchanged && let Some(migrated) = migrated {
-                return Ok(Outcome::done(summary(&migrated?, &live.crd)).at_generation(live.generation()));
-            }
-            session
-                .console
-                .say("  the CRD changed during the migration, which voids it; is a GitOps tool still syncing?");
-            let is_as_expected = async || {
-                let live = session.cluster.crd(name).await?;
-                Ok(match (expected_crd::mismatch(cx.run, cx.index, name, live.as_ref()), live) {
-                    (None, Some(live)) => Poll::Ready(live),
-                    (Some(mismatch), _) => Poll::Waiting(mismatch.to_string()),
-                    (None, None) => bail!("{name} was deleted"),
-                })
-            };
-            let limit = session.options.wait_limit / 4;
-            live = session.wait_for("the CRD to be as the plan expects", limit, is_as_expected).await?;
+        let crd = &self.live.crd;
+        if !needs_proof(cx, crd) {
+            let pass = migrate_all(cx, &self.writer(cx, crd, WriteMode::Persist)).await?;
+            return Ok(Outcome::done(summary(&pass, crd)).at_generation(self.live.generation()));
         }
-        bail!("{name} keeps changing; pause whatever writes it, then run the same command again")
+        let outcome = self.migrate_with_proof(cx).await;
+        if outcome.is_err() {
+            // The step's own error matters more. A mark that stays is removed by the next run or a rollback.
+            remove_migration_mark(cx.session, &crd.name).await.ok();
+        }
+        outcome
     }
 
     async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
@@ -75,27 +63,22 @@ impl StepUnit for MigrateStorage<'_> {
         if earlier == EarlierChanges::Pending && !needs_no_bridge {
             return Ok(None);
         }
-        let (pass, _) = self.migrate_all(cx, &self.writer(cx, crd, WriteMode::DryRun)).await?;
+        let pass = migrate_all(cx, &self.writer(cx, crd, WriteMode::DryRun)).await?;
         Ok(Some(format!("as a dry run, {}", summary(&pass, crd))))
     }
 }
 
-fn has_several_stored_versions(crd: &Crd) -> bool {
+pub fn has_several_stored_versions(crd: &Crd) -> bool {
     crd.possibly_stored().count() > 1
+}
+
+fn needs_proof(cx: &StepContext<'_>, crd: &Crd) -> bool {
+    let mut remaining = cx.plan.steps[cx.index..].iter().filter(|step| step.concerns(&crd.name));
+    has_several_stored_versions(crd) && remaining.any(|step| matches!(step.action, Action::TrimStoredVersions { .. }))
 }
 
 fn summary(pass: &PassResult, crd: &Crd) -> String {
     format!("{} stored as {}", counted(pass.written, "object"), crd.storage().name)
-}
-
-async fn generation_changes(cx: &StepContext<'_>, live: &LiveCrd) {
-    loop {
-        sleep(CRD_POLL_INTERVAL).await;
-        let generation = cx.session.cluster.crd_generation(&live.crd.name).await;
-        if generation.is_ok_and(|generation| generation != live.generation()) {
-            return;
-        }
-    }
 }
 
 impl MigrateStorage<'_> {
@@ -103,47 +86,142 @@ impl MigrateStorage<'_> {
         Writer::new(cx.session, crd, mode).keeping_manager_versions(self.kept_manager_versions.to_vec())
     }
 
-    /// Repeats the pass until its first objects are seen to be in the storage version.
-    async fn migrate_and_confirm(&self, cx: &StepContext<'_>, crd: &Crd) -> Result<PassResult> {
-        let writer = self.writer(cx, crd, WriteMode::Persist);
+    async fn migrate_with_proof(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let name = &self.live.crd.name;
         for _ in 0..MAX_ATTEMPTS {
-            let (pass, canaries) = self.migrate_all(cx, &writer).await?;
-            if !has_several_stored_versions(crd) || !is_any_stored_differently_now(cx, &writer, canaries).await? {
-                return Ok(pass);
-            }
-            cx.session.console.say(
-                "  the first objects changed again when written once more, so an API server may have lagged; making another pass",
-            );
+            let message = match self.attempt(cx).await? {
+                Ok(outcome) => return Ok(outcome),
+                Err(Void::CrdChanged) => {
+                    "the CRD changed during the migration, which voids it; is a GitOps tool still syncing?"
+                }
+                Err(Void::ServerLagged) => {
+                    "an API server lagged behind the CRD, which voids the migration; beginning again"
+                }
+            };
+            cx.session.console.say(&format!("  {message}"));
         }
-        bail!("the API servers do not agree on the storage version of {}; status.storedVersions is as it was", crd.name)
+        bail!(
+            "{name} keeps changing, or its API servers do not agree on it; status.storedVersions is as it was. Pause whatever writes the CRD, check the API servers, then run the same command again"
+        )
     }
 
-    /// Also returns the first objects, as they were written.
-    async fn migrate_all(&self, cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<(PassResult, Vec<Value>)> {
-        let canaries = &RefCell::new(Vec::new());
-        let migrate = |object: Value| async move {
-            let Some(written) = writer.migrate_storage(object).await? else { return Ok(false) };
-            if canaries.borrow().len() < CANARIES {
-                canaries.borrow_mut().push(written);
-            }
-            Ok(true)
+    /// Marks the CRD, migrates, and removes the mark. The outcome has the generation after that removal.
+    async fn attempt(&self, cx: &StepContext<'_>) -> Result<Result<Outcome, Void>> {
+        let session = cx.session;
+        let name = &self.live.crd.name;
+        let (crd, mark, generation) = mark_expected_crd(cx, name).await?;
+        let migrated = tokio::select! {
+            migrated = self.migrate_under_mark(cx, &crd, &mark) => migrated,
+            () = generation_changes(cx, name, generation) => return Ok(Err(Void::CrdChanged)),
         };
-        let pass = cx.session.for_each_object("rewrite", &writer.server.crd, migrate).await?;
-        pass.problems.refuse("could not be migrated to the storage version", ADVICE)?;
-        Ok((pass, canaries.take()))
+        if session.cluster.crd_generation(name).await? != generation {
+            return Ok(Err(Void::CrdChanged));
+        }
+        let detail = match migrated {
+            Err(error) if matches!(error.downcast_ref(), Some(cluster::Error::ServerLags)) => {
+                return Ok(Err(Void::ServerLagged));
+            }
+            migrated => migrated?,
+        };
+        let unmarked_generation = remove_migration_mark(session, name).await?;
+        if unmarked_generation != Some(generation + 1) {
+            return Ok(Err(Void::CrdChanged));
+        }
+        wait_for_mark_to_go(session, &Resource::of(&crd, &crd.request_version().name), &mark).await?;
+        Ok(Ok(Outcome { is_migration_proved: true, ..Outcome::done(detail).at_generation(generation + 1) }))
+    }
+
+    /// Returns what it did, for the user.
+    async fn migrate_under_mark(&self, cx: &StepContext<'_>, crd: &Crd, mark: &MigrationMark) -> Result<String> {
+        let session = cx.session;
+        let proving = session.cluster.requiring_mark(mark);
+        let mut writer = self.writer(cx, crd, WriteMode::Persist);
+        writer.objects.cluster = &proving;
+
+        // Other clients' writes carry no proof, so the servers that handle them must have switched before the pass.
+        let coverage = wait_for_mark(session, &writer.objects.resource, mark).await?;
+        let mut settle = session.options.settle;
+        if let Coverage::Partial { seen, counted } = coverage {
+            settle = session.options.settle_for_unseen_servers;
+            session.console.say(&format!(
+                "  only {seen} of {counted} API servers could be seen to load the CRD; waiting {} s for the others (--settle)",
+                settle.as_secs_f32()
+            ));
+        }
+        // A write that began under the previous CRD can still be on its way to etcd.
+        sleep(settle).await;
+
+        let migrated = summary(&migrate_all(cx, &writer).await?, crd);
+        let servers = match coverage {
+            Coverage::All(count) => {
+                return Ok(format!("{migrated}, each write proved, on {}", counted(count as u64, "API server")));
+            }
+            Coverage::Partial { .. } => "not every API server could be seen",
+            Coverage::Uncounted => "the API servers could not be counted",
+        };
+        confirm_all(cx, &writer).await?;
+        Ok(format!("{migrated}, each write proved; {servers}, so a further pass confirmed it"))
     }
 }
 
-/// An empty patch leaves the resourceVersion alone if etcd already holds what the server would store now.
-async fn is_any_stored_differently_now(cx: &StepContext<'_>, writer: &Writer<'_>, objects: Vec<Value>) -> Result<bool> {
-    let write_again = async |object: Value| {
-        let Tried::Done(again) = writer.objects.patch_metadata(&object, json!({})).await? else { return Ok(false) };
-        let was_stored_again = again["metadata"]["resourceVersion"] != object["metadata"]["resourceVersion"];
-        // A mutating admission webhook can change the object in every write, which says nothing about its version.
-        let was_mutated = !shortfalls(&again, &object).is_empty();
-        Ok::<_, Failure>(was_stored_again && !was_mutated)
+/// Waits a while for a CRD that someone has changed to be as the plan expects again. Returns it with its new mark
+/// and generation.
+async fn mark_expected_crd(cx: &StepContext<'_>, name: &str) -> Result<(Crd, MigrationMark, i64)> {
+    let cluster = &cx.session.cluster;
+    let mark = async || {
+        let live = cluster.crd(name).await?.with_context(|| format!("{name} was deleted"))?;
+        if let Some(mismatch) = expected_crd::mismatch(cx.run, cx.index, name, Some(&live)) {
+            return Ok(Poll::Waiting(mismatch.to_string()));
+        }
+        match cluster.add_migration_mark(&live, WriteMode::Persist).await {
+            Ok((mark, generation)) => Ok(Poll::Ready((live.crd, mark, generation))),
+            Err(error) if error.is_conflict() => Ok(Poll::Waiting("it keeps changing".into())),
+            Err(error) => Err(error).context("cannot add the printer column that proves the migration to the CRD"),
+        }
     };
-    let pass = cx.session.for_each(stream::iter(objects.into_iter().map(Ok)), write_again, || {}).await?;
-    pass.problems.refuse("could not be written once more, to confirm the migration", ADVICE)?;
-    Ok(pass.written > 0)
+    cx.session.wait_for("the CRD to be as the plan expects", cx.session.options.wait_limit / 4, mark).await
+}
+
+async fn generation_changes(cx: &StepContext<'_>, name: &str, generation: i64) {
+    loop {
+        sleep(CRD_POLL_INTERVAL).await;
+        if cx.session.cluster.crd_generation(name).await.is_ok_and(|current| current != generation) {
+            return;
+        }
+    }
+}
+
+async fn migrate_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<PassResult> {
+    let migrate = |object: Value| async move { Ok(writer.migrate_storage(object).await?.is_some()) };
+    let pass = cx.session.for_each_object("rewrite", &writer.server.crd, migrate).await?;
+    pass.problems.refuse("could not be migrated to the storage version", ADVICE)?;
+    Ok(pass)
+}
+
+/// Writes every object again until a whole pass changes none. An empty patch leaves the resourceVersion alone if etcd
+/// holds the storage version, so this finds what other clients have stored through a server that lags.
+async fn confirm_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<()> {
+    let is_stored_again = async |object: &Value| {
+        writer.check_nothing_is_pruned(object, &[])?;
+        let written = writer.objects.patch_metadata(object, json!({})).await?;
+        Ok::<_, Failure>(written.map(|written| {
+            // A mutating admission webhook can change the object in every write, which says nothing about its version.
+            let was_mutated = !shortfalls(&written, object).is_empty();
+            revision_of(&written) != revision_of(object) && !was_mutated
+        }))
+    };
+    let confirm = async |object: Value| Ok(writer.objects.until_written(object, &is_stored_again).await? == Some(true));
+    for _ in 0..MAX_ATTEMPTS {
+        let pass = cx.session.for_each_object("confirm", &writer.server.crd, |object| confirm(object)).await?;
+        pass.problems.refuse("could not be written once more, to confirm the migration", ADVICE)?;
+        if pass.written == 0 {
+            return Ok(());
+        }
+        let changed = counted(pass.written, "object");
+        cx.session.console.say(&format!("  {changed} changed when written again, so an API server may have lagged"));
+    }
+    bail!(
+        "objects of {} keep being stored in another version, so an API server lags; status.storedVersions is as it was",
+        writer.server.crd.name
+    )
 }

@@ -1,10 +1,11 @@
 //! The `trim-stored-versions` step.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::rewrite::MigrateStorage;
+use super::rewrite::{MigrateStorage, has_several_stored_versions};
 use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
+use crate::apply::crd_writer::keeps_changing;
 use crate::apply::expected_crd;
 use crate::cluster::{LiveCrd, Tried, retry_on_conflict};
 use crate::plan::{Action, Step};
@@ -15,28 +16,34 @@ pub struct TrimStoredVersions<'a> {
 }
 
 impl StepUnit for TrimStoredVersions<'_> {
-    /// Trims only while the CRD has the generation that a complete storage version migration saw throughout.
+    /// Trims only while the CRD has the generation that a proved storage version migration left it with.
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let name = &self.live.crd.name;
         let (migration, kept_manager_versions) = last_migration(cx).context("no rewrite comes before this step")?;
-        let mut migrated_at = cx.run.record_of(migration).and_then(|record| record.generation);
+        // Earlier releases of crdplan recorded a generation, but proved no write.
+        let record = cx.run.record_of(migration).filter(|record| record.is_migration_proved);
+        let mut proved_at = record.and_then(|record| record.generation);
         let trim = async || {
             let live = expected_crd::require_installed(cx.run, cx.index, name).await?;
-            if migrated_at != Some(live.generation()) {
-                cx.session.console.say("  the CRD has changed since the rewrite, which voids it; rewriting again");
-                migrated_at = MigrateStorage { live, kept_manager_versions }.run(cx).await?.generation;
+            let generation = live.generation();
+            if has_several_stored_versions(&live.crd) && proved_at != Some(generation) {
+                cx.session.console.say(match proved_at {
+                    Some(_) => "  the CRD has changed since the rewrite, which voids it; rewriting again",
+                    None => "  the journal has no proof of the rewrite; rewriting again",
+                });
+                proved_at = MigrateStorage { live, kept_manager_versions }.run(cx).await?.generation;
                 return Ok(Tried::Conflict);
             }
             match cx.session.cluster.set_stored_versions(&live, &[self.version]).await {
                 Err(error) if error.is_conflict() => Ok(Tried::Conflict),
-                answer => anyhow::Ok(Tried::Done(answer?)),
+                answer => anyhow::Ok(Tried::Done(answer.map(|_| generation)?)),
             }
         };
         match retry_on_conflict(trim).await? {
-            Tried::Done(_) => Ok(Outcome::done(format!("status.storedVersions is [{}]", self.version))),
-            Tried::Conflict => {
-                bail!("{name} keeps changing; pause whatever writes it, then run the same command again")
+            Tried::Done(generation) => {
+                Ok(Outcome::done(format!("status.storedVersions is [{}]", self.version)).at_generation(generation))
             }
+            Tried::Conflict => Err(keeps_changing(name)),
         }
     }
 }

@@ -2,15 +2,16 @@
 //! server serves it.
 
 use anyhow::{Context, Result, bail};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::unit::{EarlierChanges, StepUnit};
+use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
 use crate::apply::context::{Outcome, StepContext};
-use crate::apply::crd_writer::{replace_crd, wait_until_served};
+use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::revalidate::loss::LossCheck;
 use crate::apply::revalidate::objects::{OnLoss, Revalidated, Revalidation};
-use crate::apply::revalidate::watch::{catch_up, follow_until_reload};
+use crate::apply::revalidate::watch::{catch_up, follow_until_reload, is_any_written_after};
 use crate::apply::transformer::Transformer;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Resource, Watch, WriteMode};
@@ -50,38 +51,49 @@ struct Cleared {
     watch: Option<Watch>,
 }
 
+/// What is known of the writes between the revalidation and the reload of the CRD by every API server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reload {
+    /// The watch showed all of them.
+    Confirmed,
+    /// The watch ended early, but the CRD prunes nothing, or no object was written after its last event.
+    Unconfirmed,
+    /// A killed run wrote the CRD, and its watch is gone.
+    Unwatched,
+}
+
 impl StepUnit for WriteCrd {
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let session = cx.session;
         let mut detail = "written and served".to_owned();
         let Some(live) = self.live.as_ref().map(|live| &live.crd) else {
-            session.cluster.write_crd(&self.planned, None, None, false).await.context("the server refused the CRD")?;
+            create_crd(session, &self.planned).await?;
             return Ok(Outcome::done(detail).at_generation(wait_until_served(session, &self.planned).await?));
         };
         let mut written = self.planned.clone();
-        let is_reload_confirmed;
-        if live.same_spec(&written) {
-            self.replace(cx, live, &written).await?;
-            // A run that was killed after its write did not see the server reload the CRD.
-            is_reload_confirmed = cx.earlier_state.is_none();
-        } else {
-            let cleared = self.clear_objects(cx, live).await?;
-            written = cleared.crd;
-            if !cleared.additions.is_empty() {
-                let paths = listed(cleared.additions.iter().map(|added| named(&added.path)));
+        let mut reload = Reload::Confirmed;
+        if !live.same_spec(&written) {
+            let additions;
+            (written, additions, reload) = self.replace_without_loss(cx, live).await?;
+            if !additions.is_empty() {
+                let paths = listed(additions.iter().map(|added| named(&added.path)));
                 detail +=
                     &format!(", with preserve-unknown-fields markers on {paths} for values that others wrote since");
                 cx.run.amend_crd(written.clone());
             }
-            is_reload_confirmed = self.replace_under_watch(cx, live, &written, cleared.watch).await?;
+        } else {
+            self.replace(cx, live, &written).await?;
+            if cx.earlier_state.is_some() {
+                reload = Reload::Unwatched;
+                sleep(session.options.settle).await;
+            }
         }
         let previous = cx.plan.crd_before(cx.index, &written.name).unwrap_or_else(|| live.clone());
-        if !is_reload_confirmed {
-            sleep(session.options.settle).await;
+        if reload != Reload::Confirmed {
             detail += "; could not confirm that the API server has reloaded the CRD, and waited --settle instead";
-            if !self.loss_check(cx, &previous, &written).is_lossless() {
-                detail += ", so a value written in that moment to a field that is now pruned would be lost unnoticed";
-            }
+        }
+        if reload == Reload::Unwatched && !self.loss_check(cx, &previous, &written).is_lossless() {
+            detail += ", so a value written in that moment to a field that is now pruned would be lost unnoticed";
         }
         let generation = wait_until_served(session, &written).await?;
         // Until the reload, clients could still write through a version that this CRD removes.
@@ -153,6 +165,10 @@ impl WriteCrd {
             catch_up(&mut watch, &check, &mut late_losses).await;
             late_losses.refuse("would lose values", ADVICE)?;
             let can_lose_values = !check.is_lossless() && live.served().next().is_some();
+            if watch.is_none() && !can_lose_values {
+                // No event matters, only the end of the watch, so one from now on does as well.
+                watch = cx.session.cluster.watch(&resource, None).await;
+            }
             if watch.is_some() || !can_lose_values {
                 return Ok(Cleared { crd, additions, watch });
             }
@@ -184,21 +200,45 @@ impl WriteCrd {
         self.revalidation(cx, live).update_and_check_all(update).await
     }
 
-    /// Writes the CRD, and restores the previous one if an object gains a value that it prunes before the API server
-    /// has reloaded it. Returns whether that reload was seen.
+    /// Returns the CRD as written, and what it has beyond the planned one.
+    async fn replace_without_loss(&self, cx: &StepContext<'_>, live: &Crd) -> Result<(Crd, Vec<Addition>, Reload)> {
+        for _ in 0..MAX_PASSES {
+            let Cleared { crd, additions, watch } = self.clear_objects(cx, live).await?;
+            if let Some(reload) = self.replace_under_watch(cx, live, &crd, watch).await? {
+                return Ok((crd, additions, reload));
+            }
+            cx.session.console.say(
+                "  objects were written that the watch did not show, so the previous CRD was restored to check them",
+            );
+        }
+        bail!(
+            "cannot watch {} until every API server has reloaded it, so a value written just then could be pruned unnoticed. The CRD is as it was before this step. Run the same command again, when fewer writes are going on, with no proxy in the way and with healthy API servers.",
+            live.name
+        )
+    }
+
+    /// Writes the CRD, and restores the previous one if an object gains a value that it prunes before the API servers
+    /// have reloaded it. Also restores it, and returns None, if that may have happened unseen.
     async fn replace_under_watch(
         &self,
         cx: &StepContext<'_>,
         live: &Crd,
         next: &Crd,
         watch: Option<Watch>,
-    ) -> Result<bool> {
-        self.replace(cx, live, next).await?;
+    ) -> Result<Option<Reload>> {
+        let session = cx.session;
+        let check = self.loss_check(cx, live, next);
+        let sent_at = Instant::now();
+        let generation = self.replace(cx, live, next).await?;
+        let Some(mut watch) = watch else {
+            sleep(session.options.settle).await;
+            return Ok(Some(Reload::Unconfirmed));
+        };
+
         let mut late_losses = Problems::default();
-        let is_reloaded = follow_until_reload(watch, &self.loss_check(cx, live, next), &mut late_losses).await;
+        let has_ended_as_in_a_reload = follow_until_reload(&mut watch, sent_at, &check, &mut late_losses).await;
         if late_losses.count > 0 {
-            let restored = replace_crd(cx.session, next, live, None).await;
-            restored.with_context(|| {
+            replace_crd(session, next, live, None).await.with_context(|| {
                 late_losses
                     .list("have values that the CRD now prunes on read, and the previous CRD could not be restored")
             })?;
@@ -207,10 +247,47 @@ impl WriteCrd {
             "were written during the CRD update with fields that the new schema prunes; the previous CRD was restored",
             ADVICE,
         )?;
-        Ok(is_reloaded)
+        // A proxy can close a watch just as cleanly, and the watch says nothing about the other API servers.
+        if has_ended_as_in_a_reload && do_all_have_generation(session, &next.name, generation).await? {
+            return Ok(Some(Reload::Confirmed));
+        }
+
+        let let_writes_finish = async || {
+            wait_for_generation(session, &next.name, generation).await?;
+            sleep(session.options.settle).await;
+            anyhow::Ok(())
+        };
+        if check.is_lossless() {
+            let_writes_finish().await?;
+            return Ok(Some(Reload::Unconfirmed));
+        }
+
+        // A version that both CRDs serve can be listed whichever of them the answering server has.
+        let version = next.served().find(|version| live.serves(&version.name)).unwrap_or(next.request_version());
+        let resource = Resource::of(next, &version.name);
+        let has_unseen_writes = async || {
+            anyhow::Ok(version.served && is_any_written_after(&session.cluster, &resource, watch.seen_through()).await?)
+        };
+        // The next write to an object would erase what is hidden in it, so the first look does not wait.
+        let may_hide_values = async {
+            if has_unseen_writes().await? {
+                return Ok(true);
+            }
+            let_writes_finish().await?;
+            has_unseen_writes().await
+        };
+        let may_hide_values = may_hide_values.await;
+        if matches!(may_hide_values, Ok(false)) {
+            return Ok(Some(Reload::Unconfirmed));
+        }
+        replace_crd(session, next, live, None).await.context("the previous CRD could not be restored")?;
+        may_hide_values.context("the previous CRD was restored")?;
+        wait_until_served(session, live).await?;
+        sleep(session.options.settle).await;
+        Ok(None)
     }
 
-    async fn replace(&self, cx: &StepContext<'_>, live: &Crd, next: &Crd) -> Result<()> {
+    async fn replace(&self, cx: &StepContext<'_>, live: &Crd, next: &Crd) -> Result<i64> {
         let superseded = match self.role {
             CrdRole::Restored => cx.plan.body(&superseded_key(&next.name)),
             CrdRole::Intermediate | CrdRole::Target => None,

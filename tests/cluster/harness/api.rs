@@ -42,7 +42,40 @@ impl Response {
     }
 }
 
+/// One API server, as a proxy of a test calls it: as the administrator, and from any thread.
+pub struct Upstream {
+    agent: ureq::Agent,
+    url: String,
+    token: String,
+}
+
+impl Upstream {
+    /// A null body is not sent.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        accept: &str,
+        body: &Value,
+    ) -> http::Response<Body> {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url))
+            .header("Authorization", format!("Bearer {}", self.token))
+            .header("Content-Type", content_type)
+            .header("Accept", accept);
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.agent.run(request.body(body).unwrap()).unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+}
+
 impl ControlPlane {
+    /// `port` is this control plane's own, or that of a second server.
+    pub fn upstream(&self, port: u16) -> Upstream {
+        Upstream { agent: self.agent.clone(), url: format!("https://127.0.0.1:{port}"), token: self.token.clone() }
+    }
+
     pub fn get(&self, path: &str) -> Response {
         self.request("GET", path, JSON, None)
     }

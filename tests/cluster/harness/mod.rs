@@ -26,7 +26,7 @@ mod self_test;
 mod services;
 mod tls;
 
-pub use api::{APPLY_PATCH, CRDS, JSON, Response, wait_for};
+pub use api::{APPLY_PATCH, CRDS, JSON, Response, Upstream, wait_for};
 pub use binaries::Release;
 pub use network::Tunnel;
 pub use plane::{ControlPlane, crdplan_offline};

@@ -12,16 +12,41 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
-use crate::harness::{Certificates, crypto};
+use crate::harness::{Certificates, Upstream, crypto};
 
 pub struct Request {
     pub method: String,
     pub path: String,
     pub content_type: String,
+    pub accept: String,
     pub body: Value,
 }
 
-type Handler = dyn Fn(Request) -> (u16, Value) + Send + Sync;
+pub enum Reply {
+    Json(u16, Value),
+    /// Status 200, with a body that lasts until the reader ends, as that of a watch does.
+    Stream(Box<dyn Read>),
+}
+
+/// What a real API server answers, for a proxy to pass on.
+pub fn forward(upstream: &Upstream, request: &Request) -> Reply {
+    let response = upstream.send(&request.method, &request.path, &request.content_type, &request.accept, &request.body);
+    let status = response.status().as_u16();
+    let body = response.into_body().into_reader();
+    if status == 200 && request.path.contains("watch=true") {
+        return Reply::Stream(Box::new(body));
+    }
+    Reply::Json(status, serde_json::from_reader(BufReader::new(body)).unwrap_or_default())
+}
+
+type Handler = dyn Fn(Request) -> Reply + Send + Sync;
+
+fn json_handler(handler: impl Fn(Request) -> (u16, Value) + Send + Sync + 'static) -> Arc<Handler> {
+    Arc::new(move |request| {
+        let (status, body) = handler(request);
+        Reply::Json(status, body)
+    })
+}
 
 /// It stops listening on drop.
 pub struct Server {
@@ -32,11 +57,16 @@ pub struct Server {
 
 impl Server {
     pub fn plain(handler: impl Fn(Request) -> (u16, Value) + Send + Sync + 'static) -> Self {
+        Self::start(None, json_handler(handler))
+    }
+
+    /// As `plain`, for a handler that may stream.
+    pub fn replying(handler: impl Fn(Request) -> Reply + Send + Sync + 'static) -> Self {
         Self::start(None, Arc::new(handler))
     }
 
     pub fn tls(handler: impl Fn(Request) -> (u16, Value) + Send + Sync + 'static) -> Self {
-        Self::start(Some(Certificates::generate()), Arc::new(handler))
+        Self::start(Some(Certificates::generate()), json_handler(handler))
     }
 
     pub fn port(&self) -> u16 {
@@ -103,18 +133,26 @@ fn answer(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {
         let mut words = head.iter().take(1).flat_map(|line| line.split(' ')).map(str::to_owned);
         let Some((method, path)) = words.next().zip(words.next()) else { return Ok(()) };
         let header = |name: &str| {
-            head.iter()
-                .find_map(|line| line.to_lowercase().strip_prefix(name).map(|value| value.trim().to_owned()))
-                .unwrap_or_default()
+            let mut fields = head.iter().filter_map(|line| line.split_once(':'));
+            let found = fields.find(|(own, _)| own.eq_ignore_ascii_case(name));
+            found.map(|(_, value)| value.trim().to_owned()).unwrap_or_default()
         };
-        let mut body = vec![0; header("content-length:").parse().unwrap_or(0)];
+        let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
         stream.read_exact(&mut body)?;
-        let (status, body) = handler(Request {
+        let reply = handler(Request {
             method,
             path,
-            content_type: header("content-type:"),
+            content_type: header("content-type"),
+            accept: header("accept"),
             body: serde_json::from_slice(&body).unwrap_or_default(),
         });
+        let (status, body) = match reply {
+            Reply::Json(status, body) => (status, body),
+            Reply::Stream(mut body) => {
+                stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")?;
+                return io::copy(&mut body, stream.get_mut()).map(drop);
+            }
+        };
         // As the API server does, repeat a Status's `retryAfterSeconds` in a header.
         let seconds = body["details"]["retryAfterSeconds"].as_u64();
         let retry_after = seconds.map(|seconds| format!("Retry-After: {seconds}\r\n")).unwrap_or_default();
@@ -151,7 +189,7 @@ pub fn conversion_webhook_with(
             json!({"uid": body["request"]["uid"], "convertedObjects": objects, "result": {"status": "Success"}});
         (200, json!({"apiVersion": body["apiVersion"], "kind": "ConversionReview", "response": response}))
     };
-    Server::start(Some(certificates), Arc::new(handler))
+    Server::start(Some(certificates), json_handler(handler))
 }
 
 pub fn with_webhook(mut crd: Value, webhook: &Server) -> Value {
