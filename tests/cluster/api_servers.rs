@@ -17,7 +17,8 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::private("nothing_is_trimmed_while_a_second_server_lags", Release::Current, |plane| lagging(plane)),
         Test::shared("servers_that_cannot_be_seen_get_a_confirming_pass", unseen_servers),
-        Test::shared("the_mark_of_a_killed_run_changes_no_plan_and_is_removed", leftover_mark),
+        Test::shared("the_mark_of_a_killed_run_is_removed_by_the_next", |plane| leftover_mark(plane, "apply")),
+        Test::shared("the_mark_of_a_killed_run_is_removed_by_a_rollback", |plane| leftover_mark(plane, "rollback")),
         Test::shared("a_rewrite_that_an_earlier_release_recorded_is_no_proof", earlier_release),
         Test::shared("the_watch_survives_a_429_and_a_clean_close_proves_nothing", closed_watch),
         Test::shared("a_write_whose_answer_is_lost_leaves_no_trace", lost_answers),
@@ -89,28 +90,22 @@ fn unseen_servers(plane: &ControlPlane) {
 }
 
 /// The plan writes no CRD, so only the migration and the rollback themselves can remove the mark.
-fn leftover_mark(plane: &ControlPlane) {
-    let (desk, old) = migration(plane, "marked");
+fn leftover_mark(plane: &ControlPlane, command: &str) {
+    let (desk, old) = migration(plane, command);
     let spec = fields(&["seats"]);
-    let switched = buses::crd("marked.servers.test", &[("v1beta1", &spec), ("v1*", &spec)]);
+    let switched = buses::crd(&format!("{command}.servers.test"), &[("v1beta1", &spec), ("v1*", &spec)]);
     let installed = plane.install(&switched);
-    let plan = || desk.plan(std::slice::from_ref(&switched), json!([])).exits(0).steps("action");
-    let steps = plan();
-    let kill_while_marked = || {
-        let run = desk.start_apply("--qps 20");
-        wait_for("the mark", || is_marked(plane, &old));
-        drop(run);
-        assert!(is_marked(plane, &old));
-        plane.delete(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/crdplan", desk.namespace));
-    };
+    let steps = desk.plan(&[switched], json!([])).exits(0).steps("action");
 
-    kill_while_marked();
+    let run = desk.start_apply("--qps 20");
+    wait_for("the mark", || is_marked(plane, &old));
+    drop(run);
+    assert!(is_marked(plane, &old));
+    plane.delete(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/crdplan", desk.namespace));
+
     assert_eq!(desk.run("plan --to new.json --format json").exits(0).steps("action"), steps);
-    desk.rollback().exits(0);
-    assert_eq!(plane.crd(crd::name(&old))["spec"], installed["spec"]);
-    kill_while_marked();
-    desk.apply("").exits(0);
-    assert_stored_versions(plane, &old, &["v1"]);
+    desk.run(&format!("{command} plan.yaml --yes --settle 0s")).exits(0);
+    assert_intact(plane, &old, FLEET, &["seats"]);
     assert_eq!(plane.crd(crd::name(&old))["spec"], installed["spec"]);
 }
 
@@ -147,7 +142,8 @@ fn closed_watch(plane: &ControlPlane) {
                 _ => {}
             }
         }
-        let is_crd_write = request.method == "PUT" && request.path.starts_with(CRDS) && !request.path.contains("dryRun");
+        let is_crd_write =
+            request.method == "PUT" && request.path.starts_with(CRDS) && !request.path.contains("dryRun");
         if is_crd_write && open_watch.lock().unwrap().take().is_some() {
             let doors = json!({"spec": {"doors": 1}});
             assert_eq!(upstream.send("PATCH", &bus, "application/merge-patch+json", "*/*", &doors).status(), 200);
