@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::objects::BuiltIn;
 use super::url_encode;
-use crate::crd::Crd;
+use crate::crd::{Crd, ObjectName};
 
 /// One version of a resource, built-in or custom.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +56,11 @@ impl Resource {
             Some(namespace) if self.is_namespaced => format!("{prefix}/namespaces/{}/{plural}", url_encode(namespace)),
             _ => format!("{prefix}/{plural}"),
         }
+    }
+
+    /// The URL path of one object.
+    pub fn path(&self, name: &ObjectName) -> String {
+        format!("{}/{}", self.collection(name.namespace.as_deref()), url_encode(&name.name))
     }
 
     /// What discovery publishes as `storageVersionHash` when this version is the storage version.
