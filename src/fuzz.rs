@@ -1,11 +1,12 @@
 //! What the targets in `fuzz/` run. Each takes any bytes, and panics only where crdplan is at fault.
 
-use crate::crd::{Crd, FieldPath, KubeVersion, Schema};
+use crate::check::Facts;
+use crate::crd::{Crd, FieldPath, KubeVersion, Provenance, Schema};
 use crate::json::{self, Value, json};
 use crate::manifest;
 use crate::plan::releases::{Release, by_name};
 use crate::plan::rules::Rules;
-use crate::plan::{Objects, Planner, Settings};
+use crate::plan::{self, Input, ObjectRequest, Request};
 use crate::simulate::cel::{NodeRules, RequestBudget, validate_rules};
 use crate::simulate::pattern;
 
@@ -65,16 +66,16 @@ pub fn upgrade(bytes: &[u8]) {
     let (Ok(installed), Ok(crds)) = (by_name(crds), by_name(new)) else { return };
     let releases = [Release { name: "target".into(), crds, manifests: Vec::new() }];
     if rules.check_against(&installed, &releases).is_ok() {
-        let settings = Settings { kube_version: KubeVersion::NEWEST, show_values: true, sees_everything: false };
-        let plan = Planner::new(&installed, &releases, &rules, settings).plan(&mut objects).expect("nothing is read");
-        manifest::to_yaml(&plan.sealed());
+        let request = Request::new(&installed, &releases, &rules, Facts::new(Provenance::UNKNOWN));
+        let plan = plan::plan(Request { show_values: true, ..request }, &mut objects).expect("nothing is read");
+        manifest::to_yaml(&plan);
     }
 }
 
-impl Objects for Vec<Value> {
-    fn scan(&mut self, each: &mut dyn FnMut(Self) -> Self) -> anyhow::Result<()> {
+impl Input for Vec<Value> {
+    fn scan(&mut self, _: &ObjectRequest, each: &mut dyn FnMut(Self) -> Self) -> anyhow::Result<Vec<String>> {
         *self = each(std::mem::take(self));
-        Ok(())
+        Ok(Vec::new())
     }
 
     fn rescan(&mut self, each: &mut dyn FnMut(Self)) -> anyhow::Result<()> {

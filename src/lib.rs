@@ -10,6 +10,7 @@ mod drift;
 pub mod fuzz;
 mod input;
 mod json;
+mod loss;
 mod manifest;
 mod plan;
 mod report;

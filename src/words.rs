@@ -20,5 +20,11 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 
 /// A path for a sentence.
 pub fn named(path: &FieldPath) -> String {
-    if path.is_root() { "the root".into() } else { path.to_string() }
+    if path.is_root() { "the object root".into() } else { path.to_string() }
+}
+
+/// One word of a POSIX shell command.
+pub fn shell_word(text: &str) -> String {
+    // Neither a NUL nor a leading dash can be in a name that the server accepts.
+    shlex::try_quote(text.replace('\0', "").trim_start_matches('-')).unwrap_or_default().into_owned()
 }

@@ -14,8 +14,8 @@ use super::writer::ObjectClient;
 use crate::cluster::{self, Resource, Tried, WriteMode, wider_versions};
 use crate::crd::{ObjectName, object};
 use crate::json::{Value, json};
+use crate::loss::LossPolicy;
 use crate::simulate::Server;
-use crate::simulate::prune::PruneCause;
 use crate::words::listed;
 
 /// A change to some of the owner references in a cluster.
@@ -117,8 +117,9 @@ impl Definitions<'_> {
             for wide in wider_versions(crd, narrow) {
                 let whole =
                     self.session.cluster.get_object(&Resource::of(crd, &wide.name), &name).await?.unwrap_or_default();
+                let policy = LossPolicy::for_objects_of(&wide.schema);
                 if let Some(pruned) =
-                    server.pruned_fields(narrow, &whole).iter().find(|pruned| pruned.cause != PruneCause::Null)
+                    server.pruned_fields(narrow, &whole).iter().find(|pruned| policy.is_loss(pruned, &whole))
                 {
                     return Err(Failure::Object(format!(
                         "a write would prune {}; plan for {} first",

@@ -1,5 +1,4 @@
-use super::context::Evidence;
-use super::{Check, Finding, Severity};
+use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
 use crate::simulate::crd_validation::is_valid_ca_bundle;
 
 pub const CHECK: Check = Check {
@@ -11,38 +10,41 @@ pub const CHECK: Check = Check {
     way_out: "The plan keeps the live `caBundle` in every CRD that it writes. Remove the placeholder from the manifest in Git.",
 };
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
-    let (live, target) = (
-        context.old().conversion.ca_bundle().filter(|bundle| is_valid_ca_bundle(bundle)),
-        &context.target().conversion,
-    );
-    let (severity, consequence, cause) = match (live, target.ca_bundle()) {
-        (live, Some(new)) if live == Some(new) || context.old().conversion.ca_bundle() == Some(new) => {
-            return Vec::new();
-        }
-        (_, Some(new)) if !is_valid_ca_bundle(new) => (
+    let live = &context.installed().conversion;
+    let target = &context.target().conversion;
+    let has_live_bundle = live.ca_bundle().is_some_and(is_valid_ca_bundle);
+    let (severity, consequence, cause) = match target.ca_bundle() {
+        Some(new) if live.ca_bundle() == Some(new) => return Vec::new(),
+        Some(new) if !is_valid_ca_bundle(new) => (
             Severity::Error,
             "The server would refuse the CRD, or before 1.31 stop trusting the conversion webhook.",
             "The manifest's caBundle is not a certificate.",
         ),
-        (Some(_), Some(_)) => (
+        Some(_) if has_live_bundle => (
             Severity::Warning,
             "Conversions would fail until the webhook serves a certificate of the new authority.",
             "The manifest's caBundle differs from the live one.",
         ),
-        (Some(_), None) if target.is_webhook() && context.changed => (
+        None if has_live_bundle && target.is_webhook() && context.changed => (
             Severity::Note,
             "kubectl replace would remove the caBundle and break conversions. Apply keeps it.",
             "The manifest has no caBundle.",
         ),
         _ => return Vec::new(),
     };
-    let remedy = match target.ca_bundle().is_some_and(is_valid_ca_bundle)
-        && !target.has_endpoint_of(&context.old().conversion)
-    {
-        true => "The webhook's address changes too, so the plan writes the manifest's caBundle.",
-        false => "The plan leaves the live caBundle as it is.",
+    let writes_new_bundle = target.ca_bundle().is_some_and(is_valid_ca_bundle) && !target.has_endpoint_of(live);
+    let planned_remedy = if writes_new_bundle {
+        "The webhook's address changes too, so the plan writes the manifest's caBundle."
+    } else {
+        "The plan leaves the live caBundle as it is."
     };
-    vec![context.finding(&CHECK, severity).saying(consequence, cause, remedy)]
+    let finding = context
+        .finding(&CHECK, severity)
+        .saying(consequence, cause, "Leave the live caBundle as it is: remove it from the manifest, and use apply.")
+        .remedied_by(evidence.step(&[StepKind::Bridge, StepKind::Install]), planned_remedy);
+    vec![finding]
 }

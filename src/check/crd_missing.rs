@@ -1,6 +1,5 @@
-use super::context::Evidence;
-use super::{Check, Finding, Severity, suggest};
-use crate::crd::{Crd, diff};
+use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind, suggest};
+use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
     id: "crd-missing",
@@ -11,24 +10,32 @@ pub const CHECK: Check = Check {
     way_out: "crdplan never deletes a CRD. Exempt it from pruning (`helm.sh/resource-policy: keep` for Helm), and use a `copy` rule if another CRD replaces it.",
 };
 
-/// The CRD of the new release that most likely replaces `old`: the same kind elsewhere, or a new CRD with its fields.
-pub fn successor<'a>(old: &Crd, release: impl Iterator<Item = (&'a Crd, bool)> + Clone) -> Option<&'a Crd> {
-    let holds_it =
-        |new: &Crd| new.group == old.group && diff::gaps(&old.storage().schema, &new.storage().schema).is_empty();
-    let same_kind = release.clone().find(|(new, _)| new.kind == old.kind);
-    same_kind.or_else(|| release.clone().find(|(new, is_added)| *is_added && holds_it(new))).map(|(new, _)| new)
-}
+pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
 
-pub fn report(evidence: &Evidence<'_>, successor: Option<&Crd>) -> Finding {
-    let mut finding =
-        evidence.context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).affecting(evidence.objects);
-    finding
-        .suggestions
-        .extend(successor.filter(|_| finding.count > 0).map(|new| suggest::copy_rule(&finding.crd, &new.name)));
-    let guess = successor.map(|new| format!(" {} may replace it.", new.name)).unwrap_or_default();
-    finding.saying(
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    if context.fate != Fate::Removed {
+        return Vec::new();
+    }
+    let successor = evidence.release.successors.of(context.installed()).map(|successor| &successor.crd.name);
+    let guess = successor.map(|name| format!(" {name} may replace it.")).unwrap_or_default();
+    let mut finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).affecting(evidence.objects).saying(
         "An installer that prunes would delete this CRD and all its objects.",
         format!("It is installed, and the new release lacks it.{guess}"),
         "The plan leaves it alone. Exempt it from pruning before the upgrade (for Helm, annotate it helm.sh/resource-policy=keep).",
-    )
+    );
+    if let Some(copy) = &evidence.copy {
+        let retire = format!(
+            "Once the new operator has taken over, remove the originals' finalizers and run: kubectl delete crd {}",
+            shell_word(&finding.crd)
+        );
+        finding.remedy = format!("Each of its objects has a copy in {} already. {retire}", copy.destination);
+        let planned_remedy = format!("Its objects are copied to {}. {retire}", copy.destination);
+        finding = finding.remedied_by(evidence.step(&[StepKind::Copy]), planned_remedy);
+    } else if let Some(successor) = successor
+        && finding.count > 0
+    {
+        finding.suggestions.push(suggest::copy_rule(&finding.crd, successor));
+    }
+    vec![finding]
 }

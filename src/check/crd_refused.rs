@@ -1,5 +1,5 @@
-use super::{Check, Finding, Severity};
-use crate::simulate::crd_validation::Refusal;
+use super::{Check, Finding, Hook, Severity, WrittenCrd};
+use crate::simulate::crd_validation::CrdValidationError;
 
 pub const CHECK: Check = Check {
     id: "crd-refused",
@@ -10,39 +10,60 @@ pub const CHECK: Check = Check {
     way_out: "Correct the CRD. A new scope or kind needs a CRD of another name, and a `copy` rule.",
 };
 
-pub fn report(crd: &str, refusal: &Refusal) -> Finding {
-    let remedy = match refusal.reason.contains("immutable") {
-        true => {
+pub const HOOKS: &[Hook] = &[Hook::ReportWritten(report)];
+
+const CORRECT_THE_CRD: &str = "No change to the objects helps. Correct the CRD, and plan again.";
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Refused {
+    Target(CrdValidationError),
+    Bridge(CrdValidationError),
+}
+
+fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
+    let name = &crd.target.name;
+    let mut findings = Vec::new();
+    for refusal in &crd.validation.errors {
+        let remedy = if refusal.changes_immutable_field {
             "Do not delete the CRD: that deletes its objects. Give the new one another name or group, and add a copy rule."
-        }
-        false => "No change to the objects helps. Correct the CRD, and plan again.",
-    };
-    let path = refusal.path.clone().unwrap_or_default();
-    let finding =
-        Finding::new(&CHECK, Severity::Error, crd).in_version(refusal.version.as_deref().unwrap_or_default()).at(&path);
-    finding.needing_decision(true).saying("The server would refuse the new CRD.", refusal.reason.clone(), remedy)
+        } else {
+            CORRECT_THE_CRD
+        };
+        findings.push(finding_at(name, refusal).because(Refused::Target(refusal.clone())).saying(
+            "The server would refuse the new CRD.",
+            &refusal.reason,
+            remedy,
+        ));
+    }
+    for refusal in crd.bridge_validations.iter().flat_map(|validation| &validation.errors) {
+        findings.push(finding_at(name, refusal).because(Refused::Bridge(refusal.clone())).saying(
+            "The server would refuse the bridge CRD that this upgrade needs.",
+            &refusal.reason,
+            "No valid schema holds both the old and the new fields here. Upgrade through a release in between.",
+        ));
+    }
+    findings
+}
+
+/// No rule can accept a refusal: the server would stop the plan all the same.
+fn finding(crd: &str) -> Finding {
+    Finding::new(&CHECK, Severity::Error, crd).needing_decision(true).not_acceptable()
+}
+
+fn finding_at(crd: &str, refusal: &CrdValidationError) -> Finding {
+    Finding { version: refusal.version.clone(), ..finding(crd) }.at(&refusal.path.clone().unwrap_or_default())
 }
 
 /// A refusal in the server's own words, from a dry run of a step's CRD.
-pub fn report_dry_run(crd: &str, step: &str, words: &str) -> Finding {
-    let mut finding = report(
-        crd,
-        &Refusal { version: None, path: None, reason: format!("A dry run of {step} was answered: {words}") },
-    );
-    finding.consequence = "The server refuses this CRD.".into();
-    finding
+pub fn report_dry_run(crd: &str, step: &str, answer: &str) -> Finding {
+    finding(crd).saying(
+        "The server refuses this CRD.",
+        format!("A dry run of {step} was answered: {answer}"),
+        CORRECT_THE_CRD,
+    )
 }
 
-pub fn report_bridge(crd: &str, refusal: &Refusal) -> Finding {
-    let mut finding = report(crd, refusal);
-    finding.consequence = "The server would refuse the bridge CRD that this upgrade needs.".into();
-    finding.remedy =
-        "The old and new schemas cannot be held together here. Upgrade through a release in between.".into();
-    finding
-}
-
-/// Adds the server's own words to a refusal that the simulator foresaw. No rule accepts it then.
-pub fn confirm(finding: &mut Finding, words: &str) {
-    finding.evidence = format!("The server answered a dry run: {words}");
-    (finding.decision, finding.accepted) = (true, None);
+/// Puts the server's own words in a refusal that the simulator foresaw.
+pub fn confirm(finding: &mut Finding, answer: &str) {
+    finding.evidence = format!("The server answered a dry run: {answer}");
 }

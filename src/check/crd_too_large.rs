@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity, StepKind, WrittenCrd};
 use crate::crd::Crd;
 
 pub const CHECK: Check = Check {
@@ -10,21 +10,33 @@ pub const CHECK: Check = Check {
     way_out: "The plan writes CRDs without that annotation. Elsewhere use `kubectl apply --server-side`, or `ServerSideApply=true` in Argo CD.",
 };
 
+pub const HOOKS: &[Hook] = &[Hook::ReportWritten(report)];
+
 const ANNOTATION_LIMIT: usize = 262_144;
 
-fn size(crd: &Crd) -> usize {
+/// The size of the annotations once client-side apply has added its copy of the manifest.
+fn annotation_bytes(crd: &Crd) -> usize {
     let manifest = crd.to_manifest();
     manifest.to_string().len() + manifest["metadata"]["annotations"].to_string().len()
 }
 
-pub fn report(target: &Crd, installed: Option<&Crd>) -> Option<Finding> {
-    let bytes = Some(size(target)).filter(|bytes| *bytes > ANNOTATION_LIMIT)?;
-    // Whatever installed one that was too large already has no need of the annotation.
-    let severity =
-        if installed.is_some_and(|crd| size(crd) > ANNOTATION_LIMIT) { Severity::Note } else { Severity::Warning };
-    Some(Finding::new(&CHECK, severity, &target.name).saying(
-        "Client-side kubectl apply would be refused for this CRD, leaving the bundle half upgraded.",
-        format!("Its manifest is {} KiB, and an annotation holds 256.", bytes.div_ceil(1024)),
-        "The plan is not affected. Use server-side apply for later syncs.",
-    ))
+fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
+    let bytes = annotation_bytes(crd.target);
+    if bytes <= ANNOTATION_LIMIT {
+        return Vec::new();
+    }
+    // An installer that has written one too large already does not use client-side apply.
+    let was_too_large = crd.installed.is_some_and(|installed| annotation_bytes(installed) > ANNOTATION_LIMIT);
+    let severity = if was_too_large { Severity::Note } else { Severity::Warning };
+    let finding = Finding::new(&CHECK, severity, &crd.target.name)
+        .saying(
+            "Client-side kubectl apply would be refused for this CRD, leaving the bundle half upgraded.",
+            format!("Its manifest is {} KiB, and an annotation holds 256.", bytes.div_ceil(1024)),
+            "Use server-side apply.",
+        )
+        .remedied_by(
+            crd.step(&[StepKind::Install]),
+            "The plan is not affected. Use server-side apply for later syncs.",
+        );
+    vec![finding]
 }

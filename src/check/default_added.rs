@@ -1,6 +1,4 @@
-use super::context::{Evidence, Seen};
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity};
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity};
 
 pub const CHECK: Check = Check {
     id: "default-added",
@@ -11,33 +9,39 @@ pub const CHECK: Check = Check {
     way_out: "Usually nothing. To give existing objects another value, use a `set` rule.",
 };
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
+pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
+
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
+    if !seen.context.changed {
+        return;
+    }
     let target = &seen.context.upgrade.target;
-    for outcome in seen.outcomes.iter().filter(|_| seen.context.changed) {
-        let on_write = (!target.reads_as_it_writes(outcome.stored_as, outcome.through))
-            .then(|| target.defaults(outcome.through).missing(&outcome.view.object));
-        for path in outcome.view.defaulted.iter().chain(on_write.iter().flatten()) {
+    for outcome in seen.outcomes {
+        let version = outcome.through;
+        let defaulted_on_write = if target.reads_as_it_writes(outcome.stored_as, version) {
+            Vec::new()
+        } else {
+            target.defaults(version).missing(&outcome.view.object)
+        };
+        for path in outcome.view.defaulted.iter().chain(&defaulted_on_write) {
             // A default that fills the place of a pruned value is part of that loss.
             if path.get(&seen.stored.object).is_none() {
-                hits.add(
-                    FindingKey::new(&CHECK, &outcome.through.name, outcome.through.schema.generalise(path), ""),
-                    None,
-                );
+                matches.add(FindingKey::new(&CHECK, &version.name, version.schema.generalise(path)), None);
             }
         }
     }
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    evidence.each(&CHECK, Severity::Note, |finding, cause| {
-        let node = evidence.context.target().version(&cause.version).and_then(|version| version.schema.at(&cause.path));
-        let default = node.and_then(|node| node.default.as_ref()).map(|default| format!(" is {default}"));
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    evidence.each(&CHECK, Severity::Note, |finding, key| {
+        let node = evidence.context.target().version(&key.version).and_then(|version| version.schema.at(&key.path));
+        let cause = match node.and_then(|node| node.default.as_ref()) {
+            Some(default) => format!("The new default is {default}."),
+            None => "The new default comes from the version that they are stored in.".to_owned(),
+        };
         finding.saying(
-            format!("Objects without {} would gain its default.", cause.path),
-            format!(
-                "The new default{}.",
-                default.as_deref().unwrap_or(" comes from the version that they are stored in")
-            ),
+            format!("Objects without {} would gain its default.", key.path),
+            cause,
             "Nothing, unless they need another value: then use a set rule.",
         )
     })

@@ -1,68 +1,92 @@
-use super::context::{Context, Evidence};
-use super::probe::{Probe, Test};
-use super::tally::FindingKey;
-use super::{Check, Finding, Severity, suggest};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Need, Probe, Severity, StepKind, Test, suggest};
+use crate::crd::{Crd, FieldPath, Schema, Subtrees};
+use crate::json::Value;
+use crate::simulate::Defaults;
 
 pub const CHECK: Check = Check {
     id: "default-changed",
-    title: "A default changes or goes",
+    title: "A default changes or is removed",
     what: "Objects that show the old default may change to the new one, or lose the value, with no write.",
-    why: "A default is stored only once the object is written. Until then it comes from the schema, and the API does not reveal which is the case.",
+    why: "A default is persisted in etcd only once the object is written. Until then it comes from the schema on each read, and the API does not reveal which is the case.",
     example: "`spec.retries` defaulted to 3 and now defaults to 5. Objects not written since the old default arrived turn to 5.",
-    way_out: "The plan stores those objects anew under the old default, so that what they show stays. An `accept` rule lets them follow the new one, unless a storage migration writes them anyway.",
+    way_out: "The plan rewrites those objects under the old default, so that etcd holds the value that they show. An `accept` rule lets them follow the new one, unless a storage version migration writes them anyway.",
 };
 
+pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+
 /// Only the version that an object is stored in supplies defaults on a read.
-pub fn probes(context: &Context) -> Vec<Probe> {
+fn probes(context: &Context) -> Vec<Probe> {
     let mut probes = Vec::new();
-    for old in context.old().possibly_stored().filter(|_| context.changed) {
+    if !context.changed {
+        return probes;
+    }
+    for old in context.installed().possibly_stored() {
         let Some(new) = context.target().version(&old.name) else { continue };
         old.schema.walk(&mut |path, node| {
-            if let Some(default) = node
-                .default
-                .as_ref()
-                .filter(|default| new.schema.at(path).and_then(|node| node.default.as_ref()) != Some(default))
-            {
-                let mut shown = default.clone();
-                crate::simulate::Defaults::of(node).apply(&mut shown);
-                let probe = Probe::new(FindingKey::new(&CHECK, &old.name, path.clone(), ""), Test::Equals(shown));
-                probes.push(Probe { stored_as: Some(old.name.clone()), ..probe });
+            let Some(default) = &node.default else { return };
+            if new.schema.at(path).and_then(|node| node.default.as_ref()) == Some(default) {
+                return;
             }
+            let mut shown = default.clone();
+            Defaults::of(node).apply(&mut shown);
+            probes.push(Probe {
+                need: Some(Need::PersistDefault(path.clone())),
+                stored_as: Some(old.name.clone()),
+                ..Probe::new(FindingKey::new(&CHECK, &old.name, path.clone()), Test::Equals(shown))
+            });
         });
     }
     probes
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let (old, target) = (evidence.context.old(), evidence.context.target());
-    let mut findings: Vec<Finding> = Vec::new();
-    for (cause, affected) in evidence.tally.of(&CHECK) {
-        let node = |crd: &'_ crate::crd::Crd| {
-            crd.version(&cause.version)?.schema.at(&cause.path).map(|node| node.default.clone())
-        };
+fn node_of<'a>(crd: &'a Crd, key: &FindingKey) -> Option<&'a Schema> {
+    crd.version(&key.version)?.schema.at(&key.path)
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    let mut reported = Subtrees::default();
+    for (key, affected) in evidence.counts.of(&CHECK) {
+        let Some(before) = node_of(context.installed(), key).and_then(|node| node.default.as_ref()) else { continue };
         // A field that is gone altogether is reported as pruned.
-        let (Some(Some(before)), Some(after)) = (node(old), node(target)) else { continue };
-        if findings.iter().any(|earlier| earlier.path.as_ref().is_some_and(|path| path.contains(&cause.path))) {
+        let Some(new_node) = node_of(context.target(), key) else { continue };
+        if reported.contain(&key.path) {
             continue;
         }
-        let brief = |value: &crate::json::Value| {
-            if value.is_object() || value.is_array() { "another value".to_owned() } else { value.to_string() }
-        };
-        let (effect, change) = match after {
-            Some(after) if before.is_object() || before.is_array() => {
-                ("change", format!("Its default changes to {}.", brief(&after)))
-            }
-            Some(after) => ("change", format!("Its default changes from {before} to {}.", brief(&after))),
-            None => ("vanish", "Its default is removed.".to_owned()),
-        };
-        let severity = if cause.path.begins_with("status") { Severity::Note } else { Severity::Warning };
-        let mut finding = evidence.context.finding_for(&CHECK, severity, cause, affected).saying(
-            format!("{} may {effect} in objects that show the old default.", cause.path),
+        reported.add(&key.path);
+        let effect = if new_node.default.is_some() { "change" } else { "vanish" };
+        let change = describe_change(before, new_node.default.as_ref());
+        let severity = if key.path.begins_with("status") { Severity::Note } else { Severity::Warning };
+        let mut finding = context.finding_for(&CHECK, severity, key, affected).saying(
+            format!("{} may {effect} in objects that show the old default.", key.path),
             format!("{change} The API does not reveal whether the old one is stored."),
-            "The plan stores the old default first, so the objects stay as they are.",
+            "No step persists the old default, so objects that do not have it in etcd follow the new schema.",
         );
-        finding.suggestions.push(suggest::accept_rule(&old.name, &CHECK, &cause.path));
-        findings.push(finding);
+        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+        findings.push(with_remedy(finding, &key.path, evidence));
     }
     findings
+}
+
+fn describe_change(before: &Value, after: Option<&Value>) -> String {
+    let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
+    let Some(after) = after else { return "Its default is removed.".to_owned() };
+    let after = if is_scalar(after) { after.to_string() } else { "another value".to_owned() };
+    if is_scalar(before) {
+        format!("Its default changes from {before} to {after}.")
+    } else {
+        format!("Its default changes to {after}.")
+    }
+}
+
+fn with_remedy(finding: Finding, path: &FieldPath, evidence: &Evidence<'_>) -> Finding {
+    if let Some(rule) = evidence.rule_that_removes(path) {
+        return finding
+            .remedied_by(evidence.step(&[StepKind::ApplyRules]), format!("A rule decides: {}.", rule.summary));
+    }
+    finding.remedied_by(
+        evidence.step(&[StepKind::PersistDefault(path.clone()), StepKind::RewriteObjects]),
+        "The plan first persists the old default in etcd, so the objects stay as they are.",
+    )
 }

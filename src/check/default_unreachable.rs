@@ -1,12 +1,9 @@
 use std::sync::Arc;
 
-use super::context::{Context, Evidence};
-use super::probe::{Probe, Test};
-use super::tally::FindingKey;
 use super::zero_value_defaulted::is_zero;
-use super::{Check, Finding, Severity, suggest};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, suggest};
 use crate::crd::{KubeVersion, Schema, Type, Version};
-use crate::json::{Map, Text, json};
+use crate::json::{Map, json};
 use crate::simulate::validate::Validator;
 use crate::words::listed;
 
@@ -19,24 +16,35 @@ pub const CHECK: Check = Check {
     way_out: "`default: {}` on the parent makes the defaults reach every object, where the server accepts it: it checks that default before filling in the children, so a required child rules it out. Otherwise use a `set` rule.",
 };
 
-pub fn probes(context: &Context) -> Vec<Probe> {
-    let Some((old, new)) = context.main_pair().filter(|_| context.changed) else { return Vec::new() };
+pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+
+/// The children of the absent parent that gain a default.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct NewDefaults(Vec<String>);
+
+fn probes(context: &Context) -> Vec<Probe> {
     let mut probes = Vec::new();
+    let Some((old, new)) = context.compared_versions() else { return probes };
+    if !context.changed {
+        return probes;
+    }
     new.schema.walk(&mut |path, node| {
-        let Some((name, parent)) =
-            path.name().zip(path.parent()).filter(|_| node.default.is_none() && !path.begins_with("status"))
-        else {
+        let Some(name) = path.name() else { return };
+        if node.default.is_some() || path.begins_with("status") {
             return;
-        };
-        // To a Go client, a zero default and no value are the same.
-        let is_new = |(key, child): &(&Text, &Schema)| {
-            child.default.as_ref().is_some_and(|default| !is_zero(default))
-                && old.schema.at(&path.field(key)).is_none_or(|old| old.default.is_none())
-        };
-        let defaulted: Vec<_> = node.properties.iter().filter(is_new).map(|(key, _)| key).collect();
+        }
+        let mut defaulted = Vec::new();
+        for (key, child) in &node.properties {
+            // To a Go client, a zero default and no value are the same.
+            let has_default = child.default.as_ref().is_some_and(|default| !is_zero(default));
+            if has_default && old.schema.at(&path.field(key)).is_none_or(|old| old.default.is_none()) {
+                defaulted.push(key.to_string());
+            }
+        }
         if !defaulted.is_empty() {
-            let cause = FindingKey::new(&CHECK, &new.name, path.clone(), listed(defaulted));
-            probes.push(Probe { path: parent, ..Probe::new(cause, Test::Lacks(name.to_owned())) });
+            let key = FindingKey::new(&CHECK, &new.name, path.clone()).because(NewDefaults(defaulted));
+            let parent = path.parent().unwrap_or_default();
+            probes.push(Probe { path: parent, ..Probe::new(key, Test::Lacks(name.to_owned())) });
         }
     });
     probes
@@ -49,10 +57,10 @@ fn accepts_empty_default(node: &Schema, version: &Version, server: KubeVersion) 
     Validator::new(&holder, server).assess(&object, &object).is_clean()
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let Some((old, new)) = evidence.context.main_pair() else { return Vec::new() };
-    evidence.each(&CHECK, Severity::Note, |mut finding, cause| {
-        let path = &cause.path;
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let Some((old, new)) = evidence.context.compared_versions() else { return Vec::new() };
+    evidence.each_with_reason(&CHECK, Severity::Note, |mut finding, key, NewDefaults(children)| {
+        let path = &key.path;
         let node = new.schema.at(path).cloned().unwrap_or_default();
         let can_be_defaulted = accepts_empty_default(&node, new, evidence.context.upgrade.target.kube_version);
         let remedy = if can_be_defaulted {
@@ -65,6 +73,7 @@ pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             finding.severity = Severity::Warning;
         }
         finding.suggestions = vec![suggest::accept_rule(&finding.crd, &CHECK, path), suggest::set_rule(&finding.crd, path)];
-        finding.saying(format!("Objects without {path} would not get the new defaults below it."), format!("The new defaults are on {}.", cause.detail), remedy)
+        let consequence = format!("Objects without {path} would not get the new defaults below it.");
+        finding.saying(consequence, format!("The new defaults are on {}.", listed(children)), remedy)
     })
 }

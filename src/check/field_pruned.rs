@@ -1,10 +1,10 @@
-use super::context::{Context, Evidence, Seen};
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity, suggest};
-use crate::crd::{Additional, Crd, FieldPath, Schema, Subtrees, Version};
-use crate::json::Value;
-use crate::simulate::prune::{self, PrunedField};
-use crate::words::named;
+use std::collections::BTreeSet;
+
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, suggest};
+use crate::crd::additions::{Addition, AdditionIndex, AdditionKind};
+use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
+use crate::simulate::prune::{PruneCause, PrunedField};
+use crate::words::{listed, named};
 
 pub const CHECK: Check = Check {
     id: "field-pruned",
@@ -15,107 +15,159 @@ pub const CHECK: Check = Check {
     way_out: "The plan keeps the values with a preserve-unknown-fields marker, or declares the field again where a marker would do harm. A `move` rule carries them to a new field, and a `drop` rule lets them go.",
 };
 
-/// Whether a cut takes a value. A null is one only where the old schema said so.
-pub fn is_loss(pruned: &PrunedField, content: &Value, old: &Schema) -> bool {
-    match pruned.cause {
-        prune::PruneCause::Null => old.at(&pruned.path).is_some_and(|node| node.nullable),
-        _ => pruned.path.get(content).is_some_and(|value| !value.is_null()),
-    }
-}
+pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportInstalled(report)];
 
-impl Context {
-    /// As [`is_loss`], for a cut by this version of `crd`, unless an open `field-type-changed` answers for it.
-    pub fn loses(&self, pruned: &PrunedField, content: &Value, crd: &Crd, version: &Version) -> bool {
-        let old = &self.entry().schema;
-        let validated = &if crd.conversion.is_webhook() { version } else { crd.request_version() }.schema;
-        let is_retyped = |path: FieldPath| {
-            validated.at(&path).zip(path.get(content)).is_some_and(|(node, value)| {
-                !node.has_type_of(value) && old.at(&path).is_none_or(|was| was.type_name() != node.type_name())
-            })
-        };
-        let mut ancestors = (1..pruned.path.0.len()).map(|depth| FieldPath(pruned.path.0[..depth].to_vec()));
-        is_loss(pruned, content, old) && (self.accepts_wrong_types || !ancestors.any(is_retyped))
-    }
-}
-
-/// The highest node that the schema cuts or empties.
-pub fn reported_path(pruned: &PrunedField, schema: &Schema) -> FieldPath {
+/// The path to report a pruned field at: its parent, if the schema declares nothing there.
+pub fn reported_path(field: &PrunedField, schema: &Schema) -> FieldPath {
     let declares_nothing =
         |node: &Schema| node.properties.is_empty() && node.additional == Additional::Absent && !node.embedded_resource;
-    let emptied = |parent: &FieldPath| {
-        pruned.cause == prune::PruneCause::Undeclared
-            && !parent.is_root()
-            && schema.at(parent).is_none_or(declares_nothing)
-    };
-    let mut path = pruned.path.parent().filter(emptied).unwrap_or_else(|| pruned.path.clone());
-    if path != pruned.path && matches!(path.0.last(), Some(crate::crd::Segment::Index(_))) {
-        path.0.pop();
+    let mut parent = field.path.parent().unwrap_or_default();
+    let parent_is_emptied =
+        field.cause == PruneCause::Undeclared && !parent.is_root() && schema.at(&parent).is_none_or(declares_nothing);
+    if !parent_is_emptied {
+        return schema.generalise(&field.path);
     }
-    schema.generalise(&path)
+    if matches!(parent.0.last(), Some(Segment::Index(_))) {
+        parent.0.pop();
+    }
+    schema.generalise(&parent)
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
-    let (context, object) = (seen.context, &seen.stored.object);
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
+    let object = &seen.stored.object;
     let mut reported = Subtrees::default();
-    // The version that holds the object cuts first, and one cause gives one finding.
-    let mut on_path: Vec<_> = seen.pruned_fields.iter().filter(|by| by.on_storage_path).collect();
-    on_path.sort_by_key(|by| !seen.stored.versions.contains(&by.version.name));
-    for by in on_path {
-        for pruned in
-            by.pruned_fields.iter().filter(|pruned| context.loses(pruned, object, context.target(), by.version))
-        {
-            if !reported.contain(&pruned.path) {
-                reported.add(&pruned.path);
-                let path = reported_path(pruned, &by.version.schema);
-                hits.add_found(FindingKey::new(&CHECK, &by.version.name, path.clone(), ""), || {
-                    path.find(object, |_| true)
-                });
+    // The version that the object is stored in prunes first, and one cause gives one finding.
+    let mut on_storage_path: Vec<_> = seen.pruned_fields.iter().filter(|by| by.on_storage_path).collect();
+    on_storage_path.sort_by_key(|by| !seen.stored.versions.contains(&by.version.name));
+    for by in on_storage_path {
+        for field in &by.pruned_fields {
+            if reported.contain(&field.path) || !seen.context.plain_apply_loses(field, object, by.version) {
+                continue;
             }
+            reported.add(&field.path);
+            let path = reported_path(field, &by.version.schema);
+            matches.add_found(FindingKey::new(&CHECK, &by.version.name, path.clone()), || path.find(object, |_| true));
         }
     }
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    evidence.each(&CHECK, Severity::Error, |finding, cause| describe(finding, cause, evidence.context))
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let additions = AdditionIndex::new(evidence.additions);
+    let renames = suggest::Renames::default();
+    let mut findings = Vec::new();
+    let mut lost_despite_plan = BTreeSet::new();
+    for (key, affected) in evidence.after_plan.of(&CHECK) {
+        if lost_despite_plan.insert(&key.path) {
+            let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, context, &renames);
+            // Only a rule that names the path may lose a value, and such a rule removes this finding.
+            findings.push(finding.needing_decision(true).not_acceptable());
+        }
+    }
+    for (key, affected) in evidence.counts.of(&CHECK).filter(|(key, _)| !lost_despite_plan.contains(&key.path)) {
+        let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, context, &renames);
+        let advice = " The new operator may ignore them: a rule can move or drop them instead.";
+        findings.push(with_remedy(finding, evidence, &additions, advice));
+    }
+    findings
 }
 
-pub fn describe(mut finding: Finding, cause: &FindingKey, context: &Context) -> Finding {
-    let (old, target) = (context.old(), context.target());
-    let (path, version) = (named(&cause.path), &cause.version);
-    let only_if_stored_there = *version != target.request_version().name
-        && *version != target.storage().name
-        && old.possibly_stored().count() > 1;
-    let consequence = if only_if_stored_there {
+fn describe<'a>(
+    mut finding: Finding,
+    key: &FindingKey,
+    context: &'a Context,
+    renames: &suggest::Renames<'a>,
+) -> Finding {
+    let crd = &context.installed().name;
+    let old_schema = &context.handoff_version().schema;
+    let new_schema = &context.target().version(&key.version).unwrap_or(context.target().storage()).schema;
+    let mut cause = cause(key, context, new_schema);
+    if let Some(to) = renames.guess(old_schema, new_schema, &key.path) {
+        cause += &format!(" It may have become {to}.");
+        finding.suggestions.push(suggest::move_rule(crd, &key.path, &to));
+    }
+    finding.suggestions.push(suggest::drop_rule(crd, &key.path));
+    finding.saying(
+        consequence(key, context),
+        cause,
+        "No schema can keep these values. Move them, or name them in a drop rule.",
+    )
+}
+
+fn consequence(key: &FindingKey, context: &Context) -> String {
+    let installed = context.installed();
+    let target = context.target();
+    let path = named(&key.path);
+    let version = &key.version;
+    let prunes_every_object = *version == target.request_version().name || *version == target.storage().name;
+    let prunes_on_read = installed.possibly_stored().any(|stored| stored.name == *version)
+        || target.version(&context.handoff_version().name).is_none();
+    if !prunes_every_object && installed.possibly_stored().count() > 1 {
         format!(
             "Values at {path} may be lost: in objects still stored as {version} they are hidden at once, and erased by the next write."
         )
-    } else if old.possibly_stored().any(|stored| stored.name == *version)
-        || target.version(&context.entry().name).is_none()
-    {
+    } else if prunes_on_read {
         format!("Values at {path} would be hidden at once, and lost at each object's next write.")
     } else {
         format!(
             "Values at {path} would not show in {version}, and would be lost at each object's next write, which stores it as {version}."
         )
-    };
-    let new = &target.version(version).unwrap_or(target.storage()).schema;
-    let evidence = match new.at(&cause.path) {
-        _ if old.legacy_preserve => {
-            format!("Only spec.preserveUnknownFields keeps them today; {version} does not declare them.")
-        }
+    }
+}
+
+fn cause(key: &FindingKey, context: &Context, new_schema: &Schema) -> String {
+    let version = &key.version;
+    if context.installed().legacy_preserve {
+        return format!("Only spec.preserveUnknownFields keeps them today; {version} does not declare them.");
+    }
+    let was_nullable = context.handoff_version().schema.at(&key.path).is_some_and(|old| old.nullable);
+    match new_schema.at(&key.path) {
         None => format!("{version} does not declare this field."),
-        Some(node) if !node.nullable && context.entry().schema.at(&cause.path).is_some_and(|old| old.nullable) => {
+        Some(node) if was_nullable && !node.nullable => {
             format!("{version} no longer allows the null that is stored here.")
         }
         Some(_) => format!("{version} declares nothing that is stored below it."),
-    };
-    let rename = suggest::rename_of(&context.entry().schema, new, &cause.path);
-    let guess = rename.as_ref().map(|to| format!(" It may have become {to}.")).unwrap_or_default();
-    finding.suggestions.extend(rename.map(|to| suggest::move_rule(&old.name, &cause.path, &to)));
-    finding.suggestions.push(suggest::drop_rule(&old.name, &cause.path));
-    finding.saying(
-        consequence,
-        evidence + &guess,
-        "No schema can keep these values. Move them, or name them in a drop rule.",
-    )
+    }
+}
+
+/// Says what the plan does about values that the finding's version prunes at the finding's path. `advice` follows
+/// where the plan preserves them.
+pub fn with_remedy(
+    mut finding: Finding,
+    evidence: &Evidence<'_>,
+    additions: &AdditionIndex<'_>,
+    advice: &str,
+) -> Finding {
+    let path = finding.path.clone().unwrap_or_default();
+    let rules_step = evidence.step(&[StepKind::ApplyRules]);
+    if let Some(rule) = evidence.rule_that_removes(&path) {
+        finding.suggestions.clear();
+        return finding.remedied_by(rules_step, format!("A rule decides: {}.", rule.summary));
+    }
+    let preserving = additions.that_preserve(finding.version.as_deref().unwrap_or_default(), &path);
+    if !preserving.is_empty() {
+        // Nobody means to drop a whole spec or status.
+        let is_top_level = path.0.len() == 1;
+        if is_top_level {
+            finding.suggestions.clear();
+        }
+        let advice = if is_top_level { "" } else { advice };
+        let how = listed(preserving.into_iter().map(describe_addition));
+        finding.remedy = format!("The installed CRD keeps them already, with {how}.{advice}");
+        let step = evidence.step(&[StepKind::Bridge, StepKind::Install]);
+        return finding.remedied_by(step, format!("The plan keeps them, with {how}.{advice}"));
+    }
+    if evidence.own_rules().iter().any(|rule| rule.path.touches(&path)) {
+        finding.suggestions.clear();
+        return finding.remedied_by(rules_step, "The rules leave nothing there to lose.");
+    }
+    finding
+}
+
+fn describe_addition(addition: &Addition) -> String {
+    match addition.kind {
+        AdditionKind::Marker => format!("a preserve-unknown-fields marker on {}", named(&addition.path)),
+        AdditionKind::Declaration => format!("{} declared again, as a marker would freeze objects", addition.path),
+        AdditionKind::Nullable => format!("nullable on {}", addition.path),
+    }
 }

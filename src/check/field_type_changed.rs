@@ -1,7 +1,5 @@
-use super::context::Context;
-use super::tally::{Affected, FindingKey};
-use super::{Check, Finding, Severity, suggest};
-use crate::crd::{Schema, Segment, Type};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, suggest, violation};
+use crate::crd::{FieldPath, Schema, Segment, Type};
 use crate::json::json;
 
 pub const CHECK: Check = Check {
@@ -13,39 +11,49 @@ pub const CHECK: Check = Check {
     way_out: "A `convert` rule changes the type, a `map` rule before it handles values that do not convert, and a `move` rule can wrap a value in an object or a list.",
 };
 
-pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
-    let (crd, path) = (&context.old().name, &cause.path);
-    let new = context
-        .target()
-        .version(&cause.version)
-        .and_then(|version| version.schema.at(path))
-        .cloned()
-        .unwrap_or_default();
-    let old = context.entry().schema.at(path);
-    let was_scalar = old.is_none_or(|old| !matches!(old.kind, Some(Type::Object | Type::Array)));
-    let holds_old = |child: &Schema| old.is_some_and(|old| old.type_name() == child.type_name());
-    let repair = match new.kind {
-        Some(Type::Array) => new
-            .items
-            .as_deref()
-            .filter(|item| holds_old(item))
-            .map(|_| suggest::move_rule(crd, path, &path.join(Segment::Index(0)))),
-        Some(Type::Object) => {
-            let field = new
-                .required()
-                .chain(new.properties.keys().map(|name| name.as_str()))
-                .find(|name| new.properties.get(name).is_some_and(holds_old));
-            field.map(|name| suggest::move_rule(crd, path, &path.field(name)))
-        }
-        kind => was_scalar.then(|| {
-            suggest::rule(crd, "convert", &[("path", json!(path)), ("to", json!(kind.unwrap_or(Type::String).name()))])
-        }),
-    };
-    let finding = context.finding_for(&CHECK, Severity::Error, cause, affected).saying(
+pub const HOOKS: &[Hook] = &[
+    Hook::CountViolations(Validity::WrongType),
+    Hook::ReportInstalled(|evidence| violation::report(evidence, &CHECK, describe)),
+];
+
+fn describe(context: &Context, key: &FindingKey, _: &Constraint, affected: &Affected) -> Finding {
+    let crd = &context.installed().name;
+    let path = &key.path;
+    let new = context.target().version(&key.version).and_then(|version| version.schema.at(path));
+    let new = new.cloned().unwrap_or_default();
+    let old = context.handoff_version().schema.at(path);
+    let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected).saying(
         format!("{path} would hold values that are not of type {}, and a typed controller could not list any object of this kind.", new.type_name()),
         format!("It was {}. The server converts nothing.", old.map_or("undeclared", Schema::type_name)),
         "Say how to convert the values, with a rule.",
     );
-    let others = was_scalar.then(|| suggest::map_rule(crd, path)).into_iter().chain([suggest::drop_rule(crd, path)]);
-    Finding { suggestions: repair.into_iter().chain(others).collect(), ..finding }
+    if let Some(to) = old.and_then(|old| wrapped_path(path, old, &new)) {
+        finding.suggestions.push(suggest::move_rule(crd, path, &to));
+    }
+    if old.is_none_or(is_scalar) {
+        if is_scalar(&new) {
+            let to = new.kind.unwrap_or(Type::String).name();
+            finding.suggestions.push(suggest::rule(crd, "convert", &[("path", json!(path)), ("to", json!(to))]));
+        }
+        finding.suggestions.push(suggest::map_rule(crd, path));
+    }
+    finding.suggestions.push(suggest::drop_rule(crd, path));
+    finding
+}
+
+fn is_scalar(node: &Schema) -> bool {
+    !matches!(node.kind, Some(Type::Object | Type::Array))
+}
+
+/// Where the old value fits inside the list or object that replaces it, preferring a required field.
+fn wrapped_path(path: &FieldPath, old: &Schema, new: &Schema) -> Option<FieldPath> {
+    let fits = |child: &Schema| child.type_name() == old.type_name();
+    match new.kind {
+        Some(Type::Array) if new.items.as_deref().is_some_and(fits) => Some(path.join(Segment::Index(0))),
+        Some(Type::Object) => {
+            let mut names = new.required().chain(new.properties.keys().map(|name| name.as_str()));
+            names.find(|name| new.properties.get(name).is_some_and(fits)).map(|name| path.field(name))
+        }
+        _ => None,
+    }
 }

@@ -1,5 +1,4 @@
-use super::context::Evidence;
-use super::{Check, Finding, Severity};
+use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
 
 pub const CHECK: Check = Check {
     id: "legacy-preserve-unknown-fields",
@@ -10,31 +9,37 @@ pub const CHECK: Check = Check {
     way_out: "The plan switches the flag off in the same update that adds markers for the values in use.",
 };
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
-    if !context.old().legacy_preserve {
+    let target = context.target();
+    if !context.installed().legacy_preserve {
         return Vec::new();
     }
+    let finding = |severity| context.finding(&CHECK, severity).affecting(evidence.objects);
     let cause = "The installed CRD has spec.preserveUnknownFields: true, a default of v1beta1.";
-    let finding = if context.target().legacy_preserve {
+    if target.legacy_preserve {
         let consequence =
             "Nothing is pruned today, and the first manifest that switches pruning on will hide undeclared fields.";
-        context.finding(&CHECK, Severity::Note).saying(consequence, cause, "Plan that upgrade too when it comes.")
-    } else if context.target().needs_pruning() && !context.target().states_legacy_preserve {
-        let consequence = "kubectl apply would be refused: it leaves the flag on, which rules out defaults and webhooks. kubectl replace would switch pruning on at once.";
-        context.finding(&CHECK, Severity::Error).saying(
-            consequence,
-            cause,
-            "The plan switches the flag off, with markers in the same update.",
+        return vec![finding(Severity::Note).saying(consequence, cause, "Plan that upgrade too when it comes.")];
+    }
+    let (severity, consequence) = if target.needs_pruning() && !target.states_legacy_preserve {
+        (
+            Severity::Error,
+            "kubectl apply would be refused: it leaves the flag on, which rules out defaults and webhooks. kubectl replace would switch pruning on at once.",
         )
     } else {
-        let consequence =
-            "Whether pruning starts would depend on how the CRD is applied, and it cannot be switched off again.";
-        context.finding(&CHECK, Severity::Warning).saying(
-            consequence,
-            cause,
-            "The plan switches the flag off, with markers in the same update.",
+        (
+            Severity::Warning,
+            "Whether pruning starts would depend on how the CRD is applied, and it cannot be switched off again.",
         )
     };
-    vec![finding.affecting(evidence.objects)]
+    let finding = finding(severity)
+        .saying(consequence, cause, "Switch the flag off in an update that also adds markers for the values in use.")
+        .remedied_by(
+            evidence.step(&[StepKind::Bridge]),
+            "The plan switches the flag off, with markers in the same update.",
+        );
+    vec![finding]
 }

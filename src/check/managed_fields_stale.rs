@@ -1,10 +1,9 @@
 use std::sync::Arc;
 
-use super::context::{Evidence, Seen};
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity};
-use crate::crd::{FieldPath, object};
-use crate::simulate::prune;
+use super::{Check, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind};
+use crate::crd::{FieldPath, Version, object};
+use crate::simulate::prune::PruneCause;
+use crate::simulate::{Outcome, Server};
 
 pub const CHECK: Check = Check {
     id: "managed-fields-stale",
@@ -15,48 +14,59 @@ pub const CHECK: Check = Check {
     way_out: "The plan changes those entries to the version that stays, and merges any that then coincide.",
 };
 
-const REMOVED: &str = "removed";
+pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
+/// What is wrong with the version that an entry names.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stale {
+    Narrower,
+    Removed,
+}
+
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
     let target = &seen.context.upgrade.target;
     for entry in object::meta_list(&seen.stored.object, "managedFields") {
         let name = object::group_version(entry).1;
-        let Some(version) = target.crd.version(name) else {
-            hits.add(FindingKey::new(&CHECK, name, FieldPath::root(), REMOVED), None);
-            continue;
-        };
-        let misfits = |outcome: &crate::simulate::Outcome<'_>| {
-            if Arc::ptr_eq(&version.schema, &outcome.through.schema) {
-                return false;
+        let (stale, need) = match target.crd.version(name) {
+            None => (Stale::Removed, Need::RepairManagersOfRemovedVersion),
+            Some(version) if seen.outcomes.iter().any(|outcome| cannot_describe(target, version, outcome)) => {
+                (Stale::Narrower, Need::RepairManagersOfNarrowerVersion)
             }
-            let mut written = outcome.view.object.clone().into_owned();
-            target.defaults(outcome.through).apply(&mut written);
-            target.pruned_fields(version, &written).iter().any(|pruned| pruned.cause == prune::PruneCause::Undeclared)
-                || !version.schema.has_types_of(&written)
+            Some(_) => continue,
         };
-        if !target.crd.conversion.is_webhook() && seen.outcomes.iter().any(misfits) {
-            hits.add(FindingKey::new(&CHECK, name, FieldPath::root(), ""), None);
-        }
+        matches.add(FindingKey::new(&CHECK, name, FieldPath::root()).because(stale), None);
+        matches.need(need);
     }
 }
 
-/// Whether the plan should repair entries. A CRD that does not change is left alone, unless a version is gone.
-pub fn needs_repair(evidence: &Evidence<'_>) -> bool {
-    evidence.tally.of(&CHECK).any(|(cause, _)| evidence.context.changed || cause.detail == REMOVED)
+/// Whether the object, converted to `version` with strategy None, has a field or a type that the version lacks.
+fn cannot_describe(target: &Server, version: &Version, outcome: &Outcome<'_>) -> bool {
+    if target.crd.conversion.is_webhook() || Arc::ptr_eq(&version.schema, &outcome.through.schema) {
+        return false;
+    }
+    let mut written = outcome.view.object.clone().into_owned();
+    target.defaults(outcome.through).apply(&mut written);
+    let has_undeclared_field =
+        target.pruned_fields(version, &written).iter().any(|field| field.cause == PruneCause::Undeclared);
+    has_undeclared_field || !version.schema.has_types_of(&written)
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let repaired = needs_repair(evidence);
-    evidence.each(&CHECK, if repaired { Severity::Warning } else { Severity::Note }, |finding, cause| {
-        let lack = if cause.detail == REMOVED { "the new CRD lacks" } else { "does not declare all that they hold" };
-        finding.saying(
-            "Server-side apply of these objects would fail, and any other write would erase their field ownership.",
-            format!("Their managedFields name {}, which {lack}.", cause.version),
-            if repaired {
-                "The plan changes those entries to the version that stays."
-            } else {
-                "This is so today. Write them through the storage version."
-            },
-        )
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let step = evidence.step(&[StepKind::RewriteObjects]);
+    let names_removed_version =
+        evidence.counts.with_reason(&CHECK).any(|(_, stale, _)| matches!(stale, Stale::Removed));
+    let severity = if evidence.context.changed || names_removed_version { Severity::Warning } else { Severity::Note };
+    evidence.each_with_reason(&CHECK, severity, |finding, key, stale| {
+        let fault = match stale {
+            Stale::Removed => "the new CRD lacks",
+            Stale::Narrower => "does not declare all that they hold",
+        };
+        finding
+            .saying(
+                "Server-side apply of these objects would fail, and any other write would erase their field ownership.",
+                format!("Their managedFields name {}, which {fault}.", key.version),
+                "This is so today. Write them through the storage version.",
+            )
+            .remedied_by(step, "The plan changes those entries to the version that stays.")
     })
 }

@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-drift",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "Git says `maxUnavailable: 25%`, and the object holds `2`.",
     way_out: "If the object is right, change the manifest before the next sync. If Git is right, apply it. Leave a field out of the manifest if a controller is meant to set it.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Drift {

@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-not-compared",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "The manifest is `v1beta1`, the dump is `v1`, and a webhook converts between them.",
     way_out: "Run `drift` against the cluster with a role that may get these objects, or dump them in the manifests' version. `--fail-on warning` makes this fail a CI job.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {

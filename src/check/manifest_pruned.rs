@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-pruned",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "`spec.reDelivery` is renamed to `spec.redelivery`. The plan moves the stored values, and the manifests in Git still have the old name.",
     way_out: "Rename or remove the field in Git, in the same change as the upgrade.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 pub fn describe(finding: Finding, is_new: bool, rename: Option<&str>) -> Finding {
     let path = finding.path.as_ref().map(ToString::to_string).unwrap_or_default();

@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-refused",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "`spec.region` becomes required, and a manifest in Git has none.",
     way_out: "Correct the manifest in Git, before the upgrade if the installed CRD allows it, or else in the same change.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 pub fn describe(finding: Finding, rule: &str) -> Finding {
     let path = finding.path.as_ref().map_or("The object".into(), ToString::to_string);

@@ -1,4 +1,4 @@
-use super::{Check, Finding};
+use super::{Check, Finding, Hook};
 
 pub const CHECK: Check = Check {
     id: "manifest-sets-status",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "A generated PodDisruptionBudget has `status: {currentHealthy: 0}`, and the object says 2.",
     way_out: "Take `status` out of the manifest.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 pub fn describe(finding: Finding) -> Finding {
     finding.saying(

@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-version-unserved",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "The release serves only `v1`, and Git still says `apiVersion: example.com/v1beta1`.",
     way_out: "Change `apiVersion` in Git, with any fields that differ. Where both releases serve the newer version, do that before the upgrade.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 /// `instead` is an apiVersion that is served. `is_new` tells a version that goes from one that has gone.
 pub fn describe(finding: Finding, is_new: bool, instead: Option<&str>) -> Finding {

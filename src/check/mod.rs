@@ -1,7 +1,8 @@
-//! The checks: one file each, with its id and its explanation.
+//! The checks: one file each, complete in that file. `docs/development.md` says how to add one.
+
+mod framework;
 
 pub mod ca_bundle_overwritten;
-pub mod context;
 pub mod conversion_webhook_removed;
 pub mod conversion_webhook_unverified;
 pub mod crd_managed;
@@ -14,7 +15,6 @@ pub mod default_changed;
 pub mod default_unreachable;
 pub mod field_pruned;
 pub mod field_type_changed;
-mod finding;
 pub mod legacy_preserve_unknown_fields;
 pub mod managed_fields_stale;
 pub mod manifest_drift;
@@ -28,7 +28,6 @@ pub mod object_frozen;
 pub mod object_invalid;
 pub mod objects_absent;
 pub mod owner_reference_stale;
-pub mod probe;
 pub mod rule_failed;
 pub mod rule_unused;
 pub mod schema_change_unrecognised;
@@ -38,139 +37,101 @@ pub mod status_subresource_changed;
 pub mod step_unproved;
 pub mod storage_migration_pending;
 pub mod stored_version_dropped;
-pub mod suggest;
-pub mod tally;
 pub mod validation_not_evaluated;
-pub mod validity;
 pub mod values_unseen;
 pub mod version_stranded;
 pub mod version_unserved;
 pub mod zero_value_defaulted;
 pub mod zero_value_dropped;
 
-use context::{Context, Evidence, Seen};
-pub use finding::{Example, Finding, Severity};
-use probe::Probe;
-use tally::ObjectMatches;
+use std::sync::LazyLock;
 
-/// A check's id and explanation. `explain`, SARIF and the reference page are all made from these.
-#[derive(Debug)]
-pub struct Check {
-    pub id: &'static str,
-    /// One line.
-    pub title: &'static str,
-    pub what: &'static str,
-    pub why: &'static str,
-    pub example: &'static str,
-    pub way_out: &'static str,
+pub use framework::affected::{Affected, Example};
+pub use framework::context::{Context, Contexts, Fate, Seen};
+pub use framework::counts::{FindingCounts, FindingKey, MatchesByCrd, ObjectMatches, quotable};
+pub use framework::evidence::{CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, RuleUse, WrittenCrd};
+pub use framework::facts::Facts;
+pub use framework::finding::{Finding, FindingIdentity, Severity};
+pub use framework::hook::Hook;
+pub use framework::metadata::Check;
+pub use framework::need::Need;
+pub use framework::probe::{Probe, Test};
+pub use framework::registry::Registry;
+pub use framework::steps::{PlannedSteps, StepKind};
+pub use framework::suggest;
+pub use framework::validity::{self, Validity};
+pub use framework::violation::{self, Constraint};
+
+macro_rules! register {
+    ($($check:ident,)*) => {
+        pub const ALL: &[&Check] = &[$(&$check::CHECK),*];
+        /// Calls the hooks of every check.
+        pub static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(&[$((&$check::CHECK, $check::HOOKS)),*]));
+    };
 }
 
-pub const ALL: &[&Check] = &[
-    &ca_bundle_overwritten::CHECK,
-    &conversion_webhook_removed::CHECK,
-    &conversion_webhook_unverified::CHECK,
-    &crd_managed::CHECK,
-    &crd_missing::CHECK,
-    &crd_refusal_unchecked::CHECK,
-    &crd_refused::CHECK,
-    &crd_too_large::CHECK,
-    &default_added::CHECK,
-    &default_changed::CHECK,
-    &default_unreachable::CHECK,
-    &field_pruned::CHECK,
-    &field_type_changed::CHECK,
-    &legacy_preserve_unknown_fields::CHECK,
-    &managed_fields_stale::CHECK,
-    &manifest_drift::CHECK,
-    &manifest_not_compared::CHECK,
-    &manifest_pruned::CHECK,
-    &manifest_refused::CHECK,
-    &manifest_sets_status::CHECK,
-    &manifest_version_unserved::CHECK,
-    &name_conflict::CHECK,
-    &object_frozen::CHECK,
-    &object_invalid::CHECK,
-    &objects_absent::CHECK,
-    &owner_reference_stale::CHECK,
-    &rule_failed::CHECK,
-    &rule_unused::CHECK,
-    &schema_change_unrecognised::CHECK,
-    &schema_changed::CHECK,
-    &served_version_narrower::CHECK,
-    &status_subresource_changed::CHECK,
-    &step_unproved::CHECK,
-    &storage_migration_pending::CHECK,
-    &stored_version_dropped::CHECK,
-    &validation_not_evaluated::CHECK,
-    &values_unseen::CHECK,
-    &version_stranded::CHECK,
-    &version_unserved::CHECK,
-    &zero_value_defaulted::CHECK,
-    &zero_value_dropped::CHECK,
-];
+register! {
+    ca_bundle_overwritten,
+    conversion_webhook_removed,
+    conversion_webhook_unverified,
+    crd_managed,
+    crd_missing,
+    crd_refusal_unchecked,
+    crd_refused,
+    crd_too_large,
+    default_added,
+    default_changed,
+    default_unreachable,
+    field_pruned,
+    field_type_changed,
+    legacy_preserve_unknown_fields,
+    managed_fields_stale,
+    manifest_drift,
+    manifest_not_compared,
+    manifest_pruned,
+    manifest_refused,
+    manifest_sets_status,
+    manifest_version_unserved,
+    name_conflict,
+    object_frozen,
+    object_invalid,
+    objects_absent,
+    owner_reference_stale,
+    rule_failed,
+    rule_unused,
+    schema_change_unrecognised,
+    schema_changed,
+    served_version_narrower,
+    status_subresource_changed,
+    step_unproved,
+    storage_migration_pending,
+    stored_version_dropped,
+    validation_not_evaluated,
+    values_unseen,
+    version_stranded,
+    version_unserved,
+    zero_value_defaulted,
+    zero_value_dropped,
+}
 
 pub fn find(id: &str) -> Option<&'static Check> {
     ALL.iter().copied().find(|check| check.id == id)
 }
 
-/// The questions that the checks put to every object of one CRD.
-pub fn probes(context: &Context) -> Vec<Probe> {
-    let makers = [
-        default_changed::probes,
-        default_unreachable::probes,
-        schema_change_unrecognised::probes,
-        status_subresource_changed::probes,
-        values_unseen::probes,
-        zero_value_defaulted::probes,
-    ];
-    makers.iter().flat_map(|probes| probes(context)).collect()
-}
-
-/// Shows one object to every check.
-pub fn observe(seen: &Seen<'_>, probes: &[Probe], hits: &mut ObjectMatches) {
-    let observers = [
-        conversion_webhook_unverified::observe,
-        default_added::observe,
-        field_pruned::observe,
-        managed_fields_stale::observe,
-        served_version_narrower::observe,
-        values_unseen::observe,
-        version_unserved::observe,
-    ];
-    observers.iter().for_each(|observe| observe(seen, hits));
-    for outcome in seen.outcomes {
-        let before = || seen.context.upgrade.verdict_before(seen.stored, outcome.stored_as);
-        validity::observe(&outcome.verdict, before, outcome.through, &seen.stored.object, hits);
-    }
-    for probe in probes {
-        if let Some(value) = probe.ask(seen.stored) {
-            hits.add(probe.cause.clone(), Some(value).filter(|_| matches!(probe.test, probe::Test::Equals(_))));
+#[test]
+fn every_file_is_a_registered_check_named_after_its_id() {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/check")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        if name != "mod.rs" && name != "framework" {
+            files.push(name.trim_end_matches(".rs").replace('_', "-"));
         }
     }
-}
-
-/// What a plain apply would do to one installed CRD and its objects, validity aside.
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let reporters = [
-        ca_bundle_overwritten::report,
-        conversion_webhook_removed::report,
-        conversion_webhook_unverified::report,
-        default_added::report,
-        default_changed::report,
-        default_unreachable::report,
-        field_pruned::report,
-        legacy_preserve_unknown_fields::report,
-        managed_fields_stale::report,
-        owner_reference_stale::report,
-        schema_change_unrecognised::report,
-        schema_changed::report,
-        served_version_narrower::report,
-        status_subresource_changed::report,
-        storage_migration_pending::report,
-        stored_version_dropped::report,
-        values_unseen::report,
-        version_unserved::report,
-        zero_value_defaulted::report,
-    ];
-    reporters.iter().flat_map(|report| report(evidence)).collect()
+    files.sort();
+    let mut ids: Vec<_> = ALL.iter().map(|check| check.id).collect();
+    ids.sort_unstable();
+    assert_eq!(
+        files, ids,
+        "each file in src/check needs a line in `register!`, and an id that is its name with dashes"
+    );
 }

@@ -1,7 +1,5 @@
-use std::collections::BTreeSet;
-
-use super::{Check, Finding, Severity, suggest};
-use crate::crd::Crd;
+use super::{Check, Finding, Hook, Severity, StepKind, WrittenCrd, suggest};
+use crate::crd::{Crd, names};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -13,38 +11,56 @@ pub const CHECK: Check = Check {
     way_out: "With a `copy` rule from the old CRD to the new, the plan takes the short name from the old one first. Any other name has to be changed in the manifest.",
 };
 
-fn names(crd: &Crd) -> impl Iterator<Item = (bool, &str)> {
-    let named = [("kind", true), ("listKind", true), ("plural", false), ("singular", false)];
-    let named = named.into_iter().filter_map(|(key, is_kind)| Some((is_kind, crd.names.get(key)?.as_str()?)));
-    named.chain(crd.short_names().map(|name| (false, name)))
+pub const HOOKS: &[Hook] = &[Hook::ReportWritten(report)];
+
+/// The name of the CRD that has the contested names.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Holder(String);
+
+fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
+    let release = crd.release;
+    let holders = release.resulting_names.rivals_of(crd.result);
+    let mut findings: Vec<_> =
+        holders.iter().filter(|holder| is_to_blame(crd, holder)).map(|holder| unresolved(crd, holder)).collect();
+    for former_holder in release.installed_names.rivals_of(crd.result) {
+        let still_holds = holders.iter().any(|holder| holder.name == former_holder.name);
+        if !still_holds && !release.targets.contains_key(&former_holder.name) {
+            let step = release.steps.find(&former_holder.name, &[StepKind::Install]);
+            let remedy = format!("The plan takes it from {} first.", former_holder.name);
+            findings.push(finding(crd.result, former_holder).remedied_by(step, remedy));
+        }
+    }
+    findings
 }
 
-/// The names that two different CRDs both claim.
-pub fn shared<'a>(claimant: &'a Crd, holder: &Crd) -> BTreeSet<&'a str> {
-    let competes = claimant.group == holder.group && claimant.name != holder.name;
-    names(claimant).filter(|name| competes && names(holder).any(|held| held == *name)).map(|(_, name)| name).collect()
+/// The API server leaves a name with the CRD that had it first. Of two new CRDs, the second by name is blamed.
+fn is_to_blame(crd: &WrittenCrd<'_>, holder: &Crd) -> bool {
+    let contested = |claimant: &Crd| names::shared(claimant, holder).len();
+    let claims_more_than_before = crd.installed.is_none_or(|installed| contested(installed) < contested(crd.result));
+    let holder_comes_first = crd.release.installed.contains_key(holder.name.as_str()) || holder.name < crd.result.name;
+    claims_more_than_before && holder_comes_first
 }
 
-/// Whether the holder can give the names up and go on being served.
-pub fn only_short_names(names: &BTreeSet<&str>, holder: &Crd) -> bool {
-    names.iter().all(|name| holder.short_names().any(|short| short == *name))
+fn unresolved(crd: &WrittenCrd<'_>, holder: &Crd) -> Finding {
+    let mut finding = finding(crd.result, holder).needing_decision(true);
+    // A new CRD whose names are refused is never established, so the run could not finish.
+    if crd.installed.is_none() {
+        finding = finding.not_acceptable();
+    }
+    let is_short_name = |name: &&str| holder.short_names().any(|short| short == *name);
+    if names::shared(crd.result, holder).iter().all(is_short_name) {
+        finding.suggestions.push(suggest::copy_rule(&holder.name, &crd.result.name));
+        finding.remedy =
+            "If the new CRD replaces that one, a copy rule frees the name. If not, remove the short name from either."
+                .to_owned();
+    }
+    finding
 }
 
-pub fn report(claimant: &Crd, holder: &Crd, is_freed: bool) -> Finding {
-    let names = shared(claimant, holder);
-    let mut finding = Finding::new(&CHECK, Severity::Error, &claimant.name).needing_decision(!is_freed);
-    let remedy = if is_freed {
-        format!("The plan takes it from {} first.", holder.name)
-    } else if only_short_names(&names, holder) {
-        finding.suggestions.push(suggest::copy_rule(&holder.name, &claimant.name));
-        "If the new CRD replaces that one, a copy rule frees the name. If not, remove the short name from either."
-            .to_owned()
-    } else {
-        "Change the name in the manifest.".to_owned()
-    };
-    finding.saying(
+fn finding(claimant: &Crd, holder: &Crd) -> Finding {
+    Finding::new(&CHECK, Severity::Error, &claimant.name).because(Holder(holder.name.clone())).saying(
         "The CRD would be accepted but its names would not, so it could not be used.",
-        format!("{} already uses {}.", holder.name, listed(names)),
-        remedy,
+        format!("{} already uses {}.", holder.name, listed(names::shared(claimant, holder))),
+        "Change the name in the manifest.",
     )
 }

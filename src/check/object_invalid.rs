@@ -1,26 +1,29 @@
-use super::context::Context;
-use super::tally::{Affected, FindingKey};
-use super::{Check, Finding, Severity, validity};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, violation};
 use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "object-invalid",
-    title: "Objects break a rule of the new schema",
+    title: "Objects fail the validation of the new schema",
     what: "The objects can still be read, labelled and deleted. But a change to the invalid part is refused until it is corrected, and so is creating the object again from Git or a backup.",
-    why: "From Kubernetes 1.30 the server forgives an error in a part that a write leaves unchanged (ratcheting). An object that the same error already freezes today is reported here too.",
+    why: "From Kubernetes 1.30 the server ignores an error in a part that a write leaves unchanged (validation ratcheting). An object that the same error already freezes today is reported here too.",
     example: "`spec.quay` becomes required. An object without it takes a new label, but no other change to `spec`.",
     way_out: "Correct the objects with a `set` or `map` rule, or by hand when they are next edited.",
 };
 
-pub fn describe(context: &Context, cause: &FindingKey, affected: &Affected) -> Finding {
+pub const HOOKS: &[Hook] = &[
+    Hook::CountViolations(Validity::Invalid),
+    Hook::ReportInstalled(|evidence| violation::report(evidence, &CHECK, describe)),
+];
+
+fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affected: &Affected) -> Finding {
     let severity = if context.changed { Severity::Warning } else { Severity::Note };
-    let finding = context.finding_for(&CHECK, severity, cause, affected).saying(
+    let finding = context.finding_for(&CHECK, severity, key, affected).saying(
         format!(
             "These objects would be invalid at {}: changing that part, or creating them again, would be refused.",
-            named(&cause.path)
+            named(&key.path)
         ),
-        validity::evidence(cause),
+        constraint.sentence(&key.path),
         "The upgrade blocks no other write. Correct them with a rule, or when they are next edited.",
     );
-    Finding { suggestions: validity::repairs(context, cause), ..finding }
+    Finding { suggestions: constraint.repairs(context, key), ..finding }
 }

@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, InputEvidence, Severity};
 use crate::words::counted;
 
 pub const CHECK: Check = Check {
@@ -10,30 +10,24 @@ pub const CHECK: Check = Check {
     way_out: "Check the input. If there really are no objects, nothing can be lost.",
 };
 
-pub fn report(other_objects: u64, is_from_cluster: bool, any_installed: bool) -> Finding {
-    let (severity, cause, remedy) = match (is_from_cluster, any_installed) {
-        (_, false) => (
-            Severity::Warning,
-            "None of them is installed.".to_owned(),
-            "If this is not a first installation, check the context or --from.",
-        ),
-        (true, true) => {
-            (Severity::Note, "The cluster holds none.".to_owned(), "Nothing, if this is the right cluster.")
-        }
-        (false, true) if other_objects == 0 => (
-            Severity::Warning,
-            "The input is empty of objects.".to_owned(),
-            "Give a dump of all namespaces with --objects.",
-        ),
-        (false, true) => (
-            Severity::Warning,
-            format!("The input holds {} of other kinds only.", counted(other_objects, "object")),
-            "Give a dump of all namespaces with --objects.",
-        ),
+pub const HOOKS: &[Hook] = &[Hook::ReportInput(report)];
+
+fn report(input: &InputEvidence<'_>) -> Vec<Finding> {
+    if input.objects > 0 {
+        return Vec::new();
+    }
+    let give_a_dump = "Give a dump of all namespaces with --objects.";
+    let (severity, cause, remedy) = if input.installed_crds == 0 {
+        let remedy = "If this is not a first installation, check the context or --from.";
+        (Severity::Warning, "None of them is installed.".to_owned(), remedy)
+    } else if input.sees_everything {
+        (Severity::Note, "The cluster holds none.".to_owned(), "Nothing, if this is the right cluster.")
+    } else if input.other_objects == 0 {
+        (Severity::Warning, "The input is empty of objects.".to_owned(), give_a_dump)
+    } else {
+        let cause = format!("The input holds {} of other kinds only.", counted(input.other_objects, "object"));
+        (Severity::Warning, cause, give_a_dump)
     };
-    Finding::new(&CHECK, severity, "").saying(
-        "No object of these CRDs was found, so this plan says nothing about stored data.",
-        cause,
-        remedy,
-    )
+    let consequence = "No object of these CRDs was found, so this plan says nothing about stored data.";
+    vec![Finding::new(&CHECK, severity, "").saying(consequence, cause, remedy)]
 }

@@ -1,6 +1,4 @@
-use super::context::{Context, Evidence};
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity};
+use super::{Check, Contexts, Evidence, Finding, FindingKey, Hook, MatchesByCrd, Need, Severity, StepKind};
 use crate::crd::{FieldPath, object};
 use crate::json::Value;
 
@@ -13,25 +11,34 @@ pub const CHECK: Check = Check {
     way_out: "The plan changes those references to a served version, in dependents of every kind.",
 };
 
-/// `reference` is one of `dependent`'s, and names this CRD's kind.
-pub fn observe(context: &Context, dependent: &Value, reference: &Value, hits: &mut ObjectMatches) {
-    let version = object::group_version(reference).1;
-    if !context.target().serves(version) {
-        hits.add(FindingKey::new(&CHECK, version, FieldPath::root(), object::kind(dependent)), None);
+pub const HOOKS: &[Hook] = &[Hook::ObserveAnyObject(observe), Hook::ReportUpgraded(report)];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct DependentKind(String);
+
+fn observe(dependent: &Value, contexts: &Contexts, matches: &mut MatchesByCrd) {
+    for reference in object::meta_list(dependent, "ownerReferences") {
+        let Some(owner) = contexts.of(reference) else { continue };
+        let version = object::group_version(reference).1;
+        if !owner.target().serves(version) {
+            let kind = DependentKind(object::kind(dependent).to_owned());
+            let matches = matches.of(owner.installed());
+            matches.add(FindingKey::new(&CHECK, version, FieldPath::root()).because(kind), None);
+            matches.need(Need::RepairOwnerReferences);
+        }
     }
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let changed = evidence.context.changed;
-    evidence.each(&CHECK, if changed { Severity::Warning } else { Severity::Note }, |finding, cause| {
-        finding.saying(
-            format!("These {} objects would not be deleted with their owner.", cause.detail),
-            format!("Their ownerReferences name {}, which the new CRD does not serve.", cause.version),
-            if changed {
-                "The plan changes the references to a served version."
-            } else {
-                "This is so today. Patch the references to a served version."
-            },
-        )
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let step = evidence.step(&[StepKind::RepairOwnerReferences]);
+    let severity = if evidence.context.changed || step.is_some() { Severity::Warning } else { Severity::Note };
+    evidence.each_with_reason(&CHECK, severity, |finding, key, DependentKind(kind)| {
+        finding
+            .saying(
+                format!("These {kind} objects would not be deleted with their owner."),
+                format!("Their ownerReferences name {}, which the new CRD does not serve.", key.version),
+                "This is so today. Patch the references to a served version.",
+            )
+            .remedied_by(step, "The plan changes the references to a served version.")
     })
 }

@@ -1,6 +1,4 @@
-use super::context::Context;
-use super::tally::{FindingCounts, FindingKey};
-use super::{Check, Finding, Severity, suggest, validity};
+use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
 use crate::words::named;
 
 pub const CHECK: Check = Check {
@@ -12,24 +10,62 @@ pub const CHECK: Check = Check {
     way_out: "Put a `map` rule before the one that fails, or correct the objects by hand.",
 };
 
-/// The start of the detail of a cause that a `map` rule would remove.
-pub const INCONVERTIBLE: &str = "convert:";
+pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
 
-pub fn report(context: &Context, tally: &FindingCounts) -> Vec<Finding> {
-    let finding = |(cause, affected): (&FindingKey, _)| {
-        let mut finding = context.finding_for(&CHECK, Severity::Error, cause, affected).needing_decision(true);
-        let remedy = if cause.detail.starts_with(INCONVERTIBLE) {
-            finding.suggestions.push(suggest::map_rule(&finding.crd, &cause.path));
-            "Put a map rule for those values before it; --show-values shows them."
-        } else {
-            finding.suggestions.extend(cause.violation.map(|_| validity::repairs(context, cause)).unwrap_or_default());
-            "Change the rules, or correct these objects by hand."
+/// Why the rules cannot handle an object. The proof counts these, as it applies the rules. A `rule` is one in a few words.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    Inconvertible,
+    /// Any other error of a rule.
+    Unhandled {
+        rule: String,
+        problem: String,
+    },
+    NotIdempotent {
+        rule: String,
+    },
+    WritesInvalidValue(Constraint),
+    CopyRefused {
+        destination: String,
+        constraint: Constraint,
+    },
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    for (key, failure, affected) in evidence.after_plan.with_reason(&CHECK) {
+        let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected);
+        let mut remedy = "Change the rules, or correct these objects by hand.";
+        let cause = match failure {
+            Failure::Inconvertible => {
+                finding.suggestions.push(suggest::map_rule(&finding.crd, &key.path));
+                remedy = "Put a map rule for those values before it; --show-values shows them.";
+                "convert: the value cannot be converted without loss".to_owned()
+            }
+            Failure::Unhandled { rule, problem } => format!("{rule}: {problem}"),
+            Failure::NotIdempotent { rule } => {
+                format!("{rule}: a second run of the rules would change the result again")
+            }
+            Failure::WritesInvalidValue(constraint) => {
+                finding.suggestions = constraint.repairs(context, key);
+                format!("What a rule writes there would be invalid: {}", constraint.text)
+            }
+            Failure::CopyRefused { destination, constraint } => {
+                finding.suggestions = constraint.repairs(context, key);
+                format!("{destination} would refuse the copy: {}", constraint.text)
+            }
         };
-        finding.saying(
-            format!("The rules cannot handle these objects at {}.", named(&cause.path)),
-            cause.detail.clone(),
-            remedy,
-        )
-    };
-    tally.of(&CHECK).map(finding).collect()
+        let consequence = format!("The rules cannot handle these objects at {}.", named(&key.path));
+        findings.push(finding.saying(consequence, cause, remedy));
+    }
+    if let Some(copy) = evidence.copy.as_ref().filter(|copy| copy.name_collisions.count > 0) {
+        findings.push(context.finding(&CHECK, Severity::Error).affecting(&copy.name_collisions).saying(
+            format!("These objects cannot be copied to {}: their names collide.", copy.destination),
+            "Another object there, or another copy, has the same name.",
+            "Rename or delete one of each pair, and plan again.",
+        ));
+    }
+    // The run would stop at these objects, whatever reason a rule gave.
+    findings.into_iter().map(|finding| finding.needing_decision(true).not_acceptable()).collect()
 }

@@ -1,9 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::context::{Context, Evidence};
-use super::probe::{Probe, Test};
-use super::tally::FindingKey;
-use super::{Check, Finding, Severity};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
 use crate::crd::FieldPath;
 use crate::crd::diff::Difference;
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
@@ -19,6 +16,15 @@ pub const CHECK: Check = Check {
     way_out: "Read the change, and accept it if it is harmless for your clients. Uniqueness under a new list type is validated, and has its own findings.",
 };
 
+pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Unrecognised {
+    MergeStrategy(BTreeSet<FieldPath>),
+    ScaleSubresource,
+    Keywords(BTreeSet<String>),
+}
+
 pub fn is_understood(keyword: &str) -> bool {
     ![LIST_TYPE, LIST_MAP_KEYS, MAP_TYPE].contains(&keyword)
 }
@@ -30,61 +36,74 @@ fn merged_differently(context: &Context) -> BTreeSet<FieldPath> {
         let default = Value::from(if name == MAP_TYPE { "granular" } else { "atomic" });
         !is_understood(name) && before.as_ref().unwrap_or(&default) != after.as_ref().unwrap_or(&default)
     };
-    context
-        .schema_changes()
-        .into_iter()
-        .filter(|change| differs(&change.difference))
-        .map(|change| change.path)
-        .collect()
+    let changes = context.schema_changes().iter();
+    changes.filter(|change| differs(&change.difference)).map(|change| change.path.clone()).collect()
 }
 
-pub fn probes(context: &Context) -> Vec<Probe> {
-    let cause = FindingKey::new(&CHECK, "", FieldPath::root(), "");
-    merged_differently(context)
-        .into_iter()
-        .map(|path| Probe { path, ..Probe::new(cause.clone(), Test::Present) })
-        .collect()
+fn probes(context: &Context) -> Vec<Probe> {
+    let probe = |path| Probe { path, ..Probe::new(FindingKey::for_crd(&CHECK), Test::Present) };
+    merged_differently(context).into_iter().map(probe).collect()
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let (context, mut findings) = (evidence.context, Vec::new());
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    findings.extend(report_merge_strategy(evidence));
+    findings.extend(report_scale_subresource(evidence));
+    findings.extend(report_unknown_keywords(evidence.context));
+    findings
+}
+
+fn report_merge_strategy(evidence: &Evidence<'_>) -> Option<Finding> {
+    let context = evidence.context;
     let paths = merged_differently(context);
-    if let Some(first) = paths.iter().min_by_key(|path| path.0.len()) {
-        let finding = match evidence.tally.of(&CHECK).next() {
-            Some((_, affected)) => context.finding(&CHECK, Severity::Warning).affecting(affected),
-            None => context.finding(&CHECK, Severity::Note),
-        };
-        findings.push(if paths.len() == 1 { finding.at(first) } else { finding }.saying(
-            format!("Server-side apply would merge {} differently. That is not simulated.", named(first)),
-            format!(
-                "The list or map type changes at {} in all. No stored value does.",
-                counted(paths.len() as u64, "path")
-            ),
-            "Check this where several managers write to one of them.",
-        ));
+    let first = paths.iter().min_by_key(|path| path.0.len())?;
+    let mut finding = match evidence.counts.of(&CHECK).next() {
+        Some((_, affected)) => context.finding(&CHECK, Severity::Warning).affecting(affected),
+        None => context.finding(&CHECK, Severity::Note),
+    };
+    if paths.len() == 1 {
+        finding = finding.at(first);
     }
-    for old in context.old().served() {
-        let differs = |new: &crate::crd::Version| {
-            old.subresource("scale").is_some_and(|scale| new.subresource("scale") != Some(scale))
-        };
-        if context.target().version(&old.name).is_some_and(|new| new.served && differs(new)) {
-            findings.push(context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name).saying(
+    let finding = finding.saying(
+        format!("Server-side apply would merge {} differently. That is not simulated.", named(first)),
+        format!(
+            "The list or map type changes at {} in all. No stored value does.",
+            counted(paths.len() as u64, "path")
+        ),
+        "Check this where several field managers write to one of them.",
+    );
+    Some(finding.because(Unrecognised::MergeStrategy(paths)))
+}
+
+fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    for old in context.installed().served() {
+        let Some(scale) = old.subresource("scale") else { continue };
+        if context.target().version(&old.name).is_some_and(|new| new.served && new.subresource("scale") != Some(scale))
+        {
+            let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name);
+            findings.push(finding.because(Unrecognised::ScaleSubresource).saying(
                 "Autoscalers may behave differently. That is not simulated.",
-                "The scale subresource changes or goes.",
+                "The scale subresource changes or is removed.",
                 "Check any autoscaler that targets these objects.",
             ));
         }
     }
-    let unknown = &context.target().unknown_keywords;
-    if !unknown.is_empty() {
-        findings.push(context.finding(&CHECK, Severity::Warning).saying(
-            format!(
-                "The keywords {} would have no effect, and kubectl apply would refuse the CRD for them.",
-                listed(unknown)
-            ),
-            "Kubernetes does not know them. They may be misspelt.",
-            "The plan leaves them out, as the server would. Correct the manifest.",
-        ));
-    }
     findings
+}
+
+fn report_unknown_keywords(context: &Context) -> Option<Finding> {
+    let unknown = &context.target().unknown_keywords;
+    if unknown.is_empty() {
+        return None;
+    }
+    Some(context.finding(&CHECK, Severity::Warning).because(Unrecognised::Keywords(unknown.clone())).saying(
+        format!(
+            "The keywords {} would have no effect, and kubectl apply would refuse the CRD for them.",
+            listed(unknown)
+        ),
+        "Kubernetes does not know them. They may be misspelt.",
+        "Correct the manifest. crdplan leaves them out of any CRD that it writes, as the server would.",
+    ))
 }

@@ -1,6 +1,5 @@
-use super::context::Evidence;
 use super::schema_change_unrecognised::is_understood;
-use super::{Check, Finding, Severity};
+use super::{Check, Evidence, Finding, Hook, Severity};
 use crate::crd::diff::Difference;
 use crate::words::counted;
 
@@ -13,29 +12,42 @@ pub const CHECK: Check = Check {
     way_out: "Nothing. The HTML report shows the whole difference, and `crdplan drift --to` checks the manifests in Git.",
 };
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let Some((old, new)) = evidence.context.main_pair() else { return Vec::new() };
-    let changes = evidence.context.schema_changes();
-    let count =
-        |wanted: fn(&Difference) -> bool| changes.iter().filter(|change| wanted(&change.difference)).count() as u64;
-    let parts = [
-        (count(|difference| *difference == Difference::Added), "field", "added"),
-        (count(|difference| *difference == Difference::Removed), "field", "removed"),
-        (
-            count(|difference| matches!(difference, Difference::Keyword { name, .. } if is_understood(name))),
-            "keyword",
-            "changed",
-        ),
-    ];
-    let parts: Vec<_> = parts
-        .iter()
-        .filter(|(count, ..)| *count > 0)
-        .map(|(count, noun, verb)| format!("{} {verb}", counted(*count, noun)))
-        .collect();
-    let finding = evidence.context.finding(&CHECK, Severity::Note).in_version(&new.name).saying(
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Totals {
+    added_fields: u64,
+    removed_fields: u64,
+    changed_keywords: u64,
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let Some((old, new)) = evidence.context.compared_versions() else { return Vec::new() };
+    let mut totals = Totals::default();
+    for change in evidence.context.schema_changes() {
+        match &change.difference {
+            Difference::Added => totals.added_fields += 1,
+            Difference::Removed => totals.removed_fields += 1,
+            Difference::Keyword { name, .. } if is_understood(name) => totals.changed_keywords += 1,
+            Difference::Keyword { .. } => {}
+        }
+    }
+    let mut parts = Vec::new();
+    for (count, noun, verb) in [
+        (totals.added_fields, "field", "added"),
+        (totals.removed_fields, "field", "removed"),
+        (totals.changed_keywords, "keyword", "changed"),
+    ] {
+        if count > 0 {
+            parts.push(format!("{} {verb}", counted(count, noun)));
+        }
+    }
+    if parts.is_empty() {
+        return Vec::new();
+    }
+    vec![evidence.context.finding(&CHECK, Severity::Note).in_version(&new.name).because(totals).saying(
         format!("The schema changes: {}.", parts.join(", ")),
         format!("The installed {} was compared with the new {}.", old.name, new.name),
         "Nothing. A change that affects a stored object has a finding of its own.",
-    );
-    if parts.is_empty() { Vec::new() } else { vec![finding] }
+    )]
 }

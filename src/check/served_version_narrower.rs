@@ -1,8 +1,7 @@
-use super::context::{Evidence, Seen};
-use super::field_pruned::reported_path;
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity, suggest};
-use crate::crd::{FieldPath, Subtrees};
+use super::field_pruned::{reported_path, with_remedy};
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, suggest};
+use crate::crd::Subtrees;
+use crate::crd::additions::AdditionIndex;
 use crate::words::{listed, named};
 
 pub const CHECK: Check = Check {
@@ -14,50 +13,54 @@ pub const CHECK: Check = Check {
     way_out: "Where the upgrade brings the risk, the plan adds a marker to that version. If no client uses the version, an `accept` rule leaves the marker out.",
 };
 
-const ALREADY: &str = "already";
+pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    New,
+    /// These versions lack the fields in the installed CRD too.
+    Existing(Vec<String>),
+}
+
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
     if seen.pruned_fields.is_empty() {
         return;
     }
-    let (context, object) = (seen.context, &seen.stored.object);
-    let lost_anyway: Subtrees = seen
-        .pruned_fields
-        .iter()
-        .filter(|by| by.on_storage_path)
-        .flat_map(|by| &by.pruned_fields)
-        .map(|pruned| &pruned.path)
-        .collect();
+    let object = &seen.stored.object;
+    let on_storage_path = seen.pruned_fields.iter().filter(|by| by.on_storage_path);
+    let pruned_for_everyone: Subtrees =
+        on_storage_path.flat_map(|by| &by.pruned_fields).map(|field| &field.path).collect();
     for by in seen.pruned_fields.iter().filter(|by| !by.on_storage_path) {
-        for pruned in by.pruned_fields.iter().filter(|pruned| {
-            !lost_anyway.contain(&pruned.path) && context.loses(pruned, object, context.target(), by.version)
-        }) {
-            hits.add(
-                FindingKey::new(&CHECK, &by.version.name, reported_path(pruned, &by.version.schema), ""),
-                pruned.path.get(object),
-            );
+        for field in &by.pruned_fields {
+            if !pruned_for_everyone.contain(&field.path) && seen.context.plain_apply_loses(field, object, by.version) {
+                let key = FindingKey::new(&CHECK, &by.version.name, reported_path(field, &by.version.schema));
+                matches.add(key.because(Gap::New), field.path.get(object));
+            }
         }
     }
-    if seen.pruned_fields.iter().any(|by| !by.already_hidden.is_empty()) {
-        let versions = seen.pruned_fields.iter().filter(|by| !by.already_hidden.is_empty()).map(|by| &by.version.name);
-        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), format!("{ALREADY}{}", listed(versions))), None);
+    let already_narrower = seen.pruned_fields.iter().filter(|by| !by.already_hidden.is_empty());
+    let versions: Vec<_> = already_narrower.map(|by| by.version.name.clone()).collect();
+    if !versions.is_empty() {
+        matches.add(FindingKey::for_crd(&CHECK).because(Gap::Existing(versions)), None);
     }
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    evidence.each(&CHECK, Severity::Warning, |mut finding, cause| {
-        if let Some(versions) = cause.detail.strip_prefix(ALREADY) {
-            return Finding { severity: Severity::Note, ..finding }.saying(
-                format!("A write through {versions} erases fields that objects hold, as it does today."),
-                "The installed CRD has the same gap, so the upgrade does not add it.",
-                "Keep clients away from it.",
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let additions = AdditionIndex::new(evidence.additions);
+    evidence.each_with_reason(&CHECK, Severity::Warning, |mut finding, key, gap| match gap {
+        Gap::Existing(versions) => Finding { severity: Severity::Note, ..finding }.saying(
+            format!("A write through {} erases fields that objects hold, as it does today.", listed(versions)),
+            "The installed CRD has the same gap, so the upgrade does not add it.",
+            "Keep clients away from it.",
+        ),
+        Gap::New => {
+            finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+            let finding = finding.saying(
+                format!("Any write through {} would erase {}.", key.version, named(&key.path)),
+                format!("{} is served and does not declare it, and no webhook converts.", key.version),
+                "Keep clients away from that version.",
             );
+            with_remedy(finding, evidence, &additions, "")
         }
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &cause.path));
-        finding.saying(
-            format!("Any write through {} would erase {}.", cause.version, named(&cause.path)),
-            format!("{} is served and does not declare it, and no webhook converts.", cause.version),
-            "Keep clients away from that version.",
-        )
     })
 }

@@ -1,7 +1,4 @@
-use super::context::{Context, Evidence};
-use super::probe::{Probe, Test};
-use super::tally::FindingKey;
-use super::{Check, Finding, Severity};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
 use crate::crd::FieldPath;
 
 pub const CHECK: Check = Check {
@@ -13,31 +10,43 @@ pub const CHECK: Check = Check {
     way_out: "Stop the old controller before the CRD is installed, and start the new one afterwards.",
 };
 
-/// Each version whose subresource changes, and whether it is then on.
-fn switched(context: &Context) -> impl Iterator<Item = (&str, bool)> {
-    context.old().served().filter_map(|old| {
-        let on = context.target().version(&old.name).filter(|new| new.served)?.has_status_subresource();
-        (on != old.has_status_subresource()).then_some((old.name.as_str(), on))
+pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Switched {
+    On,
+    Off,
+}
+
+/// Each version that stays served and whose status subresource changes.
+fn switched(context: &Context) -> impl Iterator<Item = (&str, Switched)> {
+    context.installed().served().filter_map(|old| {
+        let new = context.target().version(&old.name).filter(|new| new.served)?;
+        let switched = if new.has_status_subresource() { Switched::On } else { Switched::Off };
+        (new.has_status_subresource() != old.has_status_subresource()).then_some((old.name.as_str(), switched))
     })
 }
 
-pub fn probes(context: &Context) -> Vec<Probe> {
-    switched(context)
-        .map(|(version, _)| Probe::new(FindingKey::new(&CHECK, version, FieldPath::of(&["status"]), ""), Test::Present))
-        .collect()
+fn key(version: &str) -> FindingKey {
+    FindingKey::new(&CHECK, version, FieldPath::of(&["status"]))
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let finding = |(version, on): (&str, bool)| {
-        let finding = match evidence.tally.of(&CHECK).find(|(cause, _)| cause.version == version) {
-            Some((cause, affected)) => evidence.context.finding_for(&CHECK, Severity::Warning, cause, affected),
+fn probes(context: &Context) -> Vec<Probe> {
+    switched(context).map(|(version, _)| Probe::new(key(version), Test::Present)).collect()
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let finding = |(version, switched): (&str, Switched)| {
+        let key = key(version);
+        let finding = match evidence.counts.get(&key) {
+            Some(with_status) => evidence.context.finding_for(&CHECK, Severity::Warning, &key, with_status),
             None => evidence.context.finding(&CHECK, Severity::Note).in_version(version),
         };
-        let (consequence, change) = match on {
-            true => ("Status written through the main resource would be silently ignored.", "gains"),
-            false => ("Writes to /status would get 404, and any apply could overwrite status.", "loses"),
+        let (consequence, change) = match switched {
+            Switched::On => ("Status written through the main resource would be silently ignored.", "gains"),
+            Switched::Off => ("Writes to /status would get 404, and any apply could overwrite status.", "loses"),
         };
-        finding.saying(
+        finding.because(switched).saying(
             consequence,
             format!("{version} {change} the status subresource."),
             "Stop the old controller before the CRD is installed, and start the new one after it.",

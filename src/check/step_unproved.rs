@@ -1,26 +1,48 @@
-use super::context::Context;
-use super::tally::{FindingCounts, FindingKey};
-use super::{Check, Finding, Severity, suggest, validity};
+use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
 use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "step-unproved",
     title: "A step of the plan would fail or lose a value",
-    what: "When the planner played its own steps through the simulator, a write was refused or a value became unreadable on the way.",
-    why: "An object may be unwritable under the installed CRD already, so that no migration can store it anew.",
+    what: "When the planner simulated its own steps, a write was refused or a value was pruned on the way.",
+    why: "The installed CRD may already refuse every update of an object, so that no storage version migration can rewrite it.",
     example: "An object was created through a lax version, and the storage version requires a root-level field that it lacks.",
     way_out: "Correct the objects by hand or with a rule, and plan again.",
 };
 
-pub fn report(context: &Context, tally: &FindingCounts) -> Vec<Finding> {
-    let finding = |(cause, affected): (&FindingKey, _)| {
-        let mut finding = context.finding_for(&CHECK, Severity::Error, cause, affected).needing_decision(true);
-        finding.suggestions = match cause.violation {
-            Some(_) => validity::repairs(context, cause),
-            None => vec![suggest::drop_rule(&finding.crd, &cause.path)],
+pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
+
+/// How a step fails. The proof counts these, as it simulates the steps. An `action` is a step's, for the message.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    PrunesValue { action: &'static str },
+    WriteRefused { action: &'static str, constraint: Constraint },
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    for (key, failure, affected) in evidence.after_plan.with_reason(&CHECK) {
+        // The run would stop at these objects, whatever reason a rule gave.
+        let mut finding =
+            context.finding_for(&CHECK, Severity::Error, key, affected).needing_decision(true).not_acceptable();
+        let (consequence, cause) = match failure {
+            Failure::PrunesValue { action } => {
+                finding.suggestions = vec![suggest::drop_rule(&finding.crd, &key.path)];
+                (
+                    format!("Migrating these objects would prune {}.", named(&key.path)),
+                    format!("The {action} step would prune the value, which {} does not declare.", key.version),
+                )
+            }
+            Failure::WriteRefused { action, constraint } => {
+                finding.suggestions = constraint.repairs(context, key);
+                (
+                    format!("Migrating these objects would fail validation at {}.", named(&key.path)),
+                    format!("The server would refuse the writes of the {action} step: {}", constraint.text),
+                )
+            }
         };
-        let consequence = format!("The plan cannot bring these objects through, because of {}.", named(&cause.path));
-        finding.saying(consequence, cause.detail.clone(), "Correct them by hand or with a rule, and plan again.")
-    };
-    tally.of(&CHECK).map(finding).collect()
+        findings.push(finding.saying(consequence, cause, "Correct them by hand or with a rule, and plan again."));
+    }
+    findings
 }

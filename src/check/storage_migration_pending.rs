@@ -1,5 +1,4 @@
-use super::context::Evidence;
-use super::{Check, Finding, Severity};
+use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -8,21 +7,34 @@ pub const CHECK: Check = Check {
     what: "Nothing breaks today, but the old version must stay in the CRD, and the release that removes it will be refused.",
     why: "Changing the storage version affects only later writes.",
     example: "The storage version moves from `v1beta1` to `v1`. An object that nobody writes is still `v1beta1` in etcd a year later.",
-    way_out: "The plan stores every object anew and trims `status.storedVersions`.",
+    way_out: "The plan runs a storage version migration, which rewrites every object, and trims `status.storedVersions`.",
 };
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let (context, old, target) = (evidence.context, evidence.context.old(), evidence.context.target());
-    let known = old.possibly_stored().filter(|version| old.stored_versions.is_some() || version.storage);
-    let behind: Vec<_> = known
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let installed = context.installed();
+    let target = context.target();
+    let known_to_be_stored =
+        installed.possibly_stored().filter(|version| version.storage || installed.stored_versions.is_some());
+    let behind: Vec<_> = known_to_be_stored
         .map(|version| &version.name)
         .filter(|name| target.version(name).is_some_and(|version| !version.storage))
         .collect();
+    if behind.is_empty() {
+        return Vec::new();
+    }
     let storage = &target.storage().name;
-    let finding = context.finding(&CHECK, Severity::Note).in_version(storage).affecting(evidence.objects).saying(
-        format!("Objects may stay stored as {} until each is written again.", listed(&behind)),
-        format!("The storage version of the new CRD is {storage}."),
-        format!("The plan stores them all as {storage}."),
-    );
-    if behind.is_empty() { Vec::new() } else { vec![finding] }
+    let finding = context
+        .finding(&CHECK, Severity::Note)
+        .in_version(storage)
+        .affecting(evidence.objects)
+        .saying(
+            format!("Objects may stay stored as {} until each is written again.", listed(&behind)),
+            format!("The storage version of the new CRD is {storage}."),
+            format!("Run a storage version migration to {storage}."),
+        )
+        .remedied_by(evidence.step(&[StepKind::RewriteObjects]), format!("The plan migrates them all to {storage}."));
+    vec![finding]
 }

@@ -1,8 +1,11 @@
-use super::context::{Context, Evidence, Seen};
-use super::probe::{Probe, Test};
-use super::tally::{Affected, FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity};
+use std::collections::BTreeSet;
+
+use super::{
+    Check, Context, Evidence, Finding, FindingKey, Hook, InputEvidence, Need, ObjectMatches, Probe, Seen, Severity,
+    StepKind, Test,
+};
 use crate::crd::{FieldPath, Segment, Version, diff, object};
+use crate::simulate::storage_is_migrated;
 use crate::words::{listed, named};
 
 pub const CHECK: Check = Check {
@@ -14,138 +17,188 @@ pub const CHECK: Check = Check {
     way_out: "Plan from the cluster or from `crdplan snapshot`. Either way, `apply` looks at the real objects again before each step that could lose data.",
 };
 
-const MANAGERS: &str = "managedFields";
-const FOREIGN: &str = "foreign";
+pub const HOOKS: &[Hook] = &[
+    Hook::Probes(probes),
+    Hook::ObserveObject(observe),
+    Hook::ReportUpgraded(report),
+    Hook::ReportInput(report_input),
+];
 
-fn is_hidden_field(cause: &FindingKey) -> bool {
-    ![MANAGERS, FOREIGN].contains(&cause.detail.as_str())
+/// The version that objects were read through lacks a field of a version that they may be stored in.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct ReadThroughNarrowerVersion {
+    stored_as: String,
+    read_through: String,
 }
 
-/// Fields that a stored version may hold, that the objects were not read through, and that the upgrade would lose.
-/// The cause's version is the one that would prune them.
-pub fn probes(context: &Context) -> Vec<Probe> {
-    let (old, target) = (context.old(), context.target());
-    let is_rewritten = crate::simulate::storage_is_migrated(old, target);
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Unseen {
+    ManagedFields,
+    StoredVersions,
+    /// An object has a field that the CRD given as installed would prune, so the real one is another.
+    InstalledSchema,
+}
+
+/// Tests for fields that a stored version may hold, that the objects were not read through, and that the upgrade would
+/// prune. Each key's version is the one that would prune the field.
+fn probes(context: &Context) -> Vec<Probe> {
+    let installed = context.installed();
+    let target = context.target();
+    let is_migrated = storage_is_migrated(installed, target);
+    let reads_show_all_fields = installed.conversion.is_webhook() || installed.legacy_preserve;
     let mut probes = Vec::new();
-    if old.conversion.is_webhook() || old.legacy_preserve || !(context.changed || is_rewritten) {
+    if reads_show_all_fields || !(context.changed || is_migrated) {
         return probes;
     }
-    for stored in old.possibly_stored().filter(|stored| !(context.sees_everything && stored.served)) {
-        let moves_to = (is_rewritten && !target.conversion.is_webhook()).then(|| target.storage());
-        let keepers: Vec<&Version> =
-            target.version(&stored.name).filter(|v| v.served || !is_rewritten).into_iter().chain(moves_to).collect();
-        for shown in old.served().filter(|shown| shown.name != stored.name) {
-            for (gap, keeper) in diff::gaps(&stored.schema, &shown.schema)
-                .iter()
-                .flat_map(|gap| keepers.iter().map(move |keeper| (gap, keeper)))
-            {
-                let lost = match diff::first_undeclared(&keeper.schema, gap) {
-                    Some(whole) => vec![whole],
-                    None => diff::gaps(&stored.schema, &keeper.schema)
-                        .into_iter()
-                        .filter(|part| part.0.starts_with(&gap.0))
-                        .collect(),
-                };
-                let (path, test) = match (gap.parent(), gap.0.last()) {
-                    (Some(parent), Some(Segment::Field(name))) => (parent, Test::Lacks(name.clone())),
-                    (parent, _) => (parent.unwrap_or_default(), Test::Present),
-                };
-                let detail = format!("stored as {}, but read through {}", stored.name, shown.name);
-                probes.extend(lost.into_iter().map(|lost| Probe {
-                    cause: FindingKey::new(&CHECK, &keeper.name, lost, &detail),
-                    path: path.clone(),
-                    test: test.clone(),
-                    stored_as: Some(stored.name.clone()),
-                    shown_through: Some(shown.name.clone()),
-                }));
+    // From a cluster, objects are read through each stored version that is served.
+    for stored in installed.possibly_stored().filter(|stored| !(context.sees_everything() && stored.served)) {
+        let mut later_versions = Vec::new();
+        later_versions.extend(target.version(&stored.name).filter(|same| same.served || !is_migrated));
+        if is_migrated && !target.conversion.is_webhook() {
+            later_versions.push(target.storage());
+        }
+        for read_through in installed.served().filter(|version| version.name != stored.name) {
+            for later in &later_versions {
+                probes.extend(probes_for_gaps(stored, read_through, later));
             }
         }
     }
     probes
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
-    let has_choice =
-        seen.context.changed && (seen.context.old().versions.len() > 1 || seen.context.target().versions.len() > 1);
-    if has_choice && !seen.context.sees_everything && object::meta_list(&seen.stored.object, MANAGERS).is_empty() {
-        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), MANAGERS), None);
+fn probes_for_gaps(stored: &Version, read_through: &Version, later: &Version) -> Vec<Probe> {
+    let mut probes = Vec::new();
+    let pruned_later = diff::gaps(&stored.schema, &later.schema);
+    for unseen in diff::gaps(&stored.schema, &read_through.schema) {
+        let at_risk = match diff::first_undeclared(&later.schema, &unseen) {
+            Some(whole) => vec![whole],
+            None => pruned_later.iter().filter(|part| part.0.starts_with(&unseen.0)).cloned().collect(),
+        };
+        let test = match unseen.0.last() {
+            Some(Segment::Field(name)) => Test::Lacks(name.clone()),
+            _ => Test::Present,
+        };
+        for path in at_risk {
+            let reason =
+                ReadThroughNarrowerVersion { stored_as: stored.name.clone(), read_through: read_through.name.clone() };
+            probes.push(Probe {
+                key: FindingKey::new(&CHECK, &later.name, path.clone()).because(reason),
+                need: Some(Need::PreserveUnseen { version: later.name.clone(), path }),
+                path: unseen.parent().unwrap_or_default(),
+                test: test.clone(),
+                stored_as: Some(stored.name.clone()),
+                read_through: Some(read_through.name.clone()),
+            });
+        }
     }
-    let target = &seen.context.target().request_version().schema;
-    let at_risk = |path: &&FieldPath| !seen.context.sees_everything && diff::first_undeclared(target, path).is_some();
-    for path in seen.stored.foreign.iter().filter(at_risk) {
-        hits.add(FindingKey::new(&CHECK, "", seen.context.entry().schema.generalise(path), FOREIGN), None);
+    probes
+}
+
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
+    let context = seen.context;
+    if context.sees_everything() {
+        return;
+    }
+    let has_several_versions = context.installed().versions.len() > 1 || context.target().versions.len() > 1;
+    if context.changed && has_several_versions && object::meta_list(&seen.stored.object, "managedFields").is_empty() {
+        matches.add(FindingKey::for_crd(&CHECK).because(Unseen::ManagedFields), None);
+        matches.need(Need::AssumeAnyManagerVersion);
+    }
+    for path in &seen.stored.foreign {
+        if diff::first_undeclared(&context.target().request_version().schema, path).is_some() {
+            let path = context.handoff_version().schema.generalise(path);
+            matches.add(FindingKey::new(&CHECK, "", path).because(Unseen::InstalledSchema), None);
+        }
     }
 }
 
-pub fn hides_managers(evidence: &Evidence<'_>) -> bool {
-    evidence.tally.of(&CHECK).any(|(cause, _)| cause.detail == MANAGERS)
-}
-
-/// The versions and paths that must be kept in case they are in use.
-pub fn to_keep<'a>(evidence: &Evidence<'a>) -> impl Iterator<Item = (&'a str, &'a FieldPath)> {
-    evidence
-        .tally
-        .of(&CHECK)
-        .filter(|(cause, _)| is_hidden_field(cause))
-        .map(|(cause, _)| (cause.version.as_str(), &cause.path))
-}
-
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let (context, mut findings) = (evidence.context, Vec::new());
-    if let Some((cause, affected)) =
-        evidence.tally.of(&CHECK).filter(|(cause, _)| is_hidden_field(cause)).max_by_key(|(_, affected)| affected.count)
-    {
-        let paths: std::collections::BTreeSet<_> = to_keep(evidence).map(|(_, path)| path).collect();
-        let finding = context.finding(&CHECK, Severity::Warning).in_version(&cause.version).affecting(affected);
-        findings.push(if paths.len() == 1 { finding.at(&cause.path) } else { finding }.saying(
-            format!("Values at {} may be stored and would be lost, but the input cannot show them.", listed(paths.into_iter().map(named))),
-            format!("The objects may be {}, which lacks those fields.", cause.detail),
-            "The plan keeps them as if they were in use. Planning from the cluster, while that version is served, tells whether they are.",
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::from_iter(report_unseen_fields(evidence));
+    if let Some(affected) = evidence.counts.get(&FindingKey::for_crd(&CHECK).because(Unseen::ManagedFields)) {
+        let finding =
+            context.finding(&CHECK, Severity::Note).because(Unseen::ManagedFields).affecting(affected).saying(
+                "It is unknown which versions these objects' managedFields name.",
+                "The input has no managedFields: kubectl leaves them out without --show-managed-fields.",
+                "Nothing: each version that they could name can still describe the objects.",
+            );
+        findings.push(finding.remedied_by(
+            evidence.step(&[StepKind::RewriteObjects]),
+            "The plan repairs them wherever they could name a version that is removed.",
         ));
     }
-    if let Some((_, affected)) = evidence.tally.of(&CHECK).find(|(cause, _)| cause.detail == MANAGERS) {
-        findings.push(context.finding(&CHECK, Severity::Note).affecting(affected).saying(
-            "It is unknown which versions these objects' managedFields name.",
-            "The input has no managedFields: kubectl leaves them out without --show-managed-fields.",
-            "The plan repairs them wherever they could name a version that goes.",
-        ));
+    for (key, unseen, affected) in evidence.counts.with_reason::<Unseen>(&CHECK) {
+        if *unseen == Unseen::InstalledSchema {
+            findings.push(wrong_installed_crd(context.finding_for(&CHECK, Severity::Error, key, affected)).saying(
+                format!("Values at {} would be lost, and were not planned for.", key.path),
+                "Stored objects have them, though the CRD given as installed would prune them. So it is not the installed one.",
+                "Give --from the CRD as `kubectl get crd -o yaml` prints it.",
+            ));
+        }
     }
-    for (cause, affected) in evidence.tally.of(&CHECK).filter(|(cause, _)| cause.detail == FOREIGN) {
-        findings.push(context.finding_for(&CHECK, Severity::Error, cause, affected).needing_decision(true).saying(
-            format!("Values at {} would be lost, and were not planned for.", cause.path),
-            "Stored objects have them, though the CRD given as installed would prune them. So it is not the installed one.",
-            "Give --from the CRD as `kubectl get crd -o yaml` prints it.",
-        ));
-    }
-    if context.old().stored_versions.is_none() && context.old().versions.len() > 1 {
-        findings.push(context.finding(&CHECK, Severity::Note).saying(
+    let installed = context.installed();
+    if installed.stored_versions.is_none() && installed.versions.len() > 1 {
+        let versions = listed(installed.versions.iter().map(|version| &version.name));
+        findings.push(context.finding(&CHECK, Severity::Note).because(Unseen::StoredVersions).saying(
             "It is unknown which versions etcd holds.",
             "The installed CRD has no status.storedVersions, as a manifest from Git has none.",
-            format!(
-                "The plan assumes that any of {} may be stored.",
-                listed(context.old().versions.iter().map(|version| &version.name))
-            ),
+            format!("The plan assumes that any of {versions} may be stored."),
         ));
     }
     findings
 }
 
-/// Dependents that could not be looked at, by resource.
-pub fn report_unlisted(resources: &[String]) -> Option<Finding> {
-    (!resources.is_empty()).then(|| {
-        Finding::new(&CHECK, Severity::Warning, "").saying(
-            "Objects of other kinds may have ownerReferences to a version that goes.",
-            format!("These could not be listed: {}.", listed(resources)),
-            "The plan repairs them all the same, so whoever applies it needs to list and patch them.",
-        )
-    })
+/// A plan that starts from the wrong CRDs says nothing about the cluster, so no rule can accept that.
+fn wrong_installed_crd(finding: Finding) -> Finding {
+    finding.needing_decision(true).not_acceptable()
 }
 
-/// Objects exist, so their CRD is installed, whatever the input says.
-pub fn report_without_crd(crd: &str, objects: &Affected) -> Finding {
-    Finding::new(&CHECK, Severity::Error, crd).affecting(objects).needing_decision(true).saying(
-        "These objects were not simulated, and the plan takes their CRD for a new one.",
-        "The input has them, but not the CRD that is installed for them.",
-        "Add that CRD to --from.",
-    )
+/// One finding for all the fields, about the largest group of objects.
+fn report_unseen_fields(evidence: &Evidence<'_>) -> Option<Finding> {
+    let unseen = || evidence.counts.with_reason::<ReadThroughNarrowerVersion>(&CHECK);
+    let (key, reason, affected) = unseen().max_by_key(|(_, _, affected)| affected.count)?;
+    let paths: BTreeSet<&FieldPath> = unseen().map(|(key, ..)| &key.path).collect();
+    let mut finding = evidence.context.finding_for(&CHECK, Severity::Warning, key, affected);
+    if paths.len() > 1 {
+        finding.path = None;
+    }
+    let advice = "Planning from the cluster, while that version is served, tells whether they are in use.";
+    let is_any_preserved = paths.iter().any(|path| evidence.rule_that_removes(path).is_none());
+    let finding = finding.saying(
+        format!(
+            "Values at {} may be stored and would be lost, but the input cannot show them.",
+            listed(paths.into_iter().map(named))
+        ),
+        format!(
+            "The objects may be stored as {}, but read through {}, which lacks those fields.",
+            reason.stored_as, reason.read_through
+        ),
+        advice,
+    );
+    if is_any_preserved {
+        let step = evidence.step(&[StepKind::Bridge, StepKind::Install]);
+        Some(finding.remedied_by(step, format!("The plan keeps them as if they were in use. {advice}")))
+    } else {
+        Some(finding.remedied_by(evidence.step(&[StepKind::ApplyRules]), "The rules move or drop them."))
+    }
+}
+
+fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // Objects exist, so their CRD is installed, whatever the input says.
+    for (crd, objects) in input.without_crd {
+        findings.push(wrong_installed_crd(Finding::new(&CHECK, Severity::Error, crd).affecting(objects)).saying(
+            "These objects were not simulated, and the plan takes their CRD for a new one.",
+            "The input has them, but not the CRD that is installed for them.",
+            "Add that CRD to --from.",
+        ));
+    }
+    if !input.unlisted.is_empty() {
+        findings.push(Finding::new(&CHECK, Severity::Warning, "").saying(
+            "Objects of other kinds may have ownerReferences to a version that is no longer served.",
+            format!("These could not be listed: {}.", listed(input.unlisted)),
+            "Use a role that may list them. Whoever repairs the references also needs to patch them.",
+        ));
+    }
+    findings
 }

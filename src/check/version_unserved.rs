@@ -1,7 +1,5 @@
-use super::context::{Evidence, Seen};
-use super::tally::{FindingKey, ObjectMatches};
-use super::{Check, Finding, Severity};
-use crate::crd::{Crd, FieldPath, object};
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind};
+use crate::crd::{Crd, object};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -13,39 +11,47 @@ pub const CHECK: Check = Check {
     way_out: "The plan serves both versions until the operator is upgraded. `crdplan drift --to` names the manifests that still use the old one.",
 };
 
+pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Unserved(Vec<String>);
+
 /// The versions that `old` serves and `new` does not.
 pub fn departing<'a>(old: &'a Crd, new: &'a Crd) -> impl Iterator<Item = &'a str> {
     old.served().map(|version| version.name.as_str()).filter(|name| !new.serves(name))
 }
 
-pub fn observe(seen: &Seen<'_>, hits: &mut ObjectMatches) {
-    let writers = object::meta_list(&seen.stored.object, "managedFields");
-    if departing(seen.context.old(), seen.context.target())
-        .any(|version| writers.iter().any(|entry| object::group_version(entry).1 == version))
-    {
-        hits.add(FindingKey::new(&CHECK, "", FieldPath::root(), ""), None);
+fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
+    let entries = object::meta_list(&seen.stored.object, "managedFields");
+    let was_written_through = |version: &str| entries.iter().any(|entry| object::group_version(entry).1 == version);
+    if departing(seen.context.installed(), seen.context.target()).any(was_written_through) {
+        matches.add(FindingKey::for_crd(&CHECK), None);
     }
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
-    let versions: Vec<_> = departing(context.old(), context.target()).collect();
-    let Some(first) = versions.first() else { return Vec::new() };
-    let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(if versions.len() == 1 {
-        first
-    } else {
-        ""
-    });
-    let (finding, cause) = match evidence.tally.of(&CHECK).next() {
-        Some((_, written)) => (
-            finding.affecting(written),
-            "The new CRD does not serve it, and managedFields shows that objects were written through it.",
-        ),
-        None => (finding, "The new CRD does not serve it. Readers leave no trace, so its clients are unknown."),
-    };
-    vec![finding.saying(
-        format!("Clients that use {} would get 404.", listed(versions)),
-        cause,
-        "The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.",
-    )]
+    let versions: Vec<_> = departing(context.installed(), context.target()).map(str::to_owned).collect();
+    let mut finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning));
+    match &versions[..] {
+        [] => return Vec::new(),
+        [only] => finding = finding.in_version(only),
+        _ => {}
+    }
+    let mut cause = "The new CRD does not serve it. Readers leave no trace, so its clients are unknown.";
+    if let Some(written_through_it) = evidence.counts.get(&FindingKey::for_crd(&CHECK)) {
+        finding = finding.affecting(written_through_it);
+        cause = "The new CRD does not serve it, and managedFields shows that objects were written through it.";
+    }
+    let finding = finding
+        .saying(
+            format!("Clients that use {} would get 404.", listed(&versions)),
+            cause,
+            "Update the operator, manifests and scripts before the CRD is installed.",
+        )
+        .remedied_by(
+            evidence.step(&[StepKind::UpgradeOperator]),
+            "The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.",
+        );
+    vec![finding.because(Unserved(versions))]
 }

@@ -1,7 +1,4 @@
-use super::context::{Context, Evidence};
-use super::probe::{Probe, Test};
-use super::tally::FindingKey;
-use super::{Check, Finding, Severity, suggest};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, suggest};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
@@ -13,17 +10,27 @@ pub const CHECK: Check = Check {
     way_out: "Look at the operator's Go type. If the field is a pointer, or has no `omitempty`, accept the finding. If not, the operator needs fixing before these objects are safe.",
 };
 
+pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+
+/// The new default, as JSON.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct NewDefault(String);
+
 pub fn is_zero(value: &Value) -> bool {
     *value == false || value == "" || value.as_f64() == Some(0.0)
 }
 
-pub fn probes(context: &Context) -> Vec<Probe> {
-    let Some((old, new)) = context.main_pair().filter(|_| context.changed) else { return Vec::new() };
+fn probes(context: &Context) -> Vec<Probe> {
     let mut probes = Vec::new();
+    let Some((old, new)) = context.compared_versions() else { return probes };
+    if !context.changed {
+        return probes;
+    }
     new.schema.walk(&mut |path, node| {
-        let Some(default) = node.default.as_ref().filter(|default| !is_zero(default) && path.name().is_some()) else {
+        let Some(default) = &node.default else { return };
+        if is_zero(default) || path.name().is_none() {
             return;
-        };
+        }
         let zero = match default {
             Value::Bool(_) => false.into(),
             Value::Number(_) => 0.into(),
@@ -32,20 +39,18 @@ pub fn probes(context: &Context) -> Vec<Probe> {
         };
         // Under an older non-zero default, a zero that is still there has shown that clients keep it.
         if old.schema.at(path).and_then(|old| old.default.as_ref()).is_none_or(is_zero) {
-            probes.push(Probe::new(
-                FindingKey::new(&CHECK, &new.name, path.clone(), default.to_string()),
-                Test::Equals(zero),
-            ));
+            let key = FindingKey::new(&CHECK, &new.name, path.clone()).because(NewDefault(default.to_string()));
+            probes.push(Probe::new(key, Test::Equals(zero)));
         }
     });
     probes
 }
 
-pub fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    evidence.each(&CHECK, Severity::Warning, |mut finding, cause| {
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &cause.path));
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    evidence.each_with_reason(&CHECK, Severity::Warning, |mut finding, key, NewDefault(default)| {
+        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
         finding.saying(
-            format!("The zero value at {} may turn into {} when a Go client writes the object.", cause.path, cause.detail),
+            format!("The zero value at {} may turn into {default} when a Go client writes the object.", key.path),
             "The default is new, and a client with omitempty leaves zero values out. The schema does not say whether this one does.",
             "Check that the operator's field is a pointer or has no omitempty. No step can prevent this.",
         )

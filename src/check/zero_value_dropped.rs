@@ -1,4 +1,4 @@
-use super::{Check, Finding, Severity};
+use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "zero-value-dropped",
@@ -8,6 +8,9 @@ pub const CHECK: Check = Check {
     example: "Git says `suspend: false`. The controller adds a finalizer with a full update, and `spec.suspend` is gone.",
     way_out: "Where absent means the same as zero, take the field out of the manifest, or make zero its default in the CRD. Where another default takes its place, only the operator can fix it: the field must be a pointer, or lose `omitempty`.",
 };
+
+/// Planning has no part in this check: `drift` reports it.
+pub const HOOKS: &[Hook] = &[];
 
 /// `default` is the schema's, where it has taken the zero value's place.
 pub fn describe(finding: Finding, default: Option<&str>) -> Finding {

@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use super::plan::TargetArgs;
 use super::terminal::ReadingProgress;
 use super::{Outcome, terminal};
+use crate::check::Facts;
 use crate::cluster::Connection;
 use crate::input::Inventory;
 use crate::input::snapshot::SnapshotWriter;
-use crate::plan::{Planner, Settings, model::wording, releases};
+use crate::plan::{self, Request, model::wording, releases};
 use crate::words::{counted, listed};
 
 #[derive(clap::Args)]
@@ -28,12 +29,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (inventory, live) = Inventory::from_cluster(connection, &target.scope(), Arc::new(ReadingProgress))?;
     let Inventory { crds: installed, provenance, objects: mut source } = inventory;
     let (releases, _) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
-    let planner = Planner::new(
-        &installed,
-        &releases,
-        &target.rules,
-        Settings { kube_version: provenance.kube_version, show_values: false, sees_everything: true },
-    );
+    let wanted =
+        plan::objects_needed(&Request::new(&installed, &releases, &target.rules, Facts::new(provenance.clone())));
 
     let file_name = args.out.display().to_string();
     let cannot_write = || format!("{file_name}: cannot write it");
@@ -41,7 +38,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     terminal::write_file(&args.out, |file| {
         let mut snapshot = SnapshotWriter::start(file, &provenance).with_context(cannot_write)?;
         snapshot.write(live.into_iter().map(|crd| crd.json).collect()).with_context(cannot_write)?;
-        source.read(&planner.reads(), &planner.departing_owners(), &mut |batch| {
+        source.read(&wanted.reads, &wanted.owners, &mut |batch| {
             objects += batch.len() as u64;
             snapshot.write(batch).with_context(cannot_write)
         })?;

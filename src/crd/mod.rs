@@ -1,14 +1,17 @@
 //! The model: CRDs, their schemas, and paths into objects.
 
+pub mod additions;
 pub mod admission;
 mod definition;
 pub mod diff;
 mod json_path;
 mod kube_version;
+pub mod names;
 pub mod object;
 mod path;
 mod provenance;
 pub mod schema;
+pub mod successor;
 mod v1beta1;
 
 pub use definition::{CRD_KIND, Crd, Version};

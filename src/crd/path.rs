@@ -74,6 +74,15 @@ impl FieldPath {
         }
     }
 
+    /// The keys that lead from the root of an OpenAPI schema to the node for this path.
+    pub fn schema_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|segment| match segment {
+            Segment::Field(name) => vec!["properties", name],
+            Segment::EachValue => vec!["additionalProperties"],
+            Segment::EachItem | Segment::Index(_) => vec!["items"],
+        })
+    }
+
     pub fn begins_with(&self, name: &str) -> bool {
         matches!(self.0.first(), Some(Segment::Field(first)) if first == name)
     }

@@ -4,7 +4,7 @@ use super::prepare::{ignores_status, lost_on_write};
 use super::{Note, Problem};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::check::suggest;
-use crate::crd::{Crd, FieldPath, diff, object};
+use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
 use crate::simulate::{Server, Violation, set_status};
 
@@ -33,16 +33,6 @@ pub fn under_installed(manifest: &Value, installed: Option<&Server>) -> Vec<Note
         None => notes.push(unserved(false, preferred(&server.crd))),
     }
     notes
-}
-
-/// Whether `new` is `old` in another group of the same project.
-pub fn is_successor(new: &Crd, old: &Crd) -> bool {
-    let [(new_project, new_domain), (old_project, old_domain)] =
-        [new, old].map(|crd| crd.group.split_once('.').unwrap_or_default());
-    // One domain can have unrelated kinds of one name, so there the fields must agree too.
-    let has_its_fields = || diff::gaps(&old.request_version().schema, &new.request_version().schema).is_empty();
-    (&new.kind, &new.plural) == (&old.kind, &old.plural)
-        && (new_project == old_project || new_domain == old_domain && has_its_fields())
 }
 
 pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Server) -> Vec<Note> {

@@ -21,6 +21,7 @@ use rayon::prelude::*;
 use crate::check::manifest_drift::Drift;
 use crate::check::manifest_not_compared::Obstacle;
 use crate::check::{Example, Finding};
+use crate::crd::successor::{Confidence, Successors};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, Schema, Segment, object};
 use crate::json::Value;
 use crate::manifest::{Document, KeyPath, Location};
@@ -104,12 +105,14 @@ impl Comparison {
     pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], settings: Settings) -> Self {
         let server = |crd: Crd| Server::new(crd, settings.kube_version);
         let targets_by_kind: HashMap<_, _> = targets.iter().map(|new| (GroupKind::defined_by(new), *new)).collect();
+        let successors = Successors::new(targets.iter().copied(), |_| true);
         let mut servers = BTreeMap::new();
         for (name, mut kind) in kinds {
             let installed = kind.crd.take();
             let successor = || {
-                let old = installed.as_ref()?;
-                targets.iter().copied().find(|new| crd_checks::is_successor(new, old))
+                // The kind may belong to another operator, so a mere possibility is not enough.
+                let successor = successors.of(installed.as_ref()?)?;
+                (successor.confidence == Confidence::Likely).then_some(successor.crd)
             };
             let target = targets_by_kind.get(&name).copied().or_else(successor);
             if let Some(crd) = installed.as_ref().or(target) {

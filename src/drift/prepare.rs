@@ -6,7 +6,8 @@ use super::{Note, Problem, builtin};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::crd::{FieldPath, Version, object};
 use crate::json::{Map, Value};
-use crate::simulate::prune::{PruneCause, PrunedField};
+use crate::loss::LossPolicy;
+use crate::simulate::prune::PrunedField;
 use crate::simulate::{Server, set_status};
 
 /// The prefixes of labels and annotations that a tool adds on the way from Git, or that the cluster keeps.
@@ -39,10 +40,13 @@ fn prune(server: &Server, version: &Version, resource: &mut Value) -> Vec<FieldP
 }
 
 fn remove_fields(pruned_fields: Vec<PrunedField>, resource: &mut Value) -> Vec<FieldPath> {
+    // A null in a manifest asks for the field to be unset, which the default policy takes it for too.
+    let policy = LossPolicy::default();
     let mut lost = Vec::new();
     for pruned in pruned_fields {
-        let value = pruned.path.remove(resource);
-        if value.is_some_and(|value| !value.is_null()) && pruned.cause == PruneCause::Undeclared {
+        let is_loss = policy.is_loss(&pruned, resource);
+        pruned.path.remove(resource);
+        if is_loss {
             lost.push(pruned.path);
         }
     }

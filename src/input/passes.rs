@@ -1,4 +1,4 @@
-//! The planner's two passes over the objects: the scan reads them all, and the proof those that the scan kept.
+//! The I/O of planning: two passes over the objects, dry runs of CRDs, and the lines of findings.
 
 use anyhow::Result;
 
@@ -6,25 +6,26 @@ use super::inventory::ObjectSource;
 use super::spool::Spool;
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::plan::{Objects, OwnerKind};
+use crate::manifest::{self, Location};
+use crate::plan::{DryRun, Input, ObjectRequest};
+use crate::runtime::block_on;
 
+/// The scan reads all objects from the source, and the proof reads those that the scan kept.
 pub struct Passes<'a> {
     source: &'a mut ObjectSource,
-    reads: Vec<(Crd, String)>,
-    owners: Vec<OwnerKind>,
     kept: Spool,
 }
 
 impl<'a> Passes<'a> {
-    /// `reads` and `owners` are as for [`ObjectSource::read`].
-    pub fn new(source: &'a mut ObjectSource, reads: Vec<(Crd, String)>, owners: Vec<OwnerKind>) -> Self {
-        Self { source, reads, owners, kept: Spool::default() }
+    pub fn new(source: &'a mut ObjectSource) -> Self {
+        Self { source, kept: Spool::default() }
     }
 }
 
-impl Objects for Passes<'_> {
-    fn scan(&mut self, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<()> {
-        self.source.read(&self.reads, &self.owners, &mut |batch| self.kept.push(each(batch)))
+impl Input for Passes<'_> {
+    fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
+        self.source.read(&wanted.reads, &wanted.owners, &mut |batch| self.kept.push(each(batch)))?;
+        Ok(self.source.unlisted.clone())
     }
 
     fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()> {
@@ -32,5 +33,18 @@ impl Objects for Passes<'_> {
             each(batch);
             Ok(())
         })
+    }
+
+    fn dry_run(&mut self, crd: &Crd) -> Result<DryRun> {
+        let Some(cluster) = self.source.cluster() else { return Ok(DryRun::NoServer) };
+        Ok(match block_on(cluster.try_crd(crd))? {
+            Ok(()) => DryRun::Accepted,
+            Err(refusal) if refusal.is_unauthorised() => DryRun::Forbidden,
+            Err(refusal) => DryRun::Refused(refusal.to_string()),
+        })
+    }
+
+    fn lines_of(&mut self, documents: &[(Location, Vec<Vec<String>>)]) -> Vec<Vec<usize>> {
+        manifest::lines_of_many(documents)
     }
 }

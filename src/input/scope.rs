@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::crd::{Crd, object};
+use crate::crd::{Crd, object, successor};
 use crate::json::Value;
 use crate::plan::releases::Release;
 
@@ -33,10 +33,9 @@ impl Scope<'_> {
         for crd in installed {
             let name = object::name(crd);
             let (plural, group) = name.split_once('.').unwrap_or_default();
-            let may_be_replaced = new_by_plural.get(plural).into_iter().flatten().any(|new| {
-                let is_added = !installed_names.contains(new.name.as_str());
-                first_label(&new.group) == first_label(group) || (is_added && share_a_label(&new.group, group))
-            });
+            let mut same_plural = new_by_plural.get(plural).into_iter().flatten();
+            let may_be_replaced = same_plural
+                .any(|new| successor::has_related_group(new, installed_names.contains(new.name.as_str()), group));
             let is_of_same_helm_release = helm_release(crd).is_some_and(|release| helm_releases.contains(&release));
             if new_groups.contains(group) || may_be_replaced || is_of_same_helm_release || self.named.contains(&name) {
                 selected.push(name);
@@ -49,16 +48,4 @@ impl Scope<'_> {
 /// The name and namespace of the Helm release that owns a CRD.
 fn helm_release(crd: &Value) -> Option<(&str, &str)> {
     object::annotation(crd, "meta.helm.sh/release-name").zip(object::annotation(crd, "meta.helm.sh/release-namespace"))
-}
-
-fn first_label(group: &str) -> Option<&str> {
-    group.split('.').next()
-}
-
-/// Whether two API groups have a DNS label in common, apart from the top-level domain and Kubernetes' own.
-fn share_a_label(one: &str, other: &str) -> bool {
-    fn labels(group: &str) -> impl Iterator<Item = &str> {
-        group.rsplit('.').skip(1).filter(|label| !label.ends_with("k8s"))
-    }
-    labels(one).any(|label| labels(other).any(|other| other == label))
 }

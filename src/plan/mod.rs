@@ -1,26 +1,39 @@
-//! From CRDs, objects and rules to an ordered plan.
+//! From installed CRDs, releases, rules and objects to a proved plan. Nothing here does I/O.
+//!
+//! [`plan`] in `pipeline.rs` runs these stages. `docs/development.md` has a glossary.
+//!
+//! 1. `route/` chooses the releases to stop at, and for each CRD the version in which objects pass to the next one.
+//!    `upgrade/` then holds one `ReleaseUpgrade` for each stop, with one `CrdUpgrade` for each installed CRD.
+//! 2. `scan/` simulates a plain apply for every object. The checks count what they see, and record what the object
+//!    requires of the plan.
+//! 3. `steps/` derives a candidate plan from those needs. `schema/` builds the CRDs that it writes.
+//! 4. `prove/` simulates the candidate's steps for the objects that the scan kept. If a marker would freeze an object,
+//!    stage 3 runs again and declares the field instead.
+//! 5. `findings/` has the checks report, now that the steps are known, and applies the user's `accept` rules.
+//! 6. `summary.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
+//!
+//! `rules/` is the user's decisions. Whether a pruned field is a loss is answered in [`crate::loss`].
 
-mod crd_upgrade;
 mod findings;
 pub mod model;
 mod objects;
-mod planner;
+mod pipeline;
 mod prove;
-mod release_upgrade;
 pub mod releases;
+mod request;
 mod route;
 pub mod rules;
 mod scan;
 pub mod schema;
-mod scope;
 pub mod steps;
+mod summary;
+mod upgrade;
 
-pub use crd_upgrade::Settings;
 pub use model::file::{API_VERSION, Plan};
 pub use model::step::{Action, OwnerKind, Stage, Step};
-pub use objects::{Distinct, Objects};
-pub use planner::Planner;
-pub use scope::Scope;
-pub use steps::candidate::with_live_ca_bundle;
+pub use objects::Distinct;
+pub use pipeline::{objects_needed, plan};
+pub use request::{DryRun, Input, ObjectRequest, Request};
+pub use schema::ca_bundle::with_live_ca_bundle;
 pub use steps::per_crd::Transition;
 pub use steps::rollback::{Reversal, superseded_key};

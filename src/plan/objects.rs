@@ -1,21 +1,13 @@
-//! How objects reach the planner: in batches, each object once, with only some kept for the proof.
+//! Finds the objects that an input holds twice.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use anyhow::Result;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
 use crate::crd::object;
 use crate::json::Value;
-
-pub trait Objects {
-    /// Passes every object to `each`, and keeps those that it returns. Called once.
-    fn scan(&mut self, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<()>;
-    /// Passes the objects that were kept.
-    fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()>;
-}
 
 /// Recognises an object that appears twice, at about ten bytes an object.
 ///
@@ -66,26 +58,4 @@ fn fingerprint(object: &Value) -> Option<u64> {
         .hash(&mut whole);
     content.finish().hash(&mut whole);
     Some(whole.finish())
-}
-
-/// A hash of an object's keys and types. Pruning and defaulting treat objects of one shape alike.
-pub fn shape(object: &Value) -> u64 {
-    fn of(value: &Value) -> u64 {
-        match value {
-            Value::Object(fields) => {
-                fields.iter().fold(1, |hash, (key, child)| FixedState::default().hash_one((hash, key, of(child))))
-            }
-            Value::Array(items) => items.iter().fold(2, |hash, item| FixedState::default().hash_one((hash, of(item)))),
-            other => FixedState::default().hash_one(std::mem::discriminant(other)),
-        }
-    }
-    let content = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
-    content.fold(0, |hash, (key, child)| {
-        FixedState::default().hash_one((
-            hash,
-            key,
-            of(child),
-            child.as_str().filter(|_| object::is_resource_field(key)),
-        ))
-    })
 }

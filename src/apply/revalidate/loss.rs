@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::apply::context::StepContext;
-use crate::check::field_pruned::is_loss;
-use crate::check::tally::{FindingKey, ObjectMatches};
-use crate::check::{field_type_changed, object_frozen, validity};
+use crate::check::{Finding, Validity, field_type_changed, object_frozen, validity};
 use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
+use crate::loss::LossPolicy;
 use crate::plan::Plan;
-use crate::plan::rules::{Verb, gives_up};
+use crate::plan::rules::{move_sources, removed_paths};
 use crate::plan::schema::preserve::FieldsToPreserve;
-use crate::simulate::prune::PrunedField;
-use crate::simulate::{Defaults, Stored, Upgrade, Verdict};
+use crate::simulate::{Stored, Upgrade, Verdict};
 use crate::words::named;
 
 pub struct LossCheck<'a> {
@@ -21,10 +19,7 @@ pub struct LossCheck<'a> {
     /// looser bridge CRD accepts them.
     from_the_start: Option<Upgrade>,
     plan: &'a Plan,
-    /// Every rule that has been applied to the CRD's objects.
-    rules: Vec<Verb>,
-    /// A value that is only one of these CRDs' defaults is nobody's data.
-    default_sources: Vec<Crd>,
+    policy: LossPolicy,
 }
 
 #[derive(Default)]
@@ -46,17 +41,21 @@ impl<'a> LossCheck<'a> {
         {
             from_the_start = Some(Upgrade::new(original, next.clone(), String::new(), kube_version));
         }
+        let applied_rules = cx.plan.rules_before(cx.index, &live.name).concat();
+        let policy = LossPolicy::for_objects_of(&live.request_version().schema)
+            .with_removed_by_rules(removed_paths(&applied_rules))
+            .with_awaiting_move(move_sources(&applied_rules))
+            .with_defaults_of(live.versions.iter().map(|version| &version.schema));
         Self {
             upgrade: Upgrade::new(live.clone(), next.clone(), live.request_version().name.clone(), kube_version),
             from_the_start,
             plan: cx.plan,
-            rules: cx.plan.rules_before(cx.index, &live.name).concat(),
-            default_sources: vec![live.clone()],
+            policy,
         }
     }
 
     pub fn ignoring_defaults_of(mut self, crd: Crd) -> Self {
-        self.default_sources.push(crd);
+        self.policy = self.policy.with_defaults_of(crd.versions.iter().map(|version| &version.schema));
         self
     }
 
@@ -75,43 +74,40 @@ impl<'a> LossCheck<'a> {
     }
 
     pub fn examine(&self, object: Value) -> Harm {
-        let (stored, mut found) = (Stored::infer(&self.upgrade.installed, object), Harm::default());
-        let (object, old) = (&stored.object, &self.upgrade.old().request_version().schema);
-        for by in self.upgrade.pruned_by_version(&stored, object).iter().filter(|by| by.on_storage_path) {
-            for pruned in by
-                .pruned_fields
-                .iter()
-                .filter(|pruned| is_loss(pruned, object, old) && !self.is_given_up(pruned, object))
-            {
-                found.to_preserve.add(&by.version.name, &by.version.schema, pruned);
-                found.lost.insert(pruned.path.clone());
+        let stored = Stored::infer(&self.upgrade.installed, object);
+        let mut harm = Harm { breakage: self.breakage(&stored), ..Harm::default() };
+        for by in self.upgrade.pruned_by_version(&stored, &stored.object).iter().filter(|by| by.on_storage_path) {
+            for pruned in by.pruned_fields.iter().filter(|pruned| self.policy.is_loss(pruned, &stored.object)) {
+                harm.to_preserve.add(&by.version.name, &by.version.schema, pruned);
+                harm.lost.insert(pruned.path.clone());
             }
         }
-        let mut hits = ObjectMatches::new(false);
-        for outcome in self.upgrade.outcomes(&stored) {
-            validity::observe(
-                &outcome.verdict,
-                || self.verdict_before(&stored, outcome.stored_as),
-                outcome.through,
-                object,
-                &mut hits,
-            );
+        harm
+    }
+
+    /// The first error that would freeze the object or leave a value of the wrong type, unless the plan accepts it.
+    fn breakage(&self, stored: &Stored) -> Option<String> {
+        for outcome in self.upgrade.outcomes(stored) {
+            let before = || self.verdict_before(stored, outcome.stored_as);
+            for (class, violation) in validity::classify(&outcome.verdict, before) {
+                let check = match class {
+                    Validity::WrongType => &field_type_changed::CHECK,
+                    Validity::Frozen => &object_frozen::CHECK,
+                    Validity::Invalid | Validity::NotEvaluated => continue,
+                };
+                let path = outcome.through.schema.generalise(&violation.path);
+                let accepts_it = |finding: &Finding| {
+                    finding.accepted.is_some()
+                        && finding.crd == self.upgrade.old().name
+                        && finding.is(check)
+                        && finding.path.clone().unwrap_or_default() == path
+                };
+                if !self.plan.findings.iter().any(accepts_it) {
+                    return Some(format!("{} at {}: {}", check.id, named(&path), violation.rule));
+                }
+            }
         }
-        let is_accepted = |cause: &FindingKey| {
-            let mut accepted = self
-                .plan
-                .findings
-                .iter()
-                .filter(|finding| finding.accepted.is_some() && finding.crd == self.upgrade.old().name);
-            accepted
-                .any(|finding| finding.check == cause.check && finding.path.clone().unwrap_or_default() == cause.path)
-        };
-        let mut grave = hits.causes().filter(|cause| {
-            [object_frozen::CHECK.id, field_type_changed::CHECK.id].contains(&cause.check) && !is_accepted(cause)
-        });
-        found.breakage =
-            grave.next().map(|cause| format!("{} at {}: {}", cause.check, named(&cause.path), cause.detail));
-        found
+        None
     }
 
     fn verdict_before(&self, stored: &Stored, stored_as: &str) -> Verdict {
@@ -121,18 +117,5 @@ impl<'a> LossCheck<'a> {
             verdict.blocking.extend(earlier.blocking);
         }
         verdict
-    }
-
-    /// A value at the source of a move has not been moved yet, so only a drop gives it up.
-    fn is_given_up(&self, pruned: &PrunedField, object: &Value) -> bool {
-        let still_to_move = |rule: &Verb| matches!(rule, Verb::Move { from, .. } if from.contains(&pruned.path));
-        let versions = self.default_sources.iter().flat_map(|crd| &crd.versions);
-        let mut defaults = versions.filter_map(|version| version.schema.at(&pruned.path)).filter_map(|node| {
-            let mut default = node.default.clone()?;
-            Defaults::of(node).apply(&mut default);
-            Some(default)
-        });
-        gives_up(&self.rules, &pruned.path, object) && !self.rules.iter().any(still_to_move)
-            || defaults.any(|default| pruned.path.get(object) == Some(&default))
     }
 }

@@ -1,4 +1,11 @@
-//! Turns what the checks saw into findings, each with the step that remedies it.
+//! Has the checks report, once the steps are known, and finishes their findings.
 
-pub mod builder;
-pub mod remedies;
+mod accept;
+mod collect;
+mod dry_run;
+mod locate;
+
+pub use accept::accept;
+pub use collect::Findings;
+pub use dry_run::ask_the_server;
+pub use locate::locate;

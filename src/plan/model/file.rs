@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Finding, Severity, objects_absent};
+pub use crate::crd::additions::{Addition, AdditionKind};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
 use crate::plan::{Action, Step};
@@ -50,6 +51,33 @@ pub enum Verdict {
     NeedsDecision,
     /// The input held no object of these CRDs, so the plan rests on the schemas alone.
     NoObjectsChecked,
+}
+
+impl Verdict {
+    pub fn of(findings: &[Finding], steps: &[Step], crds: &[CrdSummary]) -> Self {
+        // It is only a note where the cluster itself said that there are no objects.
+        let saw_no_objects =
+            |finding: &Finding| finding.is(&objects_absent::CHECK) && finding.severity > Severity::Note;
+        let needs_the_plan = |finding: &Finding| match finding.severity {
+            Severity::Error => true,
+            Severity::Warning => finding.step.is_some(),
+            Severity::Note => false,
+        };
+        let changes_objects = |step: &Step| match &step.action {
+            Action::Transform { rules, .. } => !rules.is_empty(),
+            action => matches!(action, Action::Copy { .. }),
+        };
+        let has_additions = crds.iter().any(|crd| !crd.additions.is_empty());
+        if findings.iter().any(|finding| finding.decision) {
+            Self::NeedsDecision
+        } else if findings.iter().any(saw_no_objects) {
+            Self::NoObjectsChecked
+        } else if findings.iter().any(needs_the_plan) || steps.iter().any(changes_objects) || has_additions {
+            Self::SafeWithPlan
+        } else {
+            Self::SafeAsIs
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -138,31 +166,6 @@ pub enum Passage {
     Rule,
 }
 
-/// A marker or a declaration that must outlive the run.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Addition {
-    pub version: String,
-    /// That version's position in `spec.versions`.
-    pub version_index: usize,
-    /// The schema node; empty for the root.
-    pub path: FieldPath,
-    pub kind: AdditionKind,
-    /// The JSON Patch operations that make this addition to the target CRD, in its v1 form.
-    pub patch: Vec<Value>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum AdditionKind {
-    /// `x-kubernetes-preserve-unknown-fields: true`.
-    Marker,
-    /// The old field, declared again.
-    Declaration,
-    /// `nullable: true`.
-    Nullable,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     #[serde(flatten)]
@@ -224,26 +227,7 @@ impl Plan {
     pub fn sealed(mut self) -> Self {
         self.findings
             .sort_by_cached_key(|f| (!f.decision, Reverse(f.severity), f.crd.clone(), f.check.clone(), f.path.clone()));
-        let needs_the_plan =
-            |f: &Finding| f.severity == Severity::Error || f.severity == Severity::Warning && f.step.is_some();
-        let changes_objects = |step: &Step| {
-            matches!(&step.action, Action::Transform { rules, .. } if !rules.is_empty())
-                || matches!(step.action, Action::Copy { .. })
-        };
-        // It is only a note where the cluster itself said that there are none.
-        let is_blind = |f: &Finding| f.check == objects_absent::CHECK.id && f.severity > Severity::Note;
-        self.verdict = if self.decisions().next().is_some() {
-            Verdict::NeedsDecision
-        } else if self.findings.iter().any(is_blind) {
-            Verdict::NoObjectsChecked
-        } else if self.findings.iter().any(needs_the_plan)
-            || self.steps.iter().any(changes_objects)
-            || self.crds.iter().any(|crd| !crd.additions.is_empty())
-        {
-            Verdict::SafeWithPlan
-        } else {
-            Verdict::SafeAsIs
-        };
+        self.verdict = Verdict::of(&self.findings, &self.steps, &self.crds);
         self.checksum.clear();
         self.checksum = digest(&crate::json::json!(self));
         self

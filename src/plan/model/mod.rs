@@ -2,5 +2,6 @@
 
 pub mod expected_state;
 pub mod file;
+pub mod planned;
 pub mod step;
 pub mod wording;

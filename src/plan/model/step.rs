@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::{FieldPath, object};
+use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
 use crate::plan::rules::Verb;
 
@@ -39,7 +39,7 @@ pub enum Action {
         stage: Stage,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         rules: Vec<Verb>,
-        /// Objects with a value at one of these paths are stored anew, so that a default stays as it is.
+        /// Objects with a value at one of these paths are rewritten, which persists the default that they show.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pin: Vec<FieldPath>,
     },
@@ -124,6 +124,13 @@ impl Step {
 }
 
 impl OwnerKind {
+    /// None for a CRD that serves no version.
+    pub fn of(crd: &Crd) -> Option<Self> {
+        let mut versions: Vec<_> = crd.served().map(|version| version.name.clone()).collect();
+        versions.sort_by_key(|name| *name != crd.request_version().name);
+        (!versions.is_empty()).then(|| Self { group: crd.group.clone(), kind: crd.kind.clone(), versions })
+    }
+
     pub fn is_named_by(&self, reference: &Value) -> bool {
         object::kind(reference) == self.kind && object::group_version(reference).0 == self.group
     }

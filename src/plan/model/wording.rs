@@ -1,141 +1,173 @@
 //! What each step says of itself.
 
+use std::collections::BTreeSet;
+
 use crate::crd::Crd;
-use crate::json::json;
+use crate::crd::additions::ADDITIONS_ANNOTATION;
+use crate::json::{Value, json};
+use crate::plan::model::step::{Action, OwnerKind, Stage, Step};
 use crate::plan::rules::Verb;
-use crate::plan::{Action, Stage, Step};
+pub use crate::words::shell_word as quote;
 use crate::words::{counted, listed};
 
 const ROLLBACK: &str = "`crdplan rollback`";
-const NOTHING: &str = "Nothing to undo.";
 const AS_PLANNED: &str = "The CRD is as the plan expects.";
+const PRUNES_NOTHING: &str = "Every object, simulated again, keeps its values under it.";
 
-/// `crd` is the CRD once the step is done.
-pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) -> Step {
-    let name = crd.map_or("", |crd| &crd.name);
-    let storage = crd.map_or("", |crd| &crd.storage().name);
-    let served = crd.map(|crd| listed(crd.served().map(|version| &version.name))).unwrap_or_default();
-    let resource = crd
-        .map(|crd| quote(&format!("{}.{}.{}", crd.plural, crd.request_version().name, crd.group)))
-        .unwrap_or_default();
-    let dump = format!("kubectl get {resource} -A -o json --show-managed-fields");
-    let patch = |flags: &str, patch: crate::json::Value| {
-        Some(format!("kubectl patch crd {} {flags} -p {}", quote(name), quote(&patch.to_string())))
-    };
-    let write =
-        Some(format!("crdplan report PLAN --body {} | kubectl apply --server-side --force-conflicts -f -", quote(&id)));
-    let lossless = "Every object, simulated again, keeps its values under it.";
-    let (what, precondition, undo, kubectl) = match &action {
-        Action::Backup => (
-            "Save the CRD and its objects to this machine.".to_owned(),
-            AS_PLANNED,
-            NOTHING.to_owned(),
-            Some(format!("(kubectl get crd {} -o json && {dump}) > {}", quote(name), quote(&format!("{name}.json")))),
-        ),
-        Action::Bridge => (
-            format!(
-                "Install a temporary CRD that holds old and new fields, serves {served}, and still stores {storage}."
-            ),
-            lossless,
-            format!("{ROLLBACK} puts the old CRD back."),
-            write,
-        ),
-        Action::Transform { stage, rules, pin } => (
-            transform(*stage, rules, pin.len()),
-            AS_PLANNED,
-            format!("{ROLLBACK} restores the values from the backup."),
-            None,
-        ),
-        Action::Copy { to, .. } => (
-            format!("Copy each object to {to}, and point its dependents at the copy. The originals stay."),
-            "The new CRD is served, and no other object has a copy's name.",
-            format!("{ROLLBACK} points dependents back at the originals. The copies stay."),
-            None,
-        ),
-        Action::UpgradeOperator => (
-            format!(
-                "Upgrade the operator{}, without letting its installer touch the CRDs.",
-                release.map(|release| format!(" to {release}")).unwrap_or_default()
-            ),
-            "The CRDs serve both the old operator and the new.",
-            format!("{ROLLBACK} stops for you to downgrade it."),
-            None,
-        ),
-        Action::CheckConversion { version } => (
-            format!(
-                "Send every object through the live webhook to {version} and back, and compare. Nothing is written."
-            ),
-            "The webhook is running.",
-            NOTHING.to_owned(),
-            None,
-        ),
-        Action::SwitchStorage { version } => {
-            let flags = crd.iter().flat_map(|crd| crd.versions.iter().enumerate());
-            let operations = flags.map(|(index, v)| json!({"op": "replace", "path": format!("/spec/versions/{index}/storage"), "value": v.storage}));
-            let what = format!("Make {version} the storage version, and wait until the server stores it.");
-            (
-                what,
-                lossless,
-                format!("{ROLLBACK} moves storage back and rewrites the objects."),
-                patch("--type json", operations.collect()),
-            )
-        }
-        Action::Rewrite { owners, .. } if crd.is_none() => (
-            format!(
-                "Repair ownerReferences, in objects of every kind, that name a departing version of {}.",
-                listed(owners.iter().map(|owner| &owner.kind).collect::<std::collections::BTreeSet<_>>())
-            ),
-            "The versions that stay are served.",
-            format!("{ROLLBACK} changes any that the old CRDs do not serve."),
-            None,
-        ),
-        Action::Rewrite { .. } => (
-            format!("Store every object anew as {storage}, and repair its managedFields."),
-            "The server stores that version, and the write prunes nothing.",
-            format!("{ROLLBACK} stores them in the old version again."),
-            Some(format!("{dump} | kubectl replace -f -  # does not repair managedFields")),
-        ),
-        Action::TrimStoredVersions { version } => (
-            format!("Set status.storedVersions to [{version}]."),
-            "The rewrite reached every object, and the CRD has not changed since it began.",
-            "Switching storage back lists the old version again.".to_owned(),
-            patch("--subresource status --type merge", json!({"status": {"storedVersions": [version]}})),
-        ),
-        Action::Install => {
-            let has_additions =
-                crd.is_some_and(|crd| crd.annotation(crate::plan::schema::preserve::ADDITIONS_ANNOTATION).is_some());
-            let what = format!(
-                "Install the new CRD{}.",
-                if has_additions { ", with the additions that keep values in use" } else { "" }
-            );
-            (
-                what,
-                "Every object, simulated again, keeps its values and stays writable.",
-                format!("{ROLLBACK} puts the old CRD back. One that is new stays."),
-                write,
-            )
-        }
-        Action::Verify => (
-            "Compare every object with the backup and the prediction.".to_owned(),
-            AS_PLANNED,
-            NOTHING.to_owned(),
-            None,
-        ),
-    };
-    let (crd, release) = (crd.map(|crd| crd.name.clone()), release.map(str::to_owned));
-    Step { id, action, crd, release, what, why: why.to_owned(), precondition: precondition.to_owned(), undo, kubectl }
+struct Wording {
+    what: String,
+    precondition: &'static str,
+    undo: String,
+    kubectl: Option<String>,
 }
 
-fn transform(stage: Stage, rules: &[Verb], pins: usize) -> String {
-    let applying = (!rules.is_empty()).then(|| match stage {
-        Stage::Expand => {
-            format!("Apply the rules ({}), and leave the old fields in place.", listed(rules.iter().map(summary)))
+impl Wording {
+    fn new(what: impl Into<String>, precondition: &'static str) -> Self {
+        Self { what: what.into(), precondition, undo: "Nothing to undo.".into(), kubectl: None }
+    }
+
+    fn on_rollback(self, effect: &str) -> Self {
+        Self { undo: format!("{ROLLBACK} {effect}"), ..self }
+    }
+
+    fn by_hand(self, command: String) -> Self {
+        Self { kubectl: Some(command), ..self }
+    }
+}
+
+/// `crd` is the CRD once the step is done, for a step that concerns one.
+pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) -> Step {
+    let Wording { what, precondition, undo, kubectl } = match (&action, crd) {
+        (Action::Rewrite { owners, .. }, None) => repair_owner_references(owners),
+        (_, None) => upgrade_operator(release),
+        (_, Some(crd)) => for_crd(&id, &action, crd),
+    };
+    Step {
+        id,
+        action,
+        crd: crd.map(|crd| crd.name.clone()),
+        release: release.map(str::to_owned),
+        what,
+        why: why.to_owned(),
+        precondition: precondition.to_owned(),
+        undo,
+        kubectl,
+    }
+}
+
+fn upgrade_operator(release: Option<&str>) -> Wording {
+    let to = release.map(|release| format!(" to {release}")).unwrap_or_default();
+    let what = format!("Upgrade the operator{to}, without letting its installer touch the CRDs.");
+    Wording::new(what, "The CRDs serve both the old operator and the new.")
+        .on_rollback("stops for you to downgrade it.")
+}
+
+fn repair_owner_references(owners: &[OwnerKind]) -> Wording {
+    let kinds = listed(owners.iter().map(|owner| &owner.kind).collect::<BTreeSet<_>>());
+    let what = format!(
+        "Repair ownerReferences, in objects of every kind, that name a version of {kinds} that will not be served."
+    );
+    Wording::new(what, "The versions that stay are served.").on_rollback("changes any that the old CRDs do not serve.")
+}
+
+fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
+    let storage = &crd.storage().name;
+    let write_body =
+        || format!("crdplan report PLAN --body {} | kubectl apply --server-side --force-conflicts -f -", quote(id));
+    match action {
+        Action::Backup => {
+            let file = quote(&format!("{}.json", crd.name));
+            Wording::new("Save the CRD and its objects to this machine.", AS_PLANNED).by_hand(format!(
+                "(kubectl get crd {} -o json && {}) > {file}",
+                quote(&crd.name),
+                get_objects(crd)
+            ))
         }
-        Stage::Contract => format!("Apply the rules ({}) for good.", listed(rules.iter().map(summary))),
-    });
-    let pinning =
-        (pins > 0).then(|| format!("Store the objects that show {} anew.", counted(pins as u64, "old default")));
-    applying.into_iter().chain(pinning).collect::<Vec<_>>().join(" ")
+        Action::Bridge => {
+            let served = listed(crd.served().map(|version| &version.name));
+            let what = format!(
+                "Install a temporary CRD that holds old and new fields, serves {served}, and still stores {storage}."
+            );
+            Wording::new(what, PRUNES_NOTHING).on_rollback("puts the old CRD back.").by_hand(write_body())
+        }
+        Action::Transform { stage, rules, pin } => Wording::new(transform(*stage, rules, pin.len()), AS_PLANNED)
+            .on_rollback("restores the values from the backup."),
+        Action::Copy { to, .. } => {
+            let what = format!("Copy each object to {to}, and point its dependents at the copy. The originals stay.");
+            Wording::new(what, "The new CRD is served, and no other object has a copy's name.")
+                .on_rollback("points dependents back at the originals. The copies stay.")
+        }
+        Action::UpgradeOperator => upgrade_operator(None),
+        Action::CheckConversion { version } => {
+            let what = format!(
+                "Send every object through the live webhook to {version} and back, and compare. Nothing is written."
+            );
+            Wording::new(what, "The webhook is running.")
+        }
+        Action::SwitchStorage { version } => {
+            let operations = crd.versions.iter().enumerate().map(|(index, version)| {
+                json!({"op": "replace", "path": format!("/spec/versions/{index}/storage"), "value": version.storage})
+            });
+            Wording::new(
+                format!("Make {version} the storage version, and wait until the server stores it."),
+                PRUNES_NOTHING,
+            )
+            .on_rollback("moves storage back and rewrites the objects.")
+            .by_hand(patch_crd(crd, "--type json", operations.collect()))
+        }
+        Action::Rewrite { .. } => {
+            let what =
+                format!("Rewrite every object, so that etcd holds it as {storage}, and repair its managedFields.");
+            Wording::new(what, "The server stores that version, and the write prunes nothing.")
+                .on_rollback("migrates them to the old storage version again.")
+                .by_hand(format!("{} | kubectl replace -f -  # does not repair managedFields", get_objects(crd)))
+        }
+        Action::TrimStoredVersions { version } => {
+            let precondition = "The rewrite reached every object, and the CRD has not changed since it began.";
+            let patch = json!({"status": {"storedVersions": [version]}});
+            let wording = Wording::new(format!("Set status.storedVersions to [{version}]."), precondition)
+                .by_hand(patch_crd(crd, "--subresource status --type merge", patch));
+            Wording { undo: "Switching storage back lists the old version again.".into(), ..wording }
+        }
+        Action::Install => {
+            let what = if crd.annotation(ADDITIONS_ANNOTATION).is_some() {
+                "Install the new CRD, with the additions that keep values in use."
+            } else {
+                "Install the new CRD."
+            };
+            Wording::new(what, "Every object, simulated again, keeps its values and stays writable.")
+                .on_rollback("puts the old CRD back. One that is new stays.")
+                .by_hand(write_body())
+        }
+        Action::Verify => Wording::new("Compare every object with the backup and the prediction.", AS_PLANNED),
+    }
+}
+
+fn get_objects(crd: &Crd) -> String {
+    let resource = format!("{}.{}.{}", crd.plural, crd.request_version().name, crd.group);
+    format!("kubectl get {} -A -o json --show-managed-fields", quote(&resource))
+}
+
+fn patch_crd(crd: &Crd, flags: &str, patch: Value) -> String {
+    format!("kubectl patch crd {} {flags} -p {}", quote(&crd.name), quote(&patch.to_string()))
+}
+
+fn transform(stage: Stage, rules: &[Verb], changing_defaults: usize) -> String {
+    let mut sentences = Vec::new();
+    if !rules.is_empty() {
+        let rules = listed(rules.iter().map(summary));
+        sentences.push(match stage {
+            Stage::Expand => format!("Apply the rules ({rules}), and leave the old fields in place."),
+            Stage::Contract => format!("Apply the rules ({rules}) for good."),
+        });
+    }
+    if changing_defaults > 0 {
+        sentences.push(format!(
+            "Rewrite the objects that rely on {}, so that the current value is persisted in etcd.",
+            counted(changing_defaults as u64, "changing default")
+        ));
+    }
+    sentences.join(" ")
 }
 
 /// A rule in a few words, without its values.
@@ -149,12 +181,6 @@ pub fn summary(rule: &Verb) -> String {
         Verb::Copy { to, .. } => format!("copy to {to}"),
         Verb::Accept { check, .. } => format!("accept {check}"),
     }
-}
-
-/// One word of a POSIX shell command.
-pub fn quote(text: &str) -> String {
-    // Neither a NUL nor a leading dash can be in a name that the server accepts.
-    shlex::try_quote(text.replace('\0', "").trim_start_matches('-')).unwrap_or_default().into_owned()
 }
 
 /// Rewords a step for a rollback.
@@ -177,5 +203,7 @@ pub fn backwards(step: &mut Step) {
         Action::Verify => "Compare every object with the backup.".to_owned(),
         _ => step.what.clone(),
     };
-    (step.what, step.undo, step.kubectl) = (what, "Apply the plan again.".into(), None);
+    step.what = what;
+    step.undo = "Apply the plan again.".into();
+    step.kubectl = None;
 }

@@ -138,20 +138,6 @@ impl Transform<'_> {
     }
 }
 
-/// Whether pruning the value at a concrete path takes only what the rules gave up: a field that they remove, or a
-/// parent that they left empty.
-pub fn gives_up(rules: &[Verb], path: &FieldPath, object: &Value) -> bool {
-    fn is_hollow(value: &Value) -> bool {
-        match value {
-            Value::Object(fields) => fields.values().all(is_hollow),
-            Value::Array(items) => items.iter().all(is_hollow),
-            _ => false,
-        }
-    }
-    let left_empty = |removed: &FieldPath| path.contains(removed) && path.get(object).is_some_and(is_hollow);
-    rules.iter().filter_map(Verb::removes).any(|removed| removed.contains(path) || left_empty(removed))
-}
-
 fn fits_metadata(path: &FieldPath, object: &Value) -> bool {
     let (key, Some(text)) = (path.name().unwrap_or_default(), path.get(object).and_then(Value::as_str)) else {
         return false;

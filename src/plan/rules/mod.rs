@@ -6,7 +6,7 @@ mod model;
 mod read;
 mod undo;
 
-pub use apply::{Problem, RuleError, Transform, gives_up};
+pub use apply::{Problem, RuleError, Transform};
 pub use model::{Rule, RulesFile, ScalarType, Verb};
 pub use read::RulesError;
 pub use undo::Undo;
@@ -42,20 +42,8 @@ impl Rules {
         })
     }
 
-    /// The reason with which a finding is accepted, if it is.
-    pub fn acceptance(&self, crd: &str, id: &str, at: Option<&FieldPath>) -> Option<&str> {
-        self.of(crd).find_map(|verb| match verb {
-            Verb::Accept { check, path, reason }
-                if check == id && path.as_ref().is_none_or(|path| at.is_some_and(|at| path.contains(at))) =>
-            {
-                Some(reason.as_str())
-            }
-            _ => None,
-        })
-    }
-
     pub fn accepts(&self, crd: &str, check: &Check, at: Option<&FieldPath>) -> bool {
-        self.acceptance(crd, check.id, at).is_some()
+        self.of(crd).any(|verb| verb.accepts(check.id, at))
     }
 
     pub fn accepts_anywhere(&self, crd: &str, wanted: &Check) -> bool {
@@ -63,8 +51,31 @@ impl Rules {
     }
 
     /// Whether the user takes on the conversion between releases that share no version.
-    pub fn vouch_for(&self, crd: &str) -> bool {
+    pub fn convert_between_releases(&self, crd: &str) -> bool {
         self.of(crd).any(|verb| matches!(verb, Verb::Move { .. }))
             || self.accepts(crd, &check::version_stranded::CHECK, None)
     }
+}
+
+impl Verb {
+    /// Whether this is an `accept` rule for a finding of that check at that path.
+    pub fn accepts(&self, id: &str, at: Option<&FieldPath>) -> bool {
+        let Self::Accept { check, path, .. } = self else { return false };
+        check == id && path.as_ref().is_none_or(|path| at.is_some_and(|at| path.contains(at)))
+    }
+}
+
+/// The paths that rules drop or move elsewhere, for [`crate::loss::LossPolicy::with_removed_by_rules`].
+pub fn removed_paths(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
+    rules.iter().filter_map(Verb::removes).cloned()
+}
+
+/// The paths that rules move values from, for [`crate::loss::LossPolicy::with_awaiting_move`].
+pub fn move_sources(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
+    rules.iter().filter_map(|rule| if let Verb::Move { from, .. } = rule { Some(from.clone()) } else { None })
+}
+
+/// Whether pruning the value at a concrete path takes only what the rules remove.
+pub fn gives_up(rules: &[Verb], path: &FieldPath, object: &crate::json::Value) -> bool {
+    crate::loss::LossPolicy::default().with_removed_by_rules(removed_paths(rules)).is_removed_by_rule(path, object)
 }

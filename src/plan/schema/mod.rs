@@ -1,5 +1,6 @@
 //! The CRDs that a plan writes: the bridge, and the target with what preserves stored values.
 
 pub mod bridge;
+pub mod ca_bundle;
 pub mod merge;
 pub mod preserve;

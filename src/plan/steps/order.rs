@@ -1,4 +1,4 @@
-//! Puts the steps of all CRDs in one order, and words them.
+//! Puts the steps of all CRDs in one order, and gives each its id and wording.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -9,18 +9,20 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::plan::steps::per_crd::{Phase, Planned};
-use crate::plan::{Action, OwnerKind, Step, model::wording};
+use crate::plan::model::planned::{Phase, PlannedStep};
+use crate::plan::model::step::{Action, OwnerKind, Step};
+use crate::plan::model::wording;
 
-/// Everything that has to happen between two releases.
-#[derive(Default)]
-pub struct Stretch<'a> {
-    pub chains: Vec<&'a [Planned]>,
+/// The steps towards one release, with what constrains their order.
+pub struct StepGraph<'a> {
+    /// The steps of each CRD, in their own order.
+    pub chains: Vec<&'a [PlannedStep]>,
     /// Why the operator is upgraded in the middle, if it is.
     pub gate: Option<String>,
+    /// The kinds whose dependents get their `ownerReferences` repaired.
     pub owners: Vec<OwnerKind>,
     /// Pairs of a CRD that gives up a name and one that then takes it.
-    pub handovers: Vec<(&'a str, &'a str)>,
+    pub name_transfers: Vec<(&'a str, &'a str)>,
     pub release: Option<&'a str>,
 }
 
@@ -28,98 +30,130 @@ pub struct Stretch<'a> {
 pub struct StepList {
     pub steps: Vec<Step>,
     pub bodies: BTreeMap<String, Value>,
+    /// How many steps of each action each CRD has so far, by the id of the first.
+    counts: BTreeMap<String, usize>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum Node<'a> {
-    Planned(&'a Planned),
-    #[default]
+    Planned(&'a PlannedStep),
     Gate,
-    Owners,
+    OwnerReferences,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    BeforeGate,
+    Gate,
+    AfterGate,
 }
 
 impl StepList {
+    /// `crd` is the CRD once the step is done, for a step that concerns one.
     pub fn push(&mut self, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) {
-        let subject =
-            crd.map(|crd| crd.name.as_str()).or(matches!(action, Action::Rewrite { .. }).then_some("owner-references"));
-        let subject = subject.map(|subject| format!("/{subject}")).unwrap_or_default();
-        let candidates =
-            (1..).map(|n| if n == 1 { format!("{action}{subject}") } else { format!("{action}-{n}{subject}") });
-        let id = candidates.into_iter().find(|id| self.steps.iter().all(|step| step.id != *id)).unwrap_or_default();
+        let suffix = match (crd, &action) {
+            (Some(crd), _) => format!("/{}", crd.name),
+            (None, Action::Rewrite { .. }) => "/owner-references".to_owned(),
+            (None, _) => String::new(),
+        };
+        let first_id = format!("{action}{suffix}");
+        let count = self.counts.entry(first_id.clone()).or_default();
+        *count += 1;
+        let id = if *count == 1 { first_id } else { format!("{action}-{count}{suffix}") };
         if let (Action::Bridge | Action::Install, Some(crd)) = (&action, crd) {
-            self.bodies.insert(id.clone(), crd.to_manifest());
+            self.add_body(id.clone(), crd);
         }
         self.steps.push(wording::step(id, action, crd, why, release));
     }
 
+    pub fn add_body(&mut self, key: String, crd: &Crd) {
+        self.bodies.insert(key, crd.to_manifest());
+    }
+
+    pub fn body(&self, key: &str) -> Option<Crd> {
+        Crd::from_json(self.bodies.get(key)?).ok()
+    }
+
     /// Sorts the graph of steps topologically. Of those that are ready, the earliest phase goes first.
-    pub fn extend(&mut self, stretch: &Stretch<'_>) {
-        let graph = stretch.graph();
-        let priority = |index: NodeIndex| {
-            let key = match graph[index] {
-                Node::Planned(step) => (if step.after_gate { 2 } else { 0 }, step.phase, step.crd.name.as_str()),
-                Node::Gate => (1, Phase::Drain, ""),
-                Node::Owners => (if stretch.gate.is_some() { 2 } else { 0 }, Phase::Owners, ""),
-            };
-            Reverse((key, index))
-        };
+    pub fn extend(&mut self, steps: &StepGraph<'_>) {
+        let graph = steps.dependencies();
+        let priority = |index: NodeIndex| Reverse((steps.rank(graph[index]), index));
         let mut waiting_for: Vec<_> =
             graph.node_indices().map(|index| graph.neighbors_directed(index, Incoming).count()).collect();
         let mut ready: BinaryHeap<_> = graph.externals(Incoming).map(priority).collect();
         while let Some(Reverse((_, index))) = ready.pop() {
-            match graph[index] {
-                Node::Planned(step) => self.push(step.action.clone(), Some(&step.crd), &step.why, stretch.release),
-                Node::Gate => self.push(
-                    Action::UpgradeOperator,
-                    None,
-                    stretch.gate.as_deref().unwrap_or_default(),
-                    stretch.release,
-                ),
-                Node::Owners => {
-                    let action = Action::Rewrite { keep_managers_of: Vec::new(), owners: stretch.owners.clone() };
-                    self.push(
-                        action,
-                        None,
-                        "The garbage collector cannot find an owner through a version that is not served.",
-                        stretch.release,
-                    );
-                }
-            }
+            self.push_node(graph[index], steps);
             for next in graph.neighbors(index) {
                 waiting_for[next.index()] -= 1;
-                ready.extend((waiting_for[next.index()] == 0).then(|| priority(next)));
+                if waiting_for[next.index()] == 0 {
+                    ready.push(priority(next));
+                }
+            }
+        }
+    }
+
+    fn push_node(&mut self, node: Node<'_>, steps: &StepGraph<'_>) {
+        match node {
+            Node::Planned(step) => self.push(step.action.clone(), Some(&step.crd), &step.why, steps.release),
+            Node::Gate => {
+                self.push(Action::UpgradeOperator, None, steps.gate.as_deref().unwrap_or_default(), steps.release)
+            }
+            Node::OwnerReferences => {
+                let action = Action::Rewrite { keep_managers_of: Vec::new(), owners: steps.owners.clone() };
+                let why = "The garbage collector cannot find an owner through a version that is not served.";
+                self.push(action, None, why, steps.release);
             }
         }
     }
 }
 
-impl<'a> Stretch<'a> {
-    fn graph(&self) -> DiGraph<Node<'a>, ()> {
+impl<'a> StepGraph<'a> {
+    fn rank(&self, node: Node<'a>) -> (Side, Phase, &'a str) {
+        let side = |after_gate: bool| if after_gate { Side::AfterGate } else { Side::BeforeGate };
+        match node {
+            Node::Planned(step) => (side(step.after_gate), step.phase, &step.crd.name),
+            Node::Gate => (Side::Gate, Phase::UnderInstalledCrd, ""),
+            Node::OwnerReferences => (side(self.gate.is_some()), Phase::OwnerReferences, ""),
+        }
+    }
+
+    /// An edge leads from a step to one that must wait for it.
+    fn dependencies(&self) -> DiGraph<Node<'a>, ()> {
         let mut graph = DiGraph::new();
-        let gate = self.gate.as_ref().map(|_| graph.add_node(Node::Gate));
-        let owners = (!self.owners.is_empty()).then(|| graph.add_node(Node::Owners));
-        graph.extend_with_edges(gate.zip(owners));
-        let mut first_write = BTreeMap::new();
+        let gate = self.gate.is_some().then(|| graph.add_node(Node::Gate));
+        let owners = (!self.owners.is_empty()).then(|| graph.add_node(Node::OwnerReferences));
+        let mut edges = Vec::from_iter(gate.zip(owners));
+        let mut first_crd_write = BTreeMap::new();
         for chain in &self.chains {
             let mut previous = None;
             for step in *chain {
                 let node = graph.add_node(Node::Planned(step));
-                graph.extend_with_edges(previous.replace(node).map(|previous| (previous, node)));
-                graph.extend_with_edges(gate.map(|gate| if step.after_gate { (gate, node) } else { (node, gate) }));
-                graph.extend_with_edges(
-                    owners.filter(|_| step.after_gate && step.phase == Phase::Install).map(|owners| (owners, node)),
-                );
+                if let Some(previous) = previous.replace(node) {
+                    edges.push((previous, node));
+                }
+                if let Some(gate) = gate {
+                    edges.push(if step.after_gate { (gate, node) } else { (node, gate) });
+                }
+                let may_stop_serving_a_version = step.after_gate && step.phase == Phase::Install;
+                if let Some(owners) = owners
+                    && may_stop_serving_a_version
+                {
+                    edges.push((owners, node));
+                }
                 if matches!(step.phase, Phase::Bridge | Phase::Install) {
-                    first_write.entry(step.crd.name.as_str()).or_insert(node);
+                    first_crd_write.entry(step.crd.name.as_str()).or_insert(node);
                 }
             }
         }
-        for (holder, claimant) in &self.handovers {
+        for (first, then) in edges {
+            graph.add_edge(first, then, ());
+        }
+        for (holder, claimant) in &self.name_transfers {
             // Two CRDs that swap names cannot each go first. The server settles that once both are written.
-            if let (Some(&from), Some(&to)) = (first_write.get(holder), first_write.get(claimant))
-                && !has_path_connecting(&graph, to, from, None)
+            if let (Some(&first), Some(&then)) = (first_crd_write.get(holder), first_crd_write.get(claimant))
+                && !has_path_connecting(&graph, then, first, None)
             {
-                graph.add_edge(from, to, ());
+                graph.add_edge(first, then, ());
             }
         }
         graph

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::crd::Crd;
+use crate::plan::model::planned::{Phase, PlannedStep};
 use crate::plan::releases::CrdSet;
 use crate::plan::rules::{Undo, Verb};
+use crate::plan::schema::bridge::Direction;
 use crate::plan::schema::bridge::opened_root;
-use crate::plan::steps::order::{StepList, Stretch};
-use crate::plan::steps::per_crd::{Direction, Phase, Planned, Transition};
+use crate::plan::steps::order::{StepGraph, StepList};
+use crate::plan::steps::per_crd::Transition;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
 
 pub struct Reversal {
@@ -63,7 +65,7 @@ impl Plan {
             let reopening = reopening(live, &written, &saved_as.name);
             let (at_the_start, live) = (live, reopening.as_ref().map_or(live, |step| &step.crd));
             // Whatever has to be converted back is converted first, by the operator that runs now.
-            let entry = if live.conversion.is_webhook() && live.serves(&saved_as.name) {
+            let handoff_version = if live.conversion.is_webhook() && live.serves(&saved_as.name) {
                 &saved_as.name
             } else {
                 &live.storage().name
@@ -72,11 +74,11 @@ impl Plan {
             let transition = Transition {
                 installed: live,
                 result: &goal,
-                entry,
+                handoff_version,
                 rules: &loosened,
-                late_rules: &[],
-                pins: &[],
-                managers: None,
+                rules_after_conversion: &[],
+                defaults_to_persist: Vec::new(),
+                manager_versions: None,
                 has_stale_managers: live.versions.iter().any(|version| !goal.serves(&version.name)),
                 direction: Direction::Back,
             };
@@ -90,9 +92,9 @@ impl Plan {
             if let Some(copy) = begun.iter().find(|step| matches!(step.action, Action::Copy { .. })) {
                 chain.insert(
                     0,
-                    Planned {
+                    PlannedStep {
                         action: copy.action.clone(),
-                        phase: Phase::Drain,
+                        phase: Phase::UnderInstalledCrd,
                         after_gate: false,
                         crd: live.clone(),
                         why: String::new(),
@@ -108,11 +110,11 @@ impl Plan {
         }
         let gate = has_gate.then(|| "The operator was upgraded, or may have been.".to_owned());
         let earlier_release = self.steps[..from].iter().rev().find_map(|step| step.release.as_deref());
-        list.extend(&Stretch {
+        list.extend(&StepGraph {
             chains: chains.iter().map(Vec::as_slice).collect(),
             gate,
             owners,
-            handovers: Vec::new(),
+            name_transfers: Vec::new(),
             release: earlier_release,
         });
         for end in chains.iter().filter_map(|chain| chain.last()).filter(|_| earlier_release.is_none()) {
@@ -137,7 +139,7 @@ impl Plan {
 }
 
 /// The webhook can convert objects back only to a version that is served. The run's own bridge serves it.
-fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<Planned> {
+fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<PlannedStep> {
     let serves_both =
         |crd: &&Crd| crd.conversion.is_webhook() && crd.serves(version) && crd.version(&live.storage().name).is_some();
     let bridge = written.iter().rfind(serves_both).filter(|_| live.conversion.is_webhook() && !live.serves(version))?;
@@ -145,7 +147,7 @@ fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<Planned> {
         Crd { stored_versions: live.stored_versions.clone(), ..with_live_ca_bundle(bridge.clone(), Some(live)) };
     crd.switch_storage(&live.storage().name);
     let why = format!("The objects have to be converted back to {version}, which is no longer served.");
-    Some(Planned { action: Action::Bridge, phase: Phase::Drain, after_gate: false, crd, why })
+    Some(PlannedStep { action: Action::Bridge, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why })
 }
 
 /// The old CRD as it can be written now. `spec.preserveUnknownFields` cannot be set again, so markers stand in.

@@ -7,10 +7,10 @@ use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, 
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
-use crate::plan::rules::gives_up;
+use crate::loss::LossPolicy;
+use crate::plan::rules::removed_paths;
 use crate::plan::steps::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
 use crate::simulate::Server;
-use crate::simulate::prune::PruneCause;
 
 /// What shows whether the first pass saw an original.
 #[derive(Clone, Copy)]
@@ -80,8 +80,9 @@ impl<'a> CopyWriter<'a> {
     fn wanted_copy(&self, original: &Value) -> Result<Value, Failure> {
         let version = self.server.crd.request_version();
         let copy = self.copier.copy(original).map_err(|error| Failure::Object(error.to_string()))?;
+        let policy = LossPolicy::default().with_removed_by_rules(removed_paths(self.copier.transform.rules));
         for pruned in self.server.pruned_fields(version, &copy) {
-            if pruned.cause != PruneCause::Null && !gives_up(self.copier.transform.rules, &pruned.path, &copy) {
+            if policy.is_loss(&pruned, &copy) {
                 return Err(Failure::Object(format!("its copy would lose {}", pruned.path)));
             }
         }

@@ -1,12 +1,15 @@
 //! What a check reports.
 
+use std::any::Any;
+use std::fmt::Debug;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Check;
-use super::tally::Affected;
-use crate::crd::{FieldPath, ObjectName};
-use crate::json::Value;
+use super::affected::{Affected, Example};
+use super::metadata::Check;
+use super::reason::Reason;
+use crate::crd::FieldPath;
 use crate::manifest::Location;
 
 /// How bad a plain apply, with no plan, would be.
@@ -16,19 +19,6 @@ pub enum Severity {
     Note,
     Warning,
     Error,
-}
-
-/// One affected object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Example {
-    #[serde(flatten)]
-    pub object: ObjectName,
-    /// The stored value in question. Only with `--show-values`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value: Option<Value>,
-    /// The manifest in question, for `drift`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub location: Option<Location>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,12 +54,24 @@ pub struct Finding {
     /// The file and line of the CRD or manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
+    /// What tells it from the check's other findings about the same CRD, version and path. Only planning needs it.
+    #[serde(skip)]
+    pub reason: Reason,
+    /// Whether an `accept` rule is powerless against it. Only planning needs it.
+    #[serde(skip)]
+    pub refuses_acceptance: bool,
 }
 
-impl Example {
-    pub fn of(object: &Value) -> Self {
-        Self { object: ObjectName::of(object), value: None, location: None }
-    }
+/// What makes findings about different releases the same finding.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct FindingIdentity {
+    check: String,
+    crd: String,
+    version: Option<String>,
+    path: Option<FieldPath>,
+    reason: Reason,
+    severity: Severity,
+    decision: bool,
 }
 
 impl Finding {
@@ -90,6 +92,8 @@ impl Finding {
             accepted: None,
             suggestions: Vec::new(),
             location: None,
+            reason: Reason::default(),
+            refuses_acceptance: false,
         }
     }
 
@@ -105,6 +109,7 @@ impl Finding {
         Self { count: affected.count, examples: affected.examples.clone(), ..self }
     }
 
+    /// `remedy` is what a person should do if no step deals with the finding: see [`Self::remedied_by`].
     pub fn saying(
         self,
         consequence: impl Into<String>,
@@ -116,6 +121,43 @@ impl Finding {
 
     pub fn needing_decision(self, decision: bool) -> Self {
         Self { decision, ..self }
+    }
+
+    /// Names the step that deals with the finding and says how, if the plan has that step. Otherwise the remedy stays.
+    pub fn remedied_by(self, step: Option<&str>, remedy: impl Into<String>) -> Self {
+        match step {
+            Some(step) => Self { step: Some(step.to_owned()), remedy: remedy.into(), ..self },
+            None => self,
+        }
+    }
+
+    /// See [`Reason`].
+    pub fn because(self, reason: impl Any + Ord + Debug + Send + Sync) -> Self {
+        Self { reason: Reason::of(reason), ..self }
+    }
+
+    /// For a finding that no reason can settle, because the run would fail or lose a value that nobody named.
+    pub fn not_acceptable(self) -> Self {
+        Self { refuses_acceptance: true, ..self }
+    }
+
+    /// Takes the finding as it is. The first reason given stays.
+    pub fn accept(&mut self, reason: &str) {
+        self.accepted.get_or_insert_with(|| reason.to_owned());
+        self.decision = false;
+        self.suggestions.clear();
+    }
+
+    pub fn identity(&self) -> FindingIdentity {
+        FindingIdentity {
+            check: self.check.clone(),
+            crd: self.crd.clone(),
+            version: self.version.clone(),
+            path: self.path.clone(),
+            reason: self.reason.clone(),
+            severity: self.severity,
+            decision: self.decision,
+        }
     }
 
     pub fn is(&self, check: &Check) -> bool {

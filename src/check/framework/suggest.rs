@@ -1,8 +1,11 @@
 //! Rules to paste, and guesses at renames. Nothing acts on a guess.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::Check;
+use super::metadata::Check;
 use crate::crd::{FieldPath, Schema, Segment, Type};
 use crate::json::{Value, json};
 use crate::manifest::to_flow_yaml;
@@ -11,6 +14,8 @@ use crate::manifest::to_flow_yaml;
 pub const PLACEHOLDER: &str = "FILL-IN";
 /// The least likeness, from 0 to 1, that is worth a guess.
 const LIKELY: f64 = 0.7;
+/// A field is compared with at most this many new fields beyond its own parent, which keeps the cost linear.
+const MAX_DISTANT_CANDIDATES: usize = 300;
 
 /// One rule, with its keys in the order in which people read them.
 pub fn rule(crd: &str, verb: &str, arguments: &[(&str, Value)]) -> String {
@@ -44,28 +49,76 @@ pub fn copy_rule(crd: &str, to: &str) -> String {
 }
 
 pub fn accept_rule(crd: &str, check: &Check, path: &FieldPath) -> String {
-    let mut arguments = vec![("check", json!(check.id)), ("path", json!(path)), ("reason", json!(PLACEHOLDER))];
-    arguments.retain(|(key, _)| *key != "path" || !path.is_root());
+    let mut arguments = vec![("check", json!(check.id))];
+    if !path.is_root() {
+        arguments.push(("path", json!(path)));
+    }
+    arguments.push(("reason", json!(PLACEHOLDER)));
     rule(crd, "accept", &arguments)
 }
 
 /// Where the field at `gone` has most likely gone, judged by name, type and description.
 pub fn rename_of(old: &Schema, new: &Schema, gone: &FieldPath) -> Option<FieldPath> {
-    let (name, node) = (gone.name()?, old.at(gone)?);
-    let mut best: Option<(f64, FieldPath)> = None;
-    new.walk(&mut |path, candidate| {
-        let Some(new_name) = path.name().filter(|_| is_near(gone, path) && old.at(path).is_none()) else { return };
-        let (path, candidate) = match candidate.items.as_deref() {
-            Some(item) if node.kind != Some(Type::Array) => (path.join(Segment::Index(0)), item),
-            _ => (path.clone(), candidate),
-        };
-        let moved_parent = if path.parent() == gone.parent() { 0.0 } else { 0.05 };
-        let score = likeness((name, node), (new_name, candidate)) - moved_parent;
-        if score >= best.as_ref().map_or(LIKELY, |(score, _)| *score + f64::EPSILON) {
-            best = Some((score, path));
+    Renames::default().guess(old, new, gone)
+}
+
+/// The fields that a new schema has and an old one lacks.
+type AddedFields<'a> = BTreeMap<FieldPath, &'a Schema>;
+
+/// As [`rename_of`], for many fields: each pair of schemas is compared once.
+#[derive(Default)]
+pub struct Renames<'a>(RefCell<BTreeMap<[*const Schema; 2], AddedFields<'a>>>);
+
+impl<'a> Renames<'a> {
+    pub fn guess(&self, old: &'a Schema, new: &'a Schema, gone: &FieldPath) -> Option<FieldPath> {
+        let name = gone.name()?;
+        let node = old.at(gone)?;
+        let mut by_schemas = self.0.borrow_mut();
+        let added = by_schemas.entry([old, new].map(std::ptr::from_ref)).or_insert_with(|| added_fields(old, new));
+        let mut best: Option<(f64, FieldPath)> = None;
+        for (path, candidate) in candidates(added, gone).filter(|(path, _)| is_near(gone, path)) {
+            let new_name = path.name().unwrap_or_default();
+            let (path, candidate) = match candidate.items.as_deref() {
+                Some(item) if node.kind != Some(Type::Array) => (path.join(Segment::Index(0)), item),
+                _ => (path.clone(), candidate),
+            };
+            let moved_parent = if path.parent() == gone.parent() { 0.0 } else { 0.05 };
+            let score = likeness((name, node), (new_name, candidate)) - moved_parent;
+            if score >= best.as_ref().map_or(LIKELY, |(score, _)| *score + f64::EPSILON) {
+                best = Some((score, path));
+            }
+        }
+        best.map(|(_, path)| path)
+    }
+}
+
+fn added_fields<'a>(old: &Schema, new: &'a Schema) -> AddedFields<'a> {
+    let mut added = AddedFields::new();
+    new.walk(&mut |path, node| {
+        if path.name().is_some() && old.at(path).is_none() {
+            added.insert(path.clone(), node);
         }
     });
-    best.map(|(_, path)| path)
+    added
+}
+
+/// The added fields below the highest ancestor of `gone` that does not have too many, or else below its parent.
+fn candidates<'a, 's>(
+    added: &'a AddedFields<'s>,
+    gone: &FieldPath,
+) -> impl Iterator<Item = (&'a FieldPath, &'s Schema)> {
+    let below = |ancestor: FieldPath| {
+        let from_there = added.range(ancestor.clone()..);
+        from_there.take_while(move |(path, _)| path.0.starts_with(&ancestor.0)).map(|(path, node)| (path, *node))
+    };
+    let mut ancestor = gone.parent().unwrap_or_default();
+    while let Some(higher) = ancestor.parent()
+        && !higher.is_root()
+        && below(higher.clone()).nth(MAX_DISTANT_CANDIDATES).is_none()
+    {
+        ancestor = higher;
+    }
+    below(ancestor)
 }
 
 /// The field of the old schema that the new, required one at `wanted` most likely replaces.

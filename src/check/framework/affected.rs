@@ -1,0 +1,84 @@
+//! The objects that a finding is about: how many, and the first of them by name.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::crd::{ObjectName, object};
+use crate::json::Value;
+use crate::manifest::Location;
+
+const MAX_EXAMPLES: usize = 10;
+
+/// One affected object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Example {
+    #[serde(flatten)]
+    pub object: ObjectName,
+    /// The stored value in question. Only with `--show-values`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+    /// The manifest in question, for `drift`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+}
+
+impl Example {
+    pub fn named(object: ObjectName) -> Self {
+        Self { object, value: None, location: None }
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self::named(ObjectName::of(object))
+    }
+}
+
+/// The result does not depend on the order in which objects are added.
+#[derive(Clone, Debug, Default)]
+pub struct Affected {
+    pub count: u64,
+    pub examples: Vec<Example>,
+}
+
+impl Affected {
+    pub fn add(&mut self, example: Example) {
+        self.count += 1;
+        self.offer(example);
+    }
+
+    /// As [`Self::add`], with no copy of a name that is not kept.
+    pub fn add_object(&mut self, object: &Value, value: Option<Value>) {
+        self.count += 1;
+        let name = (object::namespace(object), object::name(object));
+        let comes_later = |last: &Example| name > (last.object.namespace.as_deref(), last.object.name.as_str());
+        if !self.examples.get(MAX_EXAMPLES - 1).is_some_and(comes_later) {
+            self.offer(Example { value, ..Example::of(object) });
+        }
+    }
+
+    fn offer(&mut self, example: Example) {
+        let position = self.examples.partition_point(|kept| kept.object < example.object);
+        if position < MAX_EXAMPLES {
+            self.examples.insert(position, example);
+            self.examples.truncate(MAX_EXAMPLES);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        for example in other.examples {
+            self.offer(example);
+        }
+    }
+}
+
+#[test]
+fn examples_are_the_first_by_name_whatever_the_order() {
+    let example = |n: u32| Example::named(ObjectName { namespace: None, name: format!("{n:02}") });
+    let mut halves = [Affected::default(), Affected::default()];
+    for n in (0..40).rev() {
+        halves[n as usize % 2].add(example(n));
+    }
+    let [mut all, odd] = halves;
+    all.merge(odd);
+    assert_eq!((all.count, all.examples), (40, (0..10).map(example).collect()));
+}

@@ -1,0 +1,173 @@
+//! What observers are given: each installed CRD with its next form, and each object as it passes.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::affected::Affected;
+use super::counts::FindingKey;
+use super::facts::Facts;
+use super::finding::{Finding, Severity};
+use super::metadata::Check;
+use crate::crd::diff::{self, Change};
+use crate::crd::{Crd, FieldPath, Version, object};
+use crate::json::Value;
+use crate::loss::LossPolicy;
+use crate::simulate::prune::PrunedField;
+use crate::simulate::{Outcome, PrunedByVersion, Stored, Upgrade};
+
+/// What a release does with an installed CRD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// The release has the CRD, changed or not, and stored objects can reach its storage version.
+    Upgraded,
+    /// The release lacks the CRD. The context's target is then the installed CRD itself.
+    Removed,
+    /// The release has the CRD, but nothing can convert the stored objects to its versions.
+    Stranded,
+}
+
+/// One installed CRD and its form in the next release.
+pub struct Context {
+    pub upgrade: Upgrade,
+    pub fate: Fate,
+    pub facts: Arc<Facts>,
+    /// Whether the two specs differ.
+    pub changed: bool,
+    /// Whether a rule accepts `field-type-changed`. What such a value holds must then be preserved.
+    pub accepts_wrong_types: bool,
+    /// Which pruned fields a plain apply loses. Rules play no part in a plain apply.
+    pub loss: LossPolicy,
+    schema_changes: OnceLock<Vec<Change>>,
+}
+
+impl Context {
+    pub fn new(upgrade: Upgrade, fate: Fate, facts: Arc<Facts>) -> Self {
+        Self {
+            changed: !upgrade.old().same_spec(upgrade.new_crd()),
+            loss: LossPolicy::for_objects_of(&handoff_version(&upgrade).schema),
+            upgrade,
+            fate,
+            facts,
+            accepts_wrong_types: false,
+            schema_changes: OnceLock::new(),
+        }
+    }
+
+    /// Whether objects come from a cluster or a snapshot, and so show all that can be read.
+    pub fn sees_everything(&self) -> bool {
+        self.facts.provenance.coverage.is_complete()
+    }
+
+    pub fn installed(&self) -> &Crd {
+        self.upgrade.old()
+    }
+
+    pub fn target(&self) -> &Crd {
+        self.upgrade.new_crd()
+    }
+
+    /// The version of the installed CRD in which objects pass to the next release.
+    pub fn handoff_version(&self) -> &Version {
+        handoff_version(&self.upgrade)
+    }
+
+    /// The handoff version, and the version of the new CRD that validates its content. There is none if a conversion
+    /// webhook comes between them.
+    pub fn compared_versions(&self) -> Option<(&Version, &Version)> {
+        let old = self.handoff_version();
+        Some((old, self.upgrade.judged_through(&old.name)?))
+    }
+
+    /// The differences between the schemas of [`Self::compared_versions`].
+    pub fn schema_changes(&self) -> &[Change] {
+        self.schema_changes.get_or_init(|| match self.compared_versions() {
+            Some((old, new)) => diff::changes(&old.schema, &new.schema),
+            None => Vec::new(),
+        })
+    }
+
+    /// Whether a plain apply loses data when this version of the target prunes `field` from `object`.
+    pub fn plain_apply_loses(&self, field: &PrunedField, object: &Value, version: &Version) -> bool {
+        self.loss.is_loss(field, object) && !self.awaits_type_decision(field, object, self.target(), version)
+    }
+
+    /// Whether `field` is pruned only because a value above it has the wrong type for `crd`. `field-type-changed`
+    /// then asks for a decision about that value, and one cause gives one finding.
+    pub fn awaits_type_decision(&self, field: &PrunedField, object: &Value, crd: &Crd, version: &Version) -> bool {
+        if self.accepts_wrong_types {
+            return false;
+        }
+        let old_schema = &self.handoff_version().schema;
+        let validating_version = if crd.conversion.is_webhook() { version } else { crd.request_version() };
+        (1..field.path.0.len()).any(|depth| {
+            let ancestor = FieldPath(field.path.0[..depth].to_vec());
+            let (Some(node), Some(value)) = (validating_version.schema.at(&ancestor), ancestor.get(object)) else {
+                return false;
+            };
+            let type_is_new = old_schema.at(&ancestor).is_none_or(|old| old.type_name() != node.type_name());
+            type_is_new && !node.has_type_of(value)
+        })
+    }
+
+    pub fn finding(&self, check: &Check, severity: Severity) -> Finding {
+        Finding::new(check, severity, &self.installed().name)
+    }
+
+    /// A finding with the version, path and reason of `key`, about the objects that were counted under it.
+    pub fn finding_for(&self, check: &Check, severity: Severity, key: &FindingKey, affected: &Affected) -> Finding {
+        let finding = self.finding(check, severity).in_version(&key.version).at(&key.path).affecting(affected);
+        Finding { reason: key.reason.clone(), ..finding }
+    }
+}
+
+fn handoff_version(upgrade: &Upgrade) -> &Version {
+    upgrade.old().version(&upgrade.entry).unwrap_or(upgrade.old().storage())
+}
+
+/// The contexts of all installed CRDs, to look up by group and kind.
+#[derive(Default)]
+pub struct Contexts {
+    all: Vec<Arc<Context>>,
+    /// Positions in `all`. A kind is rarely in more than one group.
+    by_kind: HashMap<String, Vec<usize>>,
+}
+
+impl FromIterator<Arc<Context>> for Contexts {
+    fn from_iter<I: IntoIterator<Item = Arc<Context>>>(all: I) -> Self {
+        let mut contexts = Self { all: all.into_iter().collect(), by_kind: HashMap::default() };
+        for (position, context) in contexts.all.iter().enumerate() {
+            contexts.by_kind.entry(context.installed().kind.clone()).or_default().push(position);
+        }
+        contexts
+    }
+}
+
+impl Contexts {
+    pub fn iter(&self) -> impl Iterator<Item = &Context> {
+        self.all.iter().map(Arc::as_ref)
+    }
+
+    /// The position, in the order of collection, of the CRD that defines a kind.
+    pub fn position(&self, group: &str, kind: &str) -> Option<usize> {
+        self.by_kind.get(kind)?.iter().copied().find(|&position| self.all[position].installed().group == group)
+    }
+
+    pub fn of_kind(&self, group: &str, kind: &str) -> Option<&Context> {
+        Some(&self.all[self.position(group, kind)?])
+    }
+
+    /// The CRD of anything that has `apiVersion` and `kind`: an object, or a reference to one.
+    pub fn of(&self, typed: &Value) -> Option<&Context> {
+        self.of_kind(object::group_version(typed).0, object::kind(typed))
+    }
+}
+
+/// One object, simulated under a plain apply.
+pub struct Seen<'a> {
+    pub context: &'a Context,
+    pub stored: &'a Stored,
+    /// One for each version that the object may be stored in, where that makes a difference.
+    pub outcomes: &'a [Outcome<'a>],
+    pub pruned_fields: &'a [PrunedByVersion<'a>],
+}

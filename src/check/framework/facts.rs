@@ -1,0 +1,18 @@
+//! What is known about an upgrade beyond its CRDs and their objects.
+
+use crate::crd::Provenance;
+
+/// Plain data that the caller gathers before planning, since checks do no I/O. A check that needs another fact adds a
+/// field here, and reads it from `context.facts` or `release.facts`. It is cloned once for each release.
+#[derive(Clone)]
+pub struct Facts {
+    /// Where the installed CRDs and their objects were read.
+    pub provenance: Provenance,
+}
+
+impl Facts {
+    /// With every other fact unknown.
+    pub fn new(provenance: Provenance) -> Self {
+        Self { provenance }
+    }
+}

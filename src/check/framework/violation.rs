@@ -1,0 +1,109 @@
+//! What the checks that report validation errors share: their reason, its wording, and the rules that could mend it.
+
+use std::collections::BTreeSet;
+
+use super::affected::Affected;
+use super::context::Context;
+use super::counts::FindingKey;
+use super::evidence::Evidence;
+use super::finding::{Finding, Severity};
+use super::metadata::Check;
+use super::steps::StepKind;
+use super::suggest;
+use crate::crd::{FieldPath, Version};
+use crate::simulate::{Violation, ViolationKind};
+
+/// A constraint of a schema that objects violate.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Constraint {
+    /// What the schema demands.
+    pub text: String,
+    pub kind: ViolationKind,
+    /// The field that a CEL rule reads and the objects lack.
+    pub missing_key: Option<String>,
+}
+
+impl Constraint {
+    pub fn of(violation: &Violation) -> Self {
+        Self { text: violation.rule.clone(), kind: violation.kind, missing_key: violation.missing_key.clone() }
+    }
+
+    pub fn sentence(&self, path: &FieldPath) -> String {
+        let text = self.text.trim_end_matches('.');
+        if self.kind == ViolationKind::Cel {
+            format!("A CEL rule fails: {text}.")
+        } else if path.is_root() {
+            format!("The object {text}.")
+        } else {
+            format!("The field {text}.")
+        }
+    }
+
+    /// The rules that could make the objects under `key` valid, the likeliest first.
+    pub fn repairs(&self, context: &Context, key: &FindingKey) -> Vec<String> {
+        let crd = &context.installed().name;
+        let path = &key.path;
+        let new = &context.target().version(&key.version).unwrap_or(context.target().storage()).schema;
+        match self.kind {
+            ViolationKind::Required => {
+                let rename = suggest::origin_of(&context.handoff_version().schema, new, path);
+                let move_rule = rename.map(|(from, to)| suggest::move_rule(crd, &from, &to));
+                move_rule.into_iter().chain([suggest::set_rule(crd, path)]).collect()
+            }
+            ViolationKind::Cel => match self.missing_key.as_ref().map(|name| path.field(name)) {
+                Some(missing) if new.at(&missing).is_some() => vec![suggest::set_rule(crd, &missing)],
+                _ => Vec::new(),
+            },
+            _ => {
+                let is_scalar = new.at(path).is_some_and(|node| node.children().next().is_none());
+                if is_scalar && !path.begins_with("metadata") { vec![suggest::map_rule(crd, path)] } else { Vec::new() }
+            }
+        }
+    }
+}
+
+/// The key, as yet without a reason, for a violation that was found through `version`.
+pub fn key_at(check: &Check, version: &Version, violation: &Violation) -> FindingKey {
+    FindingKey::new(check, &version.name, version.schema.generalise(&violation.path))
+}
+
+/// The findings of a check that counts violations: first those that remain after the plan's steps, and then those that
+/// only a plain apply would leave.
+pub fn report(
+    evidence: &Evidence<'_>,
+    check: &Check,
+    describe: fn(&Context, &FindingKey, &Constraint, &Affected) -> Finding,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let rules_change_objects = evidence.rules.iter().any(|rule| rule.matches_an_object);
+    for (key, constraint, affected) in evidence.after_plan.with_reason(check) {
+        let mut finding = describe(evidence.context, key, constraint, affected);
+        let is_caused_by_rules = rules_change_objects && evidence.counts.get(key).is_none();
+        if is_caused_by_rules {
+            finding.severity = finding.severity.max(Severity::Warning);
+        }
+        finding.decision = finding.severity == Severity::Error;
+        findings.push(finding);
+    }
+    // The violation may remain under another check, as when the plan makes a frozen object merely invalid.
+    let remaining: BTreeSet<_> = evidence.after_plan.keys().map(|key| (&key.version, &key.path, &key.reason)).collect();
+    for (key, constraint, affected) in evidence.counts.with_reason(check) {
+        if !remaining.contains(&(&key.version, &key.path, &key.reason)) {
+            findings.push(avoided_by_plan(evidence, describe(evidence.context, key, constraint, affected)));
+        }
+    }
+    findings
+}
+
+fn avoided_by_plan(evidence: &Evidence<'_>, finding: Finding) -> Finding {
+    let (step, remedy) = if !evidence.own_rules().is_empty() {
+        (evidence.step(&[StepKind::ApplyRules]), "The rules correct the objects first.")
+    } else if !evidence.additions.is_empty() {
+        (evidence.step(&[StepKind::Install]), "The plan preserves the values whose pruning would cause this.")
+    } else {
+        let step = evidence.step(&[StepKind::RewriteObjects, StepKind::PersistSomeDefault]);
+        (step, "The plan rewrites the objects first, which avoids this.")
+    };
+    let remedy_without_step = "Nothing: this does not occur under the CRD as the plan leaves it.".to_owned();
+    Finding { remedy: remedy_without_step, suggestions: Vec::new(), ..finding }.remedied_by(step, remedy)
+}

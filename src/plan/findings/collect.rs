@@ -1,0 +1,163 @@
+//! Gives the checks their evidence, and collects what they report.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use crate::check::{
+    Affected, CopyEvidence, Evidence, Example, Finding, FindingIdentity, PlannedSteps, REGISTRY, ReleaseEvidence,
+    RuleUse, StepKind, WrittenCrd,
+};
+use crate::crd::names::NameIndex;
+use crate::crd::successor::Successors;
+use crate::crd::{Crd, ObjectName};
+use crate::plan::model::step::{Action, Step};
+use crate::plan::model::wording;
+use crate::plan::steps::per_crd::differs;
+use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
+use crate::simulate::crd_validation;
+
+/// The findings of all releases on the route.
+#[derive(Default)]
+pub struct Findings {
+    all: Vec<Finding>,
+    said: BTreeSet<FindingIdentity>,
+}
+
+impl Findings {
+    /// `steps` are those towards this release. A finding that an earlier release has too is given once.
+    pub fn add_release(&mut self, upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &[Step]) {
+        let mut findings = report(upgrade, name, &planned_steps(upgrade, steps));
+        findings.retain(|finding| !self.said.contains(&finding.identity()));
+        self.said.extend(findings.iter().map(Finding::identity));
+        self.all.extend(findings);
+    }
+
+    pub fn into_vec(self) -> Vec<Finding> {
+        self.all
+    }
+}
+
+fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps) -> Vec<Finding> {
+    let installed = || upgrade.crds.iter().map(CrdUpgrade::installed);
+    let targets = &upgrade.release.crds;
+    let release = ReleaseEvidence {
+        name,
+        facts: &upgrade.facts,
+        contexts: &upgrade.contexts,
+        targets,
+        manifests: &upgrade.release.manifests,
+        steps,
+        successors: Successors::new(targets.values(), |crd| upgrade.crd(&crd.name).is_some()),
+        installed: installed().map(|crd| (crd.name.as_str(), crd)).collect(),
+        installed_names: NameIndex::new(installed()),
+        resulting_names: NameIndex::new(upgrade.planned().into_values().map(|planned| &planned.result)),
+    };
+    let copy_names = copy_name_claims(upgrade);
+    let of_installed =
+        upgrade.crds.par_iter().flat_map_iter(|crd| report_installed(crd, upgrade, &release, &copy_names));
+    let of_written = targets.par_iter().flat_map_iter(|(_, target)| report_written(target, upgrade, &release));
+    let mut findings: Vec<_> = of_installed.chain(of_written).collect();
+    findings.extend(REGISTRY.report_release(&release));
+    findings
+}
+
+fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
+    let mut planned = PlannedSteps::default();
+    for step in steps {
+        let mut add = |kind| planned.add(step.crd.as_deref(), kind, &step.id);
+        match &step.action {
+            Action::Bridge => add(StepKind::Bridge),
+            Action::Transform { rules, pin, .. } => {
+                if !rules.is_empty() {
+                    add(StepKind::ApplyRules);
+                }
+                for path in pin {
+                    add(StepKind::PersistDefault(path.clone()));
+                    add(StepKind::PersistSomeDefault);
+                }
+            }
+            Action::Copy { .. } => add(StepKind::Copy),
+            Action::UpgradeOperator => add(StepKind::UpgradeOperator),
+            Action::CheckConversion { .. } => add(StepKind::CheckConversion),
+            Action::Rewrite { owners, .. } if step.crd.is_none() => {
+                for owner in owners.iter().filter_map(|owner| upgrade.contexts.of_kind(&owner.group, &owner.kind)) {
+                    planned.add(Some(&owner.installed().name), StepKind::RepairOwnerReferences, &step.id);
+                }
+            }
+            Action::Rewrite { .. } => add(StepKind::RewriteObjects),
+            Action::Install => add(StepKind::Install),
+            Action::Backup | Action::SwitchStorage { .. } | Action::TrimStoredVersions { .. } | Action::Verify => {}
+        }
+    }
+    planned
+}
+
+/// By destination CRD and name, how many objects would have that name once all copies are made.
+type CopyNameClaims<'a> = BTreeMap<(&'a str, ObjectName), usize>;
+
+fn copy_name_claims<'a>(upgrade: &'a ReleaseUpgrade<'_>) -> CopyNameClaims<'a> {
+    let mut claims = CopyNameClaims::new();
+    for crd in &upgrade.crds {
+        for existing in crd.scan.existing_in_target.keys() {
+            *claims.entry((crd.name(), existing.clone())).or_default() += 1;
+        }
+        let Some(copier) = crd.copier() else { continue };
+        for original in upgrade.uncopied(crd) {
+            *claims.entry((&copier.destination.name, copier.name_of_copy(original))).or_default() += 1;
+        }
+    }
+    claims
+}
+
+fn report_installed(
+    crd: &CrdUpgrade,
+    upgrade: &ReleaseUpgrade<'_>,
+    release: &ReleaseEvidence<'_>,
+    copy_names: &CopyNameClaims<'_>,
+) -> Vec<Finding> {
+    let rules = crd.edits.iter().enumerate().map(|(position, rule)| RuleUse {
+        summary: wording::summary(rule),
+        path: rule.subject().cloned().unwrap_or_default(),
+        removes_field: rule.removes().is_some(),
+        matches_an_object: crd.scan.matched_rules.contains(&position),
+    });
+    let copy = crd.copier().map(|copier| {
+        let destination = copier.destination.name.as_str();
+        let mut name_collisions = Affected::default();
+        for original in upgrade.uncopied(crd) {
+            if copy_names[&(destination, copier.name_of_copy(original))] > 1 {
+                name_collisions.add(Example::named(original.clone()));
+            }
+        }
+        CopyEvidence { destination, name_collisions }
+    });
+    REGISTRY.report_installed(&Evidence {
+        context: &crd.context,
+        release,
+        objects: &crd.scan.objects,
+        counts: &crd.scan.counts,
+        after_plan: &crd.proof.counts,
+        additions: &crd.planned.additions,
+        rules: &rules.collect::<Vec<_>>(),
+        copy,
+    })
+}
+
+fn report_written(target: &Crd, upgrade: &ReleaseUpgrade<'_>, release: &ReleaseEvidence<'_>) -> Vec<Finding> {
+    let Some(planned) = upgrade.planned_for(&target.name) else { return Vec::new() };
+    let installed = upgrade.crd(&target.name).map(CrdUpgrade::installed);
+    if installed.is_some_and(|installed| !differs(installed, &planned.result)) {
+        return Vec::new();
+    }
+    let validate = |crd: &Crd| crd_validation::validate(crd, installed, upgrade.facts.provenance.kube_version);
+    let validation = validate(&planned.result);
+    let mut bridge_validations = Vec::new();
+    // A bridge inherits the faults of the CRD that it leads to.
+    if validation.errors.is_empty() {
+        let bridges = planned.steps.iter().filter(|step| step.action == Action::Bridge);
+        bridge_validations.extend(bridges.map(|bridge| validate(&bridge.crd)));
+    }
+    let result = &planned.result;
+    REGISTRY.report_written(&WrittenCrd { release, installed, target, result, validation, bridge_validations })
+}

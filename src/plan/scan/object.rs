@@ -1,0 +1,138 @@
+//! Scans one object of an installed CRD.
+
+use super::sample;
+use crate::check::{Fate, Need, ObjectMatches, REGISTRY, Seen, served_version_narrower};
+use crate::crd::{ObjectName, object};
+use crate::json::Value;
+use crate::plan::steps::copy::origin_of;
+use crate::plan::upgrade::{CrdUpgrade, ObjectScan};
+use crate::simulate::{PrunedByVersion, Stored};
+
+/// Adds the object to `scan`. Returns whether it has to be proved itself, and not just another object of its shape.
+pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut ObjectScan) -> bool {
+    let object = &stored.object;
+    for entry in object::meta_list(object, "managedFields") {
+        let version = object::group_version(entry).1;
+        if !scan.manager_versions.contains(version) {
+            scan.manager_versions.insert(version.to_owned());
+        }
+    }
+    if crd.receives_copies {
+        scan.existing_in_target.insert(ObjectName::of(object), origin_of(object).map(str::to_owned));
+    }
+    scan_copy(crd, object, scan);
+    let is_copied = crd.copy.is_some();
+    if crd.fate() != Fate::Upgraded {
+        return is_copied;
+    }
+
+    let upgrade = &crd.context.upgrade;
+    let outcomes = upgrade.outcomes(stored);
+    let pruned_fields = upgrade.pruned_after(&outcomes, stored);
+    let seen = Seen { context: &crd.context, stored, outcomes: &outcomes, pruned_fields: &pruned_fields };
+    let mut matches = ObjectMatches::new(show_values);
+    REGISTRY.observe_object(&seen, &crd.probes, &mut matches);
+    let shows_changing_default = matches.needs().iter().any(|need| matches!(need, Need::PersistDefault(_)));
+    scan.record(object, matches);
+    if let Some(outcome) = outcomes.first()
+        && (!outcome.view.pruned_fields.is_empty() || !outcome.view.defaulted.is_empty())
+    {
+        scan.add_sample(ObjectName::of(object), || sample::of(object, outcome, show_values));
+    }
+
+    let rules_matter = scan_after_rules(crd, &seen, scan);
+    is_copied || rules_matter || is_affected(crd, &seen, shows_changing_default)
+}
+
+/// Whether the object's own values can decide how the steps end, so that its shape does not stand for it.
+fn is_affected(crd: &CrdUpgrade, seen: &Seen<'_>, shows_changing_default: bool) -> bool {
+    let stored = seen.stored;
+    let is_pruned = seen.pruned_fields.iter().any(|by| !by.pruned_fields.is_empty());
+    let has_violations = seen.outcomes.iter().any(|outcome| !outcome.verdict.is_clean());
+    let is_stored_in_another_version = !stored.versions.contains(&crd.context.handoff_version().name);
+    if is_pruned || has_violations || is_stored_in_another_version {
+        return true;
+    }
+    let may_be_written_under_installed_crd = shows_changing_default || may_rewrite_without_bridge(crd);
+    let is_frozen_today =
+        |stored_as: &String| !crd.context.upgrade.verdict_before(stored, stored_as).blocking.is_empty();
+    may_be_written_under_installed_crd && stored.versions.iter().any(is_frozen_today)
+}
+
+/// A storage version that moves under strategy None always brings a bridge before any rewrite.
+fn may_rewrite_without_bridge(crd: &CrdUpgrade) -> bool {
+    let keeps_storage_version = crd.installed().storage().name == crd.target().storage().name;
+    let has_webhook = crd.installed().conversion.is_webhook() || crd.target().conversion.is_webhook();
+    crd.context.changed && (keeps_storage_version || has_webhook)
+}
+
+/// Records what the new CRD must preserve of the object once the rules are applied. Returns whether the rules change
+/// the object or fail on it.
+fn scan_after_rules(crd: &CrdUpgrade, seen: &Seen<'_>, scan: &mut ObjectScan) -> bool {
+    let upgrade = &crd.context.upgrade;
+    let stored = seen.stored;
+    let handoff = crd.context.handoff_version();
+    let awaits_conversion = seen.outcomes.is_empty() && !stored.versions.contains(&handoff.name);
+    if crd.own_edits().is_empty() || awaits_conversion {
+        preserve(crd, &stored.object, seen.pruned_fields, scan);
+        return false;
+    }
+    let mut transformed = stored.object.clone();
+    let matched = match crd.transform().contract(&mut transformed) {
+        Ok(matched) => matched,
+        Err(error) => {
+            scan.matched_rules.insert(error.rule);
+            return true;
+        }
+    };
+    preserve(crd, &transformed, &upgrade.pruned_by_version(stored, &transformed), scan);
+    // Removing a value that its default then puts back is no change.
+    upgrade.installed.defaults(handoff).apply(&mut transformed);
+    let is_changed = !matched.is_empty() && transformed != stored.object;
+    if is_changed {
+        scan.matched_rules.extend(matched);
+    }
+    is_changed
+}
+
+fn preserve(crd: &CrdUpgrade, content: &Value, pruned: &[PrunedByVersion<'_>], scan: &mut ObjectScan) {
+    for by in pruned {
+        for field in &by.pruned_fields {
+            let narrower_version_is_accepted = !by.on_storage_path
+                && crd.rules.accepts(crd.name(), &served_version_narrower::CHECK, Some(&field.path));
+            if !narrower_version_is_accepted
+                && crd.must_preserve(crd.own_loss(), field, content, crd.target(), by.version)
+            {
+                scan.preserve.add(&by.version.name, &by.version.schema, field);
+            }
+        }
+    }
+}
+
+fn scan_copy(crd: &CrdUpgrade, original: &Value, scan: &mut ObjectScan) {
+    let Some(target) = &crd.copy else { return };
+    if object::is_being_deleted(original) {
+        return;
+    }
+    scan.originals.insert(ObjectName::of(original));
+    let mut copy = original.clone();
+    match crd.transform().contract(&mut copy) {
+        Ok(matched) => scan.matched_rules.extend(matched),
+        Err(error) => {
+            scan.matched_rules.insert(error.rule);
+            return;
+        }
+    }
+    let destination = &target.server.crd;
+    for version in &destination.versions {
+        let sees_it_unconverted = !destination.conversion.is_webhook() && (version.served || version.storage);
+        if version.name != destination.request_version().name && !sees_it_unconverted {
+            continue;
+        }
+        for field in target.server.pruned_fields(version, &copy) {
+            if crd.must_preserve(&crd.loss_after_edits, &field, &copy, destination, version) {
+                scan.preserve_in_copies.add(&version.name, &version.schema, &field);
+            }
+        }
+    }
+}

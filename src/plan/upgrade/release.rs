@@ -1,0 +1,128 @@
+//! The upgrade from the installed CRDs to one release.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::crd::CrdUpgrade;
+use crate::check::{Context, Contexts, Facts, Fate};
+use crate::crd::{Crd, ObjectName, object};
+use crate::json::Value;
+use crate::plan::model::planned::PlannedCrd;
+use crate::plan::model::step::OwnerKind;
+use crate::plan::releases::{CrdSet, Release};
+use crate::plan::route::release_path::Route;
+use crate::plan::rules::{Rules, Verb};
+use crate::simulate::{Stored, Upgrade};
+
+pub struct ReleaseUpgrade<'a> {
+    pub release: &'a Release,
+    pub facts: Arc<Facts>,
+    pub show_values: bool,
+    /// The installed CRDs, in the order of their names.
+    pub crds: Vec<CrdUpgrade>,
+    /// The same CRDs as the checks see them.
+    pub contexts: Contexts,
+
+    /// The CRDs of the release that are not installed, by name.
+    pub new_crds: BTreeMap<String, PlannedCrd>,
+    /// Why the operator is upgraded in the middle of the steps, if it is.
+    pub gate: Option<String>,
+    /// The kinds whose dependents get their `ownerReferences` repaired.
+    pub owners: Vec<OwnerKind>,
+}
+
+/// An object as a release upgrade finds it.
+pub struct ObjectState {
+    pub object: Value,
+    /// Whether an earlier release's conversion webhook has converted it, so that only its name and kind still hold.
+    pub is_converted: bool,
+}
+
+impl ObjectState {
+    pub fn known(object: Value) -> Self {
+        Self { object, is_converted: false }
+    }
+}
+
+impl<'a> ReleaseUpgrade<'a> {
+    /// The upgrade to a stop on the route, before any object is seen.
+    pub fn new(installed: &CrdSet, route: &Route<'a>, stop: usize, facts: Arc<Facts>, show_values: bool) -> Self {
+        let release = route.release_at(stop);
+        let mut rules_by_crd = BTreeMap::<&str, Rules>::new();
+        let mut copy_destinations = BTreeSet::new();
+        for rule in route.rules_at(stop) {
+            rules_by_crd.entry(&rule.crd).or_default().0.push(rule.clone());
+            if let Verb::Copy { to, .. } = &rule.verb {
+                copy_destinations.insert(to);
+            }
+        }
+        let upgrade = |(name, crd): (&String, &Crd)| {
+            let rules = rules_by_crd.get(name.as_str()).cloned().unwrap_or_default();
+            let context = context(crd, release.crds.get(name), route, &facts);
+            CrdUpgrade::new(context, rules, &release.crds, copy_destinations.contains(name))
+        };
+        let crds: Vec<_> = installed.par_iter().map(upgrade).collect();
+        let contexts = crds.iter().map(|crd| Arc::clone(&crd.context)).collect();
+        Self { release, facts, show_values, crds, contexts, new_crds: BTreeMap::new(), gate: None, owners: Vec::new() }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.crds.binary_search_by(|crd| crd.name().cmp(name)).ok()
+    }
+
+    pub fn crd(&self, name: &str) -> Option<&CrdUpgrade> {
+        Some(&self.crds[self.position(name)?])
+    }
+
+    /// The position in `crds` of an object's CRD.
+    pub fn position_of_object(&self, object: &Value) -> Option<usize> {
+        self.contexts.position(object::group_version(object).0, object::kind(object))
+    }
+
+    /// What etcd may hold for an object of the CRD at `position`.
+    pub fn stored(&self, position: usize, object: Value) -> Stored {
+        Stored::infer(&self.crds[position].context.upgrade.installed, object)
+    }
+
+    /// What the plan does with one CRD, installed or new.
+    pub fn planned_for(&self, name: &str) -> Option<&PlannedCrd> {
+        self.crd(name).map(|crd| &crd.planned).or(self.new_crds.get(name))
+    }
+
+    /// What the plan does with each CRD, installed or new.
+    pub fn planned(&self) -> BTreeMap<&str, &PlannedCrd> {
+        let installed = self.crds.iter().map(|crd| &crd.planned);
+        installed.chain(self.new_crds.values()).map(|planned| (planned.result.name.as_str(), planned)).collect()
+    }
+
+    /// The CRDs as the upgrade to the next release finds them.
+    pub fn end_state(&self) -> CrdSet {
+        self.planned().into_iter().map(|(name, planned)| (name.to_owned(), planned.end_state().clone())).collect()
+    }
+
+    /// The objects of `source` that its `copy` rule has not copied yet.
+    pub fn uncopied<'s>(&self, source: &'s CrdUpgrade) -> Vec<&'s ObjectName> {
+        let Some(copier) = source.copier() else { return Vec::new() };
+        let existing = self.crd(&copier.destination.name).map(|destination| &destination.scan.existing_in_target);
+        let has_copy = |original: &ObjectName| {
+            let origin = existing.and_then(|existing| existing.get(&copier.name_of_copy(original)));
+            origin == Some(&Some(copier.origin(original)))
+        };
+        source.scan.originals.iter().filter(|original| !has_copy(original)).collect()
+    }
+}
+
+fn context(installed: &Crd, target: Option<&Crd>, route: &Route<'_>, facts: &Arc<Facts>) -> Context {
+    let handoff = target.and_then(|target| route.conversions(installed, target).handoff());
+    let fate = match (target, &handoff) {
+        (None, _) => Fate::Removed,
+        (Some(_), None) => Fate::Stranded,
+        (Some(_), Some(_)) => Fate::Upgraded,
+    };
+    let handoff_version = handoff.map_or_else(|| installed.storage().name.clone(), |handoff| handoff.version);
+    let target = target.unwrap_or(installed).clone();
+    let upgrade = Upgrade::new(installed.clone(), target, handoff_version, facts.provenance.kube_version);
+    Context::new(upgrade, fate, Arc::clone(facts))
+}

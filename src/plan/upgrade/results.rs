@@ -1,0 +1,85 @@
+//! What the two passes over one CRD's objects have shown.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::check::{Affected, FindingCounts, Need, ObjectMatches};
+use crate::crd::{FieldPath, ObjectName};
+use crate::json::Value;
+use crate::plan::model::file::Sample;
+use crate::plan::schema::preserve::FieldsToPreserve;
+
+const MAX_SAMPLES: usize = 3;
+
+/// The result of the scan. Its size does not depend on the number of objects, unless they are copied.
+#[derive(Default)]
+pub struct ObjectScan {
+    pub objects: Affected,
+    /// For the report alone.
+    pub counts: FindingCounts,
+    /// The first few objects by name that a plain apply changes, for the report alone.
+    pub samples: BTreeMap<ObjectName, Sample>,
+    /// What the steps are derived from, with the fields below.
+    pub needs: BTreeSet<Need>,
+    pub preserve: FieldsToPreserve,
+    /// The positions of the rules that change some object.
+    pub matched_rules: BTreeSet<usize>,
+    /// The versions that `managedFields` name.
+    pub manager_versions: BTreeSet<String>,
+    /// What the CRD that receives the copies has to preserve.
+    pub preserve_in_copies: FieldsToPreserve,
+    /// The objects to copy.
+    pub originals: BTreeSet<ObjectName>,
+    /// The objects of a CRD that receives copies, each with its origin if it is a copy.
+    pub existing_in_target: BTreeMap<ObjectName, Option<String>>,
+}
+
+impl ObjectScan {
+    pub fn record(&mut self, object: &Value, matches: ObjectMatches) {
+        for need in matches.needs() {
+            if !self.needs.contains(need) {
+                self.needs.insert(need.clone());
+            }
+        }
+        self.counts.record(object, matches);
+    }
+
+    pub fn add_sample(&mut self, name: ObjectName, sample: impl FnOnce() -> Sample) {
+        if self.samples.len() < MAX_SAMPLES || self.samples.last_key_value().is_some_and(|(last, _)| name < *last) {
+            self.samples.insert(name, sample());
+        }
+        if self.samples.len() > MAX_SAMPLES {
+            self.samples.pop_last();
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.objects.merge(other.objects);
+        self.counts.merge(other.counts);
+        for (name, sample) in other.samples {
+            self.add_sample(name, || sample);
+        }
+        self.needs.extend(other.needs);
+        self.preserve.merge(other.preserve);
+        self.matched_rules.extend(other.matched_rules);
+        self.manager_versions.extend(other.manager_versions);
+        self.preserve_in_copies.merge(other.preserve_in_copies);
+        self.originals.extend(other.originals);
+        self.existing_in_target.extend(other.existing_in_target);
+    }
+}
+
+/// The result of the proof.
+#[derive(Default)]
+pub struct ProofResult {
+    /// What goes wrong in spite of the steps, or because of them.
+    pub counts: FindingCounts,
+    /// The schema nodes at which a preserve-unknown-fields marker would freeze an object.
+    pub freezing_markers: BTreeSet<FieldPath>,
+}
+
+impl ProofResult {
+    pub fn merge(&mut self, other: Self) {
+        self.counts.merge(other.counts);
+        self.freezing_markers.extend(other.freezing_markers);
+    }
+}
