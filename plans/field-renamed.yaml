@@ -1,6 +1,6 @@
 apiVersion: crdplan/v1
 kind: Plan
-checksum: 520ca28996bf97519aa5ab5d3656ba815c3db68fce69f6a05b0d85eee8397d96
+checksum: bb469a5aca8646bbcdc64e0bbffd9900b0a9d1887c073d20abb7a4f469bf7557
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -10,7 +10,7 @@ steps:
   action: backup
   crd: parcels.couriers.example.com
   what: Save the CRD and its objects to this machine.
-  why: A value that a new schema hides can no longer be read, so this comes before any change.
+  why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
   kubectl: (kubectl get crd parcels.couriers.example.com -o json && kubectl get parcels.v1.couriers.example.com -A -o json --show-managed-fields) > parcels.couriers.example.com.json
@@ -18,7 +18,7 @@ steps:
   action: install
   crd: parcels.couriers.example.com
   what: Install the new CRD, with the additions that keep values in use.
-  why: Nothing that is stored stands in its way any more.
+  why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
   undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
   kubectl: crdplan report PLAN --body install/parcels.couriers.example.com | kubectl apply --server-side --force-conflicts -f -
@@ -26,7 +26,7 @@ steps:
   action: verify
   crd: parcels.couriers.example.com
   what: Compare every object with the backup and the prediction.
-  why: The proof was a simulation; this is the cluster.
+  why: The plan was proved in a simulation; this checks the cluster.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
 findings:
@@ -110,7 +110,7 @@ bodies:
     kind: CustomResourceDefinition
     metadata:
       annotations:
-        crdplan.io/additions-v1: "{\"target\":\"b5c12b4f8b48\"}"
+        crdplan.io/additions-v1: "{\"kept\":[{\"fields\":[\"reDelivery\"],\"kind\":\"marker\",\"path\":\"spec\",\"version\":\"v1\"}],\"target\":\"b5c12b4f8b48\"}"
       name: parcels.couriers.example.com
     spec:
       conversion:

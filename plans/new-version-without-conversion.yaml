@@ -1,6 +1,6 @@
 apiVersion: crdplan/v1
 kind: Plan
-checksum: 6a6cfc3e2537b0c4922086138a02802dfd5c237326a4ed0844a8166d2f39b737
+checksum: f7a5d1bd9adf0fde280ab8df78e80129c858bc99471f3698a04d432848d685c7
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -10,7 +10,7 @@ steps:
   action: backup
   crd: clocks.clocks.example.com
   what: Save the CRD and its objects to this machine.
-  why: A value that a new schema hides can no longer be read, so this comes before any change.
+  why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
   kubectl: (kubectl get crd clocks.clocks.example.com -o json && kubectl get clocks.v1alpha1.clocks.example.com -A -o json --show-managed-fields) > clocks.clocks.example.com.json
@@ -68,10 +68,10 @@ steps:
   - v1alpha1
   - v1
   crd: clocks.clocks.example.com
-  what: Store every object anew as v1, and repair its managedFields.
-  why: An object stays in its old version until it is written.
+  what: Rewrite every object, so that etcd holds it as v1, and repair its managedFields.
+  why: An object stays in its old version in etcd until it is written.
   precondition: The server stores that version, and the write prunes nothing.
-  undo: "`crdplan rollback` stores them in the old version again."
+  undo: "`crdplan rollback` migrates them to the old storage version again."
   kubectl: "kubectl get clocks.v1.clocks.example.com -A -o json --show-managed-fields | kubectl replace -f -  # does not repair managedFields"
 - id: trim-stored-versions/clocks.clocks.example.com
   action: trim-stored-versions
@@ -86,7 +86,7 @@ steps:
   action: install
   crd: clocks.clocks.example.com
   what: Install the new CRD, with the additions that keep values in use.
-  why: Nothing that is stored stands in its way any more.
+  why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
   undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
   kubectl: crdplan report PLAN --body install/clocks.clocks.example.com | kubectl apply --server-side --force-conflicts -f -
@@ -94,7 +94,7 @@ steps:
   action: verify
   crd: clocks.clocks.example.com
   what: Compare every object with the backup and the prediction.
-  why: The proof was a simulation; this is the cluster.
+  why: The plan was proved in a simulation; this checks the cluster.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
 findings:
@@ -142,7 +142,7 @@ findings:
     name: tower
   consequence: Objects may stay stored as v1alpha1 until each is written again.
   evidence: The storage version of the new CRD is v1.
-  remedy: The plan stores them all as v1.
+  remedy: The plan migrates them all to v1.
   decision: false
   step: rewrite/clocks.clocks.example.com
   location:
@@ -161,8 +161,9 @@ findings:
     name: tower
   consequence: It is unknown which versions these objects' managedFields name.
   evidence: "The input has no managedFields: kubectl leaves them out without --show-managed-fields."
-  remedy: The plan repairs them wherever they could name a version that goes.
+  remedy: The plan repairs them wherever they could name a version that is removed.
   decision: false
+  step: rewrite/clocks.clocks.example.com
   location:
     file: testdata/new-version-without-conversion/new.yaml
     line: 1
@@ -279,7 +280,7 @@ bodies:
     kind: CustomResourceDefinition
     metadata:
       annotations:
-        crdplan.io/additions-v1: "{\"target\":\"21bb51114316\"}"
+        crdplan.io/additions-v1: "{\"kept\":[{\"fields\":[\"sound\"],\"kind\":\"marker\",\"path\":\"spec\",\"version\":\"v1alpha1\"}],\"target\":\"21bb51114316\"}"
       name: clocks.clocks.example.com
     spec:
       conversion:

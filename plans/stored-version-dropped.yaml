@@ -1,6 +1,6 @@
 apiVersion: crdplan/v1
 kind: Plan
-checksum: 332170aff0d7b4b85f504d4b3ff099fff8fea3399ed5e2568cfceb4fdbba95f3
+checksum: 57492a25c119c38191c45b3e4ee06e07331d658d57c32623b1a42fc629ae5cb9
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -10,7 +10,7 @@ steps:
   action: backup
   crd: kilns.kilns.example.com
   what: Save the CRD and its objects to this machine.
-  why: A value that a new schema hides can no longer be read, so this comes before any change.
+  why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
   kubectl: (kubectl get crd kilns.kilns.example.com -o json && kubectl get kilns.v1.kilns.example.com -A -o json --show-managed-fields) > kilns.kilns.example.com.json
@@ -26,10 +26,10 @@ steps:
   keepManagersOf:
   - v1
   crd: kilns.kilns.example.com
-  what: Store every object anew as v1, and repair its managedFields.
-  why: An object stays in its old version until it is written.
+  what: Rewrite every object, so that etcd holds it as v1, and repair its managedFields.
+  why: An object stays in its old version in etcd until it is written.
   precondition: The server stores that version, and the write prunes nothing.
-  undo: "`crdplan rollback` stores them in the old version again."
+  undo: "`crdplan rollback` migrates them to the old storage version again."
   kubectl: "kubectl get kilns.v1.kilns.example.com -A -o json --show-managed-fields | kubectl replace -f -  # does not repair managedFields"
 - id: rewrite/owner-references
   action: rewrite
@@ -39,7 +39,7 @@ steps:
     versions:
     - v1
   crd: null
-  what: Repair ownerReferences, in objects of every kind, that name a departing version of Kiln.
+  what: Repair ownerReferences, in objects of every kind, that name a version of Kiln that will not be served.
   why: The garbage collector cannot find an owner through a version that is not served.
   precondition: The versions that stay are served.
   undo: "`crdplan rollback` changes any that the old CRDs do not serve."
@@ -56,7 +56,7 @@ steps:
   action: install
   crd: kilns.kilns.example.com
   what: Install the new CRD.
-  why: Nothing that is stored stands in its way any more.
+  why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
   undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
   kubectl: crdplan report PLAN --body install/kilns.kilns.example.com | kubectl apply --server-side --force-conflicts -f -
@@ -64,7 +64,7 @@ steps:
   action: verify
   crd: kilns.kilns.example.com
   what: Compare every object with the backup and the prediction.
-  why: The proof was a simulation; this is the cluster.
+  why: The plan was proved in a simulation; this checks the cluster.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
 findings:
@@ -81,7 +81,7 @@ findings:
     name: veteran
   consequence: The server would refuse the new CRD, because objects may still be stored as v1alpha1.
   evidence: status.storedVersions lists v1alpha1, and the new CRD lacks it.
-  remedy: The plan stores every object anew, then trims status.storedVersions.
+  remedy: The plan runs a storage version migration, then trims status.storedVersions.
   decision: false
   step: rewrite/kilns.kilns.example.com
   location:
@@ -115,8 +115,9 @@ findings:
     name: veteran
   consequence: It is unknown which versions these objects' managedFields name.
   evidence: "The input has no managedFields: kubectl leaves them out without --show-managed-fields."
-  remedy: The plan repairs them wherever they could name a version that goes.
+  remedy: The plan repairs them wherever they could name a version that is removed.
   decision: false
+  step: rewrite/kilns.kilns.example.com
   location:
     file: testdata/stored-version-dropped/new.yaml
     line: 1
