@@ -8,6 +8,7 @@ mod crd;
 mod drift;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+mod helm;
 mod input;
 mod json;
 mod loss;

@@ -34,7 +34,7 @@ jobs:
           stage/bin/crdplan plan --from "$example/old.yaml" --objects "$example/objects.yaml" --to "$example/new.yaml"
           stage/bin/crdplan man > stage/crdplan.1
           for shell in bash zsh fish powershell; do stage/bin/crdplan completions "$shell" > "stage/crdplan.$shell"; done
-          cp -R LICENSE README.md stage/
+          cp -R LICENSE README.md helm-plugins stage/
           tar -czf "crdplan-$GITHUB_REF_NAME-$TARGET.tar.gz" -C stage .
       - uses: actions/upload-artifact@v7
         with:

@@ -5,6 +5,7 @@
 //! a `context::StepContext`, and writes objects through `writer`. Before a CRD is written, `revalidate/` simulates the
 //! objects again as they are at that moment.
 
+pub mod additions;
 mod api_servers;
 mod backup;
 mod compare;
@@ -15,6 +16,8 @@ mod dry_run;
 mod expected_crd;
 mod field_managers;
 mod for_each_object;
+mod hand_back;
+mod helm_records;
 pub mod journal;
 mod lease;
 pub mod permissions;
@@ -58,7 +61,7 @@ impl Extent {
 
 pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<Ending> {
     if check_access(session, plan).await? == Remaining::Nothing {
-        return Ok(Ending::Finished);
+        return finish(session, plan).await;
     }
     Lease::hold(session, async {
         // Another run may have written the journal before this one got the Lease, so it is read again.
@@ -69,9 +72,27 @@ pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<End
         if journal.entries().steps.is_empty() {
             preflight::check_crds_are_accepted(&run).await?;
         }
-        runner::run_through(&run, extent.last_step(next)).await
+        check_helm(&run).await?;
+        match runner::run_through(&run, extent.last_step(next)).await? {
+            Ending::Finished => finish(session, plan).await,
+            other => Ok(other),
+        }
     })
     .await
+}
+
+/// What follows the last step. It has no record in the journal, so a finished plan that is run again repeats it.
+async fn finish(session: &Session, plan: &Plan) -> Result<Ending> {
+    hand_back::after_run(&session.cluster, plan).await?;
+    let missing = additions::find_missing(&session.cluster, plan).await?;
+    ensure!(missing.is_empty(), "the plan's steps are done, but {}", additions::describe(&missing));
+    Ok(Ending::Finished)
+}
+
+/// The checks before the first write that concern Helm: the plan's own release, and any other that names a version.
+async fn check_helm(run: &Run<'_>) -> Result<()> {
+    helm_records::check_before_run(run).await?;
+    steps::check_helm_steps(run).await
 }
 
 /// Sends the writes of every step that can be tried now as server-side dry runs.
@@ -83,6 +104,7 @@ pub async fn dry_run(session: &Session, plan: &Plan, extent: Extent) -> Result<E
     let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
     let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
     expected_crd::check_all(&run).await?;
+    check_helm(&run).await?;
     dry_run::try_through(&run, extent.last_step(next)).await?;
     Ok(Ending::Paused)
 }

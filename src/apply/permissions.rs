@@ -89,6 +89,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.extend(on_objects(&["patch"], "", name));
             }
             Action::Backup | Action::UpgradeOperator | Action::Verify => {}
+            Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {}
         }
     }
     needed

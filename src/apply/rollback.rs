@@ -57,10 +57,12 @@ pub async fn rollback(
             journal.edit(|entries| begin(entries, &reversal, &session.who));
             let run = Run::new(session, &reversal.plan, &journal, &backups, Direction::Rollback(&reversal.undo));
             preflight::check_crds_are_accepted(&run).await?;
+            super::steps::check_helm_steps(&run).await?;
             let ending = runner::run_through(&run, reversal.plan.steps.len()).await?;
             if ending != Ending::Finished {
                 return Ok(ending);
             }
+            super::hand_back::after_run(&session.cluster, plan).await?;
             journal.update(|entries| forget_steps_from(entries, plan, reversal.from, &session.who)).await?;
         }
         session.console.say("Rolled back.");

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::context::{Outcome, Run, StepContext};
 use super::expected_crd;
+use super::helm_records;
 use super::journal::State;
 use super::steps::{self, Attempt};
 use crate::plan::Step;
@@ -55,6 +56,7 @@ async fn run_step(cx: StepContext<'_>) -> Result<Outcome> {
         Some(name) => expected_crd::require(cx.run, cx.index, name).await?,
         None => None,
     };
+    helm_records::check_before_step(cx.run, cx.index).await?;
     // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
     if cx.earlier_state != Some(State::Waiting) {
         cx.run.record(cx.step, &Outcome::new(State::Started, "")).await?;

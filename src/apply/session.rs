@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::crd::{FieldPath, KubeVersion};
+use crate::helm::HelmRun;
 use crate::plan::Step;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -89,6 +90,8 @@ pub struct Session {
     pub kube_version: KubeVersion,
     /// None if the cluster does not show it to this user.
     pub api_server_count: Option<usize>,
+    /// For a plan that upgrades a Helm release.
+    pub helm: Option<HelmRun>,
     pub options: Options,
     pub console: Box<dyn Console>,
     pub stop: Stop,

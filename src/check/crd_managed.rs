@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 
 use super::{Check, Context, Finding, Hook, ReleaseEvidence, Severity};
 use crate::crd::Crd;
-use crate::json::Value;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -11,7 +10,7 @@ pub const CHECK: Check = Check {
     what: "A sync during the run puts the old CRD back, which stops the run. A sync after it removes the markers, and the values that they keep are lost.",
     why: "Argo CD, Flux, Helm and OLM each write the CRD as their own source has it.",
     example: "Argo CD heals the storage version back to `v1beta1` in the middle of the rewrite.",
-    way_out: "Pause that tool for the run. Before resuming it, put the new CRDs in its source, with the patch from `crdplan report PLAN --format kustomize`.",
+    way_out: "Pause that tool for the run. Before resuming it, put the new CRDs in its source, with the patch from `crdplan report PLAN --format kustomize`, `flux` or `argocd`. For Helm, plan with `--helm-release`, and crdplan runs the upgrade itself.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportRelease(report)];
@@ -34,13 +33,10 @@ impl Installer {
         }
         let tracked_by = crd.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
         let application = tracked_by.or(crd.label("argocd.argoproj.io/instance"));
-        if application.is_some() || has_field_manager(crd, "argocd") {
+        if application.is_some() || crd.field_managers().any(|manager| manager.starts_with("argocd")) {
             return Some(Self::ArgoCd { application: application.map(str::to_owned) });
         }
-        if has_metadata_key(crd, "labels", "operators.coreos.com/")
-            || has_metadata_key(crd, "annotations", "operatorframework.io/installed-alongside")
-            || crd.label("olm.managed").is_some()
-        {
+        if crd.is_managed_by_olm() {
             return Some(Self::Olm);
         }
         let release = crd.annotation("meta.helm.sh/release-name");
@@ -59,6 +55,19 @@ impl Installer {
         }
     }
 
+    fn remedy(&self) -> String {
+        let pause = self.how_to_pause();
+        match self {
+            Self::Helm { .. } => format!(
+                "Plan with --helm-release and --chart, so that the run includes the upgrade. Otherwise: {pause} until the run is over."
+            ),
+            Self::Olm => format!("{pause}, and approve the InstallPlan only once the run is over."),
+            Self::ArgoCd { .. } | Self::Flux { .. } => {
+                format!("{pause} until the run is over and its source holds the new CRDs.")
+            }
+        }
+    }
+
     fn how_to_pause(&self) -> String {
         let or_unnamed = |name: &Option<String>| name.clone().unwrap_or_else(|| "that holds it".to_owned());
         match self {
@@ -74,29 +83,21 @@ impl Installer {
     }
 }
 
-fn has_field_manager(crd: &Crd, prefix: &str) -> bool {
-    let mut entries = crd.metadata.get("managedFields").and_then(Value::as_array).into_iter().flatten();
-    entries.any(|entry| entry["manager"].as_str().is_some_and(|manager| manager.starts_with(prefix)))
-}
-
-fn has_metadata_key(crd: &Crd, field: &str, prefix: &str) -> bool {
-    let map = crd.metadata.get(field).and_then(Value::as_object);
-    map.is_some_and(|map| map.keys().any(|key| key.starts_with(prefix)))
-}
-
 /// One finding for each installer of the CRDs that the plan has steps for.
 fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
     let mut by_installer = BTreeMap::<_, Vec<&str>>::new();
     for crd in release.contexts.iter().map(Context::installed).filter(|crd| release.steps.concern(&crd.name)) {
-        if let Some(installer) = Installer::of(crd) {
-            by_installer.entry(installer).or_default().push(&crd.name);
+        match Installer::of(crd) {
+            Some(Installer::Helm { .. }) if release.packaging.runs_helm() => {}
+            Some(installer) => by_installer.entry(installer).or_default().push(&crd.name),
+            None => {}
         }
     }
     let finding = |(installer, crds): (Installer, Vec<&str>)| {
         Finding::new(&CHECK, Severity::Warning, crds[0]).because(installer.clone()).saying(
             format!("{} could put the old CRD back during the run, or remove markers after it.", installer.name()),
             format!("Labels, annotations or field managers show that it owns {}.", listed(crds)),
-            format!("{} until the run is over and its source holds the new CRDs.", installer.how_to_pause()),
+            installer.remedy(),
         )
     };
     by_installer.into_iter().map(finding).collect()

@@ -1,4 +1,5 @@
 use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind, suggest};
+use crate::crd::installer::HelmRelease;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
@@ -16,6 +17,15 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     if context.fate != Fate::Removed {
         return Vec::new();
+    }
+    if let Some(chart) = &evidence.release.packaging.helm
+        && chart.release.is_some()
+        && evidence.copy.is_none()
+    {
+        // `crd-deleted` reports one that Helm deletes. Helm leaves any other that a release owns in place.
+        if chart.deletes(context.installed()) || HelmRelease::owning_crd(context.installed()).is_some() {
+            return Vec::new();
+        }
     }
     let successor = evidence.release.successors.of(context.installed()).map(|successor| &successor.crd.name);
     let guess = successor.map(|name| format!(" {name} may replace it.")).unwrap_or_default();

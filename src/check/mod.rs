@@ -5,6 +5,8 @@ mod framework;
 pub mod ca_bundle_overwritten;
 pub mod conversion_webhook_removed;
 pub mod conversion_webhook_unverified;
+pub mod crd_deleted;
+pub mod crd_duplicated;
 pub mod crd_managed;
 pub mod crd_missing;
 pub mod crd_refusal_unchecked;
@@ -15,6 +17,9 @@ pub mod default_changed;
 pub mod default_unreachable;
 pub mod field_pruned;
 pub mod field_type_changed;
+pub mod helm_hook_writes_crds;
+pub mod helm_ownership_missing;
+pub mod helm_skips_crd;
 pub mod legacy_preserve_unknown_fields;
 pub mod managed_fields_stale;
 pub mod manifest_drift;
@@ -27,6 +32,7 @@ pub mod name_conflict;
 pub mod object_frozen;
 pub mod object_invalid;
 pub mod objects_absent;
+pub mod olm_writes_crd;
 pub mod owner_reference_stale;
 pub mod rule_failed;
 pub mod rule_unused;
@@ -39,6 +45,7 @@ pub mod storage_migration_pending;
 pub mod stored_version_dropped;
 pub mod validation_not_evaluated;
 pub mod values_unseen;
+pub mod version_in_use;
 pub mod version_stranded;
 pub mod version_unserved;
 pub mod zero_value_defaulted;
@@ -74,6 +81,8 @@ register! {
     ca_bundle_overwritten,
     conversion_webhook_removed,
     conversion_webhook_unverified,
+    crd_deleted,
+    crd_duplicated,
     crd_managed,
     crd_missing,
     crd_refusal_unchecked,
@@ -84,6 +93,9 @@ register! {
     default_unreachable,
     field_pruned,
     field_type_changed,
+    helm_hook_writes_crds,
+    helm_ownership_missing,
+    helm_skips_crd,
     legacy_preserve_unknown_fields,
     managed_fields_stale,
     manifest_drift,
@@ -96,6 +108,7 @@ register! {
     object_frozen,
     object_invalid,
     objects_absent,
+    olm_writes_crd,
     owner_reference_stale,
     rule_failed,
     rule_unused,
@@ -108,6 +121,7 @@ register! {
     stored_version_dropped,
     validation_not_evaluated,
     values_unseen,
+    version_in_use,
     version_stranded,
     version_unserved,
     zero_value_defaulted,

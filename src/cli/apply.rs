@@ -4,11 +4,14 @@ use anyhow::{Context, Result};
 
 use super::Outcome;
 use super::console::Questions;
+use super::helm_options::HelmInputArgs;
 use super::report::read_plan;
 use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, Ending, Extent};
 use crate::cluster::Connection;
+use crate::plan::Plan;
+use crate::plan::model::helm::HelmUpgrade;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +26,8 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    helm: HelmInputArgs,
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
@@ -45,9 +50,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if !args.dry_run {
         args.run.check_can_ask()?;
     }
+    let helm_request = args.helm.request(&args.run.plan, &plan, &args.run.helm_arg)?;
     block_on(async {
         let questions = if args.run.yes { Questions::Never } else { Questions::BeforeEachStep };
-        let session = args.run.session(connection, &plan, questions).await?;
+        let session = args.run.session(connection, &plan, questions, helm_request).await?;
         let run = async {
             if args.dry_run {
                 apply::dry_run(&session, &plan, extent).await
@@ -59,7 +65,13 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             Ok(Ending::Paused) if args.dry_run => {
                 log("The dry run found no obstacle in what it could try. Nothing was changed.")
             }
-            Ok(Ending::Finished) if plan.crds.iter().any(|crd| !crd.additions.is_empty()) => {
+            Ok(Ending::Finished) if plan.helm.as_ref().is_some_and(|helm| has_templated_additions(&plan, helm)) => {
+                log(&format!(
+                    "The plan is finished. A plain helm upgrade would remove its additions to the CRDs, so upgrade with crdplan again, or with its post-renderer (crdplan post-render --help). To have the cluster enforce that: {} --format policy | kubectl apply -f -",
+                    args.run.command("report")
+                ));
+            }
+            Ok(Ending::Finished) if plan.helm.is_none() && plan.crds.iter().any(|crd| !crd.additions.is_empty()) => {
                 log(&format!(
                     "The plan is finished. Keep its additions to the CRDs in Git, or the next sync removes them: {} --format kustomize",
                     args.run.command("report")
@@ -70,4 +82,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         }
         Ok(Outcome::Done)
     })
+}
+
+/// Helm never writes the CRDs of crds/ again, so their additions are in no danger.
+fn has_templated_additions(plan: &Plan, helm: &HelmUpgrade) -> bool {
+    plan.crds.iter().any(|crd| !crd.additions.is_empty() && helm.templates.contains_key(&crd.name))
 }

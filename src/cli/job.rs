@@ -32,6 +32,10 @@ pub struct Args {
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (plan, journal_namespace) = (read_plan(&args.plan)?, &args.journal.journal_namespace);
     apply::check_decisions(&plan)?;
+    anyhow::ensure!(
+        plan.helm.is_none(),
+        "this plan runs Helm, and a Job has neither Helm nor the chart; use crdplan apply"
+    );
     let mut needed = permissions::required(&plan, &plan.steps, journal_namespace);
     needed.extend(plan.cluster.as_ref().map(|_| Permission::new("get", "", "namespaces").named("kube-system")));
     if permissions::touches_dependents(&plan.steps) {

@@ -4,9 +4,11 @@ mod apply;
 mod console;
 mod conversion;
 mod drift;
+mod helm_options;
 mod job;
 mod output;
 mod plan;
+mod post_render;
 mod reference;
 mod report;
 mod rollback;
@@ -26,7 +28,8 @@ use crate::json::STACK_SIZE;
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  Done. For plan: the plan is complete and safe to run
+  0  Done. For plan: no decision is open. Read the verdict: no-objects-checked also exits 0,
+     unless --fail-on warning is given
   1  Could not finish
   2  Wrong usage
   3  A person must decide something, --fail-on was met, or there is drift
@@ -62,6 +65,14 @@ enum Command {
     Drift(drift::Args),
     /// Print the Job, volume and least-privilege role that run a plan inside the cluster
     Job(job::Args),
+    /// Put the additions that the cluster's CRDs record into the manifests on standard input. A Helm post-renderer
+    ///
+    /// Helm 3: helm upgrade ... --post-renderer crdplan --post-renderer-args post-render
+    ///
+    /// Helm 4: install the plugin helm-plugins/helm4, then helm upgrade ... --post-renderer crdplan
+    PostRender,
+    #[command(name = crate::helm::POST_RENDERER_COMMAND, hide = true)]
+    HelmPostRenderer { folder: std::path::PathBuf },
     /// Explain a check, or list them all
     Explain {
         /// The id in a finding, such as field-pruned
@@ -96,6 +107,8 @@ impl Command {
             Self::Job(args) => job::run(args, connection),
             Self::Snapshot(args) => snapshot::run(args, connection),
             Self::Drift(args) => drift::run(args, connection),
+            Self::PostRender => post_render::run(connection),
+            Self::HelmPostRenderer { folder } => post_render::run_for_own_helm(&folder),
             Self::Explain { check } => reference::explain(check.as_deref()),
             Self::Schema { format } => reference::schema(format),
             Self::Completions { shell } => reference::completions(shell),

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::Outcome;
+use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
 use super::source::SourceArgs;
 use super::terminal::write_file;
 use crate::check::Facts;
 use crate::cluster::Connection;
-use crate::input::{Inventory, Passes, Scope, describe_paths, read_releases};
+use crate::input::{self, Inventory, Passes, Scope, describe_paths, read_releases};
 use crate::manifest::{self, Location};
 use crate::plan::releases::{self, Release};
 use crate::plan::rules::{Rules, RulesError};
@@ -18,6 +19,7 @@ use crate::plan::{self, Request};
 use crate::report::{self, Report};
 
 #[derive(clap::Args)]
+#[command(mut_arg("to", |to| to.required(false).required_unless_present("helm_release")))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
@@ -34,11 +36,13 @@ pub struct Args {
     show_values: bool,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    helm: HelmPlanArgs,
 }
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
-    /// The new CRDs: files, folders or `-`. Paths with different version numbers are several releases
+    /// The new CRDs: files, folders, https:// addresses or `-`. Paths with different version numbers are several releases
     #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
     to: Vec<PathBuf>,
     /// Of several releases, the one to end at [default: the newest]
@@ -58,13 +62,17 @@ pub struct Target {
 
 impl TargetArgs {
     pub fn read(&self) -> Result<Target> {
+        self.with_releases(read_releases(&self.to)?)
+    }
+
+    fn with_releases(&self, releases: Vec<Release>) -> Result<Target> {
         let file = self.rules.as_deref().map(manifest::read_one).transpose()?;
         let rules = file
             .as_ref()
             .map(|file| Rules::from_json(&file.value).map_err(|error| at_its_line(&file.location, error)))
             .transpose()?;
         Ok(Target {
-            releases: read_releases(&self.to)?,
+            releases,
             goal: self.release.clone(),
             rules: rules.unwrap_or_default(),
             rules_start: file.map(|file| file.location),
@@ -87,21 +95,36 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if let Some(file) = args.suggest_rules.as_ref().filter(|file| file.is_file()) {
         bail!("{}: it exists already, and may hold your decisions; name a new file", file.display());
     }
-    let target = args.target.read()?;
+    if let Some(path) = &args.out {
+        args.helm.check_plan_is_outside_chart(path)?;
+    }
+    let (mut target, helm) = match &args.helm.helm_release {
+        Some(release) => {
+            let (chart, upgrade) = input::read_chart(connection, release, args.helm.request())?;
+            (args.target.with_releases(vec![chart])?, Some(upgrade))
+        }
+        None => (args.target.read()?, None),
+    };
     let inventory = args.source.open(connection, &target.scope())?;
     if args.source.lacks_crds(&inventory) {
         bail!("{}: it holds none of the installed CRDs; give them with --from", describe_paths(&args.source.objects));
     }
     let Inventory { crds: installed, provenance, mut objects } = inventory;
+    input::adapt_to_installer(&mut target.releases, &installed);
     let (releases, releases_aside) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
     if let (Err(error), Some(start)) = (target.rules.check_against(&installed, &releases), &target.rules_start) {
         return Err(at_its_line(start, error));
     }
 
+    let mut facts = Facts::new(provenance);
+    if let Some(cluster) = objects.cluster() {
+        facts.helm_records = input::read_helm_records(cluster, &installed, &releases)?;
+    }
     let request = Request {
+        helm,
         releases_aside,
         show_values: args.show_values,
-        ..Request::new(&installed, &releases, &target.rules, Facts::new(provenance))
+        ..Request::new(&installed, &releases, &target.rules, facts)
     };
     let plan = plan::plan(request, &mut Passes::new(&mut objects))?;
 
@@ -112,6 +135,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     };
     if let Some(path) = &args.out {
         save(path, manifest::to_yaml(&plan))?;
+        args.helm.save_beside(path, &plan)?;
     }
     if let Some(path) = &args.suggest_rules {
         save(path, report::suggested_rules(&plan))?;

@@ -9,6 +9,7 @@ use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, WithoutBackup};
 use crate::cluster::Connection;
+use crate::helm;
 use crate::plan::Plan;
 
 #[derive(clap::Args)]
@@ -43,7 +44,8 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
     };
     let without_backup = if without_backup { WithoutBackup::GoOn } else { WithoutBackup::Refuse };
     block_on(async {
-        let session = args.session(connection, &plan, Questions::Never).await?;
+        let helm_request = helm::Request { helm_arguments: args.helm_arg.clone(), ..Default::default() };
+        let session = args.session(connection, &plan, Questions::Never, helm_request).await?;
         args.conclude(
             "rollback",
             session

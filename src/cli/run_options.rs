@@ -12,6 +12,7 @@ use super::terminal::log;
 use crate::apply::{Ending, OperatorUpgrade, Options, Session};
 use crate::cluster::{Cluster, Connection, duration};
 use crate::crd::FieldPath;
+use crate::helm::{self, HelmRun};
 use crate::plan::{Plan, model::wording};
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
@@ -54,6 +55,9 @@ pub struct RunArgs {
     allow_conversion_loss: Vec<FieldPath>,
     #[command(flatten)]
     journal: JournalArgs,
+    /// An argument that goes last on Helm's command line, for a plan made with --helm-release
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Helm")]
+    pub helm_arg: Vec<String>,
 }
 
 impl RunArgs {
@@ -65,7 +69,14 @@ impl RunArgs {
         Ok(())
     }
 
-    pub async fn session(&self, connection: &Connection, plan: &Plan, questions: Questions) -> Result<Session> {
+    pub async fn session(
+        &self,
+        connection: &Connection,
+        plan: &Plan,
+        questions: Questions,
+        helm_request: helm::Request,
+    ) -> Result<Session> {
+        ensure!(plan.helm.is_some() || self.helm_arg.is_empty(), "--helm-arg is for a plan made with --helm-release");
         let (cluster, kube_version) = Cluster::connect(connection).await?;
         cluster.limit_rate(self.qps);
         if kube_version != plan.kubernetes_version {
@@ -91,7 +102,12 @@ impl RunArgs {
             allowed_conversion_losses: self.allow_conversion_loss.clone(),
         };
         let who = format!("{user} on {}", gethostname::gethostname().to_string_lossy());
+        let helm = match &plan.helm {
+            Some(planned) => Some(HelmRun::new(connection, &cluster, planned, helm_request).await?),
+            None => None,
+        };
         Ok(Session {
+            helm,
             api_server_count: cluster.count_api_servers().await?,
             cluster,
             kube_version,

@@ -27,17 +27,26 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (plan, namespace) = (read_plan(&args.plan)?, &args.journal.journal_namespace);
-    let (journal, holder) = block_on(async {
+    let (cluster, journal, holder) = block_on(async {
         let (cluster, _) = Cluster::connect(connection).await?;
         apply::check_cluster(&cluster, &plan).await?;
-        anyhow::Ok((Journal::load(&cluster, namespace, &plan).await?, Lease::live_holder(&cluster, namespace).await))
+        let journal = Journal::load(&cluster, namespace, &plan).await?;
+        let holder = Lease::live_holder(&cluster, namespace).await;
+        anyhow::Ok((cluster, journal, holder))
     })?;
     let entries = journal.entries();
-    let status = Status::new(&plan, &entries, journal.place(), holder);
+    let mut status = Status::new(&plan, &entries, journal.place(), holder);
+    if status.is_finished() {
+        status.missing_additions = block_on(apply::additions::find_missing(&cluster, &plan))?;
+    }
     terminal::print(&if args.format == Format::Json {
         format!("{}\n", serde_json::to_string_pretty(&status)?)
     } else {
         status.text()
     })?;
-    Ok(Outcome::Done)
+    if status.missing_additions.is_empty() {
+        return Ok(Outcome::Done);
+    }
+    terminal::log(&format!("error: {}", apply::additions::describe(&status.missing_additions)));
+    Ok(Outcome::NeedsAPerson)
 }

@@ -27,6 +27,20 @@ pub struct Addition {
     pub kind: AdditionKind,
     /// The JSON Patch operations that make this addition to the target CRD, in its v1 form.
     pub patch: Vec<Value>,
+    /// The undeclared fields in use under a marker. Empty if they are too many to list.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fields: BTreeSet<String>,
+}
+
+impl Addition {
+    pub fn kept_field(&self) -> KeptField {
+        KeptField {
+            version: self.version.clone(),
+            path: self.path.clone(),
+            kind: self.kind,
+            fields: self.fields.clone(),
+        }
+    }
 }
 
 /// One CRD's additions, by version and path.

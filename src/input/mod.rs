@@ -1,6 +1,7 @@
 //! Every source of CRDs and objects, each with where it came from.
 //!
 //! - [`read_releases`] reads the side of `--to`: the new CRDs, and the other manifests of each release.
+//!   [`read_chart`] renders a Helm chart in its place.
 //! - An [`Inventory`] is the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
 //!   and a stream of their objects. `cluster` fills one from an API server, and `files` from dumps and snapshots.
 //! - [`Passes`] hands an inventory's objects to the planner, and keeps those that it wants to see again.
@@ -10,8 +11,10 @@ mod cluster;
 pub mod drift;
 mod file_set;
 mod files;
+mod helm;
 mod inventory;
 mod kinds;
+mod olm;
 mod passes;
 mod progress;
 mod related;
@@ -19,11 +22,13 @@ mod releases;
 mod scope;
 pub mod snapshot;
 mod spool;
+mod targets;
 
 pub use file_set::describe_paths;
 pub use files::FilePaths;
+pub use helm::{read_chart, read_helm_records};
 pub use inventory::Inventory;
 pub use passes::Passes;
 pub use progress::{Counter, Progress};
-pub use releases::read_releases;
+pub use releases::{adapt_to_installer, read_releases};
 pub use scope::Scope;

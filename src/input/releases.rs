@@ -8,17 +8,18 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::describe_paths;
+use super::{describe_paths, helm, olm, targets};
 use crate::crd::Crd;
-use crate::manifest::{self, Document, Location};
-use crate::plan::releases::{Release, by_name};
+use crate::crd::packaging::{Duplicate, Packaging};
+use crate::manifest::{Document, Location};
+use crate::plan::releases::{CrdSet, Release, by_name};
 
 /// The name of the release when `--to` holds only one.
-const ONLY_RELEASE: &str = "target";
+pub(super) const ONLY_RELEASE: &str = "target";
 
 /// The releases in `--to`, oldest first. There is at least one.
 pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
-    let documents = manifest::read_all(paths)?;
+    let documents = targets::read_documents(paths)?;
     ensure!(
         documents.iter().any(|document| Crd::is_crd(&document.value)),
         "{}: there is no CustomResourceDefinition in it (helm template needs --include-crds)",
@@ -31,8 +32,40 @@ pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
 }
 
 fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
-    let (crds, manifests) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
-    Ok(Release { name, crds: by_name(parse_crds(crds)?)?, manifests })
+    let (crds, manifests): (_, Vec<_>) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
+    let crds = parse_crds(crds)?;
+    let helm = helm::recognise_render(&crds, &manifests);
+    let (crds, duplicates) = last_copies(crds)?;
+    Ok(Release { name, crds, manifests, packaging: Packaging { helm, olm: None, duplicates } })
+}
+
+/// Of two copies of a CRD in one file or chart, an installer ends with the last. Two files that differ are refused,
+/// as they are more likely two releases.
+pub(super) fn last_copies(crds: impl IntoIterator<Item = Crd>) -> Result<(CrdSet, Vec<Duplicate>)> {
+    let file = |crd: &Crd| crd.location.as_ref().map(|location| location.file.clone());
+    let place = |crd: &Crd| match (&crd.helm_source, &crd.location) {
+        (Some(source), _) => source.to_string(),
+        (None, Some(location)) => location.to_string(),
+        (None, None) => "a hook".to_owned(),
+    };
+    let mut last_in_file = BTreeMap::<_, Crd>::new();
+    let mut duplicates = Vec::new();
+    for crd in crds {
+        let key = (file(&crd), crd.name.clone());
+        if let Some(earlier) = last_in_file.remove(&key).filter(|earlier| !earlier.same_spec(&crd)) {
+            duplicates.push(Duplicate { earlier_place: place(&earlier), later_place: place(&crd), earlier });
+        }
+        last_in_file.insert(key, crd);
+    }
+    Ok((by_name(last_in_file.into_values().collect())?, duplicates))
+}
+
+/// Gives the releases' CRDs what their installer adds to them, which depends on what is installed.
+pub fn adapt_to_installer(releases: &mut [Release], installed: &CrdSet) {
+    for release in releases {
+        helm::settle_ownership(release, installed);
+        olm::apply_cluster_service_version(release, installed);
+    }
 }
 
 pub(super) fn parse_crds(documents: Vec<Document>) -> Result<Vec<Crd>> {
@@ -145,7 +178,7 @@ mod tests {
 
         let releases = read_releases(&[folder.path().into()]).unwrap();
         assert_eq!(releases.len(), 2);
-        for Release { name, crds, manifests } in releases {
+        for Release { name, crds, manifests, .. } in releases {
             assert_eq!(crds.values().next().unwrap().helm_source.as_deref(), Some("op/crds/a.yaml"));
             let found = manifests.iter().map(|it| (crate::crd::object::name(&it.value), it.helm_source.as_deref()));
             assert_eq!(found.collect::<Vec<_>>(), [(&*name, Some("op/templates/s.yaml")), ("common", None)]);

@@ -1,7 +1,8 @@
 //! Tells the CRDs of one operator from the rest of a cluster's, by their metadata alone.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, object, successor};
 use crate::json::Value;
 use crate::plan::releases::Release;
@@ -26,8 +27,12 @@ impl Scope<'_> {
         for crd in self.new_crds() {
             new_by_plural.entry(crd.plural.as_str()).or_default().push(crd);
         }
-        let upgraded = installed.iter().filter(|crd| new_names.contains(object::name(crd)));
-        let helm_releases: HashSet<_> = upgraded.filter_map(|crd| helm_release(crd)).collect();
+        let charts = || self.releases.iter().filter_map(|release| release.packaging.helm.as_ref());
+        let mut own_releases: BTreeSet<_> = charts().filter_map(|chart| chart.release.clone()).collect();
+        if own_releases.is_empty() {
+            let upgraded = installed.iter().filter(|crd| new_names.contains(object::name(crd)));
+            own_releases.extend(upgraded.filter_map(|crd| HelmRelease::owning(crd)));
+        }
 
         let mut selected = Vec::new();
         for crd in installed {
@@ -36,16 +41,17 @@ impl Scope<'_> {
             let mut same_plural = new_by_plural.get(plural).into_iter().flatten();
             let may_be_replaced = same_plural
                 .any(|new| successor::has_related_group(new, installed_names.contains(new.name.as_str()), group));
-            let is_of_same_helm_release = helm_release(crd).is_some_and(|release| helm_releases.contains(&release));
-            if new_groups.contains(group) || may_be_replaced || is_of_same_helm_release || self.named.contains(&name) {
+            let owner = HelmRelease::owning(crd);
+            let is_in_record =
+                charts().filter_map(|chart| chart.run.as_ref()).any(|run| run.recorded_crds.contains(name));
+            let is_of_own_release = is_in_record || owner.as_ref().is_some_and(|owner| own_releases.contains(owner));
+            let is_of_other_release = owner.is_some() && !own_releases.is_empty() && !is_of_own_release;
+            let is_of_same_group = new_groups.contains(group) && !is_of_other_release;
+            let is_named = new_names.contains(name) || self.named.contains(&name);
+            if is_named || is_of_same_group || may_be_replaced || is_of_own_release {
                 selected.push(name);
             }
         }
         selected
     }
-}
-
-/// The name and namespace of the Helm release that owns a CRD.
-fn helm_release(crd: &Value) -> Option<(&str, &str)> {
-    object::annotation(crd, "meta.helm.sh/release-name").zip(object::annotation(crd, "meta.helm.sh/release-namespace"))
 }

@@ -9,7 +9,7 @@ use crate::check::version_unserved::departing;
 use crate::check::{Finding, InputEvidence, REGISTRY};
 use crate::crd::Coverage;
 use crate::plan::findings::{self, Findings};
-use crate::plan::model::file::{API_VERSION, Plan, Verdict};
+use crate::plan::model::file::{API_VERSION, HELM_PLAN_API_VERSION, Plan, Verdict};
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
 use crate::plan::request::{Input, ObjectRequest, Request};
@@ -46,13 +46,14 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
 
     let crds = summary::of_crds(&request, &route, &upgrades);
     let plan = Plan {
-        api_version: API_VERSION.into(),
+        api_version: if request.helm.is_some() { HELM_PLAN_API_VERSION } else { API_VERSION }.into(),
         kind: "Plan".into(),
         checksum: String::new(),
         verdict: Verdict::of(&findings, &steps.steps, &crds),
         kubernetes_version: request.facts.provenance.kube_version,
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,
+        helm: request.helm,
         steps: steps.steps,
         findings,
         releases: request.releases_aside.into_iter().chain(route.choices()).collect(),
@@ -158,6 +159,9 @@ fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) ->
         let release = (request.releases.len() > 1).then_some(upgrade.release.name.as_str());
         let first_step = list.steps.len();
         list.extend(&candidate::step_graph(upgrade, release));
+        if let Some(helm) = &request.helm {
+            list.add_helm_upgrade(helm);
+        }
         findings.add_release(upgrade, release, &list.steps[first_step..]);
     }
     let end = upgrades[upgrades.len() - 1].end_state();

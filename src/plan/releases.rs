@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 
 use crate::crd::Crd;
+use crate::crd::packaging::Packaging;
 use crate::manifest::Document;
 use crate::plan::model::file::ReleaseChoice;
 
@@ -15,6 +16,7 @@ pub struct Release {
     pub crds: CrdSet,
     /// The release's other manifests, such as Services, admission policies and hook Jobs, in input order.
     pub manifests: Vec<Document>,
+    pub packaging: Packaging,
 }
 
 /// CRDs by name. A CRD may be given twice only if both say the same.

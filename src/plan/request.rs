@@ -7,6 +7,7 @@ use crate::crd::Crd;
 use crate::json::Value;
 use crate::manifest::Location;
 use crate::plan::model::file::ReleaseChoice;
+use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::rules::Rules;
@@ -21,11 +22,13 @@ pub struct Request<'a> {
     pub facts: Facts,
     /// Whether findings and samples may hold stored values.
     pub show_values: bool,
+    /// The `helm upgrade` that the plan is to run. `releases` is then that one chart.
+    pub helm: Option<HelmUpgrade>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(installed: &'a CrdSet, releases: &'a [Release], rules: &'a Rules, facts: Facts) -> Self {
-        Self { installed, releases, releases_aside: Vec::new(), rules, facts, show_values: false }
+        Self { installed, releases, releases_aside: Vec::new(), rules, facts, show_values: false, helm: None }
     }
 }
 

@@ -10,6 +10,7 @@ mod json;
 mod kustomize;
 mod markdown;
 mod outline;
+mod policy;
 mod prose;
 mod runs;
 mod sarif;
@@ -51,6 +52,8 @@ pub enum Format {
     Flux,
     /// The same additions, as Kustomize patches of an Argo CD Application
     Argocd,
+    /// A ValidatingAdmissionPolicy that refuses a write which would remove those additions
+    Policy,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +83,7 @@ pub fn render(report: &Report, format: Format, options: &Options) -> String {
         Format::Mermaid => graph::mermaid(&graph::worth_drawing(report.crds()), report.releases()),
         Format::Kustomize => kustomize::component(report.crds()),
         Format::Flux => kustomize::flux_helm_release(report.crds()),
+        Format::Policy => policy::render(report.crds()),
         Format::Argocd => kustomize::argo_cd_application(report.crds()),
     }
 }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::terminal_safe;
+use crate::apply::additions::MissingAddition;
 use crate::apply::journal::{Entries, Rollback, State, is_done};
 use crate::plan::{API_VERSION, Plan};
 
@@ -22,6 +23,8 @@ pub struct Status<'a> {
     journal: String,
     rollback: Option<&'a Rollback>,
     steps: Vec<StepStatus<'a>>,
+    /// What a finished plan added to the CRDs, and they no longer have.
+    pub missing_additions: Vec<MissingAddition>,
 }
 
 #[derive(Serialize)]
@@ -124,7 +127,12 @@ impl<'a> Status<'a> {
             journal,
             rollback,
             steps: steps.collect(),
+            missing_additions: Vec::new(),
         }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.state == RunState::Finished
     }
 
     pub fn text(&self) -> String {
@@ -135,6 +143,9 @@ impl<'a> Status<'a> {
         let mut lines = vec![format!("{headline}, {done} of {} steps done.", self.steps.len())];
         if let Some(rollback) = self.rollback {
             lines.push(format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), time(rollback.at)));
+        }
+        if !self.missing_additions.is_empty() {
+            lines.push("Error: additions that it made to the CRDs have been removed since.".to_owned());
         }
         if let Some(holder) = &self.running {
             lines.push(format!("A run is under way: {}.", terminal_safe(holder)));

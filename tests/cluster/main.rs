@@ -9,6 +9,7 @@ mod differential;
 mod drift;
 mod faults;
 mod harness;
+mod helm;
 mod install;
 mod manifest;
 mod model;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         ("drift", drift::tests()),
         ("faults", faults::tests()),
         ("harness", harness::tests()),
+        ("helm", helm::tests()),
         ("install", install::tests()),
         ("manifest", manifest::tests()),
         ("model", model::tests()),

@@ -7,6 +7,7 @@
 mod backup;
 mod check_conversion;
 mod copy;
+mod helm;
 mod owner_references;
 mod rewrite;
 mod transform;
@@ -21,6 +22,8 @@ use anyhow::{Context, Result};
 use self::backup::TakeBackup;
 use self::check_conversion::CheckConversion;
 use self::copy::{CopyObjects, CopyRule, UndoCopy};
+pub use self::helm::check_helm_steps;
+use self::helm::{HelmRollback, HelmUpgrade, UpdateHelmRecord};
 use self::owner_references::RepairOwnerReferences;
 use self::rewrite::MigrateStorage;
 use self::transform::TransformObjects;
@@ -65,6 +68,12 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
             };
             attempt.on(ChangeOperator { change }, cx).await
         }
+        (Action::HelmUpgrade, _) => attempt.on(HelmUpgrade { waits: false }, cx).await,
+        (Action::HelmRollback, _) => attempt.on(HelmRollback, cx).await,
+        (Action::UpdateHelmRecord, _) => match direction {
+            Direction::Apply => attempt.on(UpdateHelmRecord::AfterUpgrade, cx).await,
+            Direction::Rollback(_) => attempt.on(UpdateHelmRecord::AfterRollback, cx).await,
+        },
         (action @ (Action::Bridge | Action::SwitchStorage { .. } | Action::Install), live) => {
             let role = match (action, direction) {
                 (Action::Install, Direction::Apply) => CrdRole::Target,

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::helm::{HelmRollback, HelmUpgrade};
 use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::journal::State;
@@ -26,6 +27,16 @@ impl StepUnit for ChangeOperator {
 impl ChangeOperator {
     /// The one place where the operator's version is changed.
     async fn change_version(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        if cx.plan.helm.is_some() {
+            let outcome = match self.change {
+                OperatorChange::Upgrade => HelmUpgrade { waits: true }.run(cx).await?,
+                OperatorChange::Downgrade => HelmRollback.run(cx).await?,
+            };
+            if let OperatorUpgrade::Command(command) = &cx.session.options.operator_upgrade {
+                self.run_command(cx, command).await?;
+            }
+            return Ok(outcome);
+        }
         match &cx.session.options.operator_upgrade {
             OperatorUpgrade::Command(command) => {
                 self.run_command(cx, command).await?;

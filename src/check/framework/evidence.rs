@@ -1,6 +1,6 @@
 //! What reports are given, once every object has been seen and the plan's steps are proved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::affected::Affected;
 use super::context::{Context, Contexts};
@@ -11,6 +11,7 @@ use super::metadata::Check;
 use super::steps::{PlannedSteps, StepKind};
 use crate::crd::additions::Addition;
 use crate::crd::names::NameIndex;
+use crate::crd::packaging::Packaging;
 use crate::crd::successor::Successors;
 use crate::crd::{Crd, FieldPath};
 use crate::manifest::Document;
@@ -27,7 +28,10 @@ pub struct ReleaseEvidence<'a> {
     pub targets: &'a BTreeMap<String, Crd>,
     /// The release's other manifests, such as Services and admission policies.
     pub manifests: &'a [Document],
+    pub packaging: &'a Packaging,
     pub steps: &'a PlannedSteps,
+    /// The CRDs to which the plan makes additions.
+    pub with_additions: BTreeSet<&'a str>,
     pub successors: Successors<'a>,
     /// The CRDs before the plan's steps, by name and by the names that they claim.
     pub installed: BTreeMap<&'a str, &'a Crd>,

@@ -15,6 +15,8 @@ pub enum StepKind {
     PersistSomeDefault,
     Copy,
     UpgradeOperator,
+    /// Upgrades the Helm release, at the gate or on its own.
+    RunHelm,
     CheckConversion,
     /// A storage version migration, which also repairs `managedFields`.
     RewriteObjects,

@@ -41,13 +41,16 @@ impl Findings {
 fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps) -> Vec<Finding> {
     let installed = || upgrade.crds.iter().map(CrdUpgrade::installed);
     let targets = &upgrade.release.crds;
+    let with_additions = upgrade.planned().into_iter().filter(|(_, planned)| !planned.additions.is_empty());
     let release = ReleaseEvidence {
         name,
         facts: &upgrade.facts,
         contexts: &upgrade.contexts,
         targets,
         manifests: &upgrade.release.manifests,
+        packaging: &upgrade.release.packaging,
         steps,
+        with_additions: with_additions.map(|(name, _)| name).collect(),
         successors: Successors::new(targets.values(), |crd| upgrade.crd(&crd.name).is_some()),
         installed: installed().map(|crd| (crd.name.as_str(), crd)).collect(),
         installed_names: NameIndex::new(installed()),
@@ -78,7 +81,14 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                 }
             }
             Action::Copy { .. } => add(StepKind::Copy),
-            Action::UpgradeOperator => add(StepKind::UpgradeOperator),
+            Action::UpgradeOperator => {
+                add(StepKind::UpgradeOperator);
+                if upgrade.release.packaging.runs_helm() {
+                    add(StepKind::RunHelm);
+                }
+            }
+            Action::HelmUpgrade => add(StepKind::RunHelm),
+            Action::HelmRollback | Action::UpdateHelmRecord => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),
             Action::Rewrite { owners, .. } if step.crd.is_none() => {
                 for owner in owners.iter().filter_map(|owner| upgrade.contexts.of_kind(&owner.group, &owner.kind)) {

@@ -10,15 +10,18 @@ use crate::check::{Finding, Severity, objects_absent};
 pub use crate::crd::additions::{Addition, AdditionKind};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
+use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::{Action, Step};
 
 /// The version of every format that crdplan stores.
 pub const API_VERSION: &str = "crdplan/v1";
+/// The version of a plan that runs Helm. A crdplan that knows only v1 refuses it, and so cannot run it without Helm.
+pub const HELM_PLAN_API_VERSION: &str = "crdplan/v2";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// `crdplan/v1`.
+    /// `crdplan/v1`, or `crdplan/v2` for a plan that runs Helm.
     pub api_version: String,
     /// `Plan`.
     pub kind: String,
@@ -31,6 +34,9 @@ pub struct Plan {
     pub cluster: Option<String>,
     /// Whether findings and samples hold stored values.
     pub shows_values: bool,
+    /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmUpgrade>,
     pub steps: Vec<Step>,
     /// Decisions first, then by severity.
     pub findings: Vec<Finding>,
@@ -196,7 +202,9 @@ pub enum Effect {
 pub enum PlanFileError {
     #[error("this is not a plan: it has no `kind: Plan`")]
     NotAPlan,
-    #[error("the plan's apiVersion is {0}, and this crdplan reads {API_VERSION}; use a newer crdplan")]
+    #[error(
+        "the plan's apiVersion is {0}, and this crdplan reads {API_VERSION} and {HELM_PLAN_API_VERSION}; use a newer crdplan"
+    )]
     Version(Value),
     #[error(
         "the plan is damaged or was edited by hand: its checksum does not match; make it again with `crdplan plan`"
@@ -212,7 +220,7 @@ impl Plan {
         if json["kind"] != "Plan" {
             return Err(PlanFileError::NotAPlan);
         }
-        if json["apiVersion"] != API_VERSION {
+        if json["apiVersion"] != API_VERSION && json["apiVersion"] != HELM_PLAN_API_VERSION {
             return Err(PlanFileError::Version(json["apiVersion"].take()));
         }
         let checksum = std::mem::replace(&mut json["checksum"], "".into());

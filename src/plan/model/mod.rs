@@ -2,6 +2,7 @@
 
 pub mod expected_state;
 pub mod file;
+pub mod helm;
 pub mod planned;
 pub mod step;
 pub mod wording;

@@ -72,6 +72,12 @@ pub enum Action {
     /// Writes the CRD that the plan's `bodies` hold under this step's id.
     Install,
     Verify,
+    /// Runs `helm upgrade` in a plan that has no gate. A gate does that itself.
+    HelmUpgrade,
+    /// The same for `helm rollback`. Only a rollback has this step.
+    HelmRollback,
+    /// Puts the final CRDs into the revision that Helm recorded.
+    UpdateHelmRecord,
 }
 
 /// How far a transform goes.
@@ -107,6 +113,9 @@ impl Action {
             Self::TrimStoredVersions { .. } => "trim-stored-versions",
             Self::Install => "install",
             Self::Verify => "verify",
+            Self::HelmUpgrade => "helm-upgrade",
+            Self::HelmRollback => "helm-rollback",
+            Self::UpdateHelmRecord => "update-helm-record",
         }
     }
 }

@@ -140,6 +140,13 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
                 .by_hand(write_body())
         }
         Action::Verify => Wording::new("Compare every object with the backup and the prediction.", AS_PLANNED),
+        // `steps/helm.rs` adds the release and the chart.
+        Action::HelmUpgrade | Action::HelmRollback => {
+            Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
+        }
+        Action::UpdateHelmRecord => {
+            Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run.")
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::merge::shape_of;
 pub use crate::crd::additions::ADDITIONS_ANNOTATION;
-use crate::crd::additions::{Addition, AdditionKind, AdditionsRecord, KeptField};
+use crate::crd::additions::{Addition, AdditionKind, AdditionsRecord};
 use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Additional, Crd, FieldPath, Schema, digest};
 use crate::json::{Value, json};
@@ -99,7 +99,10 @@ impl FieldsToPreserve {
             }
         }
         if !additions.is_empty() {
-            let kept = additions.iter().map(|addition| self.kept_by(addition)).collect();
+            for addition in &mut additions {
+                addition.fields = self.fields_under(addition);
+            }
+            let kept = additions.iter().map(Addition::kept_field).collect();
             let record = AdditionsRecord { target: short_digest(target), unseen: self.unseen.clone(), kept };
             let annotations = result.metadata.get_or_insert_with("annotations", Value::default);
             annotations[ADDITIONS_ANNOTATION] = json!(record).to_string().into();
@@ -107,13 +110,12 @@ impl FieldsToPreserve {
         (result, additions)
     }
 
-    fn kept_by(&self, addition: &Addition) -> KeptField {
+    fn fields_under(&self, addition: &Addition) -> BTreeSet<String> {
         let keys = self.keys.get(&(addition.version.clone(), addition.path.clone()));
-        let fields = match keys {
+        match keys {
             Some(keys) if addition.kind == AdditionKind::Marker && keys.len() < MAX_DECLARED_KEYS => keys.clone(),
             _ => BTreeSet::new(),
-        };
-        KeptField { version: addition.version.clone(), path: addition.path.clone(), kind: addition.kind, fields }
+        }
     }
 }
 
@@ -147,6 +149,7 @@ impl Editor<'_> {
             version_index,
             path: path.clone(),
             kind,
+            fields: BTreeSet::new(),
             patch,
         });
     }

@@ -2,6 +2,7 @@
 
 pub mod candidate;
 pub mod copy;
+pub mod helm;
 pub mod order;
 pub mod per_crd;
 pub mod rollback;

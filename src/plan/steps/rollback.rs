@@ -9,6 +9,7 @@ use crate::plan::releases::CrdSet;
 use crate::plan::rules::{Undo, Verb};
 use crate::plan::schema::bridge::Direction;
 use crate::plan::schema::bridge::opened_root;
+use crate::plan::steps::helm::runs_helm;
 use crate::plan::steps::order::{StepGraph, StepList};
 use crate::plan::steps::per_crd::Transition;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
@@ -126,6 +127,11 @@ impl Plan {
             );
         }
         list.steps.iter_mut().for_each(crate::plan::model::wording::backwards);
+        if let Some(helm) = &self.helm
+            && self.steps.iter().any(|step| runs_helm(step) && is_begun(step))
+        {
+            list.add_helm_rollback(helm);
+        }
         let plan = Plan {
             steps: list.steps,
             bodies: list.bodies,

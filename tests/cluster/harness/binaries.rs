@@ -65,23 +65,32 @@ impl Release {
 }
 
 fn install(version: &str) -> Result<Binaries, Box<dyn std::error::Error>> {
+    let packages = [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd".into()];
+    install_with_micromamba(version, &packages, |folder| Binaries::find(&[folder]))
+}
+
+/// Installs packages into the cache under `name`, unless `find` gets what it needs from the programs already there.
+pub(super) fn install_with_micromamba<T>(
+    name: &str,
+    packages: &[String],
+    find: impl Fn(PathBuf) -> Option<T>,
+) -> Result<T, Box<dyn std::error::Error>> {
     let home_cache = || env::home_dir().map(|home| home.join(".cache"));
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("no home folder")?;
     let cache = cache.join("crdplan-tests");
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
-    let prefix = cache.join(version);
-    let folders = [prefix.join("bin")];
-    if let Some(binaries) = Binaries::find(&folders) {
-        return Ok(binaries);
+    let prefix = cache.join(name);
+    if let Some(found) = find(prefix.join("bin")) {
+        return Ok(found);
     }
     let output = Command::new("micromamba")
         .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)
-        .args([format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd".into()])
+        .args(packages)
         .output()?;
-    Binaries::find(&folders).ok_or_else(|| String::from_utf8_lossy(&output.stderr).trim().into())
+    find(prefix.join("bin")).ok_or_else(|| String::from_utf8_lossy(&output.stderr).trim().into())
 }
 
 impl Binaries {

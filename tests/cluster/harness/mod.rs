@@ -17,6 +17,7 @@ mod api;
 mod binaries;
 mod case;
 pub mod crd;
+mod helm;
 mod network;
 mod plane;
 mod process;
@@ -28,6 +29,7 @@ mod tls;
 
 pub use api::{APPLY_PATCH, CRDS, JSON, Response, Upstream, wait_for};
 pub use binaries::Release;
+pub use helm::Helm;
 pub use network::Tunnel;
 pub use plane::{ControlPlane, crdplan_offline};
 pub use runner::{Test, run};

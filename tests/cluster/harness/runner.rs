@@ -12,6 +12,8 @@ static SHARED: Mutex<Option<Arc<ControlPlane>>> = Mutex::new(None);
 pub struct Test {
     name: String,
     needs: Vec<Release>,
+    /// Says why another program that the test runs cannot be had.
+    find_program: Box<dyn Fn() -> Result<(), String>>,
     ignored: Option<String>,
     body: Box<dyn FnOnce() + Send>,
 }
@@ -19,7 +21,13 @@ pub struct Test {
 impl Test {
     /// A test that starts its own control planes, of the releases in `needs`.
     pub fn new(name: impl Into<String>, needs: &[Release], body: impl FnOnce() + Send + 'static) -> Self {
-        Self { name: name.into(), needs: needs.to_vec(), ignored: None, body: Box::new(body) }
+        Self {
+            name: name.into(),
+            needs: needs.to_vec(),
+            find_program: Box::new(|| Ok(())),
+            ignored: None,
+            body: Box::new(body),
+        }
     }
 
     /// A test on the control plane that all such tests share. It must keep to an API group of its own.
@@ -36,6 +44,11 @@ impl Test {
         Self::new(name, &[release], move || body(&mut ControlPlane::start(release)))
     }
 
+    /// The test also needs a program, and is treated as one without its servers if `find` fails.
+    pub fn needing(self, find: impl Fn() -> Result<(), String> + 'static) -> Self {
+        Self { find_program: Box::new(find), ..self }
+    }
+
     /// Reports the test as ignored, in CI too: for tests whose input is optional.
     pub fn ignored(self, reason: impl Into<String>) -> Self {
         Self { ignored: Some(reason.into()), ..self }
@@ -47,7 +60,8 @@ impl Test {
         if arguments.list || arguments.is_filtered_out(&placeholder) {
             return placeholder;
         }
-        let missing = self.needs.iter().find_map(|release| release.binaries().err());
+        let missing =
+            self.needs.iter().find_map(|release| release.binaries().err()).or_else(|| (self.find_program)().err());
         let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
         match (self.ignored, missing) {
             (None, Some(reason)) if in_ci => Trial::test(name, move || Err(reason.into())),

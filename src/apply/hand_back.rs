@@ -1,0 +1,141 @@
+//! Gives each CRD back to its installer once a run is over.
+//!
+//! A write makes crdplan the field manager of what it changed. Left so, a later server-side apply by Helm 4 or Flux
+//! conflicts with it, and even a forced one cannot remove a field that crdplan holds.
+
+use anyhow::{Context, Result, bail};
+
+use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, Tried, WriteMode, crd_resource, retry_on_conflict};
+use crate::crd::ObjectName;
+use crate::crd::installer::{HELM_FIELD_MANAGER, HelmRelease, RESOURCE_POLICY};
+use crate::crd::object::managed_fields::{
+    FieldSet, add_fields, entries, field_set, is_same_manager, lists_field, set_fields,
+};
+use crate::crd::object::{self, LAST_APPLIED};
+use crate::json::Value;
+use crate::plan::Plan;
+
+/// Flux, Argo CD and kubectl take over this manager's fields when they first apply server-side.
+const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// Hands back every CRD that the plan has steps for. It writes nothing where crdplan manages no field.
+pub async fn after_run(cluster: &Cluster, plan: &Plan) -> Result<()> {
+    let names: std::collections::BTreeSet<_> = plan.steps.iter().filter_map(|step| step.crd.as_deref()).collect();
+    hand_back(cluster, names).await
+}
+
+/// A CRD that crdplan created goes to the installer of the others.
+pub async fn hand_back<'a>(cluster: &Cluster, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut installers = Vec::new();
+    let mut held = Vec::new();
+    for name in names {
+        let object_name = ObjectName { namespace: None, name: name.to_owned() };
+        let Some(crd) = cluster.get_metadata(&crd_resource(), &object_name).await? else { continue };
+        if let Some(found) = installer(entries(&crd), &crd)
+            && !installers.iter().any(|known| is_same_manager(known, found))
+        {
+            installers.push(found.clone());
+        }
+        if entries(&crd).iter().any(is_crdplan) {
+            held.push(name);
+        }
+    }
+    for name in held {
+        let cannot = || format!("cannot hand {name} back to its installer; run the same command again");
+        edit_crd(cluster, name, update_last_applied).await.with_context(cannot)?;
+        // A write that changes a field makes crdplan its manager, so this one must change nothing else.
+        edit_crd(cluster, name, |crd| give_up_fields(crd, &installers)).await.with_context(cannot)?;
+    }
+    Ok(())
+}
+
+/// Writes the CRD if `edit` changes it. `edit` must leave the spec alone.
+pub async fn edit_crd(cluster: &Cluster, name: &str, edit: impl Fn(&mut Value)) -> Result<()> {
+    let attempt = async || {
+        let Some(LiveCrd { json: mut crd, .. }) = cluster.crd(name).await? else { return Ok(Tried::Done(())) };
+        let metadata_before = crd["metadata"].clone();
+        edit(&mut crd);
+        if crd["metadata"] == metadata_before {
+            return Ok(Tried::Done(()));
+        }
+        match cluster.replace_object(&crd_resource(), &crd, WriteMode::Persist).await {
+            Err(error) if error.is_conflict() => Ok(Tried::Conflict),
+            written => anyhow::Ok(written.map(|_| Tried::Done(()))?),
+        }
+    };
+    match retry_on_conflict(attempt).await? {
+        Tried::Done(()) => Ok(()),
+        Tried::Conflict => bail!("{name} keeps changing"),
+    }
+}
+
+fn is_crdplan(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER
+}
+
+/// The manager that installs a CRD owns `spec.group`, which no plan changes. Only one that can remove its fields
+/// again has any use for more of them. Where there is none, the fields are left without a manager.
+fn installer<'a>(candidates: &'a [Value], crd: &Value) -> Option<&'a Value> {
+    let is_of_helm_release = HelmRelease::owning(crd).is_some();
+    let qualifies = |entry: &&Value| {
+        // Flux installs charts as `helm-controller`.
+        let is_helm = entry["manager"].as_str().is_some_and(|manager| manager.starts_with(HELM_FIELD_MANAGER));
+        let tracks_its_fields = entry["operation"] == "Apply" || entry["manager"] == CLIENT_SIDE_APPLY;
+        lists_field(entry, &["spec", "group"]) && (is_helm || (tracks_its_fields && !is_of_helm_release))
+    };
+    candidates.iter().filter(qualifies).max_by_key(|entry| (entry["operation"] == "Apply", entry["time"].as_str()))
+}
+
+fn give_up_fields(crd: &mut Value, other_installers: &[Value]) {
+    let (ours, mut others): (Vec<Value>, Vec<Value>) = entries(crd).iter().cloned().partition(is_crdplan);
+    let handed: FieldSet = ours.iter().flat_map(field_set).filter(|path| is_the_installers(path)).collect();
+    // An entry's time says when its fields last changed, and planning reads it to date the schema.
+    let written_at = ours.iter().filter_map(|entry| entry["time"].as_str()).max();
+    if let Some(own) = installer(&others, crd).cloned() {
+        for entry in others.iter_mut().filter(|entry| is_same_manager(entry, &own)) {
+            add_fields(entry, handed.clone());
+            entry["time"] = entry["time"].as_str().max(written_at).into();
+        }
+    } else if ours.iter().any(|entry| lists_field(entry, &["spec", "group"]))
+        && let Some(mut entry) = installer(other_installers, crd).cloned()
+    {
+        set_fields(&mut entry, &handed);
+        entry["time"] = written_at.into();
+        others.push(entry);
+    }
+    // The server ignores an empty list, so crdplan's entry stays if it is the only one.
+    if !others.is_empty() {
+        crd["metadata"]["managedFields"] = others.into();
+    }
+}
+
+/// crdplan's own annotations get no manager, since the installer's next apply would remove what it does not have.
+fn is_the_installers(path: &[String]) -> bool {
+    let keys: Vec<_> = path.iter().map(|key| key.strip_prefix("f:").unwrap_or(key)).collect();
+    match keys.as_slice() {
+        ["status", ..] | ["metadata", "annotations" | "labels"] => false,
+        ["metadata", "annotations", key] => !key.starts_with("crdplan.io/") && *key != RESOURCE_POLICY,
+        _ => true,
+    }
+}
+
+/// Client-side `kubectl apply` removes only the fields that this annotation lists.
+fn update_last_applied(crd: &mut Value) {
+    let Some(text) = object::annotation(crd, LAST_APPLIED) else { return };
+    let Ok(mut applied) = crate::json::parse(text.as_bytes()) else { return };
+    let had_ca_bundle = applied["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"].is_string();
+    applied["apiVersion"] = crd["apiVersion"].clone();
+    applied["spec"] = crd["spec"].clone();
+    if !had_ca_bundle
+        && let Some(Value::Object(config)) = applied.at_mut(&["spec", "conversion", "webhook", "clientConfig"])
+    {
+        config.remove("caBundle");
+    }
+    crd["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into();
+    let annotations = crd["metadata"]["annotations"].as_object().into_iter().flatten();
+    let size: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
+    if size > MAX_ANNOTATION_BYTES {
+        object::remove_annotation(crd, LAST_APPLIED);
+    }
+}

@@ -1,0 +1,59 @@
+use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use crate::words::{listed, named};
+
+pub const CHECK: Check = Check {
+    id: "olm-writes-crd",
+    title: "OLM replaces the CRD when it upgrades the operator",
+    what: "A bridge CRD and the plan's additions are overwritten, and the values that they keep are pruned.",
+    why: "An approved InstallPlan replaces each CRD whole with the bundle's, and nothing switches that off. OLM then writes `spec.conversion` from the ClusterServiceVersion.",
+    example: "The plan keeps a removed field with a marker. OLM's upgrade takes the marker away.",
+    way_out: "Finish the run before you approve the InstallPlan. Give each field that the bundle drops a `move` or `drop` rule, so that the plan needs no addition. If the plan has a gate, accept this finding and stop the old operator for the run.",
+};
+
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Reason {
+    ConversionDeclared,
+    Additions,
+    Gate,
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let bundle = evidence.release.packaging.olm.as_ref();
+    if bundle.is_none() && !context.installed().is_managed_by_olm() {
+        return Vec::new();
+    }
+    let mut findings = Vec::new();
+    if bundle.is_some_and(|bundle| bundle.converted_crds.contains(&context.installed().name)) {
+        findings.push(context.finding(&CHECK, Severity::Note).because(Reason::ConversionDeclared).saying(
+            "The CRD has a conversion webhook, although its manifest shows none.",
+            "The bundle's ClusterServiceVersion declares the webhook, and OLM writes it into the CRD.",
+            "Nothing: the plan keeps the webhook.",
+        ));
+    }
+    if !evidence.additions.is_empty() {
+        let places = listed(evidence.additions.iter().map(|addition| named(&addition.path)));
+        let finding = context.finding(&CHECK, Severity::Error).because(Reason::Additions).saying(
+            "OLM's upgrade would remove the plan's additions, and the values that they keep would be pruned.",
+            format!("OLM replaces the CRD with the bundle's, which lacks the additions at {places}."),
+            "Give each of those fields a move or drop rule, as the field-pruned findings suggest.",
+        );
+        findings.push(finding.needing_decision(true));
+    }
+    if evidence.step(&[StepKind::UpgradeOperator]).is_some() && evidence.step(&[StepKind::Bridge]).is_some() {
+        let remedy = if context.installed().conversion.is_webhook() || context.target().conversion.is_webhook() {
+            "The conversion webhook has to run, so upgrade first to a bundle that serves the old version and the new, and migrate storage under it."
+        } else {
+            "Accept this finding, stop the old operator, run the whole plan with --operator-command true, and only then approve the InstallPlan."
+        };
+        let finding = context.finding(&CHECK, Severity::Error).because(Reason::Gate).saying(
+            "OLM would overwrite the bridge CRD when it upgrades the operator at the plan's gate.",
+            "OLM cannot upgrade an operator without replacing its CRDs.",
+            remedy,
+        );
+        findings.push(finding.needing_decision(true));
+    }
+    findings
+}

@@ -1,0 +1,119 @@
+//! Renders a chart as the upgrade of its release would, for planning. Nothing is changed.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+
+use super::hooks::hooks_writing_crds;
+use super::input::{Request, UpgradeInput, spec_digest};
+use super::manifest::Rendered;
+use super::program::Helm;
+use super::record::Record;
+use super::store::Store;
+use crate::cluster::{Cluster, Connection};
+use crate::crd::installer::HelmRelease;
+use crate::crd::{Crd, object};
+use crate::json::Value;
+use crate::manifest::Document;
+use crate::plan::model::helm::{ChartAndValues, HelmUpgrade};
+
+pub struct PreparedUpgrade {
+    pub upgrade: HelmUpgrade,
+    /// The CRDs of crds/, in Helm's order.
+    pub crds_folder: Vec<Crd>,
+    /// The CRDs that are templates, likewise.
+    pub templates: Vec<Crd>,
+    /// All other templates. They can hold secrets.
+    pub other_resources: Vec<Document>,
+    /// The CRDs in the deployed revision's manifest, which Helm deletes unless they are still templates.
+    pub recorded_crds: BTreeSet<String>,
+    /// Such as `Job upgrade-crds`.
+    pub crd_writing_hooks: Vec<String>,
+    /// Whether `--take-ownership` lets the release take resources from other releases.
+    pub takes_ownership: bool,
+}
+
+/// `release` is `[NAMESPACE/]NAME`.
+pub async fn prepare(connection: &Connection, release: &str, request: Request) -> Result<PreparedUpgrade> {
+    let helm = Helm::find(connection).await?;
+    let release = parse_release(release, connection)?;
+    let (cluster, _) = Cluster::connect(connection).await?;
+    let store = Store::new(&cluster)?;
+    let history = store.history(&release).await?;
+    let (Some(latest), Some(current)) = (history.latest(), history.current()) else {
+        anyhow::bail!("there is no Helm release {release}; `helm list --all-namespaces` shows those there are");
+    };
+    let deployed = store.load(&release, current.number).await?;
+    let input = UpgradeInput::new(&release, request.clone(), &deployed)?;
+
+    let mut crds_folder = Vec::new();
+    for resource in input.render_crds_folders(&helm).await?.resources() {
+        if resource.is_crd() && resource.is_in_crds_folder() {
+            crds_folder.push(resource.to_crd()?);
+        }
+    }
+    let render = input.dry_run(&helm, crds_folder.iter().map(|crd| crd.group.clone()).collect()).await?;
+    let templates = render.templated_crds()?;
+    let hooks = render.record.hooks()?;
+    // A CRD that is a hook belongs to no release, just as one of crds/ does not.
+    for hook in hooks.iter().filter(|hook| Crd::is_crd(hook)) {
+        crds_folder.push(Crd::from_json(hook)?);
+    }
+    let others = render.manifest.resources().filter(|resource| !resource.is_crd() && !resource.is_hook());
+    let other_resources: Vec<_> = others.map(Rendered::to_document).collect();
+    let rendered: Vec<&Value> = hooks.iter().chain(other_resources.iter().map(|other| &other.value)).collect();
+    let skips_hooks = input.arguments.skips_hooks();
+
+    Ok(PreparedUpgrade {
+        upgrade: HelmUpgrade {
+            release,
+            deployed_revision: current.number,
+            latest_revision: latest.number,
+            from: chart_and_values(&deployed),
+            to: chart_and_values(&render.record),
+            has_private_arguments: !request.set.is_empty() || !request.helm_arguments.is_empty(),
+            chart: request.chart,
+            values_files: request.values_files,
+            folder: std::env::current_dir().context("cannot find the working folder")?,
+            package_digest: input.package_digest()?,
+            skips_hooks,
+            templates: templates.iter().map(|crd| (crd.name.clone(), spec_digest(crd))).collect(),
+        },
+        recorded_crds: deployed.manifest()?.templated_crds().map(|crd| object::name(crd.value).to_owned()).collect(),
+        crd_writing_hooks: if skips_hooks { Vec::new() } else { hooks_writing_crds(&rendered) },
+        takes_ownership: input.arguments.takes_ownership(),
+        crds_folder,
+        templates,
+        other_resources,
+    })
+}
+
+fn chart_and_values(record: &Record) -> ChartAndValues {
+    ChartAndValues {
+        name: record.chart_name().into(),
+        version: record.chart_version().into(),
+        digests: record.digests(),
+    }
+}
+
+fn parse_release(text: &str, connection: &Connection) -> Result<HelmRelease> {
+    let release = match text.split_once('/') {
+        Some((namespace, name)) => HelmRelease { namespace: namespace.into(), name: name.into() },
+        None => {
+            let from_helm = std::env::var("HELM_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+            HelmRelease {
+                namespace: from_helm.or_else(|| connection.default_namespace()).unwrap_or("default".into()),
+                name: text.into(),
+            }
+        }
+    };
+    let is_a_name = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
+    };
+    ensure!(
+        is_a_name(&release.namespace) && is_a_name(&release.name),
+        "--helm-release {text}: expected [NAMESPACE/]NAME"
+    );
+    Ok(release)
+}

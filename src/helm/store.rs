@@ -1,0 +1,198 @@
+//! Where Helm keeps its records: one Secret, or ConfigMap, for each revision of a release.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::record::{Record, Status};
+use crate::cluster::{Cluster, Permission, Resource, WriteMode};
+use crate::crd::installer::HelmRelease;
+use crate::crd::{ObjectName, object};
+use crate::json::{Value, json};
+
+const DATA_KEY: &str = "release";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Driver {
+    Secret,
+    ConfigMap,
+}
+
+pub struct Store {
+    cluster: Cluster,
+    driver: Driver,
+}
+
+#[derive(Clone, Copy)]
+pub struct Revision {
+    pub number: u64,
+    pub status: Status,
+}
+
+/// The revisions of one release that Helm still has, oldest first.
+#[derive(Default)]
+pub struct History(pub Vec<Revision>);
+
+impl History {
+    pub fn latest(&self) -> Option<Revision> {
+        self.0.last().copied()
+    }
+
+    /// The revision that Helm compares an upgrade with: the deployed one, or the latest if none ever was.
+    pub fn current(&self) -> Option<Revision> {
+        self.0.iter().rfind(|revision| revision.status == Status::Deployed).copied().or(self.latest())
+    }
+}
+
+impl Store {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let driver = match std::env::var("HELM_DRIVER").unwrap_or_default().to_lowercase().as_str() {
+            "" | "secret" | "secrets" => Driver::Secret,
+            "configmap" | "configmaps" => Driver::ConfigMap,
+            other => bail!("HELM_DRIVER is {other}, and crdplan can read only records in Secrets or ConfigMaps"),
+        };
+        Ok(Self { cluster: cluster.clone(), driver })
+    }
+
+    fn resource(&self) -> Resource {
+        let (plural, kind) = match self.driver {
+            Driver::Secret => ("secrets", "Secret"),
+            Driver::ConfigMap => ("configmaps", "ConfigMap"),
+        };
+        Resource {
+            group: String::new(),
+            version: "v1".into(),
+            plural: plural.into(),
+            kind: kind.into(),
+            is_namespaced: true,
+        }
+    }
+
+    /// What a run needs in order to read and correct a release's records.
+    pub fn permissions(&self, release: &HelmRelease) -> Vec<Permission> {
+        let permission = |verb| Permission::new(verb, "", &self.resource().plural).within(&release.namespace);
+        ["get", "list", "create", "update", "delete"].into_iter().map(permission).collect()
+    }
+
+    pub async fn history(&self, release: &HelmRelease) -> Result<History> {
+        let selector = format!("owner=helm,name={}", release.name);
+        Ok(self.histories(Some(&release.namespace), &selector).await?.remove(release).unwrap_or_default())
+    }
+
+    /// Every release of the cluster that is not uninstalled, without its superseded revisions.
+    pub async fn all_histories(&self) -> Result<BTreeMap<HelmRelease, History>> {
+        self.histories(None, "owner=helm,status notin (superseded,uninstalled)").await
+    }
+
+    async fn histories(&self, namespace: Option<&str>, selector: &str) -> Result<BTreeMap<HelmRelease, History>> {
+        let mut histories = BTreeMap::<HelmRelease, History>::new();
+        let mut pages = self.cluster.labelled_metadata_pages(&self.resource(), namespace, selector);
+        while let Some(page) = pages.next().await? {
+            for item in &page.items {
+                let label = |key: &str| item["metadata"]["labels"][key].as_str().unwrap_or_default();
+                let Ok(number) = label("version").parse() else { continue };
+                let release =
+                    HelmRelease { namespace: object::meta(item, "namespace").into(), name: label("name").into() };
+                histories
+                    .entry(release)
+                    .or_default()
+                    .0
+                    .push(Revision { number, status: Status::from_label(label("status")) });
+            }
+        }
+        for history in histories.values_mut() {
+            history.0.sort_by_key(|revision| revision.number);
+        }
+        Ok(histories)
+    }
+
+    pub async fn load(&self, release: &HelmRelease, revision: u64) -> Result<Record> {
+        self.decode(&self.existing(release, revision).await?)
+    }
+
+    /// None for a record that has gone since it was listed, or that is damaged, which Helm skips as well.
+    pub async fn find_readable(&self, release: &HelmRelease, revision: u64) -> Result<Option<Record>> {
+        let stored = self.cluster.get_object(&self.resource(), &record_name(release, revision)).await?;
+        Ok(stored.and_then(|stored| self.decode(&stored).ok()))
+    }
+
+    pub async fn set_manifest(&self, release: &HelmRelease, revision: u64, manifest: &str) -> Result<()> {
+        let stored = self.existing(release, revision).await?;
+        let mut record = self.decode(&stored)?;
+        if record.manifest_text() == manifest {
+            return Ok(());
+        }
+        record.set_manifest(manifest);
+        self.replace(stored, &record).await
+    }
+
+    /// Helm refuses to upgrade a release whose latest revision is pending, as a killed Helm leaves it.
+    pub async fn mark_failed(&self, release: &HelmRelease, revision: u64) -> Result<()> {
+        let mut stored = self.existing(release, revision).await?;
+        let mut record = self.decode(&stored)?;
+        record.mark_failed("Interrupted during a run of crdplan");
+        stored["metadata"]["labels"]["status"] = "failed".into();
+        self.replace(stored, &record).await
+    }
+
+    /// Saves a revision's record under a name and labels that Helm ignores, before its manifest is changed.
+    pub async fn save_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
+        let name = original_name(release, revision);
+        let labels = json!({"app.kubernetes.io/managed-by": "crdplan"});
+        let mut copy = json!({"apiVersion": "v1", "kind": self.resource().kind});
+        copy["metadata"] = json!({"namespace": name.namespace, "name": name.name, "labels": labels});
+        copy["data"] = self.existing(release, revision).await?["data"].take();
+        match self.cluster.create_object(&self.resource(), &copy, WriteMode::Persist).await {
+            // A copy that exists was made before any change, so it is the one to keep.
+            Err(error) if error.is_conflict() => Ok(()),
+            created => created.map(drop).with_context(|| format!("cannot save a copy of Helm's record as {name}")),
+        }
+    }
+
+    /// Puts back the manifest that `save_original` saved, if it saved one, and deletes the copy.
+    pub async fn restore_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
+        let name = original_name(release, revision);
+        let Some(copy) = self.cluster.get_object(&self.resource(), &name).await? else { return Ok(()) };
+        self.set_manifest(release, revision, self.decode(&copy)?.manifest_text()).await?;
+        self.cluster.delete_object(&self.resource(), &name).await.with_context(|| format!("cannot delete {name}"))
+    }
+
+    async fn existing(&self, release: &HelmRelease, revision: u64) -> Result<Value> {
+        let name = record_name(release, revision);
+        let found = self.cluster.get_object(&self.resource(), &name).await;
+        found
+            .with_context(|| format!("cannot read Helm's record {name}"))?
+            .with_context(|| format!("Helm no longer has revision {revision} of the release {release}"))
+    }
+
+    fn decode(&self, stored: &Value) -> Result<Record> {
+        let text = stored["data"][DATA_KEY].as_str().unwrap_or_default();
+        let decode = || match self.driver {
+            Driver::Secret => Record::decode(&STANDARD.decode(text)?),
+            Driver::ConfigMap => Record::decode(text.as_bytes()),
+        };
+        decode().with_context(|| format!("Helm's record {} is damaged", ObjectName::of(stored)))
+    }
+
+    /// Fails if Helm has written the record since it was read.
+    async fn replace(&self, mut stored: Value, record: &Record) -> Result<()> {
+        stored["data"][DATA_KEY] = match self.driver {
+            Driver::Secret => STANDARD.encode(record.encode()?).into(),
+            Driver::ConfigMap => record.encode()?.into(),
+        };
+        let written = self.cluster.replace_object(&self.resource(), &stored, WriteMode::Persist).await;
+        written.map(drop).with_context(|| format!("cannot write Helm's record {}", ObjectName::of(&stored)))
+    }
+}
+
+fn record_name(release: &HelmRelease, revision: u64) -> ObjectName {
+    let name = format!("sh.helm.release.v1.{}.v{revision}", release.name);
+    ObjectName { namespace: Some(release.namespace.clone()), name }
+}
+
+fn original_name(release: &HelmRelease, revision: u64) -> ObjectName {
+    let name = format!("crdplan.original.{}.v{revision}", release.name);
+    ObjectName { namespace: Some(release.namespace.clone()), name }
+}

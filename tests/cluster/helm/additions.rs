@@ -1,0 +1,75 @@
+//! The additions that keep a value, after the run: `post-render`, the plugins, the alarm and the policy.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::release::{NAME, Release, SECRET_VALUE};
+use crate::harness::{CRDS, Helm, crd, wait_for};
+use crate::support::Ran;
+
+fn spec() -> Value {
+    json!({"width": "2", "weave": "twill"})
+}
+
+/// Upgrades to a chart that no longer declares `weave`. Returns the old CRD.
+fn upgrade_with_marker(release: &Release<'_>) -> Value {
+    let old = release.crd("Loom", &[("v1", &["width", "weave"])]);
+    release.chart(1, &[&old]);
+    release.chart(2, &[&release.crd("Loom", &[("v1", &["width"])])]);
+    release.chart(3, &[&release.crd("Loom", &[("v1", &["width", "depth"])])]);
+    release.install(&old, spec());
+    release.plan(2, "--set size=hush-hush").exits(0);
+    release.apply("").exits(0);
+    old
+}
+
+pub fn outlive_later_upgrades(release: &Release<'_>) {
+    let old = upgrade_with_marker(release);
+    assert_eq!(release.operator(), json!({"version": "2.0.0", "tier": SECRET_VALUE, "size": "hush-hush"}));
+    let plan = fs::read_to_string(release.desk.path("plan.yaml")).unwrap();
+    assert!(!plan.contains(SECRET_VALUE) && !plan.contains("hush-hush"));
+    assert!(plan.contains("apiVersion: crdplan/v2"), "an older crdplan must not run it without Helm");
+    release.assert_record_is_true(2, &[&old]);
+
+    let plugin = format!("{}/helm-plugins/{}", env!("CARGO_MANIFEST_DIR"), release.helm.name());
+    release.helm(&format!("plugin install {plugin}")).exits(0);
+    let upgrade = match release.helm {
+        Helm::Three => format!("keep-fields upgrade {NAME} ./chart-3"),
+        Helm::Four => format!("upgrade {NAME} ./chart-3 --post-renderer crdplan"),
+    };
+    release.helm(&upgrade).exits(0);
+    assert!(release.live(&old).to_string().contains("depth"));
+    assert_eq!(release.stored_spec(&old), spec());
+    release.crdplan("status plan.yaml").exits(0);
+
+    release.helm(&format!("upgrade {NAME} ./chart-2")).exits(0);
+    let status = release.crdplan("status plan.yaml --format json").exits(3).json();
+    assert_eq!(status["missingAdditions"][0]["crd"], crd::name(&old));
+    release.apply("").exits(1).says("marker on spec in v1");
+
+    // The record of the additions has outlasted them, so they can be put back.
+    release.helm(&upgrade).exits(0);
+    wait_for("the value to show again", || release.plane.objects(&release.live(&old))[0]["spec"] == spec());
+}
+
+pub fn policy_refuses_a_plain_upgrade(release: &Release<'_>) {
+    let old = upgrade_with_marker(release);
+    release.write("policy.yaml", &release.crdplan("report plan.yaml --format policy").exits(0).out);
+    Ran::of(release.plane.kubectl().args(["apply", "-f"]).arg(release.desk.path("policy.yaml"))).exits(0);
+    let path = format!("{CRDS}/{}", crd::name(&old));
+    wait_for("the policy to refuse a deletion", || !release.plane.delete(&format!("{path}?dryRun=All")).is_ok());
+
+    release.helm(&format!("upgrade {NAME} ./chart-3")).exits(1).says("Stored values would be pruned");
+    release.plane.patch(&path, &json!({"metadata": {"labels": {"other": "write"}}})).ok();
+    // The old schema declares the field, so it needs no marker.
+    release.helm(&format!("rollback {NAME} 1")).exits(0);
+    assert_eq!(release.stored_spec(&old), spec());
+
+    // A plan that drops the field on purpose gets through.
+    let rules = json!([{"crd": crd::name(&old), "drop": {"path": "spec.weave"}}]);
+    release.desk.write("rules.json", &[json!({"apiVersion": "crdplan/v1", "kind": "Rules", "rules": rules})]);
+    release.plan(3, "--rules rules.json").exits(0);
+    release.apply("").exits(0);
+    assert_eq!(release.stored_spec(&old), json!({"width": "2"}));
+}
