@@ -2,6 +2,8 @@
 
 use crate::check::Facts;
 use crate::crd::{Crd, FieldPath, KubeVersion, Provenance, Schema};
+use crate::input::etcd::EtcdSnapshot;
+use crate::input::velero;
 use crate::json::{self, Value, json};
 use crate::manifest;
 use crate::plan::releases::{Release, by_name};
@@ -17,6 +19,18 @@ pub fn reader(bytes: &[u8]) {
         let again = manifest::read_bytes(manifest::to_yaml(&document.value).as_bytes()).expect("it can be read");
         assert_eq!(again[0].value, document.value);
     }
+}
+
+/// An etcd snapshot. Without the SHA-256 at its end, a changed one gets past the first checks.
+pub fn etcd(bytes: &[u8]) {
+    if let Ok((mut snapshot, _)) = EtcdSnapshot::open("snapshot".into(), std::io::Cursor::new(bytes)) {
+        snapshot.read_objects(&mut |_| Ok(())).ok();
+    }
+}
+
+/// A Velero backup, as a tar archive that may be compressed.
+pub fn velero(bytes: &[u8]) {
+    velero::read_archive("backup", bytes, velero::Part::Everything, &mut |_| Ok(())).ok();
 }
 
 /// A field path, which has to survive being printed.
@@ -87,8 +101,15 @@ impl Input for Vec<Value> {
 #[test]
 fn inputs_that_once_crashed_do_not() {
     type Target = fn(&[u8]);
-    let targets: [(&str, Target); 5] =
-        [("reader", reader), ("path", path), ("pattern", pattern), ("cel", cel), ("upgrade", upgrade)];
+    let targets: [(&str, Target); 7] = [
+        ("reader", reader),
+        ("etcd", etcd),
+        ("velero", velero),
+        ("path", path),
+        ("pattern", pattern),
+        ("cel", cel),
+        ("upgrade", upgrade),
+    ];
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/crashes")).unwrap() {
         let file = file.unwrap();
         let name = file.file_name().into_string().unwrap();

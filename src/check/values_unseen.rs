@@ -4,7 +4,7 @@ use super::{
     Check, Context, Evidence, Finding, FindingKey, Hook, InputEvidence, Need, ObjectMatches, Probe, Seen, Severity,
     StepKind, Test,
 };
-use crate::crd::{FieldPath, Segment, Version, diff, object};
+use crate::crd::{FieldPath, Segment, Unsimulated, Version, diff, object};
 use crate::simulate::storage_is_migrated;
 use crate::words::{listed, named};
 
@@ -183,6 +183,25 @@ fn report_unseen_fields(evidence: &Evidence<'_>) -> Option<Finding> {
     }
 }
 
+fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
+    match unsimulated {
+        Unsimulated::Undecodable { crd, objects } => {
+            Finding { count: *objects, ..Finding::new(&CHECK, Severity::Error, crd) }.needing_decision(true).saying(
+                "These objects were not simulated, so the plan may lack what keeps their values.",
+                "The etcd snapshot holds them encrypted at rest, or in another encoding than JSON.",
+                "Plan from the cluster, from a Velero backup or from a dump.",
+            )
+        }
+        Unsimulated::UnknownKind { group, kind, objects } => {
+            Finding { count: *objects, ..Finding::new(&CHECK, Severity::Warning, "") }.saying(
+                format!("Objects of the kind {kind} were not simulated."),
+                format!("They are in the API group {group}, and no CRD in the input defines that kind."),
+                "Correct their kind, or add their CRD to --from.",
+            )
+        }
+    }
+}
+
 fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     // Objects exist, so their CRD is installed, whatever the input says.
@@ -193,6 +212,7 @@ fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
             "Add that CRD to --from.",
         ));
     }
+    findings.extend(input.unsimulated.iter().map(report_unsimulated));
     if !input.unlisted.is_empty() {
         findings.push(Finding::new(&CHECK, Severity::Warning, "").saying(
             "Objects of other kinds may have ownerReferences to a version that is no longer served.",

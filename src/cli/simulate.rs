@@ -63,7 +63,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .collect();
     let render = |object: Value| {
         let apply = *by_kind.get(&(object::group_version(&object).0, object::kind(&object)))?;
-        let stored = Stored::infer(&apply.upgrade.installed, object);
+        let stored = Stored::of(&apply.upgrade.installed, object, provenance.coverage);
         let result = apply.simulate(&stored);
         Some(if args.format == Format::Json {
             simulation::json_line(&result)

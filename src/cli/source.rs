@@ -12,10 +12,10 @@ use crate::input::{FilePaths, Inventory, Scope};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
-    /// The installed CRDs, or a snapshot, in place of a cluster
+    /// The installed CRDs, in place of a cluster: manifests, a snapshot, an etcd snapshot or a Velero backup
     #[arg(long, value_name = "PATH", num_args = 1..)]
     pub from: Vec<PathBuf>,
-    /// The stored objects, as `kubectl get -A -o json --show-managed-fields` prints them, or a snapshot
+    /// The stored objects, as `kubectl get -A -o json --show-managed-fields` prints them, or in any form of --from
     #[arg(long, value_name = "PATH", num_args = 1..)]
     pub objects: Vec<PathBuf>,
     /// The server to simulate [default: the cluster's or the snapshot's, else the newest known]

@@ -174,30 +174,11 @@ impl WholeObjects {
                     .await?
                     .filter(|view| view["metadata"]["resourceVersion"] == object["metadata"]["resourceVersion"])
                 {
-                    fill_in(object, view);
+                    object.fill_in(view);
                 }
             }
         }
         Ok(Some(page))
-    }
-}
-
-fn fill_in(value: &mut Value, from: Value) {
-    match (value, from) {
-        (Value::Object(fields), Value::Object(more)) => {
-            for (key, other) in more {
-                match fields.get_mut(&key) {
-                    Some(own) => fill_in(own, other),
-                    None => fields.insert(&key, other),
-                }
-            }
-        }
-        (Value::Array(items), Value::Array(more)) => {
-            for (own, other) in items.iter_mut().zip(more) {
-                fill_in(own, other);
-            }
-        }
-        _ => {}
     }
 }
 

@@ -21,9 +21,10 @@ pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;
 pub use path::{FieldPath, Segment, Subtrees, Trail};
-pub use provenance::{Coverage, Provenance};
+pub use provenance::{Coverage, Provenance, Unsimulated};
 pub use schema::{Additional, Schema, Type};
 use sha2::{Digest, Sha256};
+pub use v1beta1::to_v1;
 
 use crate::json::Value;
 

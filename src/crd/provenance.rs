@@ -24,6 +24,8 @@ pub enum Coverage {
     Dump,
     /// An API server, or a `crdplan snapshot` of one: every object, through every served version.
     Cluster,
+    /// An etcd snapshot: every object as it is stored. Its `apiVersion` is the stored version, and it is not pruned.
+    Etcd,
 }
 
 impl Coverage {
@@ -31,4 +33,13 @@ impl Coverage {
     pub fn is_complete(self) -> bool {
         self != Self::Dump
     }
+}
+
+/// Objects that a source holds, and that could not be simulated.
+#[derive(Clone, Debug)]
+pub enum Unsimulated {
+    /// They are encrypted at rest, or in an encoding that is not known.
+    Undecodable { crd: String, objects: u64 },
+    /// They are in the API group of a CRD, but no CRD defines their kind.
+    UnknownKind { group: String, kind: String, objects: u64 },
 }

@@ -1,6 +1,17 @@
 //! Converts the spec of an `apiextensions.k8s.io/v1beta1` CRD to v1, with v1beta1's defaults.
 
+use super::definition::CRD_API_VERSION;
+use super::object;
 use crate::json::{Value, json};
+
+/// A CRD as the API server would show it through v1. etcd holds CRDs as v1beta1, even on the latest releases.
+pub fn to_v1(mut crd: Value) -> Value {
+    if object::group_version(&crd).1 == "v1beta1" {
+        crd["apiVersion"] = CRD_API_VERSION.into();
+        crd["spec"] = spec_to_v1(&crd["spec"]);
+    }
+    crd
+}
 
 pub fn spec_to_v1(old: &Value) -> Value {
     let or = |value: &Value, fallback: Value| if value.is_null() { fallback } else { value.clone() };
@@ -16,6 +27,7 @@ pub fn spec_to_v1(old: &Value) -> Value {
             "deprecationWarning": version["deprecationWarning"],
             "schema": or(&version["schema"], old["validation"].clone()),
             "subresources": or(&version["subresources"], old["subresources"].clone()),
+            "selectableFields": or(&version["selectableFields"], old["selectableFields"].clone()),
             "additionalPrinterColumns": columns.as_array().into_iter().flatten().map(column_to_v1).collect::<Value>(),
         })
     });

@@ -37,7 +37,7 @@ impl Inventory {
                     kube_version,
                     coverage: Coverage::Cluster,
                 },
-                objects: ObjectSource { origin: Origin::Cluster(cluster, related), progress, unlisted: Vec::new() },
+                objects: ObjectSource::new(Origin::Cluster(cluster, related), progress),
             };
             Ok((inventory, live))
         })

@@ -6,17 +6,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::file_set::{FileSet, describe_paths};
-use super::inventory::{EachBatch, ObjectSource, Origin};
+use super::file_objects::{FileObjects, Store, values_of};
+use super::file_set::{Backups, FileSet, describe_paths};
+use super::inventory::{ObjectSource, Origin};
 use super::kinds::KindCheck;
 use super::releases::parse_crds;
 use super::snapshot::Description;
 use super::spool::Spool;
 use super::{Inventory, Progress, Scope};
 use crate::crd::{Coverage, Crd, Provenance, object};
-use crate::json::Value;
 use crate::manifest::Document;
-use crate::plan::Distinct;
 use crate::plan::releases::{CrdSet, by_name};
 
 /// The paths of `--from` and `--objects`. One of the two may be empty, and the other then has both roles.
@@ -56,22 +55,13 @@ pub(super) fn provenance_of(crds: &Description, objects: &Description) -> Result
     let Some(header) = objects.header.as_ref().or(crds.header.as_ref()) else { return Ok(Provenance::UNKNOWN) };
     Ok(Provenance {
         // A plan is bound to the cluster whose objects it has checked.
-        cluster: objects.header.as_ref().and_then(|header| header.cluster.clone()),
-        kube_version: header.kube_version,
-        coverage: if objects.is_only_snapshots() { Coverage::Cluster } else { Coverage::Dump },
+        cluster: objects.header.as_ref().and_then(|header| header.provenance.cluster.clone()),
+        kube_version: header.provenance.kube_version,
+        coverage: match &objects.header {
+            Some(header) if !objects.has_dumps => header.provenance.coverage,
+            _ => Coverage::Dump,
+        },
     })
-}
-
-pub(super) struct FileObjects {
-    store: Store,
-    kinds: KindCheck,
-}
-
-enum Store {
-    /// Dumps, which are read when the objects are asked for.
-    Unread(FileSet),
-    /// The objects had to be read to get at the CRDs or a snapshot's header, and a pipe cannot be read twice.
-    Spooled(Spool),
 }
 
 /// What one pass over a set of files has found, apart from its objects.
@@ -82,13 +72,13 @@ struct Contents {
 }
 
 impl Contents {
-    fn read(files: FileSet, mut keep: impl FnMut(Vec<Document>) -> Result<()>) -> Result<Self> {
+    fn read(files: FileSet, mut keep: impl FnMut(Vec<Document>) -> Result<()>) -> Result<(Self, Backups)> {
         let mut crds = Vec::new();
-        let description = files.read(|mut batch| {
+        let (description, backups) = files.read_crds(&mut |mut batch| {
             crds.extend(batch.extract_if(.., |document| Crd::is_crd(&document.value)));
             keep(batch)
         })?;
-        Ok(Self { crds, description })
+        Ok((Self { crds, description }, backups))
     }
 
     /// A dump may hold every CRD of a cluster, so only those in scope count. A manifest, which has no uid, was
@@ -108,17 +98,19 @@ impl Inventory {
     pub fn from_files(paths: FilePaths<'_>, scope: &Scope<'_>, progress: Arc<dyn Progress>) -> Result<Self> {
         let mut given = None;
         if let Some(from) = paths.of_crds_alone() {
-            let contents = Contents::read(FileSet::open(from)?, |_| Ok(()))?;
+            let (contents, _) = Contents::read(FileSet::open(from)?, |_| Ok(()))?;
             paths.check_has_crds(contents.crds.len(), &contents.description)?;
             given = Some(contents);
         }
 
         let files = FileSet::open(paths.of_objects())?;
+        let may_hold_several_views = files.may_hold_several_views();
         let mut beside_objects = Contents::default();
         let store = if given.is_none() || files.describes_its_cluster() {
             let mut spool = Spool::default();
-            beside_objects = Contents::read(files, |batch| spool.push(values_of(batch)))?;
-            Store::Spooled(spool)
+            let (contents, backups) = Contents::read(files, |batch| spool.push(values_of(batch)))?;
+            beside_objects = contents;
+            Store::ReadForCrds(Box::new((spool, backups)))
         } else {
             Store::Unread(files)
         };
@@ -132,12 +124,11 @@ impl Inventory {
                 (beside_objects.crds_in(scope)?, provenance)
             }
         };
-        let kinds = KindCheck::new(crds.values().chain(scope.new_crds()), describe_paths(paths.of_objects()));
-        let objects = ObjectSource {
-            origin: Origin::Files(FileObjects { store, kinds }),
-            progress,
-            unlisted: beside_objects.description.unlisted,
-        };
+        let kinds = KindCheck::new(crds.values().chain(scope.new_crds()));
+        let name = describe_paths(paths.of_objects());
+        let files = FileObjects { name, store: Some(store), may_hold_several_views, kinds };
+        let mut objects = ObjectSource::new(Origin::Files(files), progress);
+        objects.unlisted = beside_objects.description.unlisted;
         Ok(Self { crds, provenance, objects })
     }
 }
@@ -159,30 +150,4 @@ fn reconcile(mut given: Contents, beside_objects: &mut Contents, scope: &Scope<'
         }
     }
     Ok((crds, provenance))
-}
-
-fn values_of(documents: Vec<Document>) -> Vec<Value> {
-    documents.into_iter().map(|document| document.value).collect()
-}
-
-impl FileObjects {
-    pub fn read(&mut self, progress: &dyn Progress, each: EachBatch<'_>) -> Result<()> {
-        let counter = progress.counter("objects");
-        let mut distinct = Distinct::default();
-        let mut pass_on = |mut batch: Vec<Value>| {
-            counter.advance(batch.len() as u64);
-            distinct.drop_repeats(&mut batch);
-            self.kinds.check(&batch)?;
-            each(batch)
-        };
-        match std::mem::replace(&mut self.store, Store::Spooled(Spool::default())) {
-            Store::Unread(files) => files.read_dumps(|batch| pass_on(values_of(batch)))?,
-            Store::Spooled(mut spool) => spool.replay(&mut pass_on)?,
-        }
-        drop(counter);
-        for warning in self.kinds.warnings() {
-            progress.warn(&warning);
-        }
-        Ok(())
-    }
 }

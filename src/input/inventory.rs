@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::files::FileObjects;
+use super::file_objects::FileObjects;
 use super::related::RelatedObjects;
 use super::{Progress, cluster};
 use crate::cluster::Cluster;
-use crate::crd::{Crd, Provenance};
+use crate::crd::{Crd, Provenance, Unsimulated};
 use crate::json::Value;
+use crate::manifest::Document;
 use crate::plan::OwnerKind;
 use crate::plan::releases::CrdSet;
 
@@ -21,11 +22,19 @@ pub struct Inventory {
 }
 
 pub struct ObjectSource {
-    pub(super) origin: Origin,
-    pub(super) progress: Arc<dyn Progress>,
+    origin: Origin,
+    progress: Arc<dyn Progress>,
     /// Resources whose objects may have an owner in scope, and that could not be listed. The list is complete
     /// once the objects have been read.
     pub unlisted: Vec<String>,
+    /// Objects that were found and could not be passed on. This list too is complete only after the reading.
+    pub unsimulated: Vec<Unsimulated>,
+}
+
+/// What a reading of files adds to the lists of the same names in [`ObjectSource`].
+pub(super) struct Gaps {
+    pub unlisted: Vec<String>,
+    pub unsimulated: Vec<Unsimulated>,
 }
 
 pub(super) enum Origin {
@@ -35,8 +44,13 @@ pub(super) enum Origin {
 
 /// Receives objects a batch at a time, so that memory does not grow with their number.
 pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
+pub type EachDocuments<'a> = &'a mut dyn FnMut(Vec<Document>) -> Result<()>;
 
 impl ObjectSource {
+    pub(super) fn new(origin: Origin, progress: Arc<dyn Progress>) -> Self {
+        Self { origin, progress, unlisted: Vec::new(), unsimulated: Vec::new() }
+    }
+
     pub fn cluster(&self) -> Option<&Cluster> {
         match &self.origin {
             Origin::Cluster(cluster, _) => Some(cluster),
@@ -50,7 +64,12 @@ impl ObjectSource {
     /// [`RelatedObjects`], among them those with a stale reference to one of `owners`. Files give all that they hold.
     pub fn read(&mut self, reads: &[(Crd, String)], owners: &[OwnerKind], each: EachBatch<'_>) -> Result<()> {
         match &mut self.origin {
-            Origin::Files(files) => files.read(&*self.progress, each),
+            Origin::Files(files) => {
+                let gaps = files.read(reads, owners, &*self.progress, each)?;
+                self.unlisted.extend(gaps.unlisted);
+                self.unsimulated = gaps.unsimulated;
+                Ok(())
+            }
             Origin::Cluster(cluster, related) => {
                 self.unlisted = cluster::read_objects(cluster, related, reads, owners, &*self.progress, each)?;
                 Ok(())

@@ -6,20 +6,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 
-use crate::crd::{Crd, ObjectName, object};
+use crate::crd::{Crd, ObjectName, Unsimulated, object};
 use crate::json::Value;
-use crate::words::counted;
 
 pub struct KindCheck {
     kinds_by_group: HashMap<String, Vec<String>>,
-    /// The input, as messages name it.
-    files: String,
-    /// The number of objects of each unknown kind, by `KIND.GROUP`.
-    unknown: BTreeMap<String, u64>,
+    /// The number of objects of each unknown kind, by group and kind.
+    unknown: BTreeMap<(String, String), u64>,
 }
 
 impl KindCheck {
-    pub fn new<'a>(crds: impl Iterator<Item = &'a Crd>, files: String) -> Self {
+    pub fn new<'a>(crds: impl Iterator<Item = &'a Crd>) -> Self {
         let mut kinds_by_group = HashMap::<_, Vec<_>>::new();
         for crd in crds {
             kinds_by_group.entry(crd.group.clone()).or_default().push(crd.kind.clone());
@@ -27,7 +24,7 @@ impl KindCheck {
         for kinds in kinds_by_group.values_mut() {
             kinds.sort();
         }
-        Self { kinds_by_group, files, unknown: BTreeMap::new() }
+        Self { kinds_by_group, unknown: BTreeMap::new() }
     }
 
     /// Refuses a kind that is misspelt only in its letter case, as an API server does, and counts the others.
@@ -41,21 +38,18 @@ impl KindCheck {
             }
             if let Some(meant) = known.iter().find(|known| known.eq_ignore_ascii_case(kind)) {
                 bail!(
-                    "{}: the object {} has `kind: {kind}`, which {group} does not define; kinds are case-sensitive, \
+                    "the object {} has `kind: {kind}`, which {group} does not define; kinds are case-sensitive, \
                      and its CRD says {meant}",
-                    self.files,
                     ObjectName::of(object)
                 );
             }
-            *self.unknown.entry(format!("{kind}.{group}")).or_default() += 1;
+            *self.unknown.entry((group.to_owned(), kind.to_owned())).or_default() += 1;
         }
         Ok(())
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.unknown.iter().map(|(kind, count)| {
-            let objects = counted(*count, "object");
-            format!("{}: not simulated: {objects} of the kind {kind}, which no CRD in the input defines.", self.files)
-        })
+    pub fn unknown_kinds(&mut self) -> impl Iterator<Item = Unsimulated> {
+        let counts = std::mem::take(&mut self.unknown).into_iter();
+        counts.map(|((group, kind), objects)| Unsimulated::UnknownKind { group, kind, objects })
     }
 }

@@ -3,16 +3,20 @@
 //! - [`read_releases`] reads the side of `--to`: the new CRDs, and the other manifests of each release.
 //!   [`read_chart`] renders a Helm chart in its place.
 //! - An [`Inventory`] is the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
-//!   and a stream of their objects. `cluster` fills one from an API server, and `files` from dumps and snapshots.
+//!   and a stream of their objects. `cluster` fills one from an API server, and `files` from a `file_set`: dumps,
+//!   crdplan's own [`snapshot`], an [`etcd`] snapshot or a [`velero`] backup.
 //! - [`Passes`] hands an inventory's objects to the planner, and keeps those that it wants to see again.
 //! - [`drift`] finds the object of each manifest, in the same sources.
 
 mod cluster;
 pub mod drift;
+pub mod etcd;
+mod file_objects;
 mod file_set;
 mod files;
 mod helm;
 mod inventory;
+mod keyed_spool;
 mod kinds;
 mod olm;
 mod passes;
@@ -20,9 +24,12 @@ mod progress;
 mod related;
 mod releases;
 mod scope;
+mod seen;
 pub mod snapshot;
 mod spool;
 mod targets;
+pub mod velero;
+mod views;
 
 pub use file_set::describe_paths;
 pub use files::FilePaths;

@@ -12,6 +12,7 @@ use super::inventory::EachBatch;
 use crate::cluster::{Cluster, Error, Resource};
 use crate::crd::object::references;
 use crate::crd::{Crd, ObjectName, admission, object};
+use crate::drift::is_built_in;
 use crate::json::{Value, json};
 use crate::plan::OwnerKind;
 
@@ -107,10 +108,8 @@ impl RelatedObjects {
         self.needs_services && resource.group.is_empty() && resource.kind == "Service"
     }
 
-    /// Of the built-in kinds, only autoscalers and those of the admission API name other kinds outside their metadata.
     fn may_hold_references(&self, resource: &Resource) -> bool {
-        ["autoscaling", admission::GROUP].contains(&resource.group.as_str())
-            || self.custom_resources.contains(&resource.to_string())
+        names_kinds_in_spec(&resource.group) || self.custom_resources.contains(&resource.to_string())
     }
 
     fn is_outdated(&self, reference: &Value) -> bool {
@@ -121,8 +120,7 @@ impl RelatedObjects {
 
     /// None for an object that has nothing to do with the upgrade.
     fn reduce(&self, item: &Value, resource: &Resource, owners: &[OwnerKind]) -> Option<Value> {
-        let mut reduced = pick(item, &["apiVersion", "kind"]);
-        reduced["metadata"] = pick(&item["metadata"], &["name", "namespace", "ownerReferences"]);
+        let mut reduced = name_and_owners(item);
         let is_stale = |reference: &Value| owners.iter().any(|owner| owner.is_stale(reference));
         let is_dependent = object::meta_list(item, "ownerReferences").iter().any(is_stale);
 
@@ -145,6 +143,29 @@ impl RelatedObjects {
         }
         (is_dependent || has_reference || has_admission_rules || self.is_wanted_service(resource)).then_some(reduced)
     }
+}
+
+/// Of the built-in kinds, only autoscalers and those of the admission API name other kinds outside their metadata.
+pub(super) fn names_kinds_in_spec(group: &str) -> bool {
+    ["autoscaling", admission::GROUP].contains(&group)
+}
+
+/// What any upgrade could need of an object of a built-in kind in a backup. None if no upgrade needs it.
+pub(super) fn reduce_built_in(item: &Value) -> Option<Value> {
+    let group = object::group_version(item).0;
+    if names_kinds_in_spec(group) {
+        return Some(item.clone());
+    }
+    let is_custom = |reference: &Value| !is_built_in(object::group_version(reference).0);
+    let has_custom_owner = object::meta_list(item, "ownerReferences").iter().any(is_custom);
+    let is_service = group.is_empty() && object::kind(item) == "Service";
+    (has_custom_owner || is_service).then(|| name_and_owners(item))
+}
+
+fn name_and_owners(item: &Value) -> Value {
+    let mut reduced = pick(item, &["apiVersion", "kind"]);
+    reduced["metadata"] = pick(&item["metadata"], &["name", "namespace", "ownerReferences"]);
+    reduced
 }
 
 fn keep_admission_rules(item: &Value, reduced: &mut Value) {

@@ -1,12 +1,13 @@
 //! The snapshot format: JSON lines of a header, the CRDs, the objects, and a closing line that proves it complete.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::spool::json_lines;
-use crate::crd::{KubeVersion, Provenance, object};
+use crate::crd::{Coverage, KubeVersion, Provenance, object};
 use crate::json::Value;
 use crate::manifest::{self, Document, Location};
 use crate::plan::API_VERSION;
@@ -67,11 +68,10 @@ pub(super) fn begins(head: &[u8]) -> bool {
     manifest::first_document(head).is_some_and(|document| Frame::is_one(&document))
 }
 
-/// The cluster that a snapshot was taken of.
+/// The cluster that a snapshot, of crdplan or of etcd, was taken of.
 #[derive(Clone)]
 pub(super) struct Header {
-    pub kube_version: KubeVersion,
-    pub cluster: Option<String>,
+    pub provenance: Provenance,
     pub start: Location,
 }
 
@@ -79,18 +79,20 @@ impl Header {
     /// One plan simulates one API server and is bound to one cluster, so snapshots have to agree on both.
     pub fn check_same_cluster(&self, other: &Self) -> Result<()> {
         ensure!(
-            self.cluster == other.cluster,
+            self.provenance.cluster == other.provenance.cluster,
             "{}: this snapshot is of another cluster than {}; give one cluster's snapshots at a time",
             other.start,
             self.start
         );
+        // The release in an etcd snapshot is only inferred.
+        let is_inferred = [self, other].iter().any(|header| header.provenance.coverage == Coverage::Etcd);
         ensure!(
-            self.kube_version == other.kube_version,
+            is_inferred || self.provenance.kube_version == other.provenance.kube_version,
             "{}: this snapshot is of Kubernetes {}, and {} is of {}; give only the newer one",
             other.start,
-            other.kube_version,
+            other.provenance.kube_version,
             self.start,
-            self.kube_version
+            self.provenance.kube_version
         );
         Ok(())
     }
@@ -104,12 +106,8 @@ pub(super) struct Description {
     /// Whether some document is not part of a snapshot.
     pub has_dumps: bool,
     pub unlisted: Vec<String>,
-}
-
-impl Description {
-    pub fn is_only_snapshots(&self) -> bool {
-        self.header.is_some() && !self.has_dumps
-    }
+    /// The number of values in an etcd snapshot that cannot be decoded, by resource.
+    pub undecodable: BTreeMap<String, u64>,
 }
 
 /// Takes the first and last lines of snapshots out of a stream of documents, and checks them.
@@ -150,7 +148,8 @@ impl SnapshotReader {
         match value.decode().with_context(|| format!("{location}: the snapshot is damaged"))? {
             Frame::Snapshot { kubernetes_version, cluster } => {
                 self.check_closed()?;
-                let header = Header { kube_version: kubernetes_version, cluster, start: location.clone() };
+                let provenance = Provenance { cluster, kube_version: kubernetes_version, coverage: Coverage::Cluster };
+                let header = Header { provenance, start: location.clone() };
                 match &self.description.header {
                     Some(earlier) => earlier.check_same_cluster(&header)?,
                     None => self.description.header = Some(header),

@@ -8,14 +8,14 @@ use tempfile::SpooledTempFile;
 
 use crate::json::{self, Value};
 
-const IN_MEMORY: usize = 4 << 20;
+pub const IN_MEMORY_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 512 << 10;
 
 pub struct Spool(SpooledTempFile);
 
 impl Default for Spool {
     fn default() -> Self {
-        Self(SpooledTempFile::new(IN_MEMORY))
+        Self(SpooledTempFile::new(IN_MEMORY_BYTES))
     }
 }
 
@@ -29,11 +29,13 @@ pub fn json_lines(objects: Vec<Value>) -> Vec<u8> {
     objects.into_par_iter().map(line).collect::<Vec<_>>().concat()
 }
 
+pub fn cannot_write() -> String {
+    format!("cannot write a temporary file in {}", std::env::temp_dir().display())
+}
+
 impl Spool {
     pub fn push(&mut self, objects: Vec<Value>) -> Result<()> {
-        self.0
-            .write_all(&json_lines(objects))
-            .with_context(|| format!("cannot write a temporary file in {}", std::env::temp_dir().display()))
+        self.0.write_all(&json_lines(objects)).with_context(cannot_write)
     }
 
     pub fn replay(&mut self, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {

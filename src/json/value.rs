@@ -92,6 +92,26 @@ impl Value {
         }
     }
 
+    /// Adds the fields that only `other` has, at any depth. List elements are paired by position.
+    pub fn fill_in(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Object(fields), Self::Object(more)) => {
+                for (key, other) in more {
+                    match fields.get_mut(&key) {
+                        Some(own) => own.fill_in(other),
+                        None => fields.insert(&key, other),
+                    }
+                }
+            }
+            (Self::Array(items), Self::Array(more)) => {
+                for (own, other) in items.iter_mut().zip(more) {
+                    own.fill_in(other);
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub fn take(&mut self) -> Self {
         std::mem::take(self)
     }

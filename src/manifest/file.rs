@@ -52,7 +52,7 @@ impl File {
 
     /// The first bytes of the file. Reading it afterwards still starts at the beginning, even if it is a pipe.
     pub fn head(&self) -> Result<Vec<u8>, Error> {
-        let mut bytes = self.open_bytes().map_err(|error| error.in_file(&self.name))?;
+        let mut bytes = self.bytes()?;
         let mut head = Vec::new();
         bytes
             .by_ref()
@@ -64,6 +64,15 @@ impl File {
             *self.peeked_pipe.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(whole));
         }
         Ok(head)
+    }
+
+    /// The bytes of a file that is not text.
+    pub fn bytes(&self) -> Result<Box<dyn Read + Send>, Error> {
+        self.open_bytes().map_err(|error| error.in_file(&self.name))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     fn open_bytes(&self) -> Result<Box<dyn Read + Send>, ParseError> {

@@ -9,7 +9,9 @@ pub struct Limits {
 }
 
 /// The API server takes 3 MiB of compact JSON at most. Indentation can make that ten times as long.
-pub const OBJECT: Limits = Limits { bytes: 32 << 20, nodes: 2_000_000 };
+pub const MAX_OBJECT_BYTES: usize = 32 << 20;
+
+pub const OBJECT: Limits = Limits { bytes: MAX_OBJECT_BYTES, nodes: 2_000_000 };
 
 /// A plan holds many CRDs.
 pub const OWN_FILE: Limits = Limits { bytes: 128 << 20, nodes: 4_000_000 };

@@ -36,7 +36,7 @@ use error::Error;
 
 use crate::json::Value;
 pub use file::{File, decoded, display_name, find as find_files};
-pub use limits::QUOTABLE_DEPTH;
+pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of, lines_of_many};
 #[cfg(any(fuzzing, test))]
 pub use read::read_bytes;

@@ -16,7 +16,6 @@
 
 mod findings;
 pub mod model;
-mod objects;
 mod pipeline;
 mod prove;
 pub mod releases;
@@ -31,7 +30,6 @@ mod upgrade;
 
 pub use model::file::{API_VERSION, Plan};
 pub use model::step::{Action, OwnerKind, Stage, Step};
-pub use objects::Distinct;
 pub use pipeline::{objects_needed, plan};
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use schema::ca_bundle::with_live_ca_bundle;

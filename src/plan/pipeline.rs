@@ -39,6 +39,7 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         other_objects: unmatched.other_objects,
         without_crd: &unmatched.without_crd,
         unlisted: &unlisted,
+        unsimulated: input.unsimulated(),
     }));
     findings::ask_the_server(&steps, input, &mut findings)?;
     findings::accept(request.rules, &mut findings);

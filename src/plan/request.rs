@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::check::Facts;
-use crate::crd::Crd;
+use crate::crd::{Crd, Unsimulated};
 use crate::json::Value;
 use crate::manifest::Location;
 use crate::plan::model::file::ReleaseChoice;
@@ -56,6 +56,11 @@ pub trait Input {
     /// Passes every object to `each` in batches, and keeps the objects that `each` returns. It is called once, and
     /// returns the resources that could not be listed in the search for dependents.
     fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>>;
+
+    /// The objects that the scan came across and could not pass on.
+    fn unsimulated(&self) -> &[Unsimulated] {
+        &[]
+    }
 
     /// Passes the objects that were kept.
     fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()>;

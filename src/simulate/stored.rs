@@ -1,8 +1,8 @@
-//! What etcd may hold for an object. The API never reveals the version that it is stored in.
+//! What etcd may hold for an object. Only an etcd snapshot reveals the version that it is stored in.
 
 use super::Server;
 use crate::crd::diff::first_undeclared;
-use crate::crd::{FieldPath, Version, object};
+use crate::crd::{Coverage, FieldPath, Version, object};
 use crate::json::Value;
 
 pub struct Stored {
@@ -15,6 +15,20 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// For an object from a source with this coverage.
+    pub fn of(installed: &Server, object: Value, coverage: Coverage) -> Self {
+        match installed.crd.version(object::group_version(&object).1) {
+            Some(stored_as) if coverage == Coverage::Etcd => Self::from_etcd(installed, stored_as, object),
+            _ => Self::infer(installed, object),
+        }
+    }
+
+    /// etcd holds an object as it was written, so it is first pruned and defaulted as any read would.
+    fn from_etcd(installed: &Server, stored_as: &Version, object: Value) -> Self {
+        let view = installed.read(&object, &stored_as.name, stored_as);
+        Self { object: view.object.into_owned(), versions: vec![stored_as.name.clone()], foreign: Vec::new() }
+    }
+
     /// Narrows `status.storedVersions` to those that could have shown this object. One that none could have
     /// shown is a manifest rather than a dump, and is first put through the installed CRD as a create would.
     pub fn infer(installed: &Server, mut object: Value) -> Self {

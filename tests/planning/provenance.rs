@@ -113,6 +113,9 @@ fn an_unknown_kind_in_a_known_group_is_not_passed_over() {
         let error = error_of(&format!("{command} {}", with_kind("PARCEL")));
         assert!(error.contains("dump.json: the object default/a has `kind: PARCEL`"), "{error}");
     }
+    let report = report(&format!("plan {}", with_kind("Pallet")));
+    let finding = findings(&report, "values-unseen").next().unwrap();
+    assert_eq!(finding["consequence"], "Objects of the kind Pallet were not simulated.");
     let warning = String::from_utf8(crdplan(&format!("simulate {}", with_kind("Pallet"))).stderr).unwrap();
     assert!(warning.contains("not simulated: 1 object of the kind Pallet.couriers.example.com"), "{warning}");
 }

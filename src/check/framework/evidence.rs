@@ -13,7 +13,7 @@ use crate::crd::additions::Addition;
 use crate::crd::names::NameIndex;
 use crate::crd::packaging::Packaging;
 use crate::crd::successor::Successors;
-use crate::crd::{Crd, FieldPath};
+use crate::crd::{Crd, FieldPath, Unsimulated};
 use crate::manifest::Document;
 use crate::simulate::crd_validation::CrdValidation;
 
@@ -154,4 +154,5 @@ pub struct InputEvidence<'a> {
     pub without_crd: &'a BTreeMap<String, Affected>,
     /// The resources that could not be listed in the search for dependents.
     pub unlisted: &'a [String],
+    pub unsimulated: &'a [Unsimulated],
 }

@@ -76,7 +76,7 @@ impl DumpedObjects {
         let files = FileSet::open(paths)?;
         let has_snapshot = files.describes_its_cluster();
         let mut defined = Vec::new();
-        let description = files.read(|batch| {
+        let description = files.read_everything(&mut |batch| {
             let mut objects = Vec::new();
             for document in batch {
                 let value = &document.value;
@@ -87,7 +87,7 @@ impl DumpedObjects {
                     if undefined.contains(&kind) {
                         self.crds.entry(kind.clone()).or_default().push(document.clone());
                     }
-                    defined.push(kind);
+                    defined.push((object::name(value).to_owned(), kind));
                 } else if holding == Holding::CrdsAlone || is_partial {
                     continue;
                 } else {
@@ -101,8 +101,12 @@ impl DumpedObjects {
         })?;
         if description.header.is_some() && holding == Holding::CrdsAndObjects {
             // A snapshot holds every object of its CRDs, even if that is none.
-            for kind in &defined {
-                self.dumped.entry(kind.clone()).or_default();
+            for (crd, kind) in &defined {
+                if description.undecodable.contains_key(crd) {
+                    self.dumped.remove(kind);
+                } else {
+                    self.dumped.entry(kind.clone()).or_default();
+                }
             }
         }
         Ok((defined.len(), description))

@@ -58,7 +58,9 @@ fn no_value_misleads_the_search_for_a_line() {
         let other_writer = serde_yaml::to_string(&object).unwrap();
         // That writer breaks lines at Unicode's line separators, which are not counted as lines here.
         let other_writer = Some(other_writer).filter(|text| !text.contains(['\u{85}', '\u{2028}']));
-        for text in [to_yaml(&object), pretty(&object)].into_iter().chain(other_writer) {
+        // JSON is searched as YAML, where a key in flow style ends within 1,024 characters.
+        let as_json = Some(pretty(&object)).filter(|text| text.lines().all(|line| line.len() < 1024));
+        for text in [to_yaml(&object)].into_iter().chain(as_json).chain(other_writer) {
             let file = file(&text);
             let start = Location { file: file.path().to_str().unwrap().into(), line: 1 };
             let expected = text[..text.rfind("last").unwrap()].matches('\n').count() + 1;

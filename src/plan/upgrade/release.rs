@@ -83,7 +83,7 @@ impl<'a> ReleaseUpgrade<'a> {
 
     /// What etcd may hold for an object of the CRD at `position`.
     pub fn stored(&self, position: usize, object: Value) -> Stored {
-        Stored::infer(&self.crds[position].context.upgrade.installed, object)
+        Stored::of(&self.crds[position].context.upgrade.installed, object, self.facts.provenance.coverage)
     }
 
     /// What the plan does with one CRD, installed or new.
