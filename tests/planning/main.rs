@@ -1,5 +1,6 @@
 //! Planning from files, through the binary.
 
+mod findings;
 mod provenance;
 mod snapshots;
 mod verdicts;

@@ -4,16 +4,16 @@ use serde_json::{Value, json};
 
 use crate::{Scratch, findings, quoted, report};
 
-fn object(properties: Value) -> Value {
+pub fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties})
 }
 
-fn texts(names: &[&str]) -> Value {
+pub fn texts(names: &[&str]) -> Value {
     object(names.iter().map(|name| (name.to_string(), json!({"type": "string"}))).collect())
 }
 
 /// Each version with its `spec`. The storage version is starred, and one in brackets is not served.
-fn crd(versions: &[(&str, Value)]) -> Value {
+pub fn crd(versions: &[(&str, Value)]) -> Value {
     let version = |(name, spec): &(&str, Value)| {
         json!({
             "name": name.trim_matches(['*', '(', ')']), "served": !name.starts_with('('), "storage": name.ends_with('*'),
@@ -27,24 +27,24 @@ fn crd(versions: &[(&str, Value)]) -> Value {
     })
 }
 
-fn v1(spec: Value) -> Value {
+pub fn v1(spec: Value) -> Value {
     crd(&[("v1*", spec)])
 }
 
-fn trams(spec: Value) -> Value {
+pub fn trams(spec: Value) -> Value {
     serde_json::from_str(&v1(spec).to_string().replace("buses", "trams").replace("Bus", "Tram")).unwrap()
 }
 
-fn stored_as(mut crd: Value, versions: &[&str]) -> Value {
+pub fn stored_as(mut crd: Value, versions: &[&str]) -> Value {
     crd["status"] = json!({"storedVersions": versions});
     crd
 }
 
-fn bus(name: &str, spec: Value) -> Value {
+pub fn bus(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "example.com/v1", "kind": "Bus", "metadata": {"name": name, "namespace": "default", "uid": name}, "spec": spec})
 }
 
-fn plan_with(old: &Value, new: &Value, objects: &[Value], rules: &[&str], flags: &str) -> Value {
+pub fn plan_with(old: &Value, new: &Value, objects: &[Value], rules: &[&str], flags: &str) -> Value {
     let scratch = Scratch::new();
     let [old, new] = [("old.json", old), ("new.json", new)].map(|(name, crd)| scratch.file(name, &crd.to_string()));
     let dump = scratch.file("dump.json", &objects.iter().map(|object| format!("{object}\n")).collect::<String>());
@@ -53,16 +53,16 @@ fn plan_with(old: &Value, new: &Value, objects: &[Value], rules: &[&str], flags:
     report(&format!("plan --from {old} --to {new} --objects {dump} {rules} {flags}"))
 }
 
-fn plan(old: &Value, new: &Value, spec: Value) -> Value {
+pub fn plan(old: &Value, new: &Value, spec: Value) -> Value {
     plan_with(old, new, &[bus("a", spec)], &[], "")
 }
 
-fn additions(report: &Value) -> Vec<String> {
+pub fn additions(report: &Value) -> Vec<String> {
     let all = report["crds"].as_array().unwrap().iter().flat_map(|crd| crd["additions"].as_array()).flatten();
     all.map(|addition| ["version", "kind", "path"].map(|key| addition[key].as_str().unwrap()).join(" ")).collect()
 }
 
-fn decisions(report: &Value) -> Vec<String> {
+pub fn decisions(report: &Value) -> Vec<String> {
     let open = report["findings"].as_array().unwrap().iter().filter(|finding| finding["decision"] == true);
     open.map(|finding| ["check", "path"].map(|key| finding[key].as_str().unwrap_or_default()).join(" ")).collect()
 }
