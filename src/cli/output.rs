@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
+use crate::plan::model::file::Verdict;
 use crate::report::{self, Format, Options, Report};
 
 #[derive(clap::Args)]
@@ -37,6 +38,15 @@ impl OutputArgs {
         let fails = |finding: &Finding| {
             finding.accepted.is_none() && self.fail_on.is_some_and(|threshold| finding.severity >= threshold)
         };
-        if needs_a_person || findings.iter().any(fails) { Outcome::NeedsAPerson } else { Outcome::Done }
+        if needs_a_person || findings.iter().any(fails) {
+            return Outcome::NeedsAPerson;
+        }
+        // Scripts rely on exit status 0 here, so a job that looks at nothing else has to be told in its log.
+        if findings.iter().any(Verdict::means_no_objects_were_checked) {
+            terminal::log(
+                "warning: No objects were checked, so exit status 0 does not mean that stored data is safe. --fail-on warning makes this exit 3.",
+            );
+        }
+        Outcome::Done
     }
 }

@@ -55,7 +55,10 @@ fn each_release_has_its_own_refusal_and_a_shared_finding_is_given_once() {
     let dump = cluster.file("dump.json", &format!("{}\n{}", v1(plain()), bus("a", json!({}))));
     let report = report(&format!("plan --from {dump} --to {}", quoted(releases.0.path())));
     let refusals: Vec<_> = findings(&report, "crd-refused").map(|it| it["evidence"].as_str().unwrap()).collect();
-    assert!(refusals.len() == 2 && refusals[0].contains("categories") && refusals[1].contains("shortNames"), "{refusals:?}");
+    assert!(
+        refusals.len() == 2 && refusals[0].contains("categories") && refusals[1].contains("shortNames"),
+        "{refusals:?}"
+    );
     only(&report, "schema-change-unrecognised");
 }
 
@@ -102,7 +105,8 @@ fn only_an_immutable_field_gets_the_advice_to_copy() {
 fn a_plan_that_saw_no_objects_says_so_in_every_format_and_can_fail_a_job() {
     let scratch = Scratch::new();
     let empty = scratch.file("empty.yaml", "");
-    let command = format!("plan --from testdata/field-renamed/old.yaml --to testdata/field-renamed/new.yaml --objects {empty}");
+    let command =
+        format!("plan --from testdata/field-renamed/old.yaml --to testdata/field-renamed/new.yaml --objects {empty}");
     assert_eq!(report(&command)["verdict"], "no-objects-checked");
     for format in ["text", "json", "sarif"] {
         let output = crdplan(&format!("{command} --format {format}"));

@@ -60,10 +60,12 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// `objects-absent` is only a note where the cluster itself said that there are none.
+    pub fn means_no_objects_were_checked(finding: &Finding) -> bool {
+        finding.is(&objects_absent::CHECK) && finding.severity > Severity::Note
+    }
+
     pub fn of(findings: &[Finding], steps: &[Step], crds: &[CrdSummary]) -> Self {
-        // It is only a note where the cluster itself said that there are no objects.
-        let saw_no_objects =
-            |finding: &Finding| finding.is(&objects_absent::CHECK) && finding.severity > Severity::Note;
         let needs_the_plan = |finding: &Finding| match finding.severity {
             Severity::Error => true,
             Severity::Warning => finding.step.is_some(),
@@ -76,7 +78,7 @@ impl Verdict {
         let has_additions = crds.iter().any(|crd| !crd.additions.is_empty());
         if findings.iter().any(|finding| finding.decision) {
             Self::NeedsDecision
-        } else if findings.iter().any(saw_no_objects) {
+        } else if findings.iter().any(Self::means_no_objects_were_checked) {
             Self::NoObjectsChecked
         } else if findings.iter().any(needs_the_plan) || steps.iter().any(changes_objects) || has_additions {
             Self::SafeWithPlan
