@@ -5,8 +5,9 @@ use anyhow::{Context, Result, bail};
 use super::api_servers::wait_for_generation;
 use super::expected_crd::differences;
 use super::session::{Poll, Session};
-use crate::cluster::{Cluster, LiveCrd, Resource, Tried, retry_on_conflict};
+use crate::cluster::{Cluster, LiveCrd, Resource, Tried, WriteMode, retry_on_conflict};
 use crate::crd::Crd;
+use crate::plan::with_live_ca_bundle;
 
 /// Replaces `previous` by `next`, and removes the labels and annotations that only `superseded` has. Returns
 /// the new generation.
@@ -18,7 +19,8 @@ pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, supersed
         if !live.crd.same_spec(previous) && !live.crd.same_spec(next) {
             bail!("someone else changed {name} during this step: {}", differences(previous, &live.crd));
         }
-        match session.cluster.write_crd(next, Some(&live), superseded, false).await {
+        let next = with_live_ca_bundle(next.clone(), Some(&live.crd));
+        match session.cluster.write_crd(&next, Some(&live), superseded, WriteMode::Persist).await {
             Err(error) if error.is_conflict() => Ok(Tried::Conflict),
             answer => answer.map(Tried::Done).context("the server refused the CRD"),
         }
@@ -52,7 +54,7 @@ pub fn keeps_changing(name: &str) -> anyhow::Error {
 
 /// A CRD that exists already with this spec counts as created: the answer to the first attempt may have been lost.
 pub async fn create_crd(session: &Session, crd: &Crd) -> Result<()> {
-    match session.cluster.write_crd(crd, None, None, false).await {
+    match session.cluster.write_crd(&with_live_ca_bundle(crd.clone(), None), None, None, WriteMode::Persist).await {
         Err(error) if error.is_conflict() => match session.cluster.crd(&crd.name).await? {
             Some(live) if live.crd.same_spec(crd) => Ok(()),
             _ => bail!("someone else created {} during this step", crd.name),

@@ -26,13 +26,20 @@ pub struct ReferenceChange<'a> {
     pub selects: &'a (dyn Fn(&Value) -> bool + Sync),
     /// The resources whose objects keep their references, each as `plural.group`.
     pub exempt: &'a [&'a str],
+    /// Whether a dependent that is missed would be deleted together with its old owner. If not, an aggregated API
+    /// that is down does not stop the step.
+    pub must_reach_every_api: bool,
 }
 
 impl ReferenceChange<'_> {
     /// Replaces each selected reference by `change(dependent, reference)`. Returns how many dependents were written.
     pub async fn apply(&self, change: impl AsyncFn(&Value, &Value) -> Result<Value, Failure>) -> Result<u64> {
         let session = self.session;
-        let (mut resources, unreachable_apis) = session.cluster.ownable_resources().await?;
+        let (mut resources, mut unreachable_apis) = session.cluster.ownable_resources().await?;
+        if !self.must_reach_every_api && !unreachable_apis.is_empty() {
+            let apis = listed(unreachable_apis.drain(..));
+            session.console.say(&format!("  not checked, because it does not answer: {apis}"));
+        }
         resources.retain(|resource| !self.exempt.contains(&resource.to_string().as_str()));
         let unlisted = RefCell::new(unreachable_apis);
         let dependents = session.cluster.dependents(&resources, self.selects).flat_map(|(resource, page)| {
@@ -61,6 +68,7 @@ impl ReferenceChange<'_> {
                 definitions.check_nothing_is_pruned(resource, dependent).await?;
                 let Tried::Done(written) = objects.patch_metadata(dependent, json!({"ownerReferences": after})).await?
                 else {
+                    objects.restore_field_managers_after_conflict(dependent, &[]).await?;
                     return Ok(Tried::Conflict);
                 };
                 objects.restore_field_managers(dependent, written, &[]).await?;

@@ -11,6 +11,7 @@ mod backup;
 mod compare;
 mod context;
 mod crd_writer;
+mod dependent_permissions;
 mod dependents;
 mod dry_run;
 mod expected_crd;
@@ -22,17 +23,20 @@ pub mod journal;
 mod lease;
 pub mod permissions;
 mod preflight;
+mod rehearsal;
 mod revalidate;
 mod rollback;
 mod runner;
 mod session;
 mod steps;
 mod transformer;
+mod webhook_probe;
 mod writer;
 
 use anyhow::{Result, ensure};
 use backup::Backups;
 use context::{Direction, Run};
+pub use dependent_permissions::DependentPermissions;
 use journal::{Entries, Journal, is_done};
 pub use lease::Lease;
 pub use preflight::{check_cluster, check_decisions};
@@ -69,9 +73,7 @@ pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<End
         let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
         let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
         expected_crd::check_all(&run).await?;
-        if journal.entries().steps.is_empty() {
-            preflight::check_crds_are_accepted(&run).await?;
-        }
+        preflight::check_remaining_steps(&run).await?;
         check_helm(&run).await?;
         match runner::run_through(&run, extent.last_step(next)).await? {
             Ending::Finished => finish(session, plan).await,
@@ -104,6 +106,7 @@ pub async fn dry_run(session: &Session, plan: &Plan, extent: Extent) -> Result<E
     let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
     let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
     expected_crd::check_all(&run).await?;
+    preflight::check_remaining_steps(&run).await?;
     check_helm(&run).await?;
     dry_run::try_through(&run, extent.last_step(next)).await?;
     Ok(Ending::Paused)

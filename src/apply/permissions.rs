@@ -1,14 +1,10 @@
 //! The permissions that steps need, and no more.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
-use futures::StreamExt;
-
+use crate::apply::webhook_probe::names_new_webhook;
 use crate::apply::{journal, lease};
-use crate::cluster::{Cluster, Permission, crd_resource};
-use crate::crd::object;
-use crate::json::Value;
+use crate::cluster::{Permission, crd_resource, permissions_to_call_webhook};
 use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Step};
 
@@ -39,8 +35,15 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
         }
         permissions
     };
+    let indexes: BTreeMap<_, _> = plan.steps.iter().map(|step| step.id.as_str()).zip(0..).collect();
     for (step, name) in steps.iter().filter_map(|step| Some((step, step.crd.as_deref()?))) {
+        let index = indexes[step.id.as_str()];
         needed.insert(on_crd("get", "", name));
+        if let Some(next) = plan.body(&step.id).filter(|next| next.conversion.is_webhook())
+            && plan.crd_before(index, name).is_some_and(|before| names_new_webhook(&before, &next))
+        {
+            needed.extend(permissions_to_call_webhook(&next));
+        }
         needed.extend(on_objects(&["get", "list"], "", name));
         match &step.action {
             Action::Install if plan.installed(name).is_none() => {
@@ -54,7 +57,6 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.insert(on_crd("update", "", name));
                 needed.extend(on_objects(&["watch", "patch"], "", name));
                 // Objects that clients have written in the old form since the transform are transformed here.
-                let index = plan.steps.iter().position(|own| own.id == step.id).unwrap_or_default();
                 if let Some(rules) = plan.rules_in_force(index, name) {
                     needed.extend(to_apply_rules(rules, name));
                 }
@@ -72,15 +74,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 )));
             }
             Action::CheckConversion { .. } => {
-                let index = plan.steps.iter().position(|own| own.id == step.id).unwrap_or_default();
-                let service = plan
-                    .crd_before(index, name)
-                    .map(|mut crd| crd.conversion.0["webhook"]["clientConfig"]["service"].take())
-                    .unwrap_or_default();
-                needed.extend(service["namespace"].as_str().map(|namespace| {
-                    let target = format!("https:{}:{}", service["name"].as_str().unwrap_or_default(), service["port"]);
-                    Permission::new("create", "", "services/proxy").within(namespace).named(&target)
-                }));
+                needed.extend(plan.crd_before(index, name).iter().flat_map(permissions_to_call_webhook));
             }
             Action::Rewrite { .. } => needed.extend(on_objects(&["patch"], "", name)),
             Action::TrimStoredVersions { .. } => {
@@ -101,27 +95,4 @@ pub fn touches_dependents(steps: &[Step]) -> bool {
         matches!(&step.action, Action::Copy { .. })
             || matches!(&step.action, Action::Rewrite { owners, .. } if !owners.is_empty())
     })
-}
-
-/// The permissions to patch the `ownerReferences` of the dependents that exist now.
-pub async fn for_dependents(cluster: &Cluster, plan: &Plan, steps: &[Step]) -> Result<BTreeSet<Permission>> {
-    let copied: Vec<_> = steps
-        .iter()
-        .filter(|step| matches!(step.action, Action::Copy { .. }))
-        .filter_map(|step| plan.installed(step.crd.as_deref()?))
-        .collect();
-    let changes = |reference: &Value| {
-        copied.iter().any(|crd| (object::group_version(reference).0, object::kind(reference)) == (&crd.group, &crd.kind))
-            || steps.iter().any(|step| matches!(&step.action, Action::Rewrite { owners, .. } if owners.iter().any(|owner| owner.is_stale(reference))))
-    };
-    let (resources, _) = cluster.ownable_resources().await?;
-    let pages: Vec<_> = cluster
-        .dependents(&resources, &changes)
-        .map(|(resource, page)| (resource, page.is_ok_and(|items| !items.is_empty())))
-        .collect()
-        .await;
-    let holders = pages.into_iter().filter(|(_, has_any)| *has_any);
-    Ok(holders
-        .flat_map(|(resource, _)| ["get", "patch"].map(|verb| Permission::new(verb, &resource.group, &resource.plural)))
-        .collect())
 }

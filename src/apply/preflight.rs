@@ -1,13 +1,23 @@
 //! What must hold before a run writes anything.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::context::Run;
-use super::permissions;
+use super::dependent_permissions::DependentPermissions;
+use super::expected_crd::differences;
+use super::rehearsal::rehearse;
 use super::session::Session;
-use crate::cluster::{Cluster, Permission};
-use crate::plan::{Plan, Step};
+use super::webhook_probe::check_new_webhook;
+use super::{journal, lease, permissions};
+use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Trial, WriteMode};
+use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
 use crate::words::listed;
+
+const OTHER_NAMESPACE: &str = "If the journal's namespace is closed to users, as kube-system is on GKE Autopilot, give another with --journal-namespace.";
 
 pub fn check_decisions(plan: &Plan) -> Result<()> {
     let open: Vec<_> = plan.decisions().map(|finding| format!("{} in {}", finding.check, finding.crd)).collect();
@@ -34,35 +44,137 @@ pub async fn check_cluster(cluster: &Cluster, plan: &Plan) -> Result<()> {
 /// Names every missing permission at once.
 pub async fn check_permissions(session: &Session, plan: &Plan, steps: &[Step]) -> Result<()> {
     let cluster = &session.cluster;
-    let required = permissions::required(plan, steps, &session.options.journal_namespace);
+    let namespace = &session.options.journal_namespace;
+    let required = permissions::required(plan, steps, namespace);
     let mut lacking = cluster.lacking(required).await.context("cannot check permissions")?;
-    let on_every_kind = ["list", "get", "patch"].map(|verb| Permission::new(verb, "*", "*"));
-    if permissions::touches_dependents(steps) && !cluster.lacking(on_every_kind).await?.is_empty() {
-        if !session.options.allow_unlisted {
-            let (resources, _) = cluster.ownable_resources().await?;
-            let lists = resources.iter().map(|resource| Permission::new("list", &resource.group, &resource.plural));
-            lacking.extend(cluster.lacking(lists).await?);
-        }
-        lacking.extend(cluster.lacking(permissions::for_dependents(cluster, plan, steps).await?).await?);
+    if permissions::touches_dependents(steps) {
+        lacking.extend(lacking_for_dependents(session, plan, steps).await?);
+    }
+    if lacking.is_empty() {
+        return check_journal_can_be_created(cluster, namespace, plan).await;
     }
     lacking.sort();
     lacking.dedup();
-    ensure!(
-        lacking.is_empty(),
-        "these permissions are missing, so nothing was changed:\n  {}",
-        lacking.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n  ")
-    );
+    let lines: Vec<_> = lacking.iter().map(|permission| format!("\n  {permission}")).collect();
+    let concerns_journal = lacking.iter().any(|permission| permission.namespace.as_ref() == Some(namespace));
+    let advice = if concerns_journal { format!("\n{OTHER_NAMESPACE}") } else { String::new() };
+    bail!("these permissions are missing, so nothing was changed:{}{advice}", lines.concat())
+}
+
+async fn lacking_for_dependents(session: &Session, plan: &Plan, steps: &[Step]) -> Result<Vec<Permission>> {
+    let cluster = &session.cluster;
+    let on_every_kind = ["list", "get", "patch", "update", "delete"].map(|verb| Permission::new(verb, "*", "*"));
+    if cluster.lacking(on_every_kind).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut lacking = DependentPermissions::find(cluster, plan, steps).await?.lacking(cluster).await?;
+    if !session.options.allow_unlisted {
+        let (resources, _) = cluster.ownable_resources().await?;
+        let lists = resources.iter().map(|resource| Permission::new("list", &resource.group, &resource.plural));
+        lacking.extend(cluster.lacking(lists).await?);
+    }
+    Ok(lacking)
+}
+
+/// A namespace can be missing, over its quota or closed by admission, whatever the user's role allows.
+async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: &Plan) -> Result<()> {
+    async fn try_create<K: BuiltIn + Default>(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
+        if cluster.get_built_in::<K>(namespace, name).await?.is_some() {
+            return Ok(());
+        }
+        let mut object = K::default();
+        object.metadata_mut().namespace = Some(namespace.to_owned());
+        object.metadata_mut().name = Some(name.to_owned());
+        object.metadata_mut().labels = Some([("app.kubernetes.io/managed-by".into(), "crdplan".into())].into());
+        match cluster.save_built_in(&object, WriteMode::DryRun).await {
+            Err(error) if !error.is_conflict() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+    let created = async {
+        try_create::<ConfigMap>(cluster, namespace, &journal::name(plan)).await?;
+        try_create::<Lease>(cluster, namespace, lease::NAME).await
+    };
+    created.await.map_err(|error| {
+        anyhow!(
+            "cannot keep the journal and the Lease in {namespace}, so nothing was changed: {error:#}\n{OTHER_NAMESPACE}"
+        )
+    })
+}
+
+/// Everything that can be known about the remaining steps without writing. `apply` and its dry run both begin here.
+pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
+    check_crds_are_accepted(run).await?;
+    check_dependents_can_be_found(run).await?;
+    let mut steps_by_crd = BTreeMap::<&str, Vec<usize>>::new();
+    for (index, step) in run.pending_steps() {
+        if let Some(name) = &step.crd {
+            steps_by_crd.entry(name).or_default().push(index);
+        }
+    }
+    let is_gate = |step: &Step| step.action == Action::UpgradeOperator;
+    let has_reached_a_gate = run.plan.steps.iter().any(|step| is_gate(step) && run.record_of(step).is_some());
+    let next_gate = run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index);
+    for (name, steps) in steps_by_crd {
+        let Some(live) = run.session.cluster.crd(name).await? else { continue };
+        check_migration_mark_is_accepted(run, &live, &steps).await?;
+        // A webhook that the plan needs after the gate comes with the new operator.
+        for &index in steps.iter().filter(|index| **index < next_gate) {
+            if let Some(next) = run.plan.crd_written_by(index) {
+                check_new_webhook(&run.context(index), &live.crd, &next).await?;
+            }
+        }
+        // After the gate, the transform first mends what the two operators did to the objects, and must not be held up.
+        let is_catching_up = has_reached_a_gate && matches!(run.plan.steps[steps[0]].action, Action::Transform { .. });
+        if !is_catching_up {
+            rehearse(run, &live.crd, &steps).await?;
+        }
+    }
     Ok(())
 }
 
 /// Sends every CRD of the plan as a server-side dry run, so that CRD validation cannot fail halfway through the run.
 pub async fn check_crds_are_accepted(run: &Run<'_>) -> Result<()> {
     for (_, step) in run.pending_steps() {
-        if let Some(body) = run.plan.body(&step.id)
-            && let Err(refusal) = run.session.cluster.try_crd(&body).await?
-        {
-            bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id);
+        let Some(body) = run.plan.body(&step.id) else { continue };
+        match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {
+            Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
+            Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
+                "the server would not store the CRD of {} as planned, so nothing was changed: {}\nKubernetes {} drops fields that it does not support, and admission may change others. Plan again from this cluster, or with --kubernetes-version {2}.",
+                step.id,
+                differences(&body, &stored),
+                run.session.kube_version
+            ),
+            Trial::Accepted(_) => {}
         }
     }
+    Ok(())
+}
+
+async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: &[usize]) -> Result<()> {
+    if !steps.iter().any(|index| matches!(run.plan.steps[*index].action, Action::TrimStoredVersions { .. })) {
+        return Ok(());
+    }
+    match run.session.cluster.add_migration_mark(live, WriteMode::DryRun).await {
+        Err(error) if !error.is_conflict() => Err(error).with_context(|| {
+            let name = &live.crd.name;
+            format!("the printer column that proves the migration could not be added to {name}, so nothing was changed")
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// A dependent that a `copy` misses keeps pointing at the original, and is deleted with it.
+async fn check_dependents_can_be_found(run: &Run<'_>) -> Result<()> {
+    let copies = run.pending_steps().any(|(_, step)| matches!(step.action, Action::Copy { .. }));
+    if !copies || run.session.options.allow_unlisted {
+        return Ok(());
+    }
+    let (_, unavailable) = run.session.cluster.ownable_resources().await?;
+    ensure!(
+        unavailable.is_empty(),
+        "cannot search {} for dependents of the copied objects, so nothing was changed\nRun the same command again when it answers, or with --allow-unlisted.",
+        listed(unavailable)
+    );
     Ok(())
 }

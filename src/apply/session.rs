@@ -28,6 +28,8 @@ pub struct Options {
     pub operator_upgrade: OperatorUpgrade,
     pub allow_unlisted: bool,
     pub allowed_conversion_losses: Vec<FieldPath>,
+    /// Whether to go on with a conversion webhook that crdplan itself cannot call.
+    pub trusts_conversion_webhook: bool,
 }
 
 /// Who changes the operator's version at the gate.

@@ -11,8 +11,8 @@ use crate::cluster::{self, Cluster, MAX_CONFLICTS, Resource, Tried, WriteMode, r
 use crate::crd::object::managed_fields;
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::{Value, json};
-use crate::plan::rules::{Verb, gives_up};
-use crate::simulate::prune::PruneCause;
+use crate::loss::LossPolicy;
+use crate::plan::rules::{Verb, removed_paths};
 use crate::simulate::{Server, set_status};
 use crate::words::listed;
 
@@ -149,9 +149,10 @@ impl<'a> Writer<'a> {
         if !crd.storage().served && !crd.conversion.is_webhook() {
             versions.push(crd.storage());
         }
+        let policy = LossPolicy::default().with_removed_by_rules(removed_paths(rules));
         for version in versions {
             for pruned in self.server.pruned_fields(version, content) {
-                if pruned.cause != PruneCause::Null && !gives_up(rules, &pruned.path, content) {
+                if policy.is_loss(&pruned, content) {
                     return Err(Failure::Object(format!("a write would prune {}, so it was not written", pruned.path)));
                 }
             }

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, WrittenCrd};
 use crate::crd::FieldPath;
 use crate::crd::diff::Difference;
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
@@ -10,19 +10,21 @@ use crate::words::{counted, listed, named};
 pub const CHECK: Check = Check {
     id: "schema-change-unrecognised",
     title: "A schema change that no check understands",
-    what: "Something differs whose effect is not simulated: how server-side apply merges a list or map, a subresource other than status, or a keyword that Kubernetes does not know.",
+    what: "Something differs whose effect is not simulated: how server-side apply merges a list or map, a subresource other than status, or a keyword that Kubernetes, or the cluster's release of it, does not know.",
     why: "An unknown change must not pass as safe. A list that turns atomic, for one, is replaced whole by the next manager that applies it.",
     example: "`spec.ports` changes from `x-kubernetes-list-type: map` to `atomic`.",
     way_out: "Read the change, and accept it if it is harmless for your clients. Uniqueness under a new list type is validated, and has its own findings.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+pub const HOOKS: &[Hook] =
+    &[Hook::Probes(probes), Hook::ReportUpgraded(report), Hook::ReportWritten(report_unsupported_fields)];
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Unrecognised {
     MergeStrategy(BTreeSet<FieldPath>),
     ScaleSubresource,
     Keywords(BTreeSet<String>),
+    UnsupportedFields,
 }
 
 pub fn is_understood(keyword: &str) -> bool {
@@ -106,4 +108,17 @@ fn report_unknown_keywords(context: &Context) -> Option<Finding> {
         "Kubernetes does not know them. They may be misspelt.",
         "Correct the manifest. crdplan leaves them out of any CRD that it writes, as the server would.",
     ))
+}
+
+fn report_unsupported_fields(crd: &WrittenCrd<'_>) -> Vec<Finding> {
+    let fields = &crd.target.unsupported_fields;
+    if fields.is_empty() {
+        return Vec::new();
+    }
+    let release = crd.release.facts.provenance.kube_version;
+    vec![Finding::new(&CHECK, Severity::Note, &crd.target.name).because(Unrecognised::UnsupportedFields).saying(
+        format!("{} would have no effect on this cluster.", listed(fields)),
+        format!("Kubernetes {release} drops that from a CRD, so the plan leaves it out."),
+        "Apply the CRD again once the cluster has been upgraded.",
+    )]
 }

@@ -1,10 +1,11 @@
 use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
+use crate::simulate::SizeLimit;
 use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "step-unproved",
     title: "A step of the plan would fail or lose a value",
-    what: "When the planner simulated its own steps, a write was refused or a value was pruned on the way.",
+    what: "When the planner simulated its own steps, a write was refused, an object grew too large to be stored, or a value was pruned on the way.",
     why: "The installed CRD may already refuse every update of an object, so that no storage version migration can rewrite it.",
     example: "An object was created through a lax version, and the storage version requires a root-level field that it lacks.",
     way_out: "Correct the objects by hand or with a rule, and plan again.",
@@ -17,6 +18,7 @@ pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
 pub enum Failure {
     PrunesValue { action: &'static str },
     WriteRefused { action: &'static str, constraint: Constraint },
+    TooLarge(SizeLimit),
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -26,7 +28,15 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         // The run would stop at these objects, whatever reason a rule gave.
         let mut finding =
             context.finding_for(&CHECK, Severity::Error, key, affected).needing_decision(true).not_acceptable();
+        let mut remedy = "Correct them by hand or with a rule, and plan again.";
         let (consequence, cause) = match failure {
+            Failure::TooLarge(limit) => {
+                remedy = "Make these objects smaller, or migrate them by hand, and plan again.";
+                (
+                    format!("Migrating these objects would exceed {limit}."),
+                    "While the operator is upgraded, an object holds each moved value twice, and a record of it in an annotation.".to_owned(),
+                )
+            }
             Failure::PrunesValue { action } => {
                 finding.suggestions = vec![suggest::drop_rule(&finding.crd, &key.path)];
                 (
@@ -42,7 +52,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                 )
             }
         };
-        findings.push(finding.saying(consequence, cause, "Correct them by hand or with a rule, and plan again."));
+        findings.push(finding.saying(consequence, cause, remedy));
     }
     findings
 }

@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::Outcome;
 use super::report::read_plan;
-use super::run_options::JournalArgs;
+use super::run_options::{JournalArgs, StepArgs};
 use super::terminal::{self, block_on};
-use crate::apply::{self, permissions};
-use crate::cluster::{Cluster, Connection, Permission};
+use crate::apply::{self, DependentPermissions, permissions};
+use crate::cluster::{Cluster, Connection, Permission, permission_to_count_api_servers};
+use crate::plan::Action;
 use crate::report::job::{self, JobSettings};
 
 #[derive(clap::Args)]
@@ -25,6 +26,11 @@ pub struct Args {
     /// The size of the backup's volume
     #[arg(long, value_name = "QUANTITY", default_value = "10Gi")]
     storage: String,
+    /// Leave the pod's user and group to OpenShift, whose restricted policy refuses fixed ones
+    #[arg(long)]
+    openshift: bool,
+    #[command(flatten)]
+    steps: StepArgs,
     #[command(flatten)]
     journal: JournalArgs,
 }
@@ -40,15 +46,26 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     needed.extend(plan.cluster.as_ref().map(|_| Permission::new("get", "", "namespaces").named("kube-system")));
     if permissions::touches_dependents(&plan.steps) {
         terminal::log(
-            "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch only the kinds that have any now.",
+            "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch and delete only the kinds that have any now: crdplan deletes nothing, but OpenShift asks for that right to change an owner reference.",
         );
         needed.insert(Permission::new("list", "*", "*"));
-        needed.extend(block_on(async {
-            permissions::for_dependents(&Cluster::connect(connection).await?.0, &plan, &plan.steps).await
-        })?);
+        let for_dependents = block_on(async {
+            DependentPermissions::find(&Cluster::connect(connection).await?.0, &plan, &plan.steps).await
+        })?;
+        needed.extend(for_dependents.always);
+        needed.extend(for_dependents.where_enforced);
     }
-    let settings =
-        JobSettings { image: &args.image, namespace: &args.namespace, journal_namespace, storage: &args.storage };
+    if plan.steps.iter().any(|step| matches!(step.action, Action::TrimStoredVersions { .. })) {
+        needed.insert(permission_to_count_api_servers());
+    }
+    let settings = JobSettings {
+        image: &args.image,
+        namespace: &args.namespace,
+        journal_namespace,
+        storage: &args.storage,
+        apply_arguments: &args.steps.to_arguments(),
+        is_for_openshift: args.openshift,
+    };
     terminal::print_data(job::render(&plan, &needed, &settings).as_bytes())?;
     Ok(Outcome::Done)
 }

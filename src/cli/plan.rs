@@ -109,8 +109,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if args.source.lacks_crds(&inventory) {
         bail!("{}: it holds none of the installed CRDs; give them with --from", describe_paths(&args.source.objects));
     }
-    let Inventory { crds: installed, provenance, mut objects } = inventory;
+    let Inventory { crds: mut installed, provenance, mut objects } = inventory;
     input::adapt_to_installer(&mut target.releases, &installed);
+    releases::adapt_to_server(&mut target.releases, &mut installed, provenance.kube_version);
     let (releases, releases_aside) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
     if let (Err(error), Some(start)) = (target.rules.check_against(&installed, &releases), &target.rules_start) {
         return Err(at_its_line(start, error));

@@ -17,12 +17,61 @@ use crate::plan::{Plan, model::wording};
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
+const DEFAULT_CONCURRENCY: u16 = 16;
 
 #[derive(clap::Args)]
 pub struct JournalArgs {
     /// Where the journal and the Lease are kept. Everyone who runs plans on a cluster must use the same
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", env = "CRDPLAN_JOURNAL_NAMESPACE")]
     pub journal_namespace: String,
+}
+
+/// How the steps run. `job` passes these on to the `apply` in its pod.
+#[derive(clap::Args)]
+pub struct StepArgs {
+    /// How many objects are written at once
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY, value_parser = clap::value_parser!(u16).range(1..=256))]
+    concurrency: u16,
+    /// The most requests a second; 0 leaves the pace to the server
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    qps: u32,
+    /// The wait before a storage version migration [default: 2s, or 30s if some API servers cannot be asked]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    settle: Option<Duration>,
+    /// Go on although some kinds cannot be searched for dependents
+    #[arg(long)]
+    allow_unlisted: bool,
+    /// A path that the conversion webhook may drop or change
+    #[arg(long, value_name = "PATH")]
+    allow_conversion_loss: Vec<FieldPath>,
+    /// Go on although crdplan itself cannot call a conversion webhook, to see that it answers and loses nothing
+    #[arg(long)]
+    trust_conversion_webhook: bool,
+}
+
+impl StepArgs {
+    /// The arguments that give these settings.
+    pub fn to_arguments(&self) -> Vec<String> {
+        let Self { concurrency, qps, settle, allow_unlisted, allow_conversion_loss, trust_conversion_webhook } = self;
+        let mut arguments = Vec::new();
+        if *concurrency != DEFAULT_CONCURRENCY {
+            arguments.push(format!("--concurrency={concurrency}"));
+        }
+        if *qps != 0 {
+            arguments.push(format!("--qps={qps}"));
+        }
+        if let Some(settle) = settle {
+            arguments.push(format!("--settle={}s", settle.as_secs_f64()));
+        }
+        if *allow_unlisted {
+            arguments.push("--allow-unlisted".into());
+        }
+        arguments.extend(allow_conversion_loss.iter().map(|path| format!("--allow-conversion-loss={path}")));
+        if *trust_conversion_webhook {
+            arguments.push("--trust-conversion-webhook".into());
+        }
+        arguments
+    }
 }
 
 #[derive(clap::Args)]
@@ -38,21 +87,8 @@ pub struct RunArgs {
     /// The folder of the backup [default: crdplan-backup-ID, beside the plan]
     #[arg(long, value_name = "FOLDER")]
     backup_dir: Option<PathBuf>,
-    /// How many objects are written at once
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=256))]
-    concurrency: u16,
-    /// The most requests a second; 0 leaves the pace to the server
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    qps: u32,
-    /// The wait before a storage version migration [default: 2s, or 30s if some API servers cannot be asked]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    settle: Option<Duration>,
-    /// Go on although some kinds cannot be searched for dependents
-    #[arg(long)]
-    allow_unlisted: bool,
-    /// A path that the conversion webhook may drop or change
-    #[arg(long, value_name = "PATH")]
-    allow_conversion_loss: Vec<FieldPath>,
+    #[command(flatten)]
+    steps: StepArgs,
     #[command(flatten)]
     journal: JournalArgs,
     /// An argument that goes last on Helm's command line, for a plan made with --helm-release
@@ -78,7 +114,7 @@ impl RunArgs {
     ) -> Result<Session> {
         ensure!(plan.helm.is_some() || self.helm_arg.is_empty(), "--helm-arg is for a plan made with --helm-release");
         let (cluster, kube_version) = Cluster::connect(connection).await?;
-        cluster.limit_rate(self.qps);
+        cluster.limit_rate(self.steps.qps);
         if kube_version != plan.kubernetes_version {
             log(&format!(
                 "warning: the plan was proved for Kubernetes {}, and this is {kube_version}. Objects are simulated again before each CRD goes in.",
@@ -93,13 +129,14 @@ impl RunArgs {
                 .backup_dir
                 .clone()
                 .unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id()))),
-            concurrency: self.concurrency.into(),
-            settle: self.settle.unwrap_or(Duration::from_secs(2)),
-            settle_for_unseen_servers: self.settle.unwrap_or(Duration::from_secs(30)),
+            concurrency: self.steps.concurrency.into(),
+            settle: self.steps.settle.unwrap_or(Duration::from_secs(2)),
+            settle_for_unseen_servers: self.steps.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
             operator_upgrade: self.operator_command.clone().map_or(OperatorUpgrade::ByHand, OperatorUpgrade::Command),
-            allow_unlisted: self.allow_unlisted,
-            allowed_conversion_losses: self.allow_conversion_loss.clone(),
+            allow_unlisted: self.steps.allow_unlisted,
+            trusts_conversion_webhook: self.steps.trust_conversion_webhook,
+            allowed_conversion_losses: self.steps.allow_conversion_loss.clone(),
         };
         let who = format!("{user} on {}", gethostname::gethostname().to_string_lossy());
         let helm = match &plan.helm {

@@ -1,15 +1,16 @@
 //! Reads and writes CRDs.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use super::migration_mark::strip_marks;
 use super::request::Part;
-use super::{Cluster, Error, Request, Resource, WriteMode};
+use super::{Cluster, Error, Request, Resource, Tried, WriteMode, retry_on_conflict};
+use crate::crd::additions::ADDITIONS_ANNOTATION;
 use crate::crd::{Crd, ObjectName, Schema, Type, Version};
 use crate::json::{Value, json};
-use crate::plan::schema::preserve::ADDITIONS_ANNOTATION;
-use crate::plan::with_live_ca_bundle;
 
 /// A CRD as the server has it, less any migration mark, so that a mark that a killed run left changes no comparison.
 #[derive(Clone)]
@@ -35,6 +36,25 @@ impl LiveCrd {
     }
 }
 
+/// The server's answer to a dry run of a CRD.
+pub enum Trial {
+    /// With the CRD as the server would store it, which lacks any field that this server drops.
+    Accepted(Box<Crd>),
+    Refused(Error),
+}
+
+/// A version that is neither served nor stored, and accepts any object.
+fn placeholder(name: &str) -> Version {
+    Version {
+        name: name.to_owned(),
+        served: false,
+        storage: false,
+        schema: Arc::new(Schema { kind: Some(Type::Object), ..Schema::anything() }),
+        has_schema: true,
+        settings: Default::default(),
+    }
+}
+
 pub fn crd_resource() -> Resource {
     Resource::cluster_scoped::<CustomResourceDefinition>()
 }
@@ -57,7 +77,8 @@ impl Cluster {
 
     /// The metadata of every CRD. Their schemas can come to hundreds of megabytes.
     pub async fn crd_index(&self) -> Result<Vec<Value>> {
-        let (mut pages, mut all) = (self.metadata_pages(&crd_resource()), Vec::new());
+        let mut pages = self.metadata_pages(&crd_resource());
+        let mut all = Vec::new();
         while let Some(page) = pages.next().await? {
             all.extend(page.items);
         }
@@ -71,10 +92,9 @@ impl Cluster {
         wanted: &Crd,
         live: Option<&LiveCrd>,
         superseded: Option<&Crd>,
-        is_dry: bool,
+        mode: WriteMode,
     ) -> Result<Value, Error> {
-        let mut body = with_live_ca_bundle(wanted.clone(), live.map(|live| &live.crd)).to_manifest();
-        let mode = if is_dry { WriteMode::DryRun } else { WriteMode::Persist };
+        let mut body = wanted.to_manifest();
         let Some(live) = live else {
             return self.create_object(&crd_resource(), &body, mode).await;
         };
@@ -94,34 +114,33 @@ impl Cluster {
         self.replace_object(&crd_resource(), &body, mode).await
     }
 
-    /// Asks whether the server would take a CRD. Versions that are still listed as stored are left in, unserved,
-    /// so that a body from late in a plan can be tried at its start.
-    pub async fn try_crd(&self, wanted: &Crd) -> Result<Result<(), Error>> {
-        for _ in 0..5 {
-            let (live, mut body) = (self.crd(&wanted.name).await?, wanted.clone());
-            let stored = live
-                .iter()
-                .flat_map(|live| live.crd.possibly_stored())
-                .filter(|version| wanted.version(&version.name).is_none());
-            let anything = std::sync::Arc::new(Schema { kind: Some(Type::Object), ..Schema::anything() });
-            let placeholder = |version: &Version| Version {
-                name: version.name.clone(),
-                served: false,
-                storage: false,
-                schema: anything.clone(),
-                has_schema: true,
-                settings: Default::default(),
-            };
-            body.versions.extend(stored.map(placeholder));
-            match self.write_crd(&body, live.as_ref(), None, true).await {
-                Err(error) if error.is_conflict() && live.is_some() => {}
-                Err(error) if error.status().is_none() => {
-                    return Err(error).with_context(|| format!("cannot try the CRD {}", wanted.name));
+    /// Sends the CRD that `wanted` makes of the installed one as a dry run. Versions that are still listed as stored
+    /// are left in, unserved, so that a CRD from late in a plan can be tried at its start.
+    pub async fn try_crd(&self, name: &str, wanted: impl Fn(Option<&Crd>) -> Crd) -> Result<Trial> {
+        let attempt = async || {
+            let live = self.crd(name).await?;
+            let mut sent = wanted(live.as_ref().map(|live| &live.crd));
+            let own_versions = sent.versions.len();
+            for stored in live.iter().flat_map(|live| live.crd.possibly_stored()) {
+                if sent.version(&stored.name).is_none() {
+                    sent.versions.push(placeholder(&stored.name));
                 }
-                answer => return Ok(answer.map(drop)),
             }
+            match self.write_crd(&sent, live.as_ref(), None, WriteMode::DryRun).await {
+                Ok(answer) => {
+                    let mut stored = Crd::from_json(&answer)?;
+                    stored.versions.truncate(own_versions);
+                    Ok(Tried::Done(Trial::Accepted(Box::new(stored))))
+                }
+                Err(error) if error.is_conflict() && live.is_some() => Ok(Tried::Conflict),
+                Err(error) if error.status().is_some() => Ok(Tried::Done(Trial::Refused(error))),
+                Err(error) => Err(anyhow::Error::from(error)),
+            }
+        };
+        match retry_on_conflict(attempt).await.with_context(|| format!("cannot try the CRD {name}"))? {
+            Tried::Done(trial) => Ok(trial),
+            Tried::Conflict => anyhow::bail!("cannot try the CRD {name}: it keeps changing"),
         }
-        anyhow::bail!("cannot try the CRD {}: it keeps changing", wanted.name)
     }
 
     /// Fails with a conflict if the CRD is no longer `live`.

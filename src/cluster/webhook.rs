@@ -13,7 +13,7 @@ use super::client::Deadlines;
 use super::kubeconfig::Target;
 use super::tls::{self, Trust};
 use super::transport::Route;
-use super::{Cluster, Request, proxy, url_encode};
+use super::{Cluster, Permission, Request, proxy, url_encode};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
 
@@ -79,6 +79,13 @@ impl Settings {
     }
 }
 
+/// What it takes to call the CRD's webhook, if that is a Service.
+pub fn permissions_to_call_webhook(crd: &Crd) -> Vec<Permission> {
+    let Some(service) = Settings::of(crd).ok().and_then(|settings| settings.service) else { return Vec::new() };
+    let target = format!("https:{}:{}", service.name, service.port.unwrap_or(DEFAULT_PORT));
+    vec![Permission::new("create", "", "services/proxy").within(&service.namespace).named(&target)]
+}
+
 impl Cluster {
     /// The webhook that a CRD names. A Service is reached through the API server's proxy, as its address means
     /// nothing outside the cluster. A `url` or an ExternalName is called directly, with no credentials.
@@ -110,7 +117,7 @@ impl Cluster {
             Err(error) if error.is_unauthorised() => return Ok(None),
             found => found.with_context(|| format!("cannot read the Service {name}"))?,
         };
-        let spec = service.ok_or(MissingService(name))?.spec.unwrap_or_default();
+        let spec = service.with_context(|| format!("the Service {name} does not exist"))?.spec.unwrap_or_default();
         match (spec.type_.as_deref(), spec.external_name) {
             (Some("ExternalName"), Some(host)) => {
                 Ok(Some(format!("https://{host}:{}", reference.port.unwrap_or(DEFAULT_PORT)).parse()?))
@@ -119,11 +126,6 @@ impl Cluster {
         }
     }
 }
-
-/// The API server cannot reach this webhook either.
-#[derive(Debug, thiserror::Error)]
-#[error("the Service {0} does not exist")]
-pub struct MissingService(String);
 
 impl ConversionWebhook {
     /// The CRD's webhook at an address of the user's choice, such as a port-forward. Objects go to that address
@@ -219,19 +221,4 @@ fn proxy_path(service: &ServiceReference, path: &str) -> String {
         service.port.unwrap_or(DEFAULT_PORT),
         segments.join("/")
     )
-}
-
-/// For the caller that does not use `conversion_webhook` yet.
-pub struct Webhook(Cluster, Crd);
-
-impl Cluster {
-    pub fn webhook(&self, crd: &Crd) -> Result<Webhook> {
-        Ok(Webhook(self.clone(), crd.clone()))
-    }
-}
-
-impl Webhook {
-    pub async fn convert(&self, objects: &[Value], api_version: &str) -> Result<Vec<Value>> {
-        self.0.conversion_webhook(&self.1).await?.convert(objects, api_version).await
-    }
 }

@@ -152,6 +152,8 @@ pub struct Crd {
     pub written_as_v1beta1: bool,
     /// Schema keywords in the manifest that the server does not know, and drops.
     pub unknown_keywords: BTreeSet<String>,
+    /// Fields of the manifest that planning has removed, because the cluster's Kubernetes release would drop them.
+    pub unsupported_fields: BTreeSet<&'static str>,
     /// Where the CRD was read, if from a file.
     pub location: Option<Location>,
     /// The chart file that Helm rendered it from, if the input is the output of `helm template`.
@@ -208,6 +210,7 @@ impl Crd {
             legacy_preserve: spec["preserveUnknownFields"] == true,
             states_legacy_preserve: spec["preserveUnknownFields"].is_boolean(),
             unknown_keywords,
+            unsupported_fields: BTreeSet::new(),
             stored_versions: stored.ok().filter(|stored| !stored.is_empty()),
             is_migrating_storage: json["status"]["conditions"].as_array().is_some_and(|conditions| {
                 conditions

@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::inventory::ObjectSource;
 use super::spool::Spool;
+use crate::cluster::Trial;
 use crate::crd::Crd;
 use crate::json::Value;
 use crate::manifest::{self, Location};
+use crate::plan::with_live_ca_bundle;
 use crate::plan::{DryRun, Input, ObjectRequest};
 use crate::runtime::block_on;
 
@@ -37,10 +39,10 @@ impl Input for Passes<'_> {
 
     fn dry_run(&mut self, crd: &Crd) -> Result<DryRun> {
         let Some(cluster) = self.source.cluster() else { return Ok(DryRun::NoServer) };
-        Ok(match block_on(cluster.try_crd(crd))? {
-            Ok(()) => DryRun::Accepted,
-            Err(refusal) if refusal.is_unauthorised() => DryRun::Forbidden,
-            Err(refusal) => DryRun::Refused(refusal.to_string()),
+        Ok(match block_on(cluster.try_crd(&crd.name, |live| with_live_ca_bundle(crd.clone(), live)))? {
+            Trial::Accepted(_) => DryRun::Accepted,
+            Trial::Refused(refusal) if refusal.is_unauthorised() => DryRun::Forbidden,
+            Trial::Refused(refusal) => DryRun::Refused(refusal.to_string()),
         })
     }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
-use crate::crd::Crd;
 use crate::crd::packaging::Packaging;
+use crate::crd::{Crd, KubeVersion};
 use crate::manifest::Document;
 use crate::plan::model::file::ReleaseChoice;
+use crate::simulate::drop_unsupported_fields;
 
 pub type CrdSet = BTreeMap<String, Crd>;
 
@@ -38,6 +39,17 @@ pub fn by_name(crds: Vec<Crd>) -> Result<CrdSet> {
         }
     }
     Ok(set)
+}
+
+/// Removes the fields that this Kubernetes release would drop, so that each planned CRD is the one that gets stored.
+pub fn adapt_to_server(releases: &mut [Release], installed: &mut CrdSet, server: KubeVersion) {
+    // A CRD with no uid is a manifest, which no server has stored yet.
+    for manifest in installed.values_mut().filter(|crd| crd.uid().is_none()) {
+        drop_unsupported_fields(manifest, None, server);
+    }
+    for (name, crd) in releases.iter_mut().flat_map(|release| &mut release.crds) {
+        drop_unsupported_fields(crd, installed.get(name), server);
+    }
 }
 
 /// The releases that lie between the installed one and the goal, in the order of travel, and those that do not.

@@ -18,6 +18,9 @@ pub struct JobSettings<'a> {
     pub namespace: &'a str,
     pub journal_namespace: &'a str,
     pub storage: &'a str,
+    /// Further arguments of `crdplan apply`.
+    pub apply_arguments: &'a [String],
+    pub is_for_openshift: bool,
 }
 
 pub fn render(plan: &Plan, permissions: &BTreeSet<Permission>, settings: &JobSettings<'_>) -> String {
@@ -82,15 +85,23 @@ fn rules_by_namespace(permissions: &BTreeSet<Permission>) -> BTreeMap<Option<&st
 fn pod(name: &str, plan_parts: Vec<Value>, settings: &JobSettings<'_>) -> Value {
     // The shell stays the first process unless it is replaced, and would not pass SIGTERM on.
     let script =
-        r#"cat /plan/* > /backup/plan.json && exec crdplan apply /backup/plan.json --yes --journal-namespace "$1""#;
+        r#"cat /plan/* > /backup/plan.json && exec crdplan apply /backup/plan.json --yes --journal-namespace "$@""#;
+    let mut command = ["sh", "-c", script, "crdplan", settings.journal_namespace].map(str::to_owned).to_vec();
+    // The kubelet expands `$(NAME)` in a command, and takes `$$` as one dollar sign.
+    command.extend(settings.apply_arguments.iter().map(|argument| argument.replace('$', "$$")));
+    let mut security_context = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    if !settings.is_for_openshift {
+        security_context["runAsUser"] = json!(NON_ROOT);
+        security_context["fsGroup"] = json!(NON_ROOT);
+    }
     json!({
         "serviceAccountName": name,
         "restartPolicy": "Never",
-        "securityContext": {"runAsNonRoot": true, "runAsUser": NON_ROOT, "fsGroup": NON_ROOT, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": security_context,
         "containers": [{
             "name": "crdplan",
             "image": settings.image,
-            "command": ["sh", "-c", script, "crdplan", settings.journal_namespace],
+            "command": command,
             "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}},
             "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
             "volumeMounts": [{"name": "plan", "mountPath": "/plan", "readOnly": true}, {"name": "backup", "mountPath": "/backup"}],

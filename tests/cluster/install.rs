@@ -52,8 +52,9 @@ fn job(plane: &ControlPlane) {
     let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.wait", "to": "spec.dwell"}}]);
     let added = buses::crd("added.install.test", &[("v1*", &fields(&["seats"]))]);
     desk.plan(&[buses::crd(group, &[("v1*", &fields(&["dwell"]))]), added], rules).exits(0);
-    fs::write(desk.path("job.yaml"), desk.run("job plan.yaml --image crdplan:test --namespace default").exits(0).out)
-        .unwrap();
+    let job = "job plan.yaml --image crdplan:test --namespace default --settle 250ms --allow-unlisted";
+    assert!(!desk.run(&format!("{job} --openshift")).exits(0).out.contains("runAsUser"));
+    fs::write(desk.path("job.yaml"), desk.run(job).exits(0).out).unwrap();
     Ran::of(plane.kubectl().args(["apply", "--server-side", "-f"]).arg(desk.path("job.yaml"))).exits(0);
 
     // No kubelet runs here, so the test does what the pod would: with its files, its arguments and its token.
@@ -103,6 +104,7 @@ fn job(plane: &ControlPlane) {
             .collect::<Vec<_>>()
     };
     let command = words(&pod["containers"][0]["command"]);
+    assert!(command.ends_with(&["--settle=0.25s".into(), "--allow-unlisted".into()]), "{command:?}");
     let path = format!(
         "{}:{}",
         std::path::Path::new(env!("CARGO_BIN_EXE_crdplan")).parent().unwrap().display(),

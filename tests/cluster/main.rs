@@ -8,6 +8,7 @@ mod corners;
 mod differential;
 mod drift;
 mod faults;
+mod foreseen;
 mod harness;
 mod helm;
 mod install;
@@ -21,6 +22,7 @@ mod rules;
 mod simulate;
 mod support;
 mod webhook;
+mod webhook_access;
 
 fn main() -> std::process::ExitCode {
     harness::run(vec![
@@ -32,6 +34,7 @@ fn main() -> std::process::ExitCode {
         ("differential", differential::tests()),
         ("drift", drift::tests()),
         ("faults", faults::tests()),
+        ("foreseen", foreseen::tests()),
         ("harness", harness::tests()),
         ("helm", helm::tests()),
         ("install", install::tests()),
@@ -44,5 +47,6 @@ fn main() -> std::process::ExitCode {
         ("rules", rules::tests()),
         ("simulate", simulate::tests()),
         ("webhook", webhook::tests()),
+        ("webhook_access", webhook_access::tests()),
     ])
 }

@@ -35,7 +35,9 @@ impl RepairOwnerReferences<'_> {
             Ok(repaired)
         };
         let written =
-            ReferenceChange { session: cx.session, mode, selects: &is_stale, exempt: &[] }.apply(repaired).await?;
+            ReferenceChange { session: cx.session, mode, selects: &is_stale, exempt: &[], must_reach_every_api: false }
+                .apply(repaired)
+                .await?;
         Ok(format!("{} changed", counted(written, "dependent")))
     }
 }

@@ -13,12 +13,13 @@ use crate::apply::revalidate::loss::LossCheck;
 use crate::apply::revalidate::objects::{OnLoss, Revalidated, Revalidation};
 use crate::apply::revalidate::watch::{catch_up, follow_until_reload, is_any_written_after};
 use crate::apply::transformer::Transformer;
+use crate::apply::webhook_probe::check_new_webhook;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Resource, Watch, WriteMode};
 use crate::crd::Crd;
 use crate::json::Value;
 use crate::plan::model::file::Addition;
-use crate::plan::{Action, Stage, Step, Transition, superseded_key};
+use crate::plan::{Stage, Transition, superseded_key};
 use crate::words::{listed, named};
 
 /// After a long pass over a busy CRD, the server may no longer have the watch events since the pass began.
@@ -73,6 +74,7 @@ impl StepUnit for WriteCrd {
         let mut written = self.planned.clone();
         let mut reload = Reload::Confirmed;
         if !live.same_spec(&written) {
+            check_new_webhook(cx, live, &written).await?;
             let additions;
             (written, additions, reload) = self.replace_without_loss(cx, live).await?;
             if !additions.is_empty() {
@@ -104,29 +106,9 @@ impl StepUnit for WriteCrd {
         Ok(Outcome::done(detail).at_generation(generation))
     }
 
-    async fn dry_run(&self, cx: &StepContext<'_>, _: EarlierChanges) -> Result<Option<String>> {
-        cx.session.cluster.try_crd(&self.planned).await?.context("the server would refuse the CRD")?;
-        // Rules and conversion webhooks change the objects on the way, so their present state says nothing.
-        let will_objects_change = cx.earlier_steps().any(|step| changes_objects(step) && !cx.run.is_done(step));
-        match &self.live {
-            Some(live) if !will_objects_change => {
-                let revalidated = self.revalidation(cx, &live.crd).check_all().await?;
-                revalidated
-                    .pass
-                    .problems
-                    .refuse("would lose values or break", "They changed since planning. Plan again.")?;
-                Ok(Some("the server accepts the CRD, and no object would lose a value".into()))
-            }
-            _ => Ok(Some("the server accepts the CRD".into())),
-        }
-    }
-}
-
-fn changes_objects(step: &Step) -> bool {
-    match &step.action {
-        Action::Transform { rules, .. } => !rules.is_empty(),
-        Action::CheckConversion { .. } => true,
-        _ => false,
+    /// The checks before the first write have sent the CRD and simulated the objects already.
+    async fn dry_run(&self, _: &StepContext<'_>, _: EarlierChanges) -> Result<Option<String>> {
+        Ok(Some("the server accepts the CRD".into()))
     }
 }
 

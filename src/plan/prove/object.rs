@@ -12,7 +12,7 @@ use crate::plan::model::wording;
 use crate::plan::rules::{Problem, RuleError, Transform, Verb};
 use crate::plan::upgrade::CrdUpgrade;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{Server, Stored, Verdict, Violation, ViolationKind};
+use crate::simulate::{Server, Stored, Verdict, Violation, ViolationKind, exceeded_limit};
 
 pub struct StepSimulator<'a> {
     crd: &'a CrdUpgrade,
@@ -156,6 +156,12 @@ impl<'a> StepSimulator<'a> {
             if new == *view.object && !has_default_to_persist {
                 return Some(());
             }
+        }
+        if matches!(action, Action::Transform { .. })
+            && let Some(limit) = exceeded_limit(&view.object, &new)
+        {
+            let key = FindingKey::for_crd(&step_unproved::CHECK).because(step_unproved::Failure::TooLarge(limit));
+            observed.matches.add(key, None);
         }
         let written = server.write(&view.object, &new, through);
         self.count_losses(action, (crd, through), &written.pruned_fields, &new, observed);

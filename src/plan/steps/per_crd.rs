@@ -154,7 +154,12 @@ impl Transition<'_> {
         let bridge = self.bridge(&chain.current, rewrites_later || !pin.is_empty());
         let waits_for_gate = has_gate && (self.gate_reason().is_some() || self.applies_rules() || bridge.is_some());
 
-        if let Some(bridge) = bridge {
+        let mut bridge_after_gate = None;
+        if let Some(mut bridge) = bridge {
+            if waits_for_gate && can_keep_installed_webhook(&chain.current, &bridge) {
+                bridge_after_gate = Some(bridge.clone());
+                bridge.conversion = chain.current.conversion.clone();
+            }
             if !self.keeps_defaults_to_persist(&bridge) {
                 let pin_first = self.defaults_to_persist.clone();
                 let action = Action::Transform { stage: Stage::Contract, rules: Vec::new(), pin: pin_first };
@@ -162,8 +167,10 @@ impl Transition<'_> {
                 pin.clear();
             }
             let why = bridge_reason(&chain.current, &bridge);
-            chain.current = bridge;
-            chain.push(Phase::Bridge, Action::Bridge, &why);
+            if !is_equivalent(&bridge, &chain.current) {
+                chain.current = bridge;
+                chain.push(Phase::Bridge, Action::Bridge, &why);
+            }
         }
         let transform = |stage, pin| Action::Transform { stage, rules: self.rules.to_vec(), pin };
         if self.applies_rules() && waits_for_gate {
@@ -179,6 +186,11 @@ impl Transition<'_> {
             chain.push(Phase::Transform, transform(Stage::Contract, pin), WHY_PERSIST_DEFAULTS);
         }
         chain.after_gate = waits_for_gate;
+        if let Some(bridge) = bridge_after_gate {
+            chain.current = bridge;
+            let why = "The new conversion webhook comes with the new operator, so the CRD is pointed at it only now.";
+            chain.push(Phase::Transform, Action::Bridge, why);
+        }
     }
 
     /// The bridge, if one is needed and differs from `current`.
@@ -253,6 +265,14 @@ impl Transition<'_> {
             None
         }
     }
+}
+
+/// Whether the webhook moves to another address, and the installed one knows every version that the bridge serves.
+fn can_keep_installed_webhook(current: &Crd, bridge: &Crd) -> bool {
+    current.conversion.is_webhook()
+        && bridge.conversion.is_webhook()
+        && !current.conversion.has_endpoint_of(&bridge.conversion)
+        && bridge.versions.iter().all(|version| current.version(&version.name).is_some())
 }
 
 fn bridge_reason(current: &Crd, bridge: &Crd) -> String {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use super::errors::CrdErrors;
 use crate::crd::{Crd, Schema};
 use crate::json::Value;
+use crate::simulate::object_size::ETCD_BYTES;
 
 const REQUEST_BYTES: usize = 3 << 20;
-/// The default of etcd's `--max-request-bytes`.
-const ETCD_BYTES: usize = 3 << 19;
 
 pub fn check(crd: &Crd, errors: &mut CrdErrors) {
     // Writing out every CRD of a plan would take longer than the rest of the review.

@@ -177,6 +177,8 @@ impl ControlPlane {
             "--service-account-issuer=https://localhost".into(),
             "--service-cluster-ip-range=10.0.0.0/24".into(),
             "--disable-admission-plugins=ServiceAccount".into(),
+            // OpenShift has it on.
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into(),
             file("cert-dir", "certificates"),
             file("tls-cert-file", "server.crt"),
             file("tls-private-key-file", "server.key"),

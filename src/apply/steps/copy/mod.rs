@@ -169,6 +169,7 @@ impl CopyRule<'_> {
             mode: WriteMode::Persist,
             selects: &names_left_kind,
             exempt: &exempt,
+            must_reach_every_api: true,
         };
         change.apply(repoint).await
     }

@@ -1,0 +1,139 @@
+//! Simulates the remaining steps on the objects as they are now, before a run writes anything.
+//!
+//! The plan was proved for the objects at planning, or for another cluster's. Each step checks again when its turn
+//! comes, but by then the operator may have been upgraded.
+
+use anyhow::Result;
+
+use super::context::{Run, StepContext};
+use super::for_each_object::Failure;
+use super::revalidate::loss::LossCheck;
+use super::writer::Writer;
+use crate::cluster::WriteMode;
+use crate::crd::Crd;
+use crate::json::Value;
+use crate::plan::rules::{Transform, Verb};
+use crate::plan::{Action, Stage, Step};
+use crate::simulate::{Server, Violation, exceeded_limit};
+use crate::words::{listed, named};
+
+const ADVICE: &str = "They differ from the objects that the plan was made for. This run has changed nothing. Correct them and run the same command again, or plan again from this cluster.";
+
+/// What one step does to an object.
+enum Effect<'a> {
+    Transform { writer: Writer<'a>, rules: &'a [Verb], stage: Stage },
+    Migrate { writer: Writer<'a> },
+    ReplaceCrd { check: Box<LossCheck<'a>>, next: Server, is_final: bool },
+}
+
+/// `steps` are the indexes of the CRD's pending steps, in order.
+pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> {
+    let effects = effects(run, live, steps);
+    if effects.is_empty() || live.served().next().is_none() {
+        return Ok(());
+    }
+    let play = |mut object: Value| {
+        for (step, effect) in &effects {
+            object = effect.on(object).map_err(|failure| match failure {
+                Failure::Object(problem) => Failure::Object(format!("{problem}, at step {}", step.id)),
+                fatal => fatal,
+            })?;
+        }
+        Ok(false)
+    };
+    let pass = run.session.for_each_object("simulate", live, |object| std::future::ready(play(object))).await?;
+    pass.problems.refuse(&format!("of {} would lose values or break", live.name), ADVICE)
+}
+
+/// Ends where a conversion webhook first changes the objects, since only `check-conversion` can tell how.
+fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, Effect<'a>)> {
+    let mut current = live.clone();
+    let mut effects = Vec::new();
+    for cx in steps.iter().map(|index| run.context(*index)) {
+        let writer = || Writer::new(cx.session, &current, WriteMode::DryRun);
+        if let Some(mut next) = cx.plan.crd_written_by(cx.index) {
+            let has_webhook = current.conversion.is_webhook() || next.conversion.is_webhook();
+            if has_webhook && next.request_version().name != current.request_version().name {
+                break;
+            }
+            next.stored_versions = current.stored_versions.clone();
+            next.switch_storage(&next.storage().name.clone());
+            effects.extend(replacement(&cx, &current, &next).map(|effect| (cx.step, effect)));
+            current = next;
+            continue;
+        }
+        match &cx.step.action {
+            Action::Transform { stage, rules, .. } => {
+                effects.push((cx.step, Effect::Transform { writer: writer(), rules, stage: *stage }));
+            }
+            Action::Rewrite { .. } => effects.push((cx.step, Effect::Migrate { writer: writer() })),
+            Action::TrimStoredVersions { version } => current.stored_versions = Some(vec![version.clone()]),
+            _ => {}
+        }
+    }
+    effects
+}
+
+fn replacement<'a>(cx: &StepContext<'a>, current: &Crd, next: &Crd) -> Option<Effect<'a>> {
+    if current.same_spec(next) {
+        return None;
+    }
+    Some(Effect::ReplaceCrd {
+        check: Box::new(LossCheck::new(cx, current, next)),
+        next: Server::new(next.clone(), cx.session.kube_version),
+        is_final: cx.step.action == Action::Install,
+    })
+}
+
+impl Effect<'_> {
+    /// The object as the next step reads it.
+    fn on(&self, object: Value) -> Result<Value, Failure> {
+        match self {
+            Self::Transform { writer, rules, stage } => {
+                let transform = Transform { rules, schema: &writer.version().schema };
+                let mut new = object.clone();
+                transform.contract(&mut new).map_err(|error| Failure::Object(error.to_string()))?;
+                if *stage == Stage::Expand {
+                    transform.expand(&object, &mut new);
+                }
+                writer.server.defaults(writer.version()).apply(&mut new);
+                if new == object {
+                    return Ok(object);
+                }
+                writer.check_nothing_is_pruned(&new, rules)?;
+                if let Some(limit) = exceeded_limit(&object, &new) {
+                    return Err(Failure::Object(format!("would exceed {limit}")));
+                }
+                check_is_accepted(&writer.server.write(&object, &new, writer.version()).refusals)?;
+                Ok(new)
+            }
+            Self::Migrate { writer } => {
+                writer.check_nothing_is_pruned(&object, &[])?;
+                check_is_accepted(&writer.server.validate_noop_update(&object, writer.version()).blocking)?;
+                Ok(object)
+            }
+            Self::ReplaceCrd { check, next, is_final } => {
+                let harm = check.examine(object.clone());
+                if !harm.lost.is_empty() {
+                    return Err(Failure::Object(format!("would lose {}", listed(harm.lost))));
+                }
+                if *is_final && let Some(breakage) = harm.breakage {
+                    return Err(Failure::Object(breakage));
+                }
+                let version = next.crd.request_version();
+                let mut view = next.read(&object, &version.name, version).object.into_owned();
+                view["apiVersion"] = next.crd.api_version(&version.name).into();
+                Ok(view)
+            }
+        }
+    }
+}
+
+fn check_is_accepted(refusals: &[Violation]) -> Result<(), Failure> {
+    match refusals.first() {
+        Some(refusal) => {
+            Err(Failure::Object(format!("would be refused at {}: {}", named(&refusal.path), refusal.rule)))
+        }
+        None => Ok(()),
+    }
+}

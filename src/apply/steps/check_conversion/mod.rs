@@ -1,0 +1,129 @@
+//! The `check-conversion` step: every object through the live conversion webhook and back, with nothing written.
+//!
+//! Only a call of crdplan's own shows the whole round trip (`round_trip`). Where the API server reaches the webhook
+//! and crdplan does not, `through_server` checks what API requests can show.
+
+mod round_trip;
+mod through_server;
+
+use anyhow::{Context, Result, bail};
+
+use super::unit::{EarlierChanges, StepUnit};
+use crate::apply::compare::shortfalls;
+use crate::apply::context::{Outcome, StepContext};
+use crate::apply::session::{Poll, Session};
+use crate::apply::webhook_probe::{TRUST_FLAG, startup_limit};
+use crate::cluster::Resource;
+use crate::crd::{Crd, FieldPath, ObjectName, Version};
+use crate::json::Value;
+use crate::plan::Action;
+
+pub struct CheckConversion<'a> {
+    pub crd: Crd,
+    /// The version to convert to, and back from.
+    pub version: &'a str,
+}
+
+/// One conversion to check, whichever way the webhook is reached.
+struct Conversion<'a> {
+    session: &'a Session,
+    crd: &'a Crd,
+    from: &'a Version,
+    to: &'a Version,
+    /// Whether the plan makes `to` the storage version, so that every object has to be valid in it.
+    becomes_storage: bool,
+}
+
+impl StepUnit for CheckConversion<'_> {
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        self.conversion(cx)?.check().await.map(Outcome::done)
+    }
+
+    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
+        match earlier {
+            EarlierChanges::Made => self.conversion(cx)?.check().await.map(Some),
+            EarlierChanges::Pending => Ok(None),
+        }
+    }
+}
+
+impl CheckConversion<'_> {
+    fn conversion<'a>(&'a self, cx: &StepContext<'a>) -> Result<Conversion<'a>> {
+        let switch = Action::SwitchStorage { version: self.version.to_owned() };
+        Ok(Conversion {
+            session: cx.session,
+            crd: &self.crd,
+            from: self.crd.request_version(),
+            to: self.crd.version(self.version).context("the CRD lacks that version")?,
+            becomes_storage: cx.plan.steps.iter().any(|step| step.concerns(&self.crd.name) && step.action == switch),
+        })
+    }
+}
+
+impl Conversion<'_> {
+    /// Returns what was checked, for the user.
+    async fn check(&self) -> Result<String> {
+        let cluster = &self.session.cluster;
+        let Some(sample) = cluster.first_object(&self.resource(self.from)).await? else {
+            return Ok("there is no object to convert, so the webhook was not called".into());
+        };
+        if self.to.served {
+            let cannot = || format!("{} The API server cannot use the conversion webhook", self.state());
+            self.wait_for_server_to_convert(&ObjectName::of(&sample)).await.with_context(cannot)?;
+        }
+        let reach = async {
+            let webhook = cluster.conversion_webhook(self.crd).await?;
+            webhook.convert(&[sample], &self.crd.api_version(&self.to.name)).await?;
+            anyhow::Ok(webhook)
+        };
+        let error = match reach.await {
+            Ok(webhook) => return self.round_trip_all(&webhook).await,
+            Err(error) => error,
+        };
+        if self.to.served {
+            self.session.console.say(&format!(
+                "  the API server reaches the conversion webhook, but crdplan does not ({error:#}); checking through the API server"
+            ));
+            return self.check_through_server().await;
+        }
+        if !self.session.options.trusts_conversion_webhook {
+            bail!(
+                "{} The conversion webhook failed when crdplan called it: {error:#}\n{} is not served, so the API server cannot be asked instead. Mend the webhook, or go on unchecked with {TRUST_FLAG}.",
+                self.state(),
+                self.to.name
+            );
+        }
+        Ok(format!("not checked: crdplan cannot call the webhook, and {} is not served", self.to.name))
+    }
+
+    fn resource(&self, version: &Version) -> Resource {
+        Resource::of(self.crd, &version.name)
+    }
+
+    /// What holds if the step fails.
+    fn state(&self) -> String {
+        format!("Storage has not moved, and the objects can be read as {}.", self.from.name)
+    }
+
+    fn advice(&self) -> String {
+        let state = self.state();
+        format!("{state} Correct the webhook or the objects, or name paths that may go with --allow-conversion-loss.")
+    }
+
+    /// The paths at which `after` lacks or changes a value of `before`, less those that the user lets go.
+    fn differing_paths(&self, before: &Value, after: &Value) -> Vec<FieldPath> {
+        let allowed = &self.session.options.allowed_conversion_losses;
+        let paths = shortfalls(before, after).into_iter().map(|found| found.path);
+        paths.filter(|path| !allowed.iter().any(|allowed| allowed.contains(path))).collect()
+    }
+
+    /// A plain GET is never answered from the watch cache, so it shows whether the API server reaches the webhook.
+    async fn wait_for_server_to_convert(&self, name: &ObjectName) -> Result<()> {
+        let resource = self.resource(self.to);
+        let converts = async || match self.session.cluster.get_object(&resource, name).await {
+            Ok(_) => Ok(Poll::Ready(())),
+            Err(error) => Ok(Poll::Waiting(format!("{:#}", anyhow::Error::from(error)))),
+        };
+        self.session.wait_for("the conversion webhook", startup_limit(self.session), converts).await
+    }
+}
