@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::inventory::ObjectSource;
 use super::spool::Spool;
 use crate::cluster::Trial;
-use crate::crd::Crd;
+use crate::crd::{Crd, Unsimulated};
 use crate::json::Value;
 use crate::manifest::{self, Location};
 use crate::plan::with_live_ca_bundle;
@@ -28,6 +28,10 @@ impl Input for Passes<'_> {
     fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
         self.source.read(&wanted.reads, &wanted.owners, &mut |batch| self.kept.push(each(batch)))?;
         Ok(self.source.unlisted.clone())
+    }
+
+    fn unsimulated(&self) -> &[Unsimulated] {
+        &self.source.unsimulated
     }
 
     fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()> {
