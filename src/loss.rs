@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::crd::{FieldPath, Schema};
+use crate::crd::object::managed_fields::{self, Ownership};
+use crate::crd::{FieldPath, Schema, object};
 use crate::json::Value;
 use crate::simulate::Defaults;
 use crate::simulate::prune::{PruneCause, PrunedField};
@@ -21,6 +22,8 @@ pub enum Pruning {
     RemovedByRule,
     /// The value equals a schema default, so no client need have set it.
     OnlyADefault,
+    /// The value equals the default that the object was read with, and `managedFields` shows that no client set it.
+    UnsetDefault,
 }
 
 /// The default policy counts no null as data, and excuses nothing else.
@@ -67,6 +70,8 @@ impl LossPolicy {
             Pruning::RemovedByRule
         } else if self.is_only_a_default(&field.path, object) {
             Pruning::OnlyADefault
+        } else if self.is_unset_default(&field.path, object) {
+            Pruning::UnsetDefault
         } else {
             Pruning::Lost
         }
@@ -96,12 +101,30 @@ impl LossPolicy {
     }
 
     fn is_only_a_default(&self, path: &FieldPath, object: &Value) -> bool {
-        self.schemas_with_defaults.iter().filter_map(|schema| schema.at(path)).any(|node| {
-            let Some(mut default) = node.default.clone() else { return false };
-            Defaults::of(node).apply(&mut default);
-            path.get(object) == Some(&default)
-        })
+        self.schemas_with_defaults.iter().any(|schema| equals_default(schema, path, object))
     }
+
+    pub fn is_unset_default(&self, path: &FieldPath, object: &Value) -> bool {
+        let entries = managed_fields::entries(object);
+        let may_have_set_it = |entry: &Value| {
+            managed_fields::ownership(entry, object, &self.source_schema, path) != Ownership::None
+                && !is_left_out_by_client_side_apply(entry, path, object)
+        };
+        equals_default(&self.source_schema, path, object) && !entries.is_empty() && !entries.iter().any(may_have_set_it)
+    }
+}
+
+fn equals_default(schema: &Schema, path: &FieldPath, object: &Value) -> bool {
+    let Some(node) = schema.at(path) else { return false };
+    let Some(mut default) = node.default.clone() else { return false };
+    Defaults::of(node).apply(&mut default);
+    path.get(object) == Some(&default)
+}
+
+/// A create credits the defaults to its field manager. For client-side apply, the last applied manifest tells them apart.
+fn is_left_out_by_client_side_apply(entry: &Value, path: &FieldPath, object: &Value) -> bool {
+    let manifest = || serde_json::from_str::<Value>(object::annotation(object, object::LAST_APPLIED)?).ok();
+    entry["manager"] == "kubectl-client-side-apply" && manifest().is_some_and(|manifest| path.get(&manifest).is_none())
 }
 
 fn has_no_scalar(value: &Value) -> bool {

@@ -1,4 +1,6 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind};
+use super::{
+    Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, conversion_verified,
+};
 use crate::crd::FieldPath;
 
 pub const CHECK: Check = Check {
@@ -7,7 +9,7 @@ pub const CHECK: Check = Check {
     what: "Objects pass through a conversion webhook on their way to the new storage version. Whether they arrive whole and valid cannot be simulated, and a renamed field is not a loss.",
     why: "The webhook is a program. The server accepts the CRD even if nothing answers, and lists the new version as stored at once, which rules out going back.",
     example: "`v1beta2` renames `spec.topology.class`. Only the new operator's webhook knows to what.",
-    way_out: "The plan leaves storage where it is until `check-conversion` has sent every object through the live webhook and back.",
+    way_out: "The plan leaves storage where it is until `check-conversion` has sent every object through the live webhook and back. `plan --conversion-webhook URL` does that while planning.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
@@ -29,6 +31,11 @@ pub fn count_unknown_content(context: &Context, matches: &mut ObjectMatches) {
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let storage = &context.target().storage().name;
+    let count_under = |counts: &super::FindingCounts, key| counts.get(&key).map_or(0, |affected| affected.count);
+    let unknown = count_under(evidence.counts, FindingKey::new(&CHECK, storage, FieldPath::root()));
+    if count_under(evidence.after_plan, conversion_verified::key(storage)) >= unknown {
+        return Vec::new();
+    }
     let severity = if context.changed { Severity::Warning } else { Severity::Note };
     evidence.each(&CHECK, severity, |finding, _| {
         finding
@@ -39,7 +46,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             )
             .remedied_by(
                 evidence.step(&[StepKind::CheckConversion]),
-                "The plan checks every object against the live webhook before storage depends on it, and simulates each again before the CRD is installed.",
+                "The plan checks every object against the live webhook before storage depends on it, and simulates each again before the CRD is installed. To know beforehand, plan with --conversion-webhook.",
             )
     })
 }

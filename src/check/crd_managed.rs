@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Check, Context, Finding, Hook, ReleaseEvidence, Severity};
+use super::{Check, Context, Finding, Hook, ReleaseEvidence, Severity, StepKind};
 use crate::crd::Crd;
 use crate::words::listed;
 
@@ -94,7 +94,13 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
         }
     }
     let finding = |(installer, crds): (Installer, Vec<&str>)| {
-        Finding::new(&CHECK, Severity::Warning, crds[0]).because(installer.clone()).saying(
+        // Where the plan only installs the release's own CRD, a sync does the same.
+        let could_undo = |crd: &&str| {
+            release.with_additions.contains(crd)
+                || release.steps.find(crd, &[StepKind::Bridge, StepKind::SwitchStorage]).is_some()
+        };
+        let severity = if crds.iter().any(could_undo) { Severity::Warning } else { Severity::Note };
+        Finding::new(&CHECK, severity, crds[0]).because(installer.clone()).saying(
             format!("{} could put the old CRD back during the run, or remove markers after it.", installer.name()),
             format!("Labels, annotations or field managers show that it owns {}.", listed(crds)),
             installer.remedy(),

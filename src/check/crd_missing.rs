@@ -1,5 +1,6 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind, suggest};
+use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind};
 use crate::crd::installer::HelmRelease;
+use crate::crd::names;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
@@ -27,14 +28,21 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             return Vec::new();
         }
     }
-    let successor = evidence.release.successors.of(context.installed()).map(|successor| &successor.crd.name);
+    let successor = evidence.replacement.as_ref().map(|replacement| &replacement.crd.name);
     let guess = successor.map(|name| format!(" {name} may replace it.")).unwrap_or_default();
     let mut finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).affecting(evidence.objects).saying(
         "An installer that prunes would delete this CRD and all its objects.",
         format!("It is installed, and the new release lacks it.{guess}"),
         "The plan leaves it alone. Exempt it from pruning before the upgrade (for Helm, annotate it helm.sh/resource-policy=keep).",
     );
-    if let Some(copy) = &evidence.copy {
+    let can_be_copied = |destination: &str| {
+        evidence
+            .release
+            .targets
+            .get(destination)
+            .is_some_and(|new| names::can_be_served_together(context.installed(), new))
+    };
+    if let Some(copy) = evidence.copy.as_ref().filter(|copy| can_be_copied(copy.destination)) {
         let retire = format!(
             "Once the new operator has taken over, remove the originals' finalizers and run: kubectl delete crd {}",
             shell_word(&finding.crd)
@@ -42,10 +50,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         finding.remedy = format!("Each of its objects has a copy in {} already. {retire}", copy.destination);
         let planned_remedy = format!("Its objects are copied to {}. {retire}", copy.destination);
         finding = finding.remedied_by(evidence.step(&[StepKind::Copy]), planned_remedy);
-    } else if let Some(successor) = successor
-        && finding.count > 0
-    {
-        finding.suggestions.push(suggest::copy_rule(&finding.crd, successor));
+    } else if evidence.replacement.as_ref().is_some_and(|replacement| replacement.stranded.count > 0) {
+        // `objects-stranded` asks for the decision, and one cause gives one warning.
+        finding.severity = Severity::Note;
     }
     vec![finding]
 }

@@ -63,6 +63,15 @@ pub fn report_dry_run(crd: &str, step: &str, answer: &str) -> Finding {
     )
 }
 
+/// The same for a bridge, where the server has accepted the release's own CRD.
+pub fn report_dry_run_of_bridge(crd: &str, step: &str, answer: &str) -> Finding {
+    finding(crd).saying(
+        "The server accepts the new CRD, but refuses the plan's own bridge CRD.",
+        format!("A dry run of {step} was answered: {answer}"),
+        "If an admission policy refuses it, suspend that policy for the run, and plan again.",
+    )
+}
+
 /// Puts the server's own words in a refusal that the simulator foresaw.
 pub fn confirm(finding: &mut Finding, answer: &str) {
     finding.evidence = format!("The server answered a dry run: {answer}");

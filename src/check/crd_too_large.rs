@@ -1,5 +1,5 @@
-use super::{Check, Finding, Hook, Severity, StepKind, WrittenCrd};
-use crate::crd::Crd;
+use super::{Check, Finding, Hook, ReleaseEvidence, Severity, StepKind, WrittenCrd};
+use crate::crd::{Crd, object};
 
 pub const CHECK: Check = Check {
     id: "crd-too-large",
@@ -20,14 +20,23 @@ fn annotation_bytes(crd: &Crd) -> usize {
     manifest.to_string().len() + manifest["metadata"]["annotations"].to_string().len()
 }
 
+/// Client-side apply leaves its annotation on each CRD, which only a CRD that was read from a cluster can show.
+fn may_use_client_side_apply(release: &ReleaseEvidence<'_>) -> bool {
+    let may_have_annotation = |crd: &&Crd| crd.uid().is_none() || crd.annotation(object::LAST_APPLIED).is_some();
+    release.installed.is_empty() || release.installed.values().any(may_have_annotation)
+}
+
 fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
     let bytes = annotation_bytes(crd.target);
-    if bytes <= ANNOTATION_LIMIT {
+    // Helm keeps no last applied configuration.
+    let is_installed_by_helm = crd.release.packaging.helm.as_ref().is_some_and(|chart| chart.release.is_some());
+    if bytes <= ANNOTATION_LIMIT || is_installed_by_helm {
         return Vec::new();
     }
     // An installer that has written one too large already does not use client-side apply.
     let was_too_large = crd.installed.is_some_and(|installed| annotation_bytes(installed) > ANNOTATION_LIMIT);
-    let severity = if was_too_large { Severity::Note } else { Severity::Warning };
+    let severity =
+        if was_too_large || !may_use_client_side_apply(crd.release) { Severity::Note } else { Severity::Warning };
     let finding = Finding::new(&CHECK, severity, &crd.target.name)
         .saying(
             "Client-side kubectl apply would be refused for this CRD, leaving the bundle half upgraded.",

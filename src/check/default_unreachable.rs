@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
 use super::zero_value_defaulted::is_zero;
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, suggest};
-use crate::crd::{KubeVersion, Schema, Type, Version};
-use crate::json::{Map, json};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, PreparedObserver, Severity, suggest};
+use crate::crd::schema::VALIDATIONS;
+use crate::crd::{FieldPath, KubeVersion, Schema, Type, Version};
+use crate::json::{Map, Value, json};
 use crate::simulate::validate::Validator;
 use crate::words::listed;
 
@@ -11,26 +12,33 @@ pub const CHECK: Check = Check {
     id: "default-unreachable",
     title: "Nested defaults never reach objects that lack the parent",
     what: "New defaults lie below an optional parent. Objects without that parent get none of them, though the operator may count on them.",
-    why: "Defaulting never creates an absent parent for the sake of its children.",
+    why: "Defaulting never creates an absent parent for the sake of its children. It is only a note where the parent is new, had defaults below it already, or is one of several alternatives.",
     example: "`spec.resolver.enabled` gains `default: true`. An object with no `spec.resolver` still has no `enabled`.",
     way_out: "`default: {}` on the parent makes the defaults reach every object, where the server accepts it: it checks that default before filling in the children, so a required child rules it out. Otherwise use a `set` rule.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
+pub const HOOKS: &[Hook] = &[Hook::PrepareObservers(observers), Hook::ReportUpgraded(report)];
 
 /// The children of the absent parent that gain a default.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct NewDefaults(Vec<String>);
 
-fn probes(context: &Context) -> Vec<Probe> {
-    let mut probes = Vec::new();
-    let Some((old, new)) = context.compared_versions() else { return probes };
+/// How objects use the parent's siblings, which tells whether the parent is one of several alternatives.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Usage {
+    NeitherParentNorSibling,
+    SiblingWithoutParent(String),
+    SiblingBesideParent(String),
+}
+
+fn observers(context: &Context) -> Vec<PreparedObserver> {
+    let mut observers: Vec<PreparedObserver> = Vec::new();
+    let Some((old, new)) = context.compared_versions() else { return observers };
     if !context.changed {
-        return probes;
+        return observers;
     }
     new.schema.walk(&mut |path, node| {
-        let Some(name) = path.name() else { return };
-        if node.default.is_some() || path.begins_with("status") {
+        if path.name().is_none() || node.default.is_some() || path.begins_with("status") {
             return;
         }
         let mut defaulted = Vec::new();
@@ -43,11 +51,57 @@ fn probes(context: &Context) -> Vec<Probe> {
         }
         if !defaulted.is_empty() {
             let key = FindingKey::new(&CHECK, &new.name, path.clone()).because(NewDefaults(defaulted));
-            let parent = path.parent().unwrap_or_default();
-            probes.push(Probe { path: parent, ..Probe::new(key, Test::Lacks(name.to_owned())) });
+            let holder_path = path.parent().unwrap_or_default();
+            observers.push(Box::new(move |seen, matches| observe(&seen.stored.object, &key, &holder_path, matches)));
         }
     });
-    probes
+    observers
+}
+
+fn observe(object: &Value, key: &FindingKey, holder_path: &FieldPath, matches: &mut ObjectMatches) {
+    let name = key.path.name().unwrap_or_default();
+    let is_section =
+        |value: &Value| value.is_object() || value.as_array().is_some_and(|items| items.iter().any(Value::is_object));
+    holder_path.visit(object, &mut |holder| {
+        let Some(fields) = holder.as_object() else { return };
+        let has_parent = fields.contains_key(name);
+        let siblings: Vec<_> =
+            fields.iter().filter(|(sibling, value)| sibling.as_str() != name && is_section(value)).collect();
+        if !has_parent {
+            matches.add(key.clone(), None);
+        }
+        if !has_parent && siblings.is_empty() {
+            matches.add(key.clone().because(Usage::NeitherParentNorSibling), None);
+        }
+        for (sibling, _) in siblings {
+            let usage = if has_parent { Usage::SiblingBesideParent } else { Usage::SiblingWithoutParent };
+            matches.add(key.clone().because(usage(sibling.to_string())), None);
+        }
+    });
+}
+
+/// Whether the schema makes the presence of a field a choice: by a junctor, a CEL rule, or a limit of one property.
+fn schema_offers_choice(holder: &Schema, name: &str) -> bool {
+    let quoted = Value::from(name).to_string();
+    let in_junctor = ["oneOf", "anyOf"]
+        .iter()
+        .any(|junctor| holder.list(junctor).iter().any(|branch| branch.to_string().contains(&quoted)));
+    let presence_test = format!("has(self.{name})");
+    let in_rule = holder
+        .list(VALIDATIONS)
+        .iter()
+        .any(|rule| rule["rule"].as_str().is_some_and(|rule| rule.contains(&presence_test)));
+    in_junctor || in_rule || holder.keywords.get("maxProperties").is_some_and(|limit| *limit == 1)
+}
+
+/// Whether every object without the parent has some sibling, and there is a sibling that never occurs beside it.
+fn objects_choose_another(key: &FindingKey, evidence: &Evidence<'_>) -> bool {
+    let occurs = |usage: Usage| evidence.counts.get(&key.clone().because(usage)).is_some();
+    let mut usages = evidence.counts.with_reason::<Usage>(&CHECK).filter(|(own, ..)| own.path == key.path);
+    let has_exclusive_sibling = usages.any(|(_, usage, _)| {
+        matches!(usage, Usage::SiblingWithoutParent(sibling) if !occurs(Usage::SiblingBesideParent(sibling.clone())))
+    });
+    has_exclusive_sibling && !occurs(Usage::NeitherParentNorSibling)
 }
 
 fn accepts_empty_default(node: &Schema, version: &Version, server: KubeVersion) -> bool {
@@ -63,13 +117,20 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         let path = &key.path;
         let node = new.schema.at(path).cloned().unwrap_or_default();
         let can_be_defaulted = accepts_empty_default(&node, new, evidence.context.upgrade.target.kube_version);
-        let remedy = if can_be_defaulted {
+        let holder = new.schema.at(&path.parent().unwrap_or_default());
+        let is_alternative = holder.is_some_and(|holder| schema_offers_choice(holder, path.name().unwrap_or_default()))
+            || objects_choose_another(key, evidence);
+        let remedy = if is_alternative {
+            format!("Nothing, if these objects use an alternative to {path}, as they seem to.")
+        } else if can_be_defaulted {
             format!("If every object should get them, the CRD needs default: {{}} on {path}.")
         } else {
             format!("The server would refuse an empty default on {path}, which is not valid when empty. Use a set rule where it is wanted.")
         };
-        // A parent that must be filled in, or that is new, is an optional feature rather than an oversight.
-        if can_be_defaulted && old.schema.at(path).is_some() {
+        // A parent that is new or must be filled in is an optional feature, and one that had defaults below it already
+        // is no new risk.
+        let had_no_defaults = old.schema.at(path).is_some_and(|parent| parent.properties.values().all(|child| child.default.is_none()));
+        if can_be_defaulted && had_no_defaults && !is_alternative {
             finding.severity = Severity::Warning;
         }
         finding.suggestions = vec![suggest::accept_rule(&finding.crd, &CHECK, path), suggest::set_rule(&finding.crd, path)];

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, suggest};
 use crate::crd::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
+use crate::loss::Pruning;
 use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::words::{listed, named};
 
@@ -16,6 +17,10 @@ pub const CHECK: Check = Check {
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportInstalled(report)];
+
+/// Counts the objects in which the pruned field holds only a default that nobody set.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct UnsetDefault;
 
 /// The path to report a pruned field at: its parent, if the schema declares nothing there.
 pub fn reported_path(field: &PrunedField, schema: &Schema) -> FieldPath {
@@ -41,6 +46,12 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
     on_storage_path.sort_by_key(|by| !seen.stored.versions.contains(&by.version.name));
     for by in on_storage_path {
         for field in &by.pruned_fields {
+            if seen.context.loss.classify(field, object) == Pruning::UnsetDefault {
+                matches.add(
+                    FindingKey::new(&CHECK, "", by.version.schema.generalise(&field.path)).because(UnsetDefault),
+                    None,
+                );
+            }
             if reported.contain(&field.path) || !seen.context.plain_apply_loses(field, object, by.version) {
                 continue;
             }
@@ -65,10 +76,23 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         }
     }
     for (key, affected) in evidence.counts.of(&CHECK).filter(|(key, _)| !lost_despite_plan.contains(&key.path)) {
+        if key.reason.get::<UnsetDefault>().is_some() {
+            continue;
+        }
         let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, context, &renames);
         let advice = " The new operator may ignore them: a rule can move or drop them instead.";
         findings.push(with_remedy(finding, evidence, &additions, advice));
     }
+    let lost: BTreeSet<_> = findings.iter().filter_map(|finding| finding.path.clone()).collect();
+    let mut unset = evidence.each_with_reason(&CHECK, Severity::Note, |finding, key, UnsetDefault| {
+        finding.saying(
+            format!("{} would be pruned. It holds only its old default, which no client set.", key.path),
+            "The new schema does not declare it, and no entry of managedFields owns it.",
+            "Nothing.",
+        )
+    });
+    unset.retain(|finding| !finding.path.as_ref().is_some_and(|path| lost.contains(path)));
+    findings.extend(unset);
     findings
 }
 

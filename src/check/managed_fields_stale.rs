@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use super::{Check, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind};
-use crate::crd::{FieldPath, Version, object};
-use crate::simulate::prune::PruneCause;
-use crate::simulate::{Outcome, Server};
+use super::{
+    Check, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind, served_version_narrower,
+    version_in_use,
+};
+use crate::crd::{FieldPath, object};
+use crate::simulate::{ApplyErrorKind, Outcome};
 
 pub const CHECK: Check = Check {
     id: "managed-fields-stale",
@@ -25,30 +27,53 @@ enum Stale {
 
 fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
     let target = &seen.context.upgrade.target;
+    let mut names_another_schema = false;
     for entry in object::meta_list(&seen.stored.object, "managedFields") {
         let name = object::group_version(entry).1;
-        let (stale, need) = match target.crd.version(name) {
-            None => (Stale::Removed, Need::RepairManagersOfRemovedVersion),
-            Some(version) if seen.outcomes.iter().any(|outcome| cannot_describe(target, version, outcome)) => {
-                (Stale::Narrower, Need::RepairManagersOfNarrowerVersion)
+        match target.crd.version(name) {
+            Some(version) => {
+                names_another_schema |= !Arc::ptr_eq(&version.schema, &target.crd.request_version().schema)
             }
-            Some(_) => continue,
-        };
-        matches.add(FindingKey::new(&CHECK, name, FieldPath::root()).because(stale), None);
-        matches.need(need);
+            None => {
+                matches.add(FindingKey::new(&CHECK, name, FieldPath::root()).because(Stale::Removed), None);
+                matches.need(Need::RepairManagersOfRemovedVersion);
+            }
+        }
+    }
+    if names_another_schema && !target.crd.conversion.is_webhook() {
+        for outcome in seen.outcomes {
+            observe_narrower_versions(seen, outcome, matches);
+        }
     }
 }
 
-/// Whether the object, converted to `version` with strategy None, has a field or a type that the version lacks.
-fn cannot_describe(target: &Server, version: &Version, outcome: &Outcome<'_>) -> bool {
-    if target.crd.conversion.is_webhook() || Arc::ptr_eq(&version.schema, &outcome.through.schema) {
-        return false;
-    }
+/// Finds the entries whose version cannot describe the object once a write has stored its defaults.
+fn observe_narrower_versions(seen: &Seen<'_>, outcome: &Outcome<'_>, matches: &mut ObjectMatches) {
+    let context = seen.context;
+    let target = &context.upgrade.target;
     let mut written = outcome.view.object.clone().into_owned();
     target.defaults(outcome.through).apply(&mut written);
-    let has_undeclared_field =
-        target.pruned_fields(version, &written).iter().any(|field| field.cause == PruneCause::Undeclared);
-    has_undeclared_field || !version.schema.has_types_of(&written)
+    for error in target.managed_fields_errors(&written, outcome.through) {
+        if error.kind == ApplyErrorKind::VersionRemoved {
+            continue;
+        }
+        matches.add(FindingKey::new(&CHECK, &error.version, FieldPath::root()).because(Stale::Narrower), None);
+        matches.need(Need::RepairManagersOfNarrowerVersion);
+        if !target.crd.serves(&error.version) {
+            continue;
+        }
+        // The field manager's next write brings the entry back, so the version has to admit the defaulted field.
+        // `served-version-narrower` sees to the fields that objects hold themselves.
+        version_in_use::count_writers_of_narrower_version(seen, &error.version, matches);
+        let path = outcome.through.schema.generalise(&error.path);
+        let is_defaulted = outcome.through.schema.at(&path).is_some_and(|node| node.default.is_some());
+        let is_accepted = [&version_in_use::CHECK, &served_version_narrower::CHECK]
+            .iter()
+            .any(|check| context.decisions.accept(check, &path));
+        if error.kind == ApplyErrorKind::UndeclaredField && is_defaulted && context.changed && !is_accepted {
+            matches.need(Need::PreserveUnseen { version: error.version, path });
+        }
+    }
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -57,14 +82,18 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         evidence.counts.with_reason(&CHECK).any(|(_, stale, _)| matches!(stale, Stale::Removed));
     let severity = if evidence.context.changed || names_removed_version { Severity::Warning } else { Severity::Note };
     evidence.each_with_reason(&CHECK, severity, |finding, key, stale| {
-        let fault = match stale {
-            Stale::Removed => "the new CRD lacks",
-            Stale::Narrower => "does not declare all that they hold",
+        let (consequence, fault) = match stale {
+            Stale::Removed => (
+                "Server-side apply of these objects would fail, and any other write would erase their field ownership.",
+                "the new CRD lacks",
+            ),
+            Stale::Narrower => (
+                "A write through another version would erase the field ownership of these objects, or fail if it is a server-side apply.",
+                "does not declare all that they hold or gain by default",
+            ),
         };
         finding
-            .saying(
-                "Server-side apply of these objects would fail, and any other write would erase their field ownership.",
-                format!("Their managedFields name {}, which {fault}.", key.version),
+            .saying(consequence, format!("Their managedFields name {}, which {fault}.", key.version),
                 "This is so today. Write them through the storage version.",
             )
             .remedied_by(step, "The plan changes those entries to the version that stays.")

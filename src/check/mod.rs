@@ -3,6 +3,9 @@
 mod framework;
 
 pub mod ca_bundle_overwritten;
+pub mod conversion_lossy;
+pub mod conversion_verified;
+pub mod conversion_webhook_address;
 pub mod conversion_webhook_removed;
 pub mod conversion_webhook_unverified;
 pub mod crd_deleted;
@@ -11,15 +14,20 @@ pub mod crd_managed;
 pub mod crd_missing;
 pub mod crd_refusal_unchecked;
 pub mod crd_refused;
+pub mod crd_terminating;
 pub mod crd_too_large;
+pub mod crd_write_policy;
 pub mod default_added;
 pub mod default_changed;
 pub mod default_unreachable;
 pub mod field_pruned;
 pub mod field_type_changed;
+pub mod field_unwritable;
 pub mod helm_hook_writes_crds;
 pub mod helm_ownership_missing;
 pub mod helm_skips_crd;
+pub mod json_path_broken;
+pub mod kubernetes_version_untested;
 pub mod legacy_preserve_unknown_fields;
 pub mod managed_fields_stale;
 pub mod manifest_drift;
@@ -32,6 +40,7 @@ pub mod name_conflict;
 pub mod object_frozen;
 pub mod object_invalid;
 pub mod objects_absent;
+pub mod objects_stranded;
 pub mod olm_writes_crd;
 pub mod owner_reference_stale;
 pub mod rule_failed;
@@ -39,6 +48,8 @@ pub mod rule_unused;
 pub mod schema_change_unrecognised;
 pub mod schema_changed;
 pub mod served_version_narrower;
+pub mod served_version_stricter;
+pub mod server_side_apply_fails;
 pub mod status_subresource_changed;
 pub mod step_unproved;
 pub mod storage_migration_pending;
@@ -54,12 +65,15 @@ pub mod zero_value_dropped;
 use std::sync::LazyLock;
 
 pub use framework::affected::{Affected, Example};
-pub use framework::context::{Context, Contexts, Fate, Seen};
+pub use framework::context::{Context, Contexts, EndState, Fate, Seen};
 pub use framework::counts::{FindingCounts, FindingKey, MatchesByCrd, ObjectMatches, quotable};
-pub use framework::evidence::{CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, RuleUse, WrittenCrd};
+pub use framework::decisions::Decisions;
+pub use framework::evidence::{
+    CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, Replacement, RuleUse, WrittenCrd,
+};
 pub use framework::facts::Facts;
 pub use framework::finding::{Finding, FindingIdentity, Severity};
-pub use framework::hook::Hook;
+pub use framework::hook::{Hook, PreparedObserver};
 pub use framework::metadata::Check;
 pub use framework::need::Need;
 pub use framework::probe::{Probe, Test};
@@ -79,6 +93,9 @@ macro_rules! register {
 
 register! {
     ca_bundle_overwritten,
+    conversion_lossy,
+    conversion_verified,
+    conversion_webhook_address,
     conversion_webhook_removed,
     conversion_webhook_unverified,
     crd_deleted,
@@ -87,15 +104,20 @@ register! {
     crd_missing,
     crd_refusal_unchecked,
     crd_refused,
+    crd_terminating,
     crd_too_large,
+    crd_write_policy,
     default_added,
     default_changed,
     default_unreachable,
     field_pruned,
     field_type_changed,
+    field_unwritable,
     helm_hook_writes_crds,
     helm_ownership_missing,
     helm_skips_crd,
+    json_path_broken,
+    kubernetes_version_untested,
     legacy_preserve_unknown_fields,
     managed_fields_stale,
     manifest_drift,
@@ -108,6 +130,7 @@ register! {
     object_frozen,
     object_invalid,
     objects_absent,
+    objects_stranded,
     olm_writes_crd,
     owner_reference_stale,
     rule_failed,
@@ -115,6 +138,8 @@ register! {
     schema_change_unrecognised,
     schema_changed,
     served_version_narrower,
+    served_version_stricter,
+    server_side_apply_fails,
     status_subresource_changed,
     step_unproved,
     storage_migration_pending,

@@ -47,8 +47,13 @@ fn unresolved(crd: &WrittenCrd<'_>, holder: &Crd) -> Finding {
     if crd.installed.is_none() {
         finding = finding.not_acceptable();
     }
-    let is_short_name = |name: &&str| holder.short_names().any(|short| short == *name);
-    if names::shared(crd.result, holder).iter().all(is_short_name) {
+    let only_plural_changes = holder.kind == crd.result.kind && !crd.release.targets.contains_key(&holder.name);
+    if only_plural_changes {
+        finding.remedy = format!(
+            "Keep the plural {}. Or save the objects, delete the old CRD, and create them again. The two CRDs are never served together, so no rule can copy between them.",
+            holder.plural
+        );
+    } else if names::can_be_served_together(holder, crd.result) {
         finding.suggestions.push(suggest::copy_rule(&holder.name, &crd.result.name));
         finding.remedy =
             "If the new CRD replaces that one, a copy rule frees the name. If not, remove the short name from either."

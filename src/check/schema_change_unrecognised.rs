@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, WrittenCrd};
-use crate::crd::FieldPath;
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, PreparedObserver, Severity, WrittenCrd};
 use crate::crd::diff::Difference;
+use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
+use crate::crd::{FieldPath, Schema, Version};
 use crate::json::Value;
 use crate::words::{counted, listed, named};
 
@@ -17,7 +18,7 @@ pub const CHECK: Check = Check {
 };
 
 pub const HOOKS: &[Hook] =
-    &[Hook::Probes(probes), Hook::ReportUpgraded(report), Hook::ReportWritten(report_unsupported_fields)];
+    &[Hook::PrepareObservers(observers), Hook::ReportUpgraded(report), Hook::ReportWritten(report_unsupported_fields)];
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Unrecognised {
@@ -27,7 +28,7 @@ enum Unrecognised {
     UnsupportedFields,
 }
 
-pub fn is_understood(keyword: &str) -> bool {
+fn is_understood(keyword: &str) -> bool {
     ![LIST_TYPE, LIST_MAP_KEYS, MAP_TYPE].contains(&keyword)
 }
 
@@ -42,9 +43,27 @@ fn merged_differently(context: &Context) -> BTreeSet<FieldPath> {
     changes.filter(|change| differs(&change.difference)).map(|change| change.path.clone()).collect()
 }
 
-fn probes(context: &Context) -> Vec<Probe> {
-    let probe = |path| Probe { path, ..Probe::new(FindingKey::for_crd(&CHECK), Test::Present) };
-    merged_differently(context).into_iter().map(probe).collect()
+/// A new way to merge matters only where two field managers share the list or map.
+fn observers(context: &Context) -> Vec<PreparedObserver> {
+    let observer = |path: FieldPath| -> PreparedObserver {
+        Box::new(move |seen, matches| {
+            if is_shared(&seen.stored.object, &seen.context.handoff_version().schema, &path) {
+                matches.add(FindingKey::for_crd(&CHECK), None);
+            }
+        })
+    };
+    merged_differently(context).into_iter().map(observer).collect()
+}
+
+fn is_shared(object: &Value, schema: &Schema, path: &FieldPath) -> bool {
+    let entries = managed_fields::entries(object);
+    entries.len() > 1
+        && path.expand(object).iter().any(|concrete| {
+            let owners = entries
+                .iter()
+                .filter(|entry| managed_fields::ownership(entry, object, schema, concrete) == Ownership::Listed);
+            owners.map(|entry| entry["manager"].as_str()).collect::<BTreeSet<_>>().len() > 1
+        })
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -66,13 +85,18 @@ fn report_merge_strategy(evidence: &Evidence<'_>) -> Option<Finding> {
     if paths.len() == 1 {
         finding = finding.at(first);
     }
+    let remedy = if finding.count > 0 {
+        "Several field managers share such a field in these objects. Check that one does not now replace the others' values."
+    } else {
+        "Nothing, unless several field managers write to one of these fields. No managedFields in the input shows that."
+    };
     let finding = finding.saying(
         format!("Server-side apply would merge {} differently. That is not simulated.", named(first)),
         format!(
             "The list or map type changes at {} in all. No stored value does.",
             counted(paths.len() as u64, "path")
         ),
-        "Check this where several field managers write to one of them.",
+        remedy,
     );
     Some(finding.because(Unrecognised::MergeStrategy(paths)))
 }
@@ -81,14 +105,14 @@ fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let mut findings = Vec::new();
     for old in context.installed().served() {
-        let Some(scale) = old.subresource("scale") else { continue };
-        if context.target().version(&old.name).is_some_and(|new| new.served && new.subresource("scale") != Some(scale))
-        {
+        // `json-path-broken` judges a scale subresource whose paths change.
+        let lacks_scale = |new: &Version| new.served && new.subresource("scale").is_none();
+        if old.subresource("scale").is_some() && context.target().version(&old.name).is_some_and(lacks_scale) {
             let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name);
             findings.push(finding.because(Unrecognised::ScaleSubresource).saying(
-                "Autoscalers may behave differently. That is not simulated.",
-                "The scale subresource changes or is removed.",
-                "Check any autoscaler that targets these objects.",
+                format!("Autoscalers and kubectl scale would get 404 through {}.", old.name),
+                format!("The new {} has no scale subresource.", old.name),
+                "Move any autoscaler or script that scales these objects to a version that has one.",
             ));
         }
     }

@@ -1,6 +1,6 @@
-use super::schema_change_unrecognised::is_understood;
-use super::{Check, Evidence, Finding, Hook, Severity};
-use crate::crd::diff::Difference;
+use super::{Check, Context, Evidence, Finding, Hook, Severity};
+use crate::crd::Version;
+use crate::crd::diff::{self, Change, Difference};
 use crate::words::counted;
 
 pub const CHECK: Check = Check {
@@ -22,14 +22,26 @@ struct Totals {
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let Some((old, new)) = evidence.context.compared_versions() else { return Vec::new() };
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    if let Some((old, new)) = context.compared_versions() {
+        findings.extend(summarise(context, old, new, context.schema_changes()));
+    }
+    for name in context.other_changed_versions() {
+        if let Some((old, new)) = context.installed().version(name).zip(context.target().version(name)) {
+            findings.extend(summarise(context, old, new, &diff::changes(&old.schema, &new.schema)));
+        }
+    }
+    findings
+}
+
+fn summarise(context: &Context, old: &Version, new: &Version, changes: &[Change]) -> Option<Finding> {
     let mut totals = Totals::default();
-    for change in evidence.context.schema_changes() {
+    for change in changes {
         match &change.difference {
             Difference::Added => totals.added_fields += 1,
             Difference::Removed => totals.removed_fields += 1,
-            Difference::Keyword { name, .. } if is_understood(name) => totals.changed_keywords += 1,
-            Difference::Keyword { .. } => {}
+            Difference::Keyword { .. } => totals.changed_keywords += 1,
         }
     }
     let mut parts = Vec::new();
@@ -43,11 +55,11 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         }
     }
     if parts.is_empty() {
-        return Vec::new();
+        return None;
     }
-    vec![evidence.context.finding(&CHECK, Severity::Note).in_version(&new.name).because(totals).saying(
+    Some(context.finding(&CHECK, Severity::Note).in_version(&new.name).because(totals).saying(
         format!("The schema changes: {}.", parts.join(", ")),
         format!("The installed {} was compared with the new {}.", old.name, new.name),
         "Nothing. A change that affects a stored object has a finding of its own.",
-    )]
+    ))
 }

@@ -10,7 +10,23 @@ pub const CHECK: Check = Check {
     way_out: "The plan runs a storage version migration, which rewrites every object, and trims `status.storedVersions`.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report), Hook::ReportUpgraded(report_running_migration)];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct MigrationIsRunning;
+
+fn report_running_migration(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    if !context.installed().is_migrating_storage {
+        return Vec::new();
+    }
+    let severity = if context.changed { Severity::Warning } else { Severity::Note };
+    vec![context.finding(&CHECK, severity).because(MigrationIsRunning).saying(
+        "A storage version migration is writing every object now, so whatever a new schema prunes is erased at once.",
+        "The installed CRD has the condition StorageMigrating.",
+        "Wait until its StorageVersionMigration has finished, and plan again.",
+    )]
+}
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;

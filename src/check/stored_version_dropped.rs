@@ -1,5 +1,5 @@
 use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
-use crate::crd::Version;
+use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "stored-version-dropped",
@@ -13,35 +13,47 @@ pub const CHECK: Check = Check {
 pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let context = evidence.context;
-    let installed = context.installed();
-    let finding = |version: &Version| {
-        let name = &version.name;
-        let (severity, verb, cause) = if installed.stored_versions.is_some() {
-            (Severity::Error, "would", format!("status.storedVersions lists {name}, and the new CRD lacks it."))
+    let installed = evidence.context.installed();
+    let mut findings = Vec::new();
+    let mut perhaps_stored = Vec::new();
+    for version in installed.possibly_stored().filter(|old| evidence.context.target().version(&old.name).is_none()) {
+        let name = version.name.as_str();
+        if installed.stored_versions.is_some() {
+            let cause = format!("status.storedVersions lists {name}, and the new CRD lacks it.");
+            findings.push(describe(evidence, Severity::Error, &[name], cause));
         } else if version.storage {
-            (Severity::Error, "would", format!("{name} is the storage version, and the new CRD lacks it."))
+            let cause = format!("{name} is the storage version, and the new CRD lacks it.");
+            findings.push(describe(evidence, Severity::Error, &[name], cause));
         } else {
-            let cause = format!("The new CRD lacks {name}, and the input does not say whether it was ever stored.");
-            (Severity::Warning, "may", cause)
-        };
-        context
-            .finding(&CHECK, severity)
-            .in_version(name)
-            .affecting(evidence.objects)
-            .saying(
-                format!("The server {verb} refuse the new CRD, because objects may still be stored as {name}."),
-                cause,
-                "Run a storage version migration, and then remove the version from status.storedVersions.",
-            )
-            .remedied_by(
-                evidence.step(&[StepKind::RewriteObjects]),
-                "The plan runs a storage version migration, then trims status.storedVersions.",
-            )
-    };
-    installed
-        .possibly_stored()
-        .filter(|version| context.target().version(&version.name).is_none())
-        .map(finding)
-        .collect()
+            perhaps_stored.push(name);
+        }
+    }
+    // Beside a certain refusal, a possible one adds nothing.
+    if findings.is_empty() && !perhaps_stored.is_empty() {
+        let cause =
+            format!("The new CRD lacks {}, and the input has no status.storedVersions.", listed(&perhaps_stored));
+        findings.push(describe(evidence, Severity::Warning, &perhaps_stored, cause));
+    }
+    findings
+}
+
+fn describe(evidence: &Evidence<'_>, severity: Severity, versions: &[&str], cause: String) -> Finding {
+    let verb = if severity == Severity::Error { "would" } else { "may" };
+    let mut finding = evidence.context.finding(&CHECK, severity).affecting(evidence.objects);
+    if let [only] = versions {
+        finding = finding.in_version(only);
+    }
+    finding
+        .saying(
+            format!(
+                "The server {verb} refuse the new CRD, because objects may still be stored as {}.",
+                listed(versions)
+            ),
+            cause,
+            "Run a storage version migration, and then remove the version from status.storedVersions.",
+        )
+        .remedied_by(
+            evidence.step(&[StepKind::RewriteObjects]),
+            "The plan runs a storage version migration, then trims status.storedVersions.",
+        )
 }

@@ -21,10 +21,10 @@ pub fn departing<'a>(old: &'a Crd, new: &'a Crd) -> impl Iterator<Item = &'a str
     old.served().map(|version| version.name.as_str()).filter(|name| !new.serves(name))
 }
 
+/// Counts the objects whose writers are unknown. `version-in-use` names those that `managedFields` shows.
 fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
-    let entries = object::meta_list(&seen.stored.object, "managedFields");
-    let was_written_through = |version: &str| entries.iter().any(|entry| object::group_version(entry).1 == version);
-    if departing(seen.context.installed(), seen.context.target()).any(was_written_through) {
+    let writers_are_unknown = object::meta_list(&seen.stored.object, "managedFields").is_empty();
+    if writers_are_unknown && departing(seen.context.installed(), seen.context.target()).next().is_some() {
         matches.add(FindingKey::for_crd(&CHECK), None);
     }
 }
@@ -32,16 +32,16 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let versions: Vec<_> = departing(context.installed(), context.target()).map(str::to_owned).collect();
-    let mut finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning));
+    let mut finding = context.finding(&CHECK, Severity::Note);
     match &versions[..] {
         [] => return Vec::new(),
         [only] => finding = finding.in_version(only),
         _ => {}
     }
-    let mut cause = "The new CRD does not serve it. Readers leave no trace, so its clients are unknown.";
-    if let Some(written_through_it) = evidence.counts.get(&FindingKey::for_crd(&CHECK)) {
-        finding = finding.affecting(written_through_it);
-        cause = "The new CRD does not serve it, and managedFields shows that objects were written through it.";
+    let mut cause = "The new CRD does not serve it. Readers leave no trace, and version-in-use names any writer.";
+    if let Some(without_managed_fields) = evidence.counts.get(&FindingKey::for_crd(&CHECK)) {
+        finding = Finding { severity: Severity::Warning, ..finding.affecting(without_managed_fields) };
+        cause = "The new CRD does not serve it. These objects have no managedFields, so their clients are unknown.";
     }
     let finding = finding
         .saying(

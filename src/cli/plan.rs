@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::Outcome;
+use super::conversion::ConversionArgs;
 use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
 use super::source::SourceArgs;
@@ -17,6 +18,7 @@ use crate::plan::releases::{self, Release};
 use crate::plan::rules::{Rules, RulesError};
 use crate::plan::{self, Request};
 use crate::report::{self, Report};
+use crate::simulate::Converter;
 
 #[derive(clap::Args)]
 #[command(mut_arg("to", |to| to.required(false).required_unless_present("helm_release")))]
@@ -25,6 +27,8 @@ pub struct Args {
     target: TargetArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    conversion: ConversionArgs,
     /// Save the plan, for `crdplan apply`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -121,7 +125,13 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if let Some(cluster) = objects.cluster() {
         facts.helm_records = input::read_helm_records(cluster, &installed, &releases)?;
     }
+    let converter = args.conversion.converter(connection);
+    let has_webhook = |release: &Release| release.crds.values().any(|crd| crd.conversion.is_webhook());
+    if converter.is_some() && !releases.last().is_some_and(has_webhook) {
+        bail!("--conversion-webhook: no CRD of the new release has spec.conversion.strategy Webhook");
+    }
     let request = Request {
+        converter: converter.as_ref().map(|converter| converter as &dyn Converter),
         helm,
         releases_aside,
         show_values: args.show_values,

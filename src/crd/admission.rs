@@ -1,6 +1,8 @@
 //! Which requests an admission policy or an admission webhook matches.
 
-use super::{Crd, object};
+use std::collections::BTreeSet;
+
+use super::{Crd, ObjectName, Version, object};
 use crate::json::Value;
 
 pub const GROUP: &str = "admissionregistration.k8s.io";
@@ -12,7 +14,7 @@ pub struct Matcher<'a> {
     /// With `matchPolicy: Equivalent`, a rule for one version also matches requests for the CRD's other versions.
     pub matches_equivalent: bool,
     /// `clientConfig`, for a webhook.
-    pub client_config: Option<&'a Value>,
+    client_config: Option<&'a Value>,
 }
 
 /// The matchers of an object, which has none unless it is of the admission API.
@@ -38,32 +40,42 @@ impl<'a> Matcher<'a> {
         Self { rules: list(&holder[rules_key]), matches_equivalent: holder["matchPolicy"] != "Exact", client_config }
     }
 
-    /// The API groups that the rules spell out.
-    pub fn groups(&self) -> impl Iterator<Item = &'a str> {
-        self.rules.iter().flat_map(|rule| texts(&rule["apiGroups"]))
+    /// The Service that a webhook is called at.
+    pub fn service(&self) -> Option<ObjectName> {
+        ObjectName::of_service(&self.client_config?["service"])
     }
 
-    /// The versions of the CRD that a rule names for the resource or one of its subresources.
-    pub fn versions_of<'c>(&self, crd: &'c Crd) -> Vec<&'c str> {
-        let names = crd.versions.iter().map(|version| version.name.as_str());
-        names.filter(|version| self.matches(&crd.group, version, &crd.plural)).collect()
+    /// Whether a rule is about the CRD's resource or one of its subresources, in whatever version.
+    pub fn names_resource(&self, crd: &Crd) -> bool {
+        self.rules_about(crd).next().is_some()
     }
 
-    pub fn matches(&self, group: &str, version: &str, plural: &str) -> bool {
-        self.rules.iter().any(|rule| {
-            let mut resources =
-                texts(&rule["resources"]).map(|entry| entry.split_once('/').map_or(entry, |parts| parts.0));
-            admits(&rule["apiGroups"], group)
-                && admits(&rule["apiVersions"], version)
-                && resources.any(|resource| resource == "*" || resource == plural)
+    /// The `apiVersions` of those rules.
+    pub fn named_versions(&self, crd: &Crd) -> BTreeSet<&'a str> {
+        self.rules_about(crd).flat_map(|rule| texts(&rule["apiVersions"])).collect()
+    }
+
+    /// The versions of the CRD that a rule matches directly, served or not.
+    pub fn versions_of<'c>(&self, crd: &'c Crd) -> Vec<&'c Version> {
+        let named = self.named_versions(crd);
+        crd.versions.iter().filter(|version| named.contains("*") || named.contains(version.name.as_str())).collect()
+    }
+
+    /// A rule for every group is about no CRD in particular, whatever versions it lists.
+    fn rules_about(&self, crd: &Crd) -> impl Iterator<Item = &'a Value> {
+        self.rules.iter().filter(|rule| {
+            let resources: Vec<_> = texts(&rule["resources"]).filter_map(|entry| entry.split('/').next()).collect();
+            let names_group = texts(&rule["apiGroups"]).any(|group| group == crd.group);
+            let names_plural = resources.contains(&crd.plural.as_str());
+            (names_group && resources.contains(&"*")) || (names_plural && admits(&rule["apiGroups"], &crd.group))
         })
     }
 
-    /// Whether an update of this CRD itself is matched.
+    /// Whether a rule that is about CRDs matches an update of this one.
     pub fn matches_update_of(&self, crd: &Crd) -> bool {
         self.rules.iter().any(|rule| {
             let names = &rule["resourceNames"];
-            admits(&rule["apiGroups"], "apiextensions.k8s.io")
+            texts(&rule["apiGroups"]).any(|group| group == "apiextensions.k8s.io")
                 && admits(&rule["operations"], "UPDATE")
                 && texts(&rule["resources"]).any(|entry| ["*", "*/*", "customresourcedefinitions"].contains(&entry))
                 && (list(names).is_empty() || texts(names).any(|name| name == crd.name))

@@ -103,9 +103,22 @@ impl Conversion {
 
     /// The Service of the webhook, unless it is called by `url`.
     pub fn service(&self) -> Option<ObjectName> {
-        let service = &self.0["webhook"]["clientConfig"]["service"];
-        let namespace = service["namespace"].as_str()?.to_owned();
-        Some(ObjectName { namespace: Some(namespace), name: service["name"].as_str()?.to_owned() })
+        ObjectName::of_service(&self.0["webhook"]["clientConfig"]["service"])
+    }
+
+    /// Where the webhook is called, for a sentence.
+    pub fn address(&self) -> String {
+        let client = &self.0["webhook"]["clientConfig"];
+        match self.service() {
+            Some(service) => {
+                format!(
+                    "{service}:{}{}",
+                    client["service"]["port"],
+                    client["service"]["path"].as_str().unwrap_or_default()
+                )
+            }
+            None => client["url"].as_str().unwrap_or_default().to_owned(),
+        }
     }
 
     pub fn ca_bundle(&self) -> Option<&str> {

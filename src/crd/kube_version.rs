@@ -13,6 +13,8 @@ pub struct KubeVersion(pub u32);
 impl KubeVersion {
     /// The newest release that the simulator is tested against.
     pub const NEWEST: Self = Self(34);
+    /// The newest release whose changes the simulator has, from the source of Kubernetes.
+    pub const NEWEST_MODELLED: Self = Self(37);
 }
 
 impl fmt::Display for KubeVersion {

@@ -29,6 +29,11 @@ pub fn shared<'a>(claimant: &'a Crd, holder: &Crd) -> BTreeSet<&'a str> {
     claimed_by_both.map(|(Name::Kind(text) | Name::Resource(text))| text).collect()
 }
 
+/// Whether both CRDs can be established at once, if `old` gives up its short names.
+pub fn can_be_served_together(old: &Crd, new: &Crd) -> bool {
+    shared(new, old).iter().all(|name| old.short_names().any(|short| short == *name))
+}
+
 /// CRDs by API group and name, so that finding conflicts does not compare every pair.
 pub struct NameIndex<'a>(HashMap<(&'a str, Name<'a>), Vec<&'a Crd>>);
 

@@ -2,6 +2,7 @@
 
 pub mod managed_fields;
 pub mod references;
+pub mod shortfall;
 
 use std::fmt;
 
@@ -23,6 +24,14 @@ pub struct ObjectName {
 impl ObjectName {
     pub fn of(object: &Value) -> Self {
         Self { namespace: namespace(object).map(str::to_owned), name: name(object).to_owned() }
+    }
+
+    /// The Service in the `clientConfig` of a webhook.
+    pub fn of_service(service: &Value) -> Option<Self> {
+        Some(Self {
+            namespace: Some(service["namespace"].as_str()?.to_owned()),
+            name: service["name"].as_str()?.to_owned(),
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use crate::check::manifest_not_compared::Obstacle;
 use crate::check::suggest;
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
-use crate::simulate::{Server, Violation, set_status};
+use crate::simulate::{ApplyErrorKind, Server, Violation, set_status};
 
 pub fn unserved(is_new: bool, instead: Option<String>) -> Note {
     Note::at(FieldPath::of(&["apiVersion"]), Problem::Unserved { is_new, instead })
@@ -55,7 +55,14 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
     if version.has_status_subresource() {
         set_status(&mut request, None);
     }
-    let verdict = target.validate_noop_update(&target.read(&request, name, version).object, version);
+    let created = target.read(&request, name, version).object;
+    let verdict = target.validate_noop_update(&created, version);
+    // Every other error of server-side apply is a validation error or a pruned field too.
+    for error in target.apply_errors(&created, version) {
+        if error.kind == ApplyErrorKind::SetItemNotScalar {
+            notes.push(Note::at(error.path, Problem::Refused(error.kind.to_string())));
+        }
+    }
     // A create discards a defaulted status before it validates.
     let is_validated = |violation: &Violation| {
         !(version.has_status_subresource() && violation.path.begins_with("status") && violation.path.0.len() > 1)

@@ -6,12 +6,13 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use crate::check::version_unserved::departing;
-use crate::check::{Finding, InputEvidence, REGISTRY};
+use crate::check::{Facts, Finding, InputEvidence, REGISTRY};
 use crate::crd::Coverage;
 use crate::plan::findings::{self, Findings};
 use crate::plan::model::file::{API_VERSION, HELM_PLAN_API_VERSION, Plan, Verdict};
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
+use crate::plan::releases::CrdSet;
 use crate::plan::request::{Input, ObjectRequest, Request};
 use crate::plan::route::release_path::Route;
 use crate::plan::scan::{Keep, Scanner, Unmatched};
@@ -70,7 +71,21 @@ pub fn objects_needed(request: &Request<'_>) -> ObjectRequest {
 }
 
 fn first_upgrade<'a>(request: &Request<'a>, route: &Route<'a>) -> ReleaseUpgrade<'a> {
-    ReleaseUpgrade::new(request.installed, route, 0, Arc::new(request.facts.clone()), request.show_values)
+    upgrade_to(0, request.installed, request.facts.clone(), request, route)
+}
+
+fn upgrade_to<'a>(
+    stop: usize,
+    installed: &CrdSet,
+    facts: Facts,
+    request: &Request<'a>,
+    route: &Route<'a>,
+) -> ReleaseUpgrade<'a> {
+    let mut upgrade = ReleaseUpgrade::new(installed, route, stop, Arc::new(facts), request.show_values);
+    if stop + 1 == route.stops() {
+        upgrade.converter = request.converter;
+    }
+    upgrade
 }
 
 fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
@@ -106,7 +121,7 @@ fn scan_next<'a>(
     let mut facts = request.facts.clone();
     facts.provenance.coverage = Coverage::Dump;
     let installed = earlier[stop - 1].end_state();
-    let mut upgrade = ReleaseUpgrade::new(&installed, route, stop, Arc::new(facts), request.show_values);
+    let mut upgrade = upgrade_to(stop, &installed, facts, request, route);
     let mut scanner = Scanner::new(&mut upgrade, Keep::None);
     replay(earlier, input, &mut |batch| drop(scanner.scan(batch)))?;
     Ok(upgrade)
@@ -131,7 +146,7 @@ fn build_and_prove<'a>(
         candidate::build(&mut upgrade, route.stops() > 1);
         let mut prover = Prover::new(&upgrade);
         replay(earlier, input, &mut |batch| prover.prove(batch))?;
-        let results = prover.finish();
+        let results = prover.finish()?;
         let mut is_revised = false;
         for (crd, proof) in upgrade.crds.iter_mut().zip(results) {
             for node in &proof.freezing_markers {

@@ -11,6 +11,7 @@ use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::rules::Rules;
+use crate::simulate::Converter;
 
 pub struct Request<'a> {
     pub installed: &'a CrdSet,
@@ -20,6 +21,8 @@ pub struct Request<'a> {
     pub releases_aside: Vec<ReleaseChoice>,
     pub rules: &'a Rules,
     pub facts: Facts,
+    /// Calls the conversion webhook of the last release, if the user has said where it runs.
+    pub converter: Option<&'a dyn Converter>,
     /// Whether findings and samples may hold stored values.
     pub show_values: bool,
     /// The `helm upgrade` that the plan is to run. `releases` is then that one chart.
@@ -28,7 +31,16 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(installed: &'a CrdSet, releases: &'a [Release], rules: &'a Rules, facts: Facts) -> Self {
-        Self { installed, releases, releases_aside: Vec::new(), rules, facts, show_values: false, helm: None }
+        Self {
+            installed,
+            releases,
+            releases_aside: Vec::new(),
+            rules,
+            facts,
+            converter: None,
+            show_values: false,
+            helm: None,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the plan file says about each CRD.
 
+use crate::check::Fate;
 use crate::crd::Crd;
 use crate::json::Value;
 use crate::plan::model::file::{CrdChange, CrdSummary, VersionGraph};
@@ -16,7 +17,7 @@ pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgr
         let installed = request.installed.get(name);
         let change = match installed {
             None => CrdChange::Added,
-            Some(_) if !last.release.crds.contains_key(name) => CrdChange::Missing,
+            Some(_) if last.crd(name).is_some_and(|crd| crd.fate() == Fate::Removed) => CrdChange::Missing,
             Some(installed) if installed.same_spec(&planned.result) => CrdChange::Unchanged,
             Some(_) => CrdChange::Changed,
         };

@@ -24,7 +24,7 @@ struct Handler {
     defaults: OnceLock<Defaults>,
     validator: OnceLock<Validator>,
     has_embedded_resources: OnceLock<bool>,
-    has_associative_list: OnceLock<bool>,
+    has_set_of_containers: OnceLock<bool>,
 }
 
 /// An object as a read returns it.
@@ -162,10 +162,10 @@ impl Server {
         errors
     }
 
-    /// Whether the version has a list of type `set` or `map`, without which every valid object can be applied.
-    pub fn has_associative_list(&self, version: &Version) -> bool {
-        let has_one = || server_side_apply::has_associative_list(&version.schema);
-        *self.handler(version).has_associative_list.get_or_init(has_one)
+    /// Whether the version has a `set` of objects or lists, without which every valid object can be applied.
+    pub fn has_set_of_containers(&self, version: &Version) -> bool {
+        let has_one = || server_side_apply::has_set_of_containers(&version.schema);
+        *self.handler(version).has_set_of_containers.get_or_init(has_one)
     }
 
     /// Whether a read has already pruned and defaulted all that a write through this version would.

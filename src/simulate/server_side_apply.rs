@@ -33,6 +33,10 @@ pub enum ApplyErrorKind {
 }
 
 impl ApplyErrorKind {
+    pub fn is_about_list_items(self) -> bool {
+        matches!(self, Self::DuplicateItem | Self::ItemWithoutKeys | Self::SetItemNotScalar)
+    }
+
     /// Whether the error also keeps the server from reading the live object. Every manifest then fails, and any other
     /// write erases the object's `managedFields`.
     pub fn breaks_live_object(self, server: KubeVersion) -> bool {
@@ -70,10 +74,12 @@ pub fn errors(version: &Version, manifest: &Value, legacy_preserve: bool, server
     walk.errors
 }
 
-/// Whether the schema has a list of type `set` or `map`. Without one, a valid and pruned object has no errors.
-pub fn has_associative_list(schema: &Schema) -> bool {
-    matches!(schema.text(LIST_TYPE), Some("set" | "map"))
-        || schema.properties.values().chain(schema.values()).chain(schema.items.as_deref()).any(has_associative_list)
+/// Whether the schema has a `set` that can hold objects or lists. Without one, a valid and pruned object has no errors.
+pub fn has_set_of_containers(schema: &Schema) -> bool {
+    let can_hold_containers = |items: &Schema| matches!(items.kind, None | Some(Type::Object | Type::Array));
+    let is_one = schema.text(LIST_TYPE) == Some("set") && schema.items.as_deref().is_some_and(can_hold_containers);
+    is_one
+        || schema.properties.values().chain(schema.values()).chain(schema.items.as_deref()).any(has_set_of_containers)
 }
 
 struct TypedWalk<'a> {

@@ -13,6 +13,8 @@ pub enum ViolationKind {
     Cel,
     /// An item of a list of type `set` or `map` repeats the value or the keys of an earlier one.
     Duplicate,
+    /// A bound lies outside the field's format, so that the server rejects every value.
+    NoValidValue,
     Other,
 }
 

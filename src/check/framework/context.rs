@@ -6,15 +6,16 @@ use foldhash::HashMap;
 
 use super::affected::Affected;
 use super::counts::FindingKey;
+use super::decisions::Decisions;
 use super::facts::Facts;
 use super::finding::{Finding, Severity};
 use super::metadata::Check;
 use crate::crd::diff::{self, Change};
-use crate::crd::{Crd, FieldPath, Version, object};
+use crate::crd::{Crd, FieldPath, ObjectName, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{Outcome, PrunedByVersion, Stored, Upgrade};
+use crate::simulate::{Outcome, PrunedByVersion, Server, Stored, Upgrade};
 
 /// What a release does with an installed CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +37,11 @@ pub struct Context {
     pub changed: bool,
     /// Whether a rule accepts `field-type-changed`. What such a value holds must then be preserved.
     pub accepts_wrong_types: bool,
+    pub decisions: Decisions,
     /// Which pruned fields a plain apply loses. Rules play no part in a plain apply.
     pub loss: LossPolicy,
     schema_changes: OnceLock<Vec<Change>>,
+    other_changed_versions: OnceLock<Vec<String>>,
 }
 
 impl Context {
@@ -50,7 +53,9 @@ impl Context {
             fate,
             facts,
             accepts_wrong_types: false,
+            decisions: Decisions::default(),
             schema_changes: OnceLock::new(),
+            other_changed_versions: OnceLock::new(),
         }
     }
 
@@ -85,6 +90,26 @@ impl Context {
             Some((old, new)) => diff::changes(&old.schema, &new.schema),
             None => Vec::new(),
         })
+    }
+
+    /// The versions that stay served and whose schema changes, apart from those that have the schema which validates the
+    /// stored content.
+    pub fn other_changed_versions(&self) -> &[String] {
+        self.other_changed_versions.get_or_init(|| {
+            let validating = self.compared_versions().map(|(_, new)| new);
+            let is_other_and_changed = |new: &&Version| {
+                let old = self.installed().version(&new.name).filter(|old| old.served);
+                validating.is_none_or(|validating| !Arc::ptr_eq(&validating.schema, &new.schema))
+                    && old.is_some_and(|old| !diff::changes(&old.schema, &new.schema).is_empty())
+            };
+            self.target().served().filter(is_other_and_changed).map(|version| version.name.clone()).collect()
+        })
+    }
+
+    /// Whether a version of the installed CRD is, or becomes, unserved or deprecated.
+    fn has_outdated_version(&self) -> bool {
+        let is_current = |name: &str| self.target().version(name).is_some_and(|new| new.served && !new.is_deprecated());
+        !self.installed().versions.iter().all(|version| is_current(&version.name))
     }
 
     /// Whether a plain apply loses data when this version of the target prunes `field` from `object`.
@@ -131,13 +156,22 @@ pub struct Contexts {
     all: Vec<Arc<Context>>,
     /// Positions in `all`. A kind is rarely in more than one group.
     by_kind: HashMap<String, Vec<usize>>,
+    /// By the Service of the new CRD's conversion webhook.
+    by_service: HashMap<ObjectName, Vec<usize>>,
+    may_have_outdated_references: bool,
 }
 
 impl FromIterator<Arc<Context>> for Contexts {
     fn from_iter<I: IntoIterator<Item = Arc<Context>>>(all: I) -> Self {
-        let mut contexts = Self { all: all.into_iter().collect(), by_kind: HashMap::default() };
+        let mut contexts = Self { all: all.into_iter().collect(), ..Self::default() };
+        let changes_nothing = !contexts.iter().any(|context| context.changed);
+        let has_outdated_version = contexts.iter().any(Context::has_outdated_version);
+        contexts.may_have_outdated_references = changes_nothing || has_outdated_version;
         for (position, context) in contexts.all.iter().enumerate() {
             contexts.by_kind.entry(context.installed().kind.clone()).or_default().push(position);
+            if let Some(service) = context.target().conversion.service() {
+                contexts.by_service.entry(service).or_default().push(position);
+            }
         }
         contexts
     }
@@ -151,6 +185,17 @@ impl Contexts {
     /// The position, in the order of collection, of the CRD that defines a kind.
     pub fn position(&self, group: &str, kind: &str) -> Option<usize> {
         self.by_kind.get(kind)?.iter().copied().find(|&position| self.all[position].installed().group == group)
+    }
+
+    /// The CRDs whose new conversion webhook is behind this Service.
+    pub fn converted_by(&self, service: &ObjectName) -> impl Iterator<Item = &Context> {
+        self.by_service.get(service).into_iter().flatten().map(|&position| &*self.all[position])
+    }
+
+    /// Whether every object is worth searching for references. An upgrade that leaves all versions current is spared
+    /// that walk. With no change at all, references to versions that went earlier are all that there is to find.
+    pub fn may_have_outdated_references(&self) -> bool {
+        self.may_have_outdated_references
     }
 
     pub fn of_kind(&self, group: &str, kind: &str) -> Option<&Context> {
@@ -170,4 +215,18 @@ pub struct Seen<'a> {
     /// One for each version that the object may be stored in, where that makes a difference.
     pub outcomes: &'a [Outcome<'a>],
     pub pruned_fields: &'a [PrunedByVersion<'a>],
+}
+
+/// One object, as the plan's steps leave it.
+pub struct EndState<'a> {
+    pub context: &'a Context,
+    /// The object before the steps.
+    pub stored: &'a Stored,
+    /// Has the CRD as the plan leaves it.
+    pub server: &'a Server,
+    pub in_etcd: &'a Value,
+    pub stored_as: &'a str,
+    /// The object as it reads through `through`.
+    pub view: &'a Value,
+    pub through: &'a Version,
 }

@@ -12,8 +12,8 @@ use super::steps::{PlannedSteps, StepKind};
 use crate::crd::additions::Addition;
 use crate::crd::names::NameIndex;
 use crate::crd::packaging::Packaging;
-use crate::crd::successor::Successors;
-use crate::crd::{Crd, FieldPath, Unsimulated};
+use crate::crd::{Crd, FieldPath, ObjectName, Unsimulated};
+use crate::json::Value;
 use crate::manifest::Document;
 use crate::simulate::crd_validation::CrdValidation;
 
@@ -29,10 +29,12 @@ pub struct ReleaseEvidence<'a> {
     /// The release's other manifests, such as Services and admission policies.
     pub manifests: &'a [Document],
     pub packaging: &'a Packaging,
+    /// Those of `manifests` that are of the admission API, and the names of those that are Services.
+    pub admission_objects: Vec<&'a Value>,
+    pub services: Vec<ObjectName>,
     pub steps: &'a PlannedSteps,
     /// The CRDs to which the plan makes additions.
     pub with_additions: BTreeSet<&'a str>,
-    pub successors: Successors<'a>,
     /// The CRDs before the plan's steps, by name and by the names that they claim.
     pub installed: BTreeMap<&'a str, &'a Crd>,
     pub installed_names: NameIndex<'a>,
@@ -55,6 +57,14 @@ pub struct Evidence<'a> {
     /// The rules that change the objects, or their copies if there is a `copy`.
     pub rules: &'a [RuleUse],
     pub copy: Option<CopyEvidence<'a>>,
+    /// For a CRD that the release lacks, what takes its place.
+    pub replacement: Option<Replacement<'a>>,
+}
+
+pub struct Replacement<'a> {
+    pub crd: &'a Crd,
+    /// The objects that no rule copies, and that have no namesake in `crd`.
+    pub stranded: Affected,
 }
 
 /// A user's rule, as far as checks need to know it.

@@ -3,6 +3,7 @@
 pub mod affected;
 pub mod context;
 pub mod counts;
+pub mod decisions;
 pub mod evidence;
 pub mod facts;
 pub mod finding;

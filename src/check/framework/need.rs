@@ -18,4 +18,8 @@ pub enum Need {
     AssumeAnyManagerVersion,
     /// A dependent names its owner through a version that the new CRD does not serve.
     RepairOwnerReferences,
+    /// An admission policy judges writes of the CRD, usually by a version in its labels or annotations.
+    BridgeWithReleaseMetadata,
+    /// The object's own values decide a finding, so the proof must see it and not just another of its shape.
+    ProveObject,
 }

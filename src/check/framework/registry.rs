@@ -1,23 +1,25 @@
 //! Calls the hooks of all checks.
 
-use super::context::{Context, Contexts, Fate, Seen};
+use super::context::{Context, Contexts, EndState, Fate, Seen};
 use super::counts::{MatchesByCrd, ObjectMatches};
 use super::evidence::{Evidence, InputEvidence, ReleaseEvidence, WrittenCrd};
 use super::finding::Finding;
-use super::hook::Hook;
+use super::hook::{Hook, PreparedObserver};
 use super::metadata::Check;
 use super::probe::Probe;
 use super::validity::{self, Validity};
 use super::violation::{self, Constraint};
 use crate::crd::Version;
 use crate::json::Value;
-use crate::simulate::Verdict;
+use crate::simulate::{Verdict, ViolationKind};
 
 /// The hooks by kind, so that an object meets only the checks that observe objects.
 #[derive(Default)]
 pub struct Registry {
     probes: Vec<fn(&Context) -> Vec<Probe>>,
     object_observers: Vec<fn(&Seen<'_>, &mut ObjectMatches)>,
+    observer_makers: Vec<fn(&Context) -> Vec<PreparedObserver>>,
+    end_state_observers: Vec<fn(&EndState<'_>, &mut ObjectMatches)>,
     any_object_observers: Vec<fn(&Value, &Contexts, &mut MatchesByCrd)>,
     violation_counters: Vec<(Validity, &'static Check)>,
     upgraded_reports: Vec<fn(&Evidence<'_>) -> Vec<Finding>>,
@@ -35,6 +37,8 @@ impl Registry {
                 match *hook {
                     Hook::Probes(hook) => registry.probes.push(hook),
                     Hook::ObserveObject(hook) => registry.object_observers.push(hook),
+                    Hook::PrepareObservers(hook) => registry.observer_makers.push(hook),
+                    Hook::ObserveEndState(hook) => registry.end_state_observers.push(hook),
                     Hook::ObserveAnyObject(hook) => registry.any_object_observers.push(hook),
                     Hook::CountViolations(class) => registry.violation_counters.push((class, check)),
                     Hook::ReportUpgraded(hook) => registry.upgraded_reports.push(hook),
@@ -66,6 +70,16 @@ impl Registry {
         }
     }
 
+    pub fn prepare_observers(&self, context: &Context) -> Vec<PreparedObserver> {
+        self.observer_makers.iter().flat_map(|make| make(context)).collect()
+    }
+
+    pub fn observe_end_state(&self, end: &EndState<'_>, matches: &mut ObjectMatches) {
+        for observe in &self.end_state_observers {
+            observe(end, matches);
+        }
+    }
+
     pub fn observe_any_object(&self, object: &Value, contexts: &Contexts, matches: &mut MatchesByCrd) {
         for observe in &self.any_object_observers {
             observe(object, contexts, matches);
@@ -83,6 +97,11 @@ impl Registry {
         matches: &mut ObjectMatches,
     ) {
         for (class, violation) in validity::classify(verdict, before) {
+            // `server-side-apply-fails` and `field-unwritable` report these, and one cause gives one finding.
+            let has_own_check = matches!(violation.kind, ViolationKind::Duplicate | ViolationKind::NoValidValue);
+            if class == Validity::Invalid && has_own_check {
+                continue;
+            }
             let value = if violation.path.is_root() { None } else { violation.path.get(object) };
             for (_, check) in self.violation_counters.iter().filter(|(counted, _)| *counted == class) {
                 matches.add(violation::key_at(check, version, violation).because(Constraint::of(violation)), value);

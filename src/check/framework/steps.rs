@@ -18,6 +18,7 @@ pub enum StepKind {
     /// Upgrades the Helm release, at the gate or on its own.
     RunHelm,
     CheckConversion,
+    SwitchStorage,
     /// A storage version migration, which also repairs `managedFields`.
     RewriteObjects,
     RepairOwnerReferences,

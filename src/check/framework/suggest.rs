@@ -72,6 +72,9 @@ pub struct Renames<'a>(RefCell<BTreeMap<[*const Schema; 2], AddedFields<'a>>>);
 impl<'a> Renames<'a> {
     pub fn guess(&self, old: &'a Schema, new: &'a Schema, gone: &FieldPath) -> Option<FieldPath> {
         let name = gone.name()?;
+        if let Some(respelt) = respelt_sibling(old, new, gone) {
+            return Some(respelt);
+        }
         let node = old.at(gone)?;
         let mut by_schemas = self.0.borrow_mut();
         let added = by_schemas.entry([old, new].map(std::ptr::from_ref)).or_insert_with(|| added_fields(old, new));
@@ -90,6 +93,20 @@ impl<'a> Renames<'a> {
         }
         best.map(|(_, path)| path)
     }
+}
+
+/// A field of the new schema whose name differs from that of `gone` only in letter case, dashes or underscores. The
+/// old schema may have had both names, or neither, as where it was a map or preserved unknown fields.
+fn respelt_sibling(old: &Schema, new: &Schema, gone: &FieldPath) -> Option<FieldPath> {
+    let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+    let name = gone.name()?;
+    let parent = gone.parent()?;
+    let has_same_type =
+        |node: &Schema| old.at(gone).is_none_or(|was| was.kind.is_none() || was.type_name() == node.type_name());
+    let mut siblings = new.at(&parent)?.properties.iter();
+    let (respelt, _) =
+        siblings.find(|(key, node)| key.as_str() != name && letters(key) == letters(name) && has_same_type(node))?;
+    Some(parent.field(respelt))
 }
 
 fn added_fields<'a>(old: &Schema, new: &'a Schema) -> AddedFields<'a> {

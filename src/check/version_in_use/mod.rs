@@ -1,14 +1,70 @@
-mod helm_releases;
+//! Everything that still names a version which goes or is deprecated. Each kind of user has a file.
 
-use super::{Check, Hook};
+mod admission;
+mod helm_releases;
+mod managers;
+mod references;
+
+pub use managers::count_writers_of_narrower_version;
+
+use super::{Check, Context, Hook};
 
 pub const CHECK: Check = Check {
     id: "version-in-use",
-    title: "Something still names a version that goes",
-    what: "A Helm release whose stored manifest names the version can no longer be upgraded or uninstalled.",
-    why: "Helm looks up every `apiVersion` of the stored manifest before it does either.",
-    example: "An application's chart installed its objects as `v1beta1`. After the CRD's upgrade, even the corrected chart fails.",
-    way_out: "Upgrade each release to a version that stays, while both are served. The run waits for that.",
+    title: "Something still names a version that goes or is deprecated",
+    what: "A field manager that writes through the version gets 404. A Helm release whose stored manifest names it can no longer be upgraded or uninstalled. An admission policy or webhook whose rules name only that version stops enforcing, with no error. A reference by `apiVersion` and `kind` leads nowhere.",
+    why: "A storage version migration changes how objects are stored. It changes no manifest in Git or in a Helm release, no admission rule, and no field that names another object.",
+    example: "`v1beta1` is removed. A ValidatingAdmissionPolicy still has `apiVersions: [v1beta1]`, and from then on admits everything.",
+    way_out: "Change `apiVersion` in that field manager's manifests, upgrade each Helm release while both versions are served, and add the new version to the admission rules. A `map` rule changes references inside custom resources.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::ObserveObject(helm_releases::observe), Hook::ReportUpgraded(helm_releases::report)];
+pub const HOOKS: &[Hook] = &[
+    Hook::ObserveObject(managers::observe),
+    Hook::ObserveObject(helm_releases::observe),
+    Hook::ObserveAnyObject(admission::observe),
+    Hook::ObserveAnyObject(references::observe),
+    Hook::ReportUpgraded(managers::report),
+    Hook::ReportUpgraded(helm_releases::report),
+    Hook::ReportUpgraded(admission::report),
+    Hook::ReportUpgraded(references::report),
+];
+
+/// Why a version should no longer be named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outdated {
+    StopsBeingServed,
+    NewlyDeprecated,
+    AlreadyDeprecated,
+    AlreadyUnserved,
+}
+
+impl Outdated {
+    fn of(context: &Context, version: &str) -> Option<Self> {
+        let old = context.installed().version(version).filter(|old| old.served);
+        let new = context.target().version(version).filter(|new| new.served);
+        match (old, new) {
+            (Some(_), None) => Some(Self::StopsBeingServed),
+            (None, None) => Some(Self::AlreadyUnserved),
+            (_, Some(new)) if !new.is_deprecated() => None,
+            (Some(old), Some(_)) if old.is_deprecated() => Some(Self::AlreadyDeprecated),
+            (_, Some(_)) => Some(Self::NewlyDeprecated),
+        }
+    }
+
+    /// Completes a sentence whose subject is the version.
+    fn predicate(self) -> &'static str {
+        match self {
+            Self::StopsBeingServed => "the new CRD does not serve",
+            Self::NewlyDeprecated => "the new CRD deprecates",
+            Self::AlreadyDeprecated => "is deprecated",
+            Self::AlreadyUnserved => "is not served today",
+        }
+    }
+}
+
+/// The `apiVersion` to use in place of an outdated one.
+fn replacement(context: &Context) -> String {
+    let target = context.target();
+    let mut served = [target.request_version()].into_iter().chain(target.served());
+    target.api_version(&served.find(|version| !version.is_deprecated()).unwrap_or(target.request_version()).name)
+}

@@ -6,11 +6,10 @@ use rayon::prelude::*;
 
 use crate::check::{
     Affected, CopyEvidence, Evidence, Example, Finding, FindingIdentity, PlannedSteps, REGISTRY, ReleaseEvidence,
-    RuleUse, StepKind, WrittenCrd,
+    Replacement, RuleUse, StepKind, WrittenCrd,
 };
 use crate::crd::names::NameIndex;
-use crate::crd::successor::Successors;
-use crate::crd::{Crd, ObjectName};
+use crate::crd::{Crd, ObjectName, admission, object};
 use crate::plan::model::step::{Action, Step};
 use crate::plan::model::wording;
 use crate::plan::steps::per_crd::differs;
@@ -42,16 +41,20 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
     let installed = || upgrade.crds.iter().map(CrdUpgrade::installed);
     let targets = &upgrade.release.crds;
     let with_additions = upgrade.planned().into_iter().filter(|(_, planned)| !planned.additions.is_empty());
+    let manifests = || upgrade.release.manifests.iter().map(|document| &document.value);
     let release = ReleaseEvidence {
         name,
         facts: &upgrade.facts,
         contexts: &upgrade.contexts,
         targets,
         manifests: &upgrade.release.manifests,
+        admission_objects: manifests()
+            .filter(|manifest| object::group_version(manifest).0 == admission::GROUP)
+            .collect(),
+        services: manifests().filter(|manifest| object::kind(manifest) == "Service").map(ObjectName::of).collect(),
         packaging: &upgrade.release.packaging,
         steps,
         with_additions: with_additions.map(|(name, _)| name).collect(),
-        successors: Successors::new(targets.values(), |crd| upgrade.crd(&crd.name).is_some()),
         installed: installed().map(|crd| (crd.name.as_str(), crd)).collect(),
         installed_names: NameIndex::new(installed()),
         resulting_names: NameIndex::new(upgrade.planned().into_values().map(|planned| &planned.result)),
@@ -96,8 +99,9 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                 }
             }
             Action::Rewrite { .. } => add(StepKind::RewriteObjects),
+            Action::SwitchStorage { .. } => add(StepKind::SwitchStorage),
             Action::Install => add(StepKind::Install),
-            Action::Backup | Action::SwitchStorage { .. } | Action::TrimStoredVersions { .. } | Action::Verify => {}
+            Action::Backup | Action::TrimStoredVersions { .. } | Action::Verify => {}
         }
     }
     planned
@@ -151,7 +155,20 @@ fn report_installed(
         additions: &crd.planned.additions,
         rules: &rules.collect::<Vec<_>>(),
         copy,
+        replacement: replacement(crd, upgrade),
     })
+}
+
+fn replacement<'a>(crd: &CrdUpgrade, upgrade: &'a ReleaseUpgrade<'_>) -> Option<Replacement<'a>> {
+    let successor = upgrade.release.crds.get(crd.successor.as_ref()?)?;
+    let in_successor = upgrade.crd(&successor.name).map(|installed| &installed.scan.names);
+    let mut stranded = Affected::default();
+    if crd.copy.is_none() {
+        for name in crd.scan.names.iter().filter(|name| in_successor.is_none_or(|names| !names.contains(name))) {
+            stranded.add(Example::named(name.clone()));
+        }
+    }
+    Some(Replacement { crd: successor, stranded })
 }
 
 fn report_written(target: &Crd, upgrade: &ReleaseUpgrade<'_>, release: &ReleaseEvidence<'_>) -> Vec<Finding> {

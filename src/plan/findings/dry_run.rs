@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::check::{Finding, crd_refusal_unchecked, crd_refused};
+use crate::plan::model::step::Action;
 use crate::plan::request::{DryRun, Input};
 use crate::plan::steps::order::StepList;
 
@@ -29,6 +30,9 @@ pub fn ask_the_server(list: &StepList, input: &mut dyn Input, findings: &mut Vec
         };
         match findings.iter_mut().find(|finding| finding.crd == crd.name && finding.is(&crd_refused::CHECK)) {
             Some(foreseen) => crd_refused::confirm(foreseen, &answer),
+            None if step.action == Action::Bridge => {
+                findings.push(crd_refused::report_dry_run_of_bridge(&crd.name, &step.id, &answer))
+            }
             None => findings.push(crd_refused::report_dry_run(&crd.name, &step.id, &answer)),
         }
         refused.insert(crd.name.clone());

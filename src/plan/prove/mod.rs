@@ -1,19 +1,24 @@
 //! The second pass: simulates the candidate plan's steps for the objects that the scan kept.
 
+mod conversion;
 mod object;
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use rayon::prelude::*;
 
+use self::conversion::RoundTrip;
 use self::object::{Observed, StepSimulator};
 use crate::json::Value;
 use crate::plan::upgrade::{ObjectState, ProofResult, ReleaseUpgrade};
+use crate::simulate::Stored;
 
 pub struct Prover<'u> {
     upgrade: &'u ReleaseUpgrade<'u>,
     /// One for each of the upgrade's CRDs.
     crds: Vec<(StepSimulator<'u>, ProofResult)>,
+    failure: Option<anyhow::Error>,
 }
 
 impl<'u> Prover<'u> {
@@ -22,37 +27,85 @@ impl<'u> Prover<'u> {
             let destination = crd.copy_destination().and_then(|destination| upgrade.planned_for(&destination.name));
             (StepSimulator::new(crd, destination.map(|planned| &planned.result)), ProofResult::default())
         });
-        Self { upgrade, crds: crds.collect() }
+        Self { upgrade, crds: crds.collect(), failure: None }
     }
 
+    /// A failure to reach the conversion webhook is kept for [`Self::finish`], and later batches are skipped.
     pub fn prove(&mut self, batch: Vec<ObjectState>) {
-        let prove_into = |mut part: BTreeMap<usize, ProofResult>, state: ObjectState| {
-            if let Some(position) = self.position_of(&state) {
-                let stored = self.upgrade.stored(position, state.object);
-                let mut observed = Observed::new(self.upgrade.show_values);
-                self.crds[position].0.simulate(&stored, &mut observed);
-                let result = part.entry(position).or_default();
-                result.counts.record(&stored.object, observed.matches);
-                result.freezing_markers.extend(observed.freezing_markers);
+        if self.failure.is_some() {
+            return;
+        }
+        match self.simulate(batch) {
+            Ok(parts) => {
+                for (position, result) in parts.into_iter().flatten() {
+                    self.crds[position].1.merge(result);
+                }
             }
-            part
-        };
-        let parts: Vec<_> = batch.into_par_iter().fold(BTreeMap::new, prove_into).collect();
-        for (position, result) in parts.into_iter().flatten() {
-            self.crds[position].1.merge(result);
+            Err(error) => self.failure = Some(error),
         }
     }
 
+    /// The results by position in the upgrade's CRDs, in parts that several threads have made.
+    fn simulate(&self, batch: Vec<ObjectState>) -> Result<Vec<BTreeMap<usize, ProofResult>>> {
+        let to_stored = |state: ObjectState| {
+            let position = self.position_of(&state)?;
+            Some((position, self.upgrade.stored(position, state.object)))
+        };
+        let objects: Vec<_> = batch.into_par_iter().filter_map(to_stored).collect();
+        let round_trips = self.convert(&objects)?;
+        let prove_into = |mut part: BTreeMap<usize, ProofResult>,
+                          ((position, stored), trips): ((usize, Stored), Vec<_>)| {
+            let mut observed = Observed::new(self.upgrade.show_values);
+            self.crds[position].0.simulate(&stored, &trips, &mut observed);
+            let result = part.entry(position).or_default();
+            result.counts.record(&stored.object, observed.matches);
+            result.freezing_markers.extend(observed.freezing_markers);
+            part
+        };
+        Ok(objects.into_par_iter().zip(round_trips).fold(BTreeMap::new, prove_into).collect())
+    }
+
+    /// For each object, its round trips through the release's conversion webhook. There are none without a converter.
+    fn convert(&self, objects: &[(usize, Stored)]) -> Result<Vec<Vec<RoundTrip<'_>>>> {
+        let mut trips: Vec<Vec<_>> = objects.iter().map(|_| Vec::new()).collect();
+        let Some(converter) = self.upgrade.converter else { return Ok(trips) };
+        // Objects of one CRD and version reach the webhook at the same step, so they share their calls.
+        let mut groups = BTreeMap::new();
+        for (index, (position, stored)) in objects.iter().enumerate() {
+            if self.upgrade.converter_for(&self.upgrade.crds[*position]).is_some()
+                && let Some((server, from, object)) = self.crds[*position].0.before_conversion(stored)
+            {
+                let (.., indexes, sent) =
+                    groups.entry((position, &from.name)).or_insert_with(|| (server, from, Vec::new(), Vec::new()));
+                indexes.push(index);
+                sent.push(object);
+            }
+        }
+        for (server, from, indexes, sent) in groups.into_values() {
+            for to in conversion::destinations(server, from) {
+                for (&index, trip) in
+                    indexes.iter().zip(conversion::round_trips(converter, server, from, to, sent.clone())?)
+                {
+                    trips[index].push(trip);
+                }
+            }
+        }
+        Ok(trips)
+    }
+
     /// The result for each of the upgrade's CRDs, in their order.
-    pub fn finish(self) -> Vec<ProofResult> {
-        self.crds.into_iter().map(|(_, result)| result).collect()
+    pub fn finish(self) -> Result<Vec<ProofResult>> {
+        match self.failure {
+            Some(error) => Err(error),
+            None => Ok(self.crds.into_iter().map(|(_, result)| result).collect()),
+        }
     }
 
     /// The object as the upgrade to the next release finds it.
     pub fn advance(&self, state: ObjectState) -> ObjectState {
         let Some(position) = self.position_of(&state) else { return state };
         let stored = self.upgrade.stored(position, state.object);
-        let mut next = match self.crds[position].0.simulate(&stored, &mut Observed::new(false)) {
+        let mut next = match self.crds[position].0.simulate(&stored, &[], &mut Observed::new(false)) {
             Some(object) => ObjectState::known(object),
             None => ObjectState { object: stored.object, is_converted: true },
         };

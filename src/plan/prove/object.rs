@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::conversion::RoundTrip;
 use crate::check::field_pruned::{self, reported_path};
-use crate::check::{Constraint, Fate, FindingKey, ObjectMatches, REGISTRY, rule_failed, step_unproved, violation};
+use crate::check::{
+    Constraint, EndState, Fate, FindingKey, ObjectMatches, REGISTRY, conversion_lossy, conversion_verified,
+    rule_failed, step_unproved, violation,
+};
 use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
@@ -46,6 +50,18 @@ struct InEtcd<'a> {
     refused_writes: ObjectMatches,
 }
 
+impl<'a> InEtcd<'a> {
+    /// Becomes what the webhook made of the object, if it was sent in the version that is held.
+    fn take_conversion(&mut self, to_storage: Option<&RoundTrip<'a>>) {
+        if let Some(RoundTrip { from, to, result: Ok((converted, _)), .. }) = to_storage
+            && from.name == self.version
+        {
+            self.content = converted.clone();
+            self.version = &to.name;
+        }
+    }
+}
+
 impl<'a> StepSimulator<'a> {
     pub fn new(crd: &'a CrdUpgrade, copy_destination: Option<&Crd>) -> Self {
         let server = |body: &Crd| Server::new(body.clone(), crd.context.facts.provenance.kube_version);
@@ -67,11 +83,19 @@ impl<'a> StepSimulator<'a> {
         self.steps.last().map_or(&self.crd.context.upgrade.installed, |(_, server)| server)
     }
 
-    /// Returns the object as it reads after the last step, if that is known. It is not once a webhook has converted it.
-    pub fn simulate(&self, stored: &Stored, observed: &mut Observed) -> Option<Value> {
+    /// Returns the object as it reads after the last step, if that is known. It is not once a webhook has converted it,
+    /// unless `trips` has the result.
+    pub fn simulate(&self, stored: &Stored, trips: &[RoundTrip<'_>], observed: &mut Observed) -> Option<Value> {
+        for trip in trips {
+            let returned = trip.result.as_ref().map(|(_, back)| back).map_err(String::as_str);
+            conversion_lossy::count_round_trip(&trip.sent, returned, trip.from, &trip.to.name, &mut observed.matches);
+            conversion_verified::count_sent(&trip.to.name, &mut observed.matches);
+        }
+        let to_storage = trips.iter().find(|trip| trip.to.storage);
         self.simulate_copy(&stored.object, observed);
         let known_versions = stored.versions.iter().filter(|version| self.can_simulate_from(version));
-        let ends: Vec<_> = known_versions.map(|version| self.simulate_from(stored, version, observed)).collect();
+        let ends: Vec<_> =
+            known_versions.map(|version| self.simulate_from(stored, version, to_storage, observed)).collect();
         ends.into_iter().next().flatten()
     }
 
@@ -83,35 +107,75 @@ impl<'a> StepSimulator<'a> {
         context.fate != Fate::Stranded && !needs_old_webhook
     }
 
-    fn simulate_from(&self, stored: &Stored, stored_as: &str, observed: &mut Observed) -> Option<Value> {
+    /// The object as the release's conversion webhook first gets it, with its version and the server of that moment.
+    pub fn before_conversion(&self, stored: &Stored) -> Option<(&Server, &Version, Value)> {
+        let stored_as = stored.versions.iter().find(|version| self.can_simulate_from(version))?;
+        let (held, converting) = self.simulate_steps(stored, stored_as, None, &mut Observed::new(false))?;
+        let server = converting.unwrap_or(self.last_server());
+        let has_release_webhook =
+            server.crd.conversion.is_webhook() && server.crd.storage().name == self.crd.target().storage().name;
+        if !has_release_webhook {
+            return None;
+        }
+        let from = server.crd.version(held.version)?;
+        let mut object = server.read(&held.content, held.version, from).object.into_owned();
+        object["apiVersion"] = server.crd.api_version(&from.name).into();
+        Some((server, from, object))
+    }
+
+    /// Stops at a write that needs a conversion which `to_storage` does not have, and then returns that step's server
+    /// too. Returns None if the rules fail.
+    fn simulate_steps<'s: 'h, 'h>(
+        &'s self,
+        stored: &Stored,
+        stored_as: &'h str,
+        to_storage: Option<&RoundTrip<'h>>,
+        observed: &mut Observed,
+    ) -> Option<(InEtcd<'h>, Option<&'s Server>)> {
         let mut held = InEtcd {
             content: stored.object.clone(),
             version: stored_as,
             written_by_rules: BTreeSet::new(),
             refused_writes: ObjectMatches::default(),
         };
-        let mut is_converted = false;
         for (action, server) in &self.steps {
             match action {
                 Action::Bridge | Action::Install => self.simulate_crd_write(action, server, &held, observed),
                 Action::Transform { .. } | Action::Rewrite { .. } => {
-                    is_converted = write_calls_webhook(&server.crd, held.version);
-                    if is_converted {
-                        break;
+                    if write_calls_webhook(&server.crd, held.version) {
+                        held.take_conversion(to_storage);
+                    }
+                    if write_calls_webhook(&server.crd, held.version) {
+                        return Some((held, Some(server)));
                     }
                     self.simulate_object_write(action, server, &mut held, observed)?;
                 }
                 _ => {}
             }
         }
+        held.take_conversion(to_storage);
+        Some((held, None))
+    }
 
+    fn simulate_from(
+        &self,
+        stored: &Stored,
+        stored_as: &str,
+        to_storage: Option<&RoundTrip<'_>>,
+        observed: &mut Observed,
+    ) -> Option<Value> {
+        let (held, unknown_conversion) = self.simulate_steps(stored, stored_as, to_storage, observed)?;
         let server = self.last_server();
         let Some(through) = version_showing(&server.crd, held.version) else {
             observed.matches.extend(held.refused_writes);
             return None;
         };
         let mut view = server.read(&held.content, held.version, through).object.into_owned();
-        let before = || self.crd.context.upgrade.verdict_before(stored, stored_as);
+        let context = &*self.crd.context;
+        let end =
+            EndState { context, stored, server, in_etcd: &held.content, stored_as: held.version, view: &view, through };
+        REGISTRY.observe_end_state(&end, &mut observed.matches);
+        let before = || context.upgrade.verdict_before(stored, stored_as);
         let ends_frozen = self.validate_end_state(&view, through, &held.written_by_rules, before, observed);
         // A write that is refused for what newly freezes the object is one cause, which `object-frozen` reports.
         let is_newly_frozen = ends_frozen && before().blocking.is_empty();
@@ -119,7 +183,7 @@ impl<'a> StepSimulator<'a> {
             observed.matches.extend(held.refused_writes);
         }
         view["apiVersion"] = server.crd.api_version(&through.name).into();
-        (!is_converted).then_some(view)
+        unknown_conversion.is_none().then_some(view)
     }
 
     /// A new CRD prunes on the next read, by the stored version and by the version that is read through.

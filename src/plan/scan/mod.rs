@@ -105,6 +105,9 @@ impl<'u, 'a> Scanner<'u, 'a> {
             if let Some(&crd) = self.release_kinds.get(&(group_version(&object).0, kind(&object))) {
                 part.unmatched.without_crd.entry(crd.to_owned()).or_default().add(Example::of(&object));
             }
+            if self.keep == Keep::All {
+                part.kept.push((without_owners(object), None));
+            }
             return;
         };
         let crd = &upgrade.crds[position];
@@ -117,7 +120,7 @@ impl<'u, 'a> Scanner<'u, 'a> {
             return;
         }
         let stored = upgrade.stored(position, object);
-        let needs_proof = object::scan(crd, &stored, upgrade.show_values, scan);
+        let needs_proof = object::scan(crd, &stored, upgrade.show_values, scan) || upgrade.converter_for(crd).is_some();
         match self.keep {
             Keep::None => {}
             Keep::ForProof if !needs_proof => {
@@ -129,4 +132,13 @@ impl<'u, 'a> Scanner<'u, 'a> {
             Keep::ForProof | Keep::All => part.kept.push((stored.object, None)),
         }
     }
+}
+
+/// An object of another kind, as a later release finds it. It may still name a version that only that release removes,
+/// while its owner references have been repaired.
+fn without_owners(mut object: Value) -> Value {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("ownerReferences");
+    }
+    object
 }

@@ -17,6 +17,9 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
             scan.manager_versions.insert(version.to_owned());
         }
     }
+    if crd.compares_names && !object::is_being_deleted(object) {
+        scan.names.insert(ObjectName::of(object));
+    }
     if crd.receives_copies {
         scan.existing_in_target.insert(ObjectName::of(object), origin_of(object).map(str::to_owned));
     }
@@ -32,6 +35,10 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
     let seen = Seen { context: &crd.context, stored, outcomes: &outcomes, pruned_fields: &pruned_fields };
     let mut matches = ObjectMatches::new(show_values);
     REGISTRY.observe_object(&seen, &crd.probes, &mut matches);
+    for observe in &crd.observers {
+        observe(&seen, &mut matches);
+    }
+    let a_check_needs_proof = matches.needs().contains(&Need::ProveObject);
     let shows_changing_default = matches.needs().iter().any(|need| matches!(need, Need::PersistDefault(_)));
     scan.record(object, matches);
     if let Some(outcome) = outcomes.first()
@@ -41,7 +48,7 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
     }
 
     let rules_matter = scan_after_rules(crd, &seen, scan);
-    is_copied || rules_matter || is_affected(crd, &seen, shows_changing_default)
+    is_copied || rules_matter || a_check_needs_proof || is_affected(crd, &seen, shows_changing_default)
 }
 
 /// Whether the object's own values can decide how the steps end, so that its shape does not stand for it.

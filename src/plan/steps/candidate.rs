@@ -154,10 +154,24 @@ fn steps(crd: &CrdUpgrade, upgrade: &ReleaseUpgrade<'_>) -> Vec<PlannedStep> {
         Fate::Removed => crd.installed().same_spec(&crd.planned.result),
     };
     let mut steps = if is_left_alone { Vec::new() } else { transition(crd).steps(upgrade.gate.is_some()) };
+    if crd.scan.needs.contains(&Need::BridgeWithReleaseMetadata) {
+        for bridge in steps.iter_mut().filter(|step| step.action == Action::Bridge) {
+            add_labels_and_annotations(&mut bridge.crd, crd.target());
+        }
+    }
     if has_copies_to_make(crd, upgrade) {
         add_copy_steps(&mut steps, crd);
     }
     steps
+}
+
+fn add_labels_and_annotations(bridge: &mut Crd, target: &Crd) {
+    let released = target.to_manifest()["metadata"].take();
+    for field in ["labels", "annotations"] {
+        for (key, value) in released[field].as_object().into_iter().flatten() {
+            bridge.metadata.get_or_insert_with(field, Value::default)[key.as_str()] = value.clone();
+        }
+    }
 }
 
 fn transition(crd: &CrdUpgrade) -> Transition<'_> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::results::{ObjectScan, ProofResult};
-use crate::check::{Context, Fate, Probe, REGISTRY, field_type_changed};
+use crate::check::{Context, Decisions, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
 use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
@@ -18,6 +18,7 @@ use crate::simulate::prune::PrunedField;
 pub struct CrdUpgrade {
     pub context: Arc<Context>,
     pub probes: Vec<Probe>,
+    pub observers: Vec<PreparedObserver>,
     /// All the rules that name this CRD, `accept` rules included.
     pub rules: Rules,
     /// The rules that change objects: the CRD's own, or their copies if there is a `copy`.
@@ -27,6 +28,10 @@ pub struct CrdUpgrade {
     pub copy: Option<CopyTarget>,
     /// Whether another CRD's objects are copied into this one.
     pub receives_copies: bool,
+    /// For a CRD that the release lacks, the name of the one that seems to replace it.
+    pub successor: Option<String>,
+    /// Whether the CRD is replaced or replaces another, so that the names of their objects have to be compared.
+    pub compares_names: bool,
     /// Which pruned fields are a loss once `edits` are applied.
     pub loss_after_edits: LossPolicy,
 
@@ -47,6 +52,7 @@ impl CrdUpgrade {
     pub fn new(mut context: Context, rules: Rules, release: &CrdSet, receives_copies: bool) -> Self {
         let name = context.installed().name.clone();
         context.accepts_wrong_types = rules.accepts_anywhere(&name, &field_type_changed::CHECK);
+        context.decisions = decisions(&rules, &name);
         let copy = rules.copy_of(&name).and_then(|(to, namespace)| {
             let server = Server::new(release.get(to)?.clone(), context.facts.provenance.kube_version);
             Some(CopyTarget { server, namespace: namespace.map(str::to_owned) })
@@ -55,6 +61,9 @@ impl CrdUpgrade {
             rules.edits(&name).into_iter().partition(|rule| copy.is_none() && applies_after_conversion(rule, &context));
         Self {
             probes: REGISTRY.probes(&context),
+            observers: REGISTRY.prepare_observers(&context),
+            successor: None,
+            compares_names: false,
             loss_after_edits: context.loss.clone().with_removed_by_rules(removed_paths(&edits)),
             planned: PlannedCrd::unchanged(context.installed()),
             context: Arc::new(context),
@@ -138,6 +147,21 @@ impl CrdUpgrade {
             &self.installed().request_version().name
         }
     }
+}
+
+fn decisions(rules: &Rules, crd: &str) -> Decisions {
+    let mut decisions = Decisions::default();
+    for rule in &rules.0 {
+        match &rule.verb {
+            Verb::Accept { check, path, .. } => {
+                decisions.accepted.push((check.clone(), path.clone().unwrap_or_default()))
+            }
+            Verb::Map { path, values } => decisions.mapped.push((path.clone(), values.keys().cloned().collect())),
+            _ => {}
+        }
+    }
+    decisions.removed.extend(removed_paths(&rules.edits(crd)));
+    decisions
 }
 
 /// Whether a rule is for a field that objects get only from the new release's conversion webhook.

@@ -6,20 +6,23 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::crd::CrdUpgrade;
-use crate::check::{Context, Contexts, Facts, Fate};
-use crate::crd::{Crd, ObjectName, object};
+use crate::check::{Context, Contexts, Facts, Fate, Need, crd_write_policy};
+use crate::crd::successor::Successors;
+use crate::crd::{Crd, ObjectName, admission, object};
 use crate::json::Value;
 use crate::plan::model::planned::PlannedCrd;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::route::release_path::Route;
 use crate::plan::rules::{Rules, Verb};
-use crate::simulate::{Stored, Upgrade};
+use crate::simulate::{Converter, Stored, Upgrade};
 
 pub struct ReleaseUpgrade<'a> {
     pub release: &'a Release,
     pub facts: Arc<Facts>,
     pub show_values: bool,
+    /// Calls this release's conversion webhook, if the user has said where it runs.
+    pub converter: Option<&'a dyn Converter>,
     /// The installed CRDs, in the order of their names.
     pub crds: Vec<CrdUpgrade>,
     /// The same CRDs as the checks see them.
@@ -58,14 +61,45 @@ impl<'a> ReleaseUpgrade<'a> {
                 copy_destinations.insert(to);
             }
         }
+        let successors = Successors::new(release.crds.values(), |crd| installed.contains_key(&crd.name));
+        let manifests = release.manifests.iter().map(|document| &document.value);
+        let policies: Vec<_> =
+            manifests.filter(|manifest| object::kind(manifest) == admission::VALIDATING_POLICY).collect();
+        let release_groups: BTreeSet<_> = release.crds.values().map(|crd| &crd.group).collect();
         let upgrade = |(name, crd): (&String, &Crd)| {
             let rules = rules_by_crd.get(name.as_str()).cloned().unwrap_or_default();
-            let context = context(crd, release.crds.get(name), route, &facts);
-            CrdUpgrade::new(context, rules, &release.crds, copy_destinations.contains(name))
+            let mut target = release.crds.get(name);
+            let successor = if target.is_none() { successors.of(crd) } else { None };
+            // Rules may name another operator's CRD, to mend the references in its objects. It then stays as it is.
+            let is_only_edited = !rules.edits(name).is_empty() && rules.copy_of(name).is_none();
+            if target.is_none() && successor.is_none() && is_only_edited && !release_groups.contains(&crd.group) {
+                target = Some(crd);
+            }
+            let context = context(crd, target, route, &facts);
+            let mut upgrade = CrdUpgrade::new(context, rules, &release.crds, copy_destinations.contains(name));
+            upgrade.successor = successor.map(|successor| successor.crd.name.clone());
+            if policies.iter().any(|policy| crd_write_policy::guards(policy, crd)) {
+                upgrade.scan.needs.insert(Need::BridgeWithReleaseMetadata);
+            }
+            upgrade
         };
-        let crds: Vec<_> = installed.par_iter().map(upgrade).collect();
+        let mut crds: Vec<_> = installed.par_iter().map(upgrade).collect();
+        let replacing: BTreeSet<_> = crds.iter().filter_map(|crd| crd.successor.clone()).collect();
+        for crd in &mut crds {
+            crd.compares_names = crd.successor.is_some() || replacing.contains(crd.name());
+        }
         let contexts = crds.iter().map(|crd| Arc::clone(&crd.context)).collect();
-        Self { release, facts, show_values, crds, contexts, new_crds: BTreeMap::new(), gate: None, owners: Vec::new() }
+        Self {
+            release,
+            facts,
+            show_values,
+            converter: None,
+            crds,
+            contexts,
+            new_crds: BTreeMap::new(),
+            gate: None,
+            owners: Vec::new(),
+        }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -84,6 +118,12 @@ impl<'a> ReleaseUpgrade<'a> {
     /// What etcd may hold for an object of the CRD at `position`.
     pub fn stored(&self, position: usize, object: Value) -> Stored {
         Stored::of(&self.crds[position].context.upgrade.installed, object, self.facts.provenance.coverage)
+    }
+
+    /// The converter, if this CRD's objects are to be sent through it.
+    pub fn converter_for(&self, crd: &CrdUpgrade) -> Option<&'a dyn Converter> {
+        let has_webhook = crd.fate() == Fate::Upgraded && crd.target().conversion.is_webhook();
+        if has_webhook && self.release.crds.contains_key(crd.name()) { self.converter } else { None }
     }
 
     /// What the plan does with one CRD, installed or new.

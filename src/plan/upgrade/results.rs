@@ -10,7 +10,7 @@ use crate::plan::schema::preserve::FieldsToPreserve;
 
 const MAX_SAMPLES: usize = 3;
 
-/// The result of the scan. Its size does not depend on the number of objects, unless they are copied.
+/// The result of the scan. Its size does not depend on the number of objects, unless their CRD is replaced.
 #[derive(Default)]
 pub struct ObjectScan {
     pub objects: Affected,
@@ -27,6 +27,8 @@ pub struct ObjectScan {
     pub manager_versions: BTreeSet<String>,
     /// What the CRD that receives the copies has to preserve.
     pub preserve_in_copies: FieldsToPreserve,
+    /// The names of all objects, only for a CRD that is replaced and for the one that replaces it.
+    pub names: BTreeSet<ObjectName>,
     /// The objects to copy.
     pub originals: BTreeSet<ObjectName>,
     /// The objects of a CRD that receives copies, each with its origin if it is a copy.
@@ -63,6 +65,7 @@ impl ObjectScan {
         self.matched_rules.extend(other.matched_rules);
         self.manager_versions.extend(other.manager_versions);
         self.preserve_in_copies.merge(other.preserve_in_copies);
+        self.names.extend(other.names);
         self.originals.extend(other.originals);
         self.existing_in_target.extend(other.existing_in_target);
     }

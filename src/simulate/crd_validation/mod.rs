@@ -138,25 +138,3 @@ fn validate_spec(crd: &Crd, unchanged: impl Fn(&Version) -> bool, server: KubeVe
     errors.version = None;
     errors
 }
-
-pub struct Refusal {
-    pub version: Option<String>,
-    pub path: Option<crate::crd::FieldPath>,
-    pub reason: String,
-}
-
-pub struct Review {
-    pub refused: Vec<Refusal>,
-    pub unchecked: Vec<Refusal>,
-}
-
-/// As [`validate`], without the kind of each error.
-pub fn review(target: &Crd, installed: Option<&Crd>, server: KubeVersion) -> Review {
-    let untyped =
-        |error: CrdValidationError| Refusal { version: error.version, path: error.path, reason: error.reason };
-    let CrdValidation { errors, unchecked } = validate(target, installed, server);
-    Review {
-        refused: errors.into_iter().map(untyped).collect(),
-        unchecked: unchecked.into_iter().map(untyped).collect(),
-    }
-}

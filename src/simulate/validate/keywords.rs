@@ -21,6 +21,7 @@ enum ErrorType {
     Required,
     Enum,
     Constraint,
+    NoValidValue,
 }
 
 #[derive(Default)]
@@ -43,8 +44,10 @@ impl KeywordWalk {
         match value {
             Value::String(text) => self.string(node, text, value, trail),
             Value::Number(number) if let Some(limits) = &node.limits => {
+                let error_type =
+                    if limits.reject_every_value() { ErrorType::NoValidValue } else { ErrorType::Constraint };
                 limits.check(Num::of(number), |rule| {
-                    self.fail(ErrorType::Constraint, trail, value, || rule.to_string());
+                    self.fail(error_type, trail, value, || rule.to_string());
                 });
             }
             Value::Array(items) => self.list(node, items, value, trail),
@@ -71,13 +74,18 @@ impl KeywordWalk {
             ErrorType::Type => ViolationKind::WrongType,
             ErrorType::Required => ViolationKind::Required,
             ErrorType::Enum => ViolationKind::Enum,
+            ErrorType::NoValidValue => ViolationKind::NoValidValue,
             ErrorType::Shape | ErrorType::Constraint => ViolationKind::Other,
         };
         let path = trail.to_path();
         // An absent field is an error of the object that lacks it.
         let ratcheting = Ratcheting::IfUnchanged(path.0.len() - usize::from(error_type == ErrorType::Required));
         let error = FieldError::new(path, kind, rule(), Some(value));
-        self.errors.push(FieldError { ratcheting, stops_rules: error_type != ErrorType::Constraint, ..error });
+        self.errors.push(FieldError {
+            ratcheting,
+            stops_rules: !matches!(error_type, ErrorType::Constraint | ErrorType::NoValidValue),
+            ..error
+        });
     }
 
     fn check_type(&mut self, node: &SchemaNode, value: &Value, trail: Trail<'_>) -> bool {

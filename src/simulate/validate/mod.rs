@@ -18,6 +18,7 @@ pub use embedded::check_metadata;
 use field_error::{FieldError, Ratcheting};
 use keywords::KeywordWalk;
 use node::SchemaNode;
+pub use number::bound_outside_format;
 use ratchet::Ratchet;
 use rules::{RuleResults, RuleWalk};
 use scale::ScaleField;

@@ -152,6 +152,10 @@ impl Limits {
         (has_bound || limits.format.is_some()).then_some(limits)
     }
 
+    pub fn reject_every_value(&self) -> bool {
+        self.bound_outside_format.is_some()
+    }
+
     /// Calls `broken` with the wording of each limit that the value breaks.
     pub fn check(&self, value: Num, mut broken: impl FnMut(fmt::Arguments<'_>)) {
         if let Some(format) = self.format {

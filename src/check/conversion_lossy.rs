@@ -1,0 +1,94 @@
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Severity, StepKind, suggest};
+use crate::crd::object::shortfall::shortfalls;
+use crate::crd::{FieldPath, Version};
+use crate::json::Value;
+
+pub const CHECK: Check = Check {
+    id: "conversion-lossy",
+    title: "The conversion webhook loses a value, or refuses an object",
+    what: "An object does not come back whole from the other version. Once it is stored in that version, or written through it, the value is gone. One object that is refused fails every list that includes it.",
+    why: "With `--conversion-webhook`, planning sends each object to the other version and back, and prunes each result as the server does. The server itself never compares them.",
+    example: "The webhook forgets `spec.tolerations`, which one object in a thousand has.",
+    way_out: "Correct the webhook, or the objects. If the value may go, as a zero that a Go webhook omits may, accept the finding for that path.",
+};
+
+pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
+
+/// Each holds the version that the objects started in. The key has the other one.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Failure {
+    Loses { from: String },
+    Changes { from: String },
+    Refuses { from: String },
+}
+
+/// The proof calls this with an object that it has sent from one version to another, and with what came back or with
+/// the webhook's refusal.
+pub fn count_round_trip(
+    sent: &Value,
+    returned: Result<&Value, &str>,
+    from: &Version,
+    to: &str,
+    matches: &mut ObjectMatches,
+) {
+    let name = || from.name.clone();
+    match returned {
+        Ok(returned) => {
+            for shortfall in shortfalls(sent, returned) {
+                let failure = if shortfall.is_missing {
+                    Failure::Loses { from: name() }
+                } else {
+                    Failure::Changes { from: name() }
+                };
+                let key = FindingKey::new(&CHECK, to, from.schema.generalise(&shortfall.path));
+                matches.add(key.because(failure), shortfall.path.get(sent));
+            }
+        }
+        // The message may quote the object, so it is shown only where values are.
+        Err(message) => {
+            let key = FindingKey::new(&CHECK, to, FieldPath::root()).because(Failure::Refuses { from: name() });
+            matches.add(key, Some(&message.into()));
+        }
+    }
+}
+
+fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let would_stop_the_run = evidence.step(&[StepKind::CheckConversion]).is_some();
+    let mut findings = Vec::new();
+    for (key, failure, affected) in evidence.after_plan.with_reason(&CHECK) {
+        let (path, to) = (&key.path, &key.version);
+        let is_stored_there = *to == context.target().storage().name;
+        let is_decision = is_stored_there || would_stop_the_run;
+        let severity = if is_decision { Severity::Error } else { Severity::Warning };
+        let finding = context.finding_for(&CHECK, severity, key, affected).needing_decision(is_decision);
+        let when = if is_stored_there {
+            format!("once they are stored as {to}")
+        } else {
+            format!("at any write through {to}")
+        };
+        let (verb, from) = match failure {
+            Failure::Loses { from } => ("lose", from),
+            Failure::Changes { from } => ("change", from),
+            Failure::Refuses { from } => {
+                let finding = finding.saying(
+                    format!("These objects could not be read as {to}, and would fail every list that includes them."),
+                    format!(
+                        "The webhook refused to convert them between {from} and {to}. --show-values shows its answers."
+                    ),
+                    "Correct the objects or the webhook, and plan again.",
+                );
+                findings.push(if is_decision { finding.not_acceptable() } else { finding });
+                continue;
+            }
+        };
+        let mut finding = finding.saying(
+            format!("These objects would {verb} {path} {when}."),
+            format!("The value did not come back when the webhook converted them from {from} to {to} and back."),
+            "Correct the webhook, or accept the finding if the value may go.",
+        );
+        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, path));
+        findings.push(finding);
+    }
+    findings
+}
