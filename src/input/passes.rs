@@ -41,10 +41,6 @@ impl Input for Passes<'_> {
         })
     }
 
-    fn unsimulated(&self) -> &[Unsimulated] {
-        &self.source.unsimulated
-    }
-
     fn dry_run(&mut self, crd: &Crd) -> Result<DryRun> {
         let Some(cluster) = self.source.cluster() else { return Ok(DryRun::NoServer) };
         Ok(match block_on(cluster.try_crd(&crd.name, |live| with_live_ca_bundle(crd.clone(), live)))? {
