@@ -5,6 +5,7 @@ mod check;
 mod cli;
 mod cluster;
 mod crd;
+mod diff;
 mod drift;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;

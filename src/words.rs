@@ -28,3 +28,11 @@ pub fn shell_word(text: &str) -> String {
     // Neither a NUL nor a leading dash can be in a name that the server accepts.
     shlex::try_quote(text.replace('\0', "").trim_start_matches('-')).unwrap_or_default().into_owned()
 }
+
+/// The start of a text that is too long to show whole.
+pub fn clipped(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

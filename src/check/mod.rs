@@ -64,7 +64,7 @@ pub mod zero_value_dropped;
 
 use std::sync::LazyLock;
 
-pub use framework::affected::{Affected, Example};
+pub use framework::affected::{Affected, DEFAULT_MAX_NAMES, Example};
 pub use framework::context::{Context, Contexts, EndState, Fate, Seen};
 pub use framework::counts::{FindingCounts, FindingKey, MatchesByCrd, ObjectMatches, quotable};
 pub use framework::decisions::Decisions;

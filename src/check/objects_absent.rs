@@ -7,7 +7,7 @@ pub const CHECK: Check = Check {
     what: "The input holds no object of the CRDs in question, so nothing could be found to be lost.",
     why: "An empty dump, a dump of one namespace and the wrong cluster all look like a safe upgrade.",
     example: "`kubectl get tunnels -o json` was run without `-A`.",
-    way_out: "Check the input. If there really are no objects, nothing can be lost.",
+    way_out: "Check the input. If there really are no objects, nothing can be lost. `crdplan diff` says which changes could harm any valid object, and needs none.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportInput(report)];
@@ -16,7 +16,8 @@ fn report(input: &InputEvidence<'_>) -> Vec<Finding> {
     if input.objects > 0 {
         return Vec::new();
     }
-    let give_a_dump = "Give a dump of all namespaces with --objects.";
+    let give_a_dump =
+        "Give a dump of all namespaces with --objects. To check a change of the CRDs alone, run `crdplan diff`.";
     let (severity, cause, remedy) = if input.installed_crds == 0 {
         let remedy = "If this is not a first installation, check the context or --from.";
         (Severity::Warning, "None of them is installed.".to_owned(), remedy)

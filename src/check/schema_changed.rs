@@ -1,7 +1,6 @@
 use super::{Check, Context, Evidence, Finding, Hook, Severity};
 use crate::crd::Version;
-use crate::crd::diff::{self, Change, Difference};
-use crate::words::counted;
+use crate::crd::diff::{self, Change};
 
 pub const CHECK: Check = Check {
     id: "schema-changed",
@@ -14,12 +13,9 @@ pub const CHECK: Check = Check {
 
 pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Totals {
-    added_fields: u64,
-    removed_fields: u64,
-    changed_keywords: u64,
-}
+/// The counts of added fields, removed fields and changed keywords, in words.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Totals(String);
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
@@ -36,29 +32,12 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
 }
 
 fn summarise(context: &Context, old: &Version, new: &Version, changes: &[Change]) -> Option<Finding> {
-    let mut totals = Totals::default();
-    for change in changes {
-        match &change.difference {
-            Difference::Added => totals.added_fields += 1,
-            Difference::Removed => totals.removed_fields += 1,
-            Difference::Keyword { .. } => totals.changed_keywords += 1,
-        }
-    }
-    let mut parts = Vec::new();
-    for (count, noun, verb) in [
-        (totals.added_fields, "field", "added"),
-        (totals.removed_fields, "field", "removed"),
-        (totals.changed_keywords, "keyword", "changed"),
-    ] {
-        if count > 0 {
-            parts.push(format!("{} {verb}", counted(count, noun)));
-        }
-    }
-    if parts.is_empty() {
+    let totals = diff::summary(changes);
+    if totals.is_empty() {
         return None;
     }
-    Some(context.finding(&CHECK, Severity::Note).in_version(&new.name).because(totals).saying(
-        format!("The schema changes: {}.", parts.join(", ")),
+    Some(context.finding(&CHECK, Severity::Note).in_version(&new.name).because(Totals(totals.clone())).saying(
+        format!("The schema changes: {totals}."),
         format!("The installed {} was compared with the new {}.", old.name, new.name),
         "Nothing. A change that affects a stored object has a finding of its own.",
     ))

@@ -3,6 +3,7 @@
 mod apply;
 mod console;
 mod conversion;
+mod diff;
 mod drift;
 mod helm_options;
 mod job;
@@ -12,6 +13,7 @@ mod post_render;
 mod reference;
 mod report;
 mod rollback;
+mod rules;
 mod run_options;
 mod simulate;
 mod snapshot;
@@ -49,6 +51,8 @@ struct Cli {
 enum Command {
     /// Say which object would lose which value, and write the plan that avoids it. Changes nothing
     Plan(plan::Args),
+    /// For authors: say which changes to a CRD can harm some valid object. Needs no cluster and no objects
+    Diff(diff::Args),
     /// Show each object as it would read back if the new CRDs were applied with no plan
     Simulate(simulate::Args),
     /// Render a saved plan again, in any format
@@ -99,6 +103,7 @@ impl Command {
     fn run(self, connection: &Connection) -> anyhow::Result<Outcome> {
         match self {
             Self::Plan(args) => plan::run(args, connection),
+            Self::Diff(args) => diff::run(args, connection),
             Self::Simulate(args) => simulate::run(args, connection),
             Self::Report(args) => report::run(args),
             Self::Apply(args) => apply::run(args, connection),

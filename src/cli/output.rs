@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
 use crate::plan::model::file::Verdict;
-use crate::report::{self, Format, Options, Report};
+use crate::report::{self, Format, Options, Report, View};
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
@@ -15,6 +15,9 @@ pub struct OutputArgs {
     /// Show every note, finding and step in full
     #[arg(long, short = 'v')]
     pub verbose: bool,
+    /// What a text or Markdown report lists
+    #[arg(long, value_enum, value_name = "VIEW", default_value = "finding")]
+    pub by: View,
     /// Exit 3 on a finding of this severity or worse, unless a rule accepts it
     #[arg(long, value_enum, value_name = "SEVERITY")]
     pub fail_on: Option<Severity>,
@@ -25,7 +28,14 @@ impl OutputArgs {
         let text = report::render(
             report,
             self.format,
-            &Options { width: terminal::width(), verbose: self.verbose, plan_file },
+            &Options {
+                width: terminal::width(),
+                verbose: self.verbose,
+                view: self.by,
+                today: today(),
+                working_folder: std::env::current_dir().unwrap_or_default(),
+                plan_file,
+            },
         );
         if self.format == Format::Text {
             terminal::print(&text)
@@ -49,4 +59,11 @@ impl OutputArgs {
         }
         Outcome::Done
     }
+}
+
+/// In UTC. `SOURCE_DATE_EPOCH` overrides the clock, as it does for other generated documents.
+fn today() -> jiff::civil::Date {
+    let fixed = std::env::var("SOURCE_DATE_EPOCH").ok().and_then(|seconds| seconds.parse().ok());
+    let now = fixed.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).unwrap_or_else(jiff::Timestamp::now);
+    now.to_zoned(jiff::tz::TimeZone::UTC).date()
 }

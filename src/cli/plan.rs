@@ -2,22 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::Outcome;
 use super::conversion::ConversionArgs;
 use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
+use super::rules::{RulesArg, RulesFromFile, SuggestRulesArg};
 use super::source::SourceArgs;
 use super::terminal::write_file;
-use crate::check::Facts;
+use crate::check::{DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
 use crate::input::{self, Inventory, Passes, Scope, describe_paths, read_releases};
-use crate::manifest::{self, Location};
+use crate::manifest;
 use crate::plan::releases::{self, Release};
-use crate::plan::rules::{Rules, RulesError};
 use crate::plan::{self, Request};
-use crate::report::{self, Report};
+use crate::report::Report;
 use crate::simulate::Converter;
 
 #[derive(clap::Args)]
@@ -32,9 +32,11 @@ pub struct Args {
     /// Save the plan, for `crdplan apply`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Write the suggested rules to a new file, to fill in
-    #[arg(long, value_name = "FILE")]
-    suggest_rules: Option<PathBuf>,
+    #[command(flatten)]
+    suggest_rules: SuggestRulesArg,
+    /// How many affected objects each finding names
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
+    max_names: usize,
     /// Put stored values in the plan and the report. They can be secrets
     #[arg(long)]
     show_values: bool,
@@ -52,16 +54,14 @@ pub struct TargetArgs {
     /// Of several releases, the one to end at [default: the newest]
     #[arg(long, value_name = "VERSION")]
     release: Option<String>,
-    /// Your decisions: moves, conversions, drops and accepted findings
-    #[arg(long, value_name = "FILE")]
-    rules: Option<PathBuf>,
+    #[command(flatten)]
+    rules: RulesArg,
 }
 
 pub struct Target {
     pub releases: Vec<Release>,
     pub goal: Option<String>,
-    pub rules: Rules,
-    rules_start: Option<Location>,
+    pub rules_file: RulesFromFile,
 }
 
 impl TargetArgs {
@@ -70,35 +70,21 @@ impl TargetArgs {
     }
 
     fn with_releases(&self, releases: Vec<Release>) -> Result<Target> {
-        let file = self.rules.as_deref().map(manifest::read_one).transpose()?;
-        let rules = file
-            .as_ref()
-            .map(|file| Rules::from_json(&file.value).map_err(|error| at_its_line(&file.location, error)))
-            .transpose()?;
-        Ok(Target {
-            releases,
-            goal: self.release.clone(),
-            rules: rules.unwrap_or_default(),
-            rules_start: file.map(|file| file.location),
-        })
+        Ok(Target { releases, goal: self.release.clone(), rules_file: self.rules.read()? })
     }
 }
 
 impl Target {
     pub fn scope(&self) -> Scope<'_> {
-        Scope { releases: &self.releases, named: self.rules.0.iter().map(|rule| rule.crd.as_str()).collect() }
+        Scope {
+            releases: &self.releases,
+            named: self.rules_file.rules.0.iter().map(|rule| rule.crd.as_str()).collect(),
+        }
     }
-}
-
-fn at_its_line(start: &Location, error: RulesError) -> anyhow::Error {
-    let line = manifest::lines_of(start, std::slice::from_ref(&error.place))[0];
-    anyhow!("{}: {error}", Location { line, ..start.clone() })
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    if let Some(file) = args.suggest_rules.as_ref().filter(|file| file.is_file()) {
-        bail!("{}: it exists already, and may hold your decisions; name a new file", file.display());
-    }
+    args.suggest_rules.refuse_existing_file()?;
     if let Some(path) = &args.out {
         args.helm.check_plan_is_outside_chart(path)?;
     }
@@ -117,11 +103,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     input::adapt_to_installer(&mut target.releases, &installed);
     releases::adapt_to_server(&mut target.releases, &mut installed, provenance.kube_version);
     let (releases, releases_aside) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
-    if let (Err(error), Some(start)) = (target.rules.check_against(&installed, &releases), &target.rules_start) {
-        return Err(at_its_line(start, error));
-    }
+    target.rules_file.check_against(&installed, &releases)?;
 
     let mut facts = Facts::new(provenance);
+    facts.max_names = args.max_names;
     if let Some(cluster) = objects.cluster() {
         facts.helm_records = input::read_helm_records(cluster, &installed, &releases)?;
     }
@@ -134,8 +119,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         converter: converter.as_ref().map(|converter| converter as &dyn Converter),
         helm,
         releases_aside,
+        identity: input::identify(&installed, &releases[releases.len() - 1]),
         show_values: args.show_values,
-        ..Request::new(&installed, &releases, &target.rules, facts)
+        ..Request::new(&installed, &releases, &target.rules_file.rules, facts)
     };
     let plan = plan::plan(request, &mut Passes::new(&mut objects))?;
 
@@ -148,9 +134,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         save(path, manifest::to_yaml(&plan))?;
         args.helm.save_beside(path, &plan)?;
     }
-    if let Some(path) = &args.suggest_rules {
-        save(path, report::suggested_rules(&plan))?;
-    }
+    args.suggest_rules.write(&plan.findings)?;
     args.output.print(&Report::Plan(&plan), args.out.map(|path| path.display().to_string()))?;
     Ok(args.output.outcome(&plan.findings, plan.decisions().next().is_some()))
 }

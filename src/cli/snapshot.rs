@@ -29,8 +29,12 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (inventory, live) = Inventory::from_cluster(connection, &target.scope(), Arc::new(ReadingProgress))?;
     let Inventory { crds: installed, provenance, objects: mut source } = inventory;
     let (releases, _) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
-    let wanted =
-        plan::objects_needed(&Request::new(&installed, &releases, &target.rules, Facts::new(provenance.clone())));
+    let wanted = plan::objects_needed(&Request::new(
+        &installed,
+        &releases,
+        &target.rules_file.rules,
+        Facts::new(provenance.clone()),
+    ));
 
     let file_name = args.out.display().to_string();
     let cannot_write = || format!("{file_name}: cannot write it");

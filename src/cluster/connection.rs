@@ -82,6 +82,15 @@ impl Connection {
         Ok(names)
     }
 
+    /// The context that names the cluster. None in a pod, and where a flag names another cluster.
+    pub fn context_in_use(&self) -> Option<String> {
+        if self.server.is_some() || self.cluster.is_some() {
+            return None;
+        }
+        let current = || kubeconfig::load(self.kubeconfig.as_deref()).ok()?.current_context;
+        self.context.clone().or_else(current).filter(|name| !name.is_empty())
+    }
+
     /// The namespace of the context or the pod. None if it has none, or if there is no usable kubeconfig.
     pub fn default_namespace(&self) -> Option<String> {
         self.target().ok()?.namespace.filter(|namespace| !namespace.is_empty())

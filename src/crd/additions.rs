@@ -43,6 +43,26 @@ impl Addition {
     }
 }
 
+/// The CRD as its release has it, given the CRD that a plan leaves.
+pub fn without(mut crd: Crd, additions: &[Addition]) -> Crd {
+    for addition in additions {
+        let Some(version) = crd.versions.iter_mut().find(|version| version.name == addition.version) else { continue };
+        let schema = std::sync::Arc::make_mut(&mut version.schema);
+        let holder = if addition.kind == AdditionKind::Declaration {
+            addition.path.parent()
+        } else {
+            Some(addition.path.clone())
+        };
+        let Some(node) = holder.and_then(|path| schema.at_mut(&path)) else { continue };
+        match addition.kind {
+            AdditionKind::Marker => node.preserve_unknown = false,
+            AdditionKind::Nullable => node.nullable = false,
+            AdditionKind::Declaration => drop(addition.path.name().and_then(|name| node.properties.remove(name))),
+        }
+    }
+    crd
+}
+
 /// One CRD's additions, by version and path.
 pub struct AdditionIndex<'a>(BTreeMap<(&'a str, FieldPath, AdditionKind), &'a Addition>);
 

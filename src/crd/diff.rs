@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::schema::DOCUMENTATION;
 use super::{Additional, FieldPath, Schema, Segment};
 use crate::json::Value;
+use crate::words::counted;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Difference {
@@ -30,6 +31,19 @@ pub fn changes(old: &Schema, new: &Schema) -> Vec<Change> {
     let mut found = Vec::new();
     compare(old, new, &FieldPath::root(), &mut found);
     found
+}
+
+/// Such as `2 fields added, 1 keyword changed`. Empty if there is no change.
+pub fn summary(changes: &[Change]) -> String {
+    let count =
+        |is_counted: fn(&Difference) -> bool| changes.iter().filter(|it| is_counted(&it.difference)).count() as u64;
+    let totals = [
+        (count(|difference| *difference == Difference::Added), "field", "added"),
+        (count(|difference| *difference == Difference::Removed), "field", "removed"),
+        (count(|difference| matches!(difference, Difference::Keyword { .. })), "keyword", "changed"),
+    ];
+    let parts = totals.into_iter().filter(|(count, ..)| *count > 0);
+    parts.map(|(count, noun, verb)| format!("{} {verb}", counted(count, noun))).collect::<Vec<_>>().join(", ")
 }
 
 fn compare(old: &Schema, new: &Schema, path: &FieldPath, found: &mut Vec<Change>) {

@@ -6,6 +6,8 @@ use super::KubeVersion;
 pub struct Provenance {
     /// The uid of the cluster's `kube-system` namespace, if the source tells it.
     pub cluster: Option<String>,
+    /// The kubeconfig context through which the cluster was read.
+    pub context: Option<String>,
     /// The release of the API server to simulate.
     pub kube_version: KubeVersion,
     pub coverage: Coverage,
@@ -13,7 +15,8 @@ pub struct Provenance {
 
 impl Provenance {
     /// For files that say nothing about the cluster that they came from.
-    pub const UNKNOWN: Self = Self { cluster: None, kube_version: KubeVersion::NEWEST, coverage: Coverage::Dump };
+    pub const UNKNOWN: Self =
+        Self { cluster: None, context: None, kube_version: KubeVersion::NEWEST, coverage: Coverage::Dump };
 }
 
 /// How much of what etcd holds a source shows.

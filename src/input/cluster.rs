@@ -34,6 +34,7 @@ impl Inventory {
                 crds: live.iter().map(|live| (live.crd.name.clone(), live.crd.clone())).collect(),
                 provenance: Provenance {
                     cluster: cluster.identity().await?,
+                    context: connection.context_in_use(),
                     kube_version,
                     coverage: Coverage::Cluster,
                 },

@@ -56,6 +56,7 @@ pub(super) fn provenance_of(crds: &Description, objects: &Description) -> Result
     Ok(Provenance {
         // A plan is bound to the cluster whose objects it has checked.
         cluster: objects.header.as_ref().and_then(|header| header.provenance.cluster.clone()),
+        context: objects.header.as_ref().and_then(|header| header.provenance.context.clone()),
         kube_version: header.provenance.kube_version,
         coverage: match &objects.header {
             Some(header) if !objects.has_dumps => header.provenance.coverage,

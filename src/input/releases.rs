@@ -118,7 +118,7 @@ fn split_by_version(documents: Vec<Document>) -> Result<Vec<(String, Vec<Documen
 /// The innermost version number in a path, parsed and as written.
 ///
 /// A number needs a `v` or a dot. Bare digits are more often a build, a process or a pipe, as in `/dev/fd/63`.
-fn version_in_path(file: &str) -> Option<(semver::Version, String)> {
+pub(super) fn version_in_path(file: &str) -> Option<(semver::Version, String)> {
     static VERSION: LazyLock<Regex> = LazyLock::new(|| {
         // Any other suffix is more likely the name of a CRD, as in `v1.2.0-buses.yaml`.
         let prerelease = r"-(?i:alpha|beta|rc|preview|pre|dev|snapshot|nightly)(?:[.-]?[0-9]+)*\b";

@@ -19,12 +19,11 @@ enum Frame {
     Snapshot {
         kubernetes_version: KubeVersion,
         cluster: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context: Option<String>,
     },
     /// `documents` counts those between the two lines; `unlisted` names dependents that could not be listed.
-    SnapshotEnd {
-        documents: u64,
-        unlisted: Vec<String>,
-    },
+    SnapshotEnd { documents: u64, unlisted: Vec<String> },
 }
 
 impl Frame {
@@ -46,8 +45,11 @@ pub struct SnapshotWriter<'a> {
 
 impl<'a> SnapshotWriter<'a> {
     pub fn start(file: &'a mut dyn Write, provenance: &Provenance) -> std::io::Result<Self> {
-        let header =
-            Frame::Snapshot { kubernetes_version: provenance.kube_version, cluster: provenance.cluster.clone() };
+        let header = Frame::Snapshot {
+            kubernetes_version: provenance.kube_version,
+            cluster: provenance.cluster.clone(),
+            context: provenance.context.clone(),
+        };
         file.write_all(&json_lines(vec![header.to_json()]))?;
         Ok(Self { file, documents: 0 })
     }
@@ -146,9 +148,10 @@ impl SnapshotReader {
             value["apiVersion"]
         );
         match value.decode().with_context(|| format!("{location}: the snapshot is damaged"))? {
-            Frame::Snapshot { kubernetes_version, cluster } => {
+            Frame::Snapshot { kubernetes_version, cluster, context } => {
                 self.check_closed()?;
-                let provenance = Provenance { cluster, kube_version: kubernetes_version, coverage: Coverage::Cluster };
+                let provenance =
+                    Provenance { cluster, context, kube_version: kubernetes_version, coverage: Coverage::Cluster };
                 let header = Header { provenance, start: location.clone() };
                 match &self.description.header {
                     Some(earlier) => earlier.check_same_cluster(&header)?,

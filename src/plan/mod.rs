@@ -10,7 +10,7 @@
 //! 4. `prove/` simulates the candidate's steps for the objects that the scan kept. If a marker would freeze an object,
 //!    stage 3 runs again and declares the field instead.
 //! 5. `findings/` has the checks report, now that the steps are known, and applies the user's `accept` rules.
-//! 6. `summary.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
+//! 6. `summary.rs`, `samples.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
 //!
 //! `rules/` is the user's decisions. Whether a pruned field is a loss is answered in [`crate::loss`].
 
@@ -22,16 +22,19 @@ pub mod releases;
 mod request;
 mod route;
 pub mod rules;
+mod samples;
 mod scan;
 pub mod schema;
 pub mod steps;
 mod summary;
 mod upgrade;
 
+pub use findings::{accept, locate};
 pub use model::file::{API_VERSION, Plan};
 pub use model::step::{Action, OwnerKind, Stage, Step};
 pub use pipeline::{objects_needed, plan};
 pub use request::{DryRun, Input, ObjectRequest, Request};
+pub use route::version_graph::Conversions;
 pub use schema::ca_bundle::with_live_ca_bundle;
 pub use steps::per_crd::Transition;
 pub use steps::rollback::{Reversal, superseded_key};

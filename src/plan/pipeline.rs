@@ -10,6 +10,7 @@ use crate::check::{Facts, Finding, InputEvidence, REGISTRY};
 use crate::crd::Coverage;
 use crate::plan::findings::{self, Findings};
 use crate::plan::model::file::{API_VERSION, HELM_PLAN_API_VERSION, Plan, Verdict};
+use crate::plan::model::identity::Identity;
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
 use crate::plan::releases::CrdSet;
@@ -44,7 +45,10 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
     }));
     findings::ask_the_server(&steps, input, &mut findings)?;
     findings::accept(request.rules, &mut findings);
-    findings::locate(&mut findings, &upgrades[upgrades.len() - 1].release.crds, input);
+    findings::locate(&mut findings, &upgrades[upgrades.len() - 1].release.crds, |documents| input.lines_of(documents));
+    for finding in &mut findings {
+        finding.examples.truncate(request.facts.max_names);
+    }
 
     let crds = summary::of_crds(&request, &route, &upgrades);
     let plan = Plan {
@@ -56,6 +60,7 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,
         helm: request.helm,
+        identity: Some(Identity { context: request.facts.provenance.context, ..request.identity }),
         steps: steps.steps,
         findings,
         releases: request.releases_aside.into_iter().chain(route.choices()).collect(),

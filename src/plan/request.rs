@@ -8,6 +8,7 @@ use crate::json::Value;
 use crate::manifest::Location;
 use crate::plan::model::file::ReleaseChoice;
 use crate::plan::model::helm::HelmUpgrade;
+use crate::plan::model::identity::Identity;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::rules::Rules;
@@ -20,6 +21,7 @@ pub struct Request<'a> {
     /// The releases that were given but are not ahead, for the report.
     pub releases_aside: Vec<ReleaseChoice>,
     pub rules: &'a Rules,
+    pub identity: Identity,
     pub facts: Facts,
     /// Calls the conversion webhook of the last release, if the user has said where it runs.
     pub converter: Option<&'a dyn Converter>,
@@ -35,6 +37,7 @@ impl<'a> Request<'a> {
             installed,
             releases,
             releases_aside: Vec::new(),
+            identity: Identity::default(),
             rules,
             facts,
             converter: None,

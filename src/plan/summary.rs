@@ -7,12 +7,14 @@ use crate::plan::model::file::{CrdChange, CrdSummary, VersionGraph};
 use crate::plan::model::planned::PlannedCrd;
 use crate::plan::request::Request;
 use crate::plan::route::release_path::{INSTALLED, Route};
+use crate::plan::samples;
 use crate::plan::upgrade::ReleaseUpgrade;
 
 pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> Vec<CrdSummary> {
     let last = &upgrades[upgrades.len() - 1];
     let provenance = &request.facts.provenance;
     let is_bound_to_cluster = provenance.coverage.is_complete() || provenance.cluster.is_some();
+    let mut samples = samples::of_crds(upgrades);
     let summary = |(name, planned): (&str, &PlannedCrd)| {
         let installed = request.installed.get(name);
         let change = match installed {
@@ -32,7 +34,7 @@ pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgr
             objects: scan.map_or(0, |scan| scan.objects.count),
             graph: version_graph(name, request, route, upgrades),
             additions: planned.additions.clone(),
-            samples: scan.map(|scan| scan.samples.values().cloned().collect()).unwrap_or_default(),
+            samples: samples.remove(name).unwrap_or_default(),
         }
     };
     last.planned().into_iter().map(summary).collect()

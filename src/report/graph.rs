@@ -11,6 +11,10 @@ pub fn is_worth_drawing(crd: &CrdSummary) -> bool {
     crd.change != CrdChange::Missing && !crd.graph.nodes.is_empty()
 }
 
+pub fn has_several_versions(crd: &CrdSummary) -> bool {
+    crd.graph.nodes.windows(2).any(|pair| pair[0].version != pair[1].version)
+}
+
 /// The nodes of each release, with their indexes.
 pub fn by_release(graph: &VersionGraph) -> Vec<Vec<(usize, &VersionNode)>> {
     let nodes: Vec<_> = graph.nodes.iter().enumerate().collect();

@@ -1,30 +1,35 @@
-//! The opening of a report: the verdict, and what it does not cover.
+//! The opening of a report: what it is about, the verdict, what is at stake, and what the verdict does not cover.
 
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Report;
-use super::outline::{change_name, severity_name};
-use crate::check::{self, Finding, Severity};
+use super::outline::{self, change_name};
+use super::tasks::{self, Task};
+use super::{Report, stakes};
+use crate::check::{self, Check, Finding, Severity};
+use crate::diff::Comparison;
 use crate::drift;
 use crate::plan::Plan;
-use crate::plan::model::file::{CrdChange, Verdict};
-use crate::words::counted;
-
-const NOT_COMPARED: &str = check::manifest_not_compared::CHECK.id;
+use crate::plan::model::file::{CrdChange, CrdSummary, Verdict};
+use crate::plan::model::identity::Identity;
+use crate::words::{counted, listed};
 
 /// The checks that report a gap in what crdplan knows, the severity from which the gap qualifies the verdict, and how.
-const BLIND_SPOTS: [(&str, Severity, &str); 7] = [
-    (check::objects_absent::CHECK.id, Severity::Note, "No stored objects were seen"),
-    (check::values_unseen::CHECK.id, Severity::Warning, "Part of what is stored could not be seen"),
-    (check::validation_not_evaluated::CHECK.id, Severity::Note, "Some validation was not evaluated"),
-    (check::conversion_webhook_unverified::CHECK.id, Severity::Note, "A webhook's results are unknown until the run"),
-    (check::schema_change_unrecognised::CHECK.id, Severity::Warning, "A schema change was not simulated"),
-    (check::crd_refusal_unchecked::CHECK.id, Severity::Note, "The server may yet refuse a CRD"),
-    (NOT_COMPARED, Severity::Note, "Some manifests were not compared"),
+const GAPS: &[(&Check, Severity, &str)] = &[
+    (&check::objects_absent::CHECK, Severity::Note, "No stored objects were seen"),
+    (&check::values_unseen::CHECK, Severity::Warning, "Part of what is stored could not be seen"),
+    (&check::validation_not_evaluated::CHECK, Severity::Note, "Some validation was not evaluated"),
+    (&check::conversion_webhook_unverified::CHECK, Severity::Note, "What a conversion webhook returns is unknown"),
+    (&check::schema_change_unrecognised::CHECK, Severity::Warning, "A schema change was not simulated"),
+    (&check::crd_refusal_unchecked::CHECK, Severity::Note, "The server may yet refuse a CRD"),
+    (&check::kubernetes_version_untested::CHECK, Severity::Note, "This Kubernetes release is newer than those tested"),
+    (&check::manifest_not_compared::CHECK, Severity::Note, "Some manifests were not compared"),
 ];
+
+/// How much of a cluster's uid is enough to recognise it.
+const UID_CHARACTERS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mood {
@@ -33,32 +38,118 @@ pub enum Mood {
     Stop,
 }
 
-/// The opening of a report.
-pub struct Headline {
+/// The verdict in a few words, and what it means for the reader.
+pub struct Judgement {
     pub mood: Mood,
     pub verdict: &'static str,
-    /// What the verdict means for the reader.
     pub meaning: String,
+}
+
+pub struct Headline<'a> {
+    pub judgement: Judgement,
+    /// Which upgrade this is, and on which cluster. None for a report that is not about CRDs.
+    pub subject: Option<String>,
+    /// What would happen without the plan, and what the plan does about it, each under its label.
+    pub summary: Vec<(&'static str, String)>,
+    pub tasks: Vec<Task<'a>>,
     /// What was not seen or not evaluated.
     pub caveats: Vec<String>,
     /// What was looked at.
     pub scope: String,
 }
 
-impl Headline {
-    pub fn of(report: &Report) -> Self {
-        let (mood, verdict, meaning, scope) = match *report {
+impl<'a> Headline<'a> {
+    pub fn of(report: &Report<'a>) -> Self {
+        let mut summary = Vec::new();
+        let mut tasks = Vec::new();
+        let (judgement, scope) = match *report {
             Report::Plan(plan) => {
-                let (mood, verdict, meaning) = plan_verdict(plan);
-                (mood, verdict, meaning, plan_scope(plan))
+                summary.push((
+                    if plan.helm.is_some() { "helm upgrade" } else { "plain apply" },
+                    stakes::sentences(report),
+                ));
+                if plan.verdict != Verdict::SafeAsIs {
+                    summary.push(("the plan", tasks::what_the_plan_does(plan)));
+                }
+                tasks = tasks::tasks(plan);
+                (judge_plan(plan), plan_scope(plan))
+            }
+            Report::Diff(comparison) => {
+                summary.push(("at stake", stakes::sentences(report)));
+                let crds = crd_counts(&comparison.crds);
+                let scope = format!("{crds}, simulated for Kubernetes {}.", comparison.kubernetes_version);
+                (judge_comparison(comparison), scope)
             }
             Report::Drift { findings, manifests } => {
-                let (mood, verdict, meaning) = drift_verdict(findings, manifests);
-                (mood, verdict, meaning, format!("{} compared.", counted(manifests, "manifest")))
+                (judge_drift(findings, manifests), format!("{} compared.", counted(manifests, "manifest")))
             }
         };
-        Self { mood, verdict, meaning, caveats: caveats(report.findings()), scope }
+        summary.retain(|(_, sentences)| !sentences.is_empty());
+        Self {
+            judgement,
+            subject: subject(report),
+            summary: summary.into_iter().map(|(label, sentences)| (label, sentences.join(" "))).collect(),
+            tasks,
+            caveats: caveats(report.findings()),
+            scope,
+        }
     }
+}
+
+/// Such as `strimzi 0.45.0 → 1.0.0, on prod-1 (cluster 3f2a91c0)`.
+fn subject(report: &Report) -> Option<String> {
+    let crds = report.crds();
+    if crds.is_empty() {
+        return None;
+    }
+    let identity = report.identity();
+    let mut subject = match report.plan().and_then(|plan| plan.helm.as_ref()) {
+        Some(helm) => {
+            format!("Helm release {}: {} {} → {}", helm.release, helm.to.name, helm.from.version, helm.to.version)
+        }
+        None => operator_and_versions(identity, crds),
+    };
+    let context = identity.and_then(|it| it.context.as_deref());
+    let uid = report.plan().and_then(|plan| plan.cluster.as_ref());
+    let uid = uid.map(|uid| uid.chars().take(UID_CHARACTERS).collect::<String>());
+    match (context, uid) {
+        (Some(context), Some(uid)) => subject += &format!(", on {context} (cluster {uid})"),
+        (Some(context), None) => subject += &format!(", on {context}"),
+        (None, Some(uid)) => subject += &format!(", on cluster {uid}"),
+        (None, None) if report.plan().is_some() => subject += ", from files",
+        (None, None) => {}
+    }
+    Some(subject)
+}
+
+fn operator_and_versions(identity: Option<&Identity>, crds: &[CrdSummary]) -> String {
+    let name = identity.and_then(|it| it.name.clone()).unwrap_or_else(|| api_groups(crds));
+    match identity.map(|it| (it.from.as_deref(), it.to.as_deref())).unwrap_or_default() {
+        (Some(from), Some(to)) if from != to => format!("{name} {from} → {to}"),
+        (None, Some(to)) => format!("{name} → {to}"),
+        (Some(only), _) => format!("{name} {only}"),
+        (None, None) => storage_moves(crds).map(|moves| format!("{name}, storage {moves}")).unwrap_or(name),
+    }
+}
+
+/// The API groups of the CRDs. A group below another one is left out.
+fn api_groups(crds: &[CrdSummary]) -> String {
+    let groups: BTreeSet<_> = crds.iter().filter_map(|crd| Some(crd.name.split_once('.')?.1)).collect();
+    let has_parent = |group: &str| group.match_indices('.').any(|(dot, _)| groups.contains(&group[dot + 1..]));
+    listed(groups.iter().filter(|group| !has_parent(group)))
+}
+
+/// Such as `v1beta1 → v1`, for a CRD whose storage version changes.
+pub fn storage_move(crd: &CrdSummary) -> Option<String> {
+    let mut versions: Vec<_> =
+        crd.graph.nodes.iter().filter(|node| node.storage).map(|it| it.version.as_str()).collect();
+    versions.dedup();
+    (versions.len() > 1).then(|| versions.join(" → "))
+}
+
+fn storage_moves(crds: &[CrdSummary]) -> Option<String> {
+    let moves: BTreeSet<_> = crds.iter().filter_map(storage_move).collect();
+    (!moves.is_empty()).then(|| listed(moves))
 }
 
 #[derive(Clone, Copy, Serialize, JsonSchema)]
@@ -71,97 +162,112 @@ pub enum DriftVerdict {
 
 impl DriftVerdict {
     pub fn of(findings: &[Finding], manifests: u64) -> Self {
-        match manifests {
-            _ if findings.iter().any(drift::is_difference) => Self::Drift,
-            0 => Self::NothingCompared,
-            _ => Self::NoDrift,
+        if findings.iter().any(drift::is_difference) {
+            Self::Drift
+        } else if manifests == 0 {
+            Self::NothingCompared
+        } else {
+            Self::NoDrift
         }
     }
 }
 
-fn drift_verdict(findings: &[Finding], manifests: u64) -> (Mood, &'static str, String) {
-    let is_fault = |finding: &Finding| finding.severity > Severity::Note && finding.check != NOT_COMPARED;
-    let same = "No manifest that was compared differs from its object.".to_owned();
+fn judgement(mood: Mood, verdict: &'static str, meaning: impl Into<String>) -> Judgement {
+    Judgement { mood, verdict, meaning: meaning.into() }
+}
+
+fn judge_drift(findings: &[Finding], manifests: u64) -> Judgement {
+    let needs_a_change = |it: &Finding| it.severity > Severity::Note && !it.is(&check::manifest_not_compared::CHECK);
+    let same = "No manifest that was compared differs from its object.";
     match DriftVerdict::of(findings, manifests) {
-        DriftVerdict::Drift => (Mood::Stop, "Drift found", "Git and the stored objects differ.".into()),
-        DriftVerdict::NothingCompared => (Mood::Careful, "Nothing was compared", "Drift cannot be ruled out.".into()),
-        DriftVerdict::NoDrift if findings.iter().any(is_fault) => {
-            (Mood::Careful, "No drift, but manifests need changes", same)
+        DriftVerdict::Drift => judgement(Mood::Stop, "Drift found", "Git and the stored objects differ."),
+        DriftVerdict::NothingCompared => judgement(Mood::Careful, "Nothing was compared", "Drift cannot be ruled out."),
+        DriftVerdict::NoDrift if findings.iter().any(needs_a_change) => {
+            judgement(Mood::Careful, "No drift, but manifests need changes", same)
         }
-        DriftVerdict::NoDrift => (Mood::Good, "No drift", same),
+        DriftVerdict::NoDrift => judgement(Mood::Good, "No drift", same),
     }
 }
 
-fn plan_verdict(plan: &Plan) -> (Mood, &'static str, String) {
+fn judge_plan(plan: &Plan) -> Judgement {
     let steps = counted(plan.steps.len() as u64, "step");
-    let problems = severities(plan.findings.iter().filter(|finding| !finding.decision));
-    let found = |opening: &str| if problems.is_empty() { String::new() } else { format!(" {opening} {problems}.") };
-
+    let usual_way = if plan.helm.is_some() { "plain helm upgrade" } else { "plain apply" };
     match plan.verdict {
         Verdict::NeedsDecision => {
             let decisions = counted(plan.decisions().count() as u64, "decision");
-            let meaning = format!("The plan cannot run until you make {decisions}.{}", found("A plain apply also has"));
-            (Mood::Stop, "Needs a decision", meaning)
+            judgement(Mood::Stop, "Needs a decision", format!("The plan cannot run until you make {decisions}."))
         }
-        Verdict::NoObjectsChecked => {
-            let meaning =
-                format!("The plan has {steps}, but rests on the CRDs alone: stored values may still be at risk.");
-            (Mood::Careful, "No objects were checked", meaning)
-        }
+        Verdict::NoObjectsChecked => judgement(
+            Mood::Careful,
+            "No objects were checked",
+            format!("The plan has {steps}, but rests on the CRDs alone: stored values may still be at risk."),
+        ),
         Verdict::SafeWithPlan => {
-            let found = if problems.is_empty() { problems } else { format!(", which has {problems}") };
-            (Mood::Careful, "Safe with this plan", format!("Run its {steps} instead of a plain apply{found}."))
+            judgement(Mood::Careful, "Safe with this plan", format!("Run its {steps} instead of a {usual_way}."))
         }
-        Verdict::SafeAsIs if plan.steps.is_empty() => {
-            (Mood::Good, "Nothing to do", format!("The plan has no steps.{}", found("Read its")))
-        }
+        Verdict::SafeAsIs if plan.steps.is_empty() => judgement(Mood::Good, "Nothing to do", "The plan has no steps."),
         Verdict::SafeAsIs => {
-            let meaning = format!("A plain apply loses nothing that was evaluated.{}", found("It has"));
-            (Mood::Good, "Safe to apply as it is", meaning)
+            judgement(Mood::Good, "Safe to apply as it is", format!("A {usual_way} loses nothing that was evaluated."))
         }
     }
 }
 
+fn judge_comparison(comparison: &Comparison) -> Judgement {
+    let count =
+        |is_counted: fn(&Finding) -> bool| comparison.findings.iter().filter(|it| is_counted(it)).count() as u64;
+    let errors = count(|finding| finding.decision);
+    let warnings = count(|finding| finding.severity == Severity::Warning && finding.accepted.is_none());
+    let settled = count(|finding| finding.severity == Severity::Error && finding.accepted.is_some());
+    let to_read = if warnings > 0 { format!(" Read {}.", counted(warnings, "warning")) } else { String::new() };
+    if errors > 0 {
+        let meaning = format!("Correct {} in the CRDs, or settle each with a rule.{to_read}", counted(errors, "error"));
+        judgement(Mood::Stop, "Breaking changes", meaning)
+    } else if settled > 0 {
+        let meaning =
+            format!("The rules settle {}. Ship the rules file with the release.{to_read}", counted(settled, "error"));
+        judgement(Mood::Careful, "Breaking changes, all settled", meaning)
+    } else if comparison.crds.iter().all(|crd| crd.change == CrdChange::Added) {
+        judgement(Mood::Careful, "Nothing was compared", format!("Every CRD is new.{to_read}"))
+    } else if warnings > 0 {
+        judgement(Mood::Careful, "No breaking change was proved", to_read.trim_start())
+    } else {
+        judgement(Mood::Good, "No breaking change", "No object that the old CRDs accept is harmed.")
+    }
+}
+
+/// Such as `5 CRDs (3 changed, 2 new)`.
+fn crd_counts(crds: &[CrdSummary]) -> String {
+    let mut parts = Vec::new();
+    for change in [CrdChange::Changed, CrdChange::Added, CrdChange::Missing, CrdChange::Unchanged] {
+        match crds.iter().filter(|crd| crd.change == change).count() {
+            0 => {}
+            all if all == crds.len() => parts.push(format!("all {}", change_name(change))),
+            some => parts.push(format!("{some} {}", change_name(change))),
+        }
+    }
+    let total = counted(crds.len() as u64, "CRD");
+    if crds.len() > 1 { format!("{total} ({})", parts.join(", ")) } else { total }
+}
+
 fn plan_scope(plan: &Plan) -> String {
-    let part = |change: CrdChange| {
-        let count = plan.crds.iter().filter(|crd| crd.change == change).count();
-        (count > 0).then(|| (count, change_name(change)))
-    };
-    let changes = [CrdChange::Changed, CrdChange::Added, CrdChange::Missing, CrdChange::Unchanged];
-    let parts: Vec<_> = changes.into_iter().filter_map(part).collect();
-    let crds = counted(plan.crds.len() as u64, "CRD");
-    let crds = match parts[..] {
-        [] | [(1, _)] => crds,
-        [(_, name)] => format!("{crds} (all {name})"),
-        _ => format!("{crds} ({})", parts.iter().map(|(n, name)| format!("{n} {name}")).collect::<Vec<_>>().join(", ")),
-    };
     let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
     let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
     let lacks_metadata =
-        plan.findings.iter().any(|it| it.check == check::values_unseen::CHECK.id && it.severity == Severity::Note);
+        plan.findings.iter().any(|it| it.is(&check::values_unseen::CHECK) && it.severity == Severity::Note);
     let assumption =
         if lacks_metadata { " The input lacks some metadata, so the plan assumes the worse case." } else { "" };
+    let crds = crd_counts(&plan.crds);
     format!("{crds} and {objects} from {source}, simulated for Kubernetes {}.{assumption}", plan.kubernetes_version)
 }
 
 fn caveats(findings: &[Finding]) -> Vec<String> {
-    let caveat = |&(check, least, gap): &(&str, Severity, &str)| {
-        let gaps = findings.iter().filter(|finding| finding.check == check && finding.severity >= least);
-        let crds: BTreeSet<_> = gaps.map(|finding| finding.crd.as_str()).collect();
-        match *crds.first()? {
-            "" => Some(format!("{gap} ({check}).")),
-            only if crds.len() == 1 => Some(format!("{gap} ({check}: {only}).")),
-            _ => Some(format!("{gap} ({check}: {} CRDs).", crds.len())),
+    let mut caveats = Vec::new();
+    for (check, least, gap) in GAPS {
+        let gaps: Vec<_> = findings.iter().filter(|finding| finding.is(check) && finding.severity >= *least).collect();
+        if !gaps.is_empty() {
+            let crds = outline::crds_of(&gaps).map(|crds| format!(": {crds}")).unwrap_or_default();
+            caveats.push(format!("{gap} ({}{crds}).", check.id));
         }
-    };
-    BLIND_SPOTS.iter().filter_map(caveat).collect()
-}
-
-/// Such as `2 errors and 1 warning`; empty with neither.
-fn severities<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> String {
-    let phrase = |severity: Severity| {
-        let count = findings.clone().filter(|finding| finding.severity == severity).count() as u64;
-        (count > 0).then(|| counted(count, severity_name(severity)))
-    };
-    [Severity::Error, Severity::Warning].into_iter().filter_map(phrase).collect::<Vec<_>>().join(" and ")
+    }
+    caveats
 }

@@ -7,6 +7,8 @@ use super::headline::DriftVerdict;
 use super::{Report, escape};
 use crate::check::Finding;
 use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
+use crate::plan::model::helm::HelmUpgrade;
+use crate::plan::model::identity::Identity;
 use crate::plan::rules::RulesFile;
 use crate::plan::{API_VERSION, Plan, Step};
 
@@ -20,7 +22,7 @@ pub enum SchemaOf {
     Report,
 }
 
-/// What `plan`, `report` and `drift` print with `--format json`.
+/// What `plan`, `report`, `diff` and `drift` print with `--format json`.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename = "Report", rename_all = "camelCase")]
 struct JsonReport<'a> {
@@ -29,8 +31,14 @@ struct JsonReport<'a> {
     /// `Report`.
     kind: &'static str,
     verdict: AnyVerdict,
+    /// Which upgrade this is. Absent for `drift`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identity: Option<&'a Identity>,
+    /// The Helm release that the plan upgrades.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    helm: Option<&'a HelmUpgrade>,
     findings: &'a [Finding],
-    /// Empty for `drift`, as are `crds` and `releases`.
+    /// Empty for `diff` and `drift`, as is `releases`.
     steps: &'a [Step],
     crds: &'a [CrdSummary],
     releases: &'a [ReleaseChoice],
@@ -46,12 +54,15 @@ enum AnyVerdict {
 pub fn render(report: &Report) -> String {
     let verdict = match report {
         Report::Plan(plan) => AnyVerdict::Plan(plan.verdict),
+        Report::Diff(comparison) => AnyVerdict::Plan(comparison.verdict()),
         Report::Drift { findings, manifests } => AnyVerdict::Drift(DriftVerdict::of(findings, *manifests)),
     };
     pretty(&JsonReport {
         api_version: API_VERSION,
         kind: "Report",
         verdict,
+        identity: report.identity(),
+        helm: report.plan().and_then(|plan| plan.helm.as_ref()),
         findings: report.findings(),
         steps: report.steps(),
         crds: report.crds(),

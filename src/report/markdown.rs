@@ -2,34 +2,57 @@
 
 use askama::filters::{Html, escape};
 
+use super::by_object::{ByObject, Namespace};
 use super::escape::terminal_safe;
 use super::headline::{Headline, Mood};
-use super::outline::{self, clipped};
-use super::runs::StepRun;
-use super::{Options, Report, graph, prose};
+use super::outline::{self, NAMED_IN_BRIEF};
+use super::step_groups::{Row, rows};
+use super::{Options, Report, View, graph, prose, samples, suggest, tasks};
 use crate::check::Finding;
-use crate::plan::model::file::CrdChange;
-use crate::words::counted;
+use crate::plan::Plan;
+use crate::plan::model::file::{CrdChange, Passage};
+use crate::words::{clipped, counted};
 
 /// GitHub takes 65,536 characters. Counting bytes errs on the safe side, and the rest is for a CI job's own lines.
 const COMMENT_BYTES: usize = 64_000;
 /// The most that a section other than the findings may take.
-const SECTION_BYTES: usize = 6_000;
+const SECTION_BYTES: usize = 5_000;
 /// The longest name or sentence, in characters.
 const LONGEST_TEXT: usize = 1_000;
 /// Up to this many findings start unfolded.
 const UNFOLDED: usize = 3;
 /// A forge takes a while to draw each Mermaid graph.
-const GRAPHS: usize = 5;
+const GRAPHS: usize = 3;
+/// How many objects each finding names: the first of these with which all findings fit.
+const NAME_LIMITS: [usize; 3] = [usize::MAX, 100, NAMED_IN_BRIEF];
 
 pub fn render(report: &Report, options: &Options) -> String {
+    let markdown = Markdown { report, options };
+    let opening = markdown.headline();
+    if options.view != View::Finding {
+        return markdown.objects().within(COMMENT_BYTES.saturating_sub(opening.len())).after(opening);
+    }
     let (notes, findings): (Vec<_>, Vec<_>) = report.findings().iter().partition(|it| outline::is_minor(it));
-    let opening = headline(report) + &overview(report).within(SECTION_BYTES);
-    let closing = [releases(report), steps(report), undo(report), additions(report, options), graphs(report)];
-    let closing: String = closing.iter().map(|section| section.within(SECTION_BYTES)).collect();
-    let notes = note_list(&notes).within(SECTION_BYTES);
-    let room = COMMENT_BYTES.saturating_sub(opening.len() + notes.len() + closing.len());
-    opening + &finding_list(&findings, report).within(room) + &notes + &closing
+    let opening = markdown.overview(&findings).within(SECTION_BYTES).after(opening);
+    let mut sections = vec![markdown.rules_file(&findings), markdown.notes(&notes)];
+    if let Some(plan) = report.plan() {
+        sections.push(releases(plan));
+        // Nobody has to run a harmless plan, so its steps and their effects would only fill the screen.
+        if !report.is_harmless() || options.verbose {
+            sections.extend([markdown.namespaces(), examples(plan), markdown.steps(plan), markdown.additions(plan)]);
+            sections.push(graphs(plan));
+        }
+    }
+    let closing: String = sections.iter().map(|section| section.within(SECTION_BYTES).text).collect();
+    let room = COMMENT_BYTES.saturating_sub(opening.len() + closing.len());
+    let mut list = Fitted::default();
+    for most_names in NAME_LIMITS {
+        list = markdown.findings(&findings, most_names).within(room);
+        if list.is_whole {
+            break;
+        }
+    }
+    list.after(opening) + &closing
 }
 
 /// A part of the report that can be cut short between its items.
@@ -39,9 +62,25 @@ struct Section {
     closing: String,
 }
 
+#[derive(Default)]
+struct Fitted {
+    text: String,
+    is_whole: bool,
+}
+
+impl Fitted {
+    fn after(self, earlier: String) -> String {
+        earlier + &self.text
+    }
+}
+
 impl Section {
     fn new(opening: &str, items: impl IntoIterator<Item = String>) -> Self {
         Self { opening: opening.to_owned(), items: items.into_iter().collect(), closing: String::new() }
+    }
+
+    fn ending_with(self, paragraph: Option<&str>) -> Self {
+        Self { closing: paragraph.map(|text| format!("\n{}\n", sentence(text))).unwrap_or_default(), ..self }
     }
 
     fn folded(self, summary: &str) -> Self {
@@ -49,143 +88,289 @@ impl Section {
         Self { opening, closing: self.closing + "\n</details>\n", ..self }
     }
 
-    fn within(&self, bytes: usize) -> String {
+    fn within(&self, bytes: usize) -> Fitted {
         if self.items.is_empty() {
-            return String::new();
+            return Fitted { text: String::new(), is_whole: true };
         }
         let omission = |count: usize| format!("\n_{count} more did not fit here. The HTML report has them all._\n");
         let room = bytes.saturating_sub(omission(self.items.len()).len() + self.closing.len());
-        let (mut text, mut left_out) = (format!("\n{}", self.opening), 0);
-        for item in &self.items {
-            if left_out == 0 && text.len() + item.len() <= room {
-                text.push_str(item);
-            } else {
-                left_out += 1;
+        let mut text = format!("\n{}", self.opening);
+        let mut shown = 0;
+        while let Some(item) = self.items.get(shown)
+            && text.len() + item.len() <= room
+        {
+            text.push_str(item);
+            shown += 1;
+        }
+        let is_whole = shown == self.items.len();
+        if !is_whole {
+            text.push_str(&omission(self.items.len() - shown));
+        }
+        Fitted { text: text + &self.closing, is_whole }
+    }
+}
+
+struct Markdown<'a> {
+    report: &'a Report<'a>,
+    options: &'a Options,
+}
+
+impl Markdown<'_> {
+    fn headline(&self) -> String {
+        let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
+        let sign = match judgement.mood {
+            Mood::Good => "✅",
+            Mood::Careful => "⚠️",
+            Mood::Stop => "⛔",
+        };
+        let subject = subject.map(|subject| format!("{}. ", sentence(&subject))).unwrap_or_default();
+        let mut text = format!("## {sign} crdplan: {}\n\n{subject}{}\n", judgement.verdict, judgement.meaning);
+        if !summary.is_empty() || !tasks.is_empty() {
+            text.push('\n');
+        }
+        for (label, sentences) in &summary {
+            text += &format!("- **{}:** {}\n", prose::capitalised(label), sentence(sentences));
+        }
+        for task in &tasks {
+            text += &format!("- **You:** {}\n", sentence(&task.text));
+        }
+        for caveat in &caveats {
+            text += &format!("\n> **Not covered:** {}\n", sentence(caveat));
+        }
+        text + &format!("\n{scope}\n")
+    }
+
+    /// One row for each kind of finding, so that a cut report still shows every kind.
+    fn overview(&self, findings: &[&Finding]) -> Section {
+        let mut rows = Vec::new();
+        if findings.len() > UNFOLDED && !self.report.is_harmless() {
+            for group in outline::like_findings(findings.iter().copied()) {
+                let crds = sentence(&outline::crds_of(&group).unwrap_or_default());
+                rows.push(row(&[
+                    self.report.rank(group[0]).to_string(),
+                    code(&group[0].check),
+                    group.len().to_string(),
+                    crds,
+                ]));
             }
         }
-        if left_out > 0 {
-            text.push_str(&omission(left_out));
+        Section::new("| | Check | Findings | In |\n|---|---|--:|---|\n", rows)
+    }
+
+    fn findings(&self, findings: &[&Finding], most_names: usize) -> Section {
+        if self.report.is_harmless() && !self.options.verbose && findings.len() > 1 {
+            let line =
+                |finding: &&Finding| format!("- **{}** {}\n", self.report.rank(finding), brief(finding, most_names));
+            return Section::new("", findings.iter().map(line));
         }
-        text + &self.closing
+        let open = if findings.len() <= UNFOLDED { " open" } else { "" };
+        let details = |finding: &&Finding| {
+            let mut summary = format!("<b>{}</b> <code>{}</code>", self.report.rank(finding), html(&finding.check));
+            let subject = outline::subject(finding);
+            if !subject.is_empty() {
+                summary += &format!(" · <code>{}</code>", html(&subject));
+            }
+            if finding.count > 0 {
+                summary += &format!(" · {}", counted(finding.count, "object"));
+            }
+            if finding.accepted.is_some() {
+                summary += " · accepted";
+            }
+            format!("<details{open}><summary>{summary}</summary>\n\n{}\n</details>\n", self.body(finding, most_names))
+        };
+        Section::new("### Findings\n\n", findings.iter().map(details))
+    }
+
+    fn body(&self, finding: &Finding, most_names: usize) -> String {
+        let step = outline::step_of(finding, self.report.steps());
+        let step = step.map(|(number, step)| format!(" (step {number}, `{}`)", step.action)).unwrap_or_default();
+        let mut objects = outline::objects(finding, most_names, code);
+        if finding.examples.len() > most_names {
+            objects += ", which the HTML report names";
+        }
+        let source = finding.location.as_ref().map(|location| code(&self.options.shortened(location)));
+        let facts = [
+            ("Effect", sentence(&finding.consequence)),
+            ("Evidence", sentence(&finding.evidence)),
+            ("Objects", objects),
+            ("Source", source.unwrap_or_default()),
+            ("Remedy", sentence(&finding.remedy) + &step),
+            ("Accepted", sentence(finding.accepted.as_deref().unwrap_or_default())),
+        ];
+        let facts = facts.iter().filter(|(_, text)| !text.is_empty());
+        let mut body: String = facts.map(|(name, text)| format!("- **{name}:** {text}\n")).collect();
+        // Each line in these blocks starts with a brace or a dash, so none can close the fence.
+        if let Some(witness) = &finding.witness {
+            let (line, is_whole) = outline::witness_line(witness);
+            let remark = if is_whole { String::new() } else { format!(" {}", outline::WITNESS_IS_ABRIDGED) };
+            body += &format!("\nThe old CRD accepts this witness.{remark}\n\n```yaml\n{}\n```\n", terminal_safe(&line));
+        }
+        if !finding.suggestions.is_empty() {
+            let rules =
+                finding.suggestions.iter().map(|rule| format!("{}\n", terminal_safe(&outline::rule_item(rule))));
+            let lead = if finding.decision { "To settle it, add" } else { "You may add" };
+            let which = if finding.suggestions.len() > 1 { "one of these rules" } else { "this rule" };
+            body += &format!("\n{lead} {which} to the rules file:\n\n```yaml\n{}```\n", rules.collect::<String>());
+        }
+        body
+    }
+
+    fn rules_file(&self, findings: &[&Finding]) -> Section {
+        let shows_rules = !self.report.is_harmless() || self.options.verbose || findings.len() == 1;
+        let mut items = Vec::new();
+        if shows_rules && findings.iter().any(|finding| !finding.suggestions.is_empty()) {
+            items.push(format!("{}\n\n```yaml\n{}```\n", sentence(suggest::HOW_TO_USE_RULES), suggest::file_header()));
+        }
+        Section::new("", items).folded("The rules file")
+    }
+
+    /// One line for each check, unless the report is verbose.
+    fn notes(&self, notes: &[&Finding]) -> Section {
+        let mut items = Vec::new();
+        for group in outline::like_findings(notes.iter().copied()) {
+            if self.options.verbose || group.len() == 1 {
+                items.extend(group.iter().map(|note| format!("- {}\n", brief(note, NAMED_IN_BRIEF))));
+            } else {
+                let crds = outline::crds_of(&group).map(|crds| format!(" in {}", sentence(&crds))).unwrap_or_default();
+                let example = sentence(&group[0].consequence);
+                items.push(format!("- {}, {} times{crds}. The first: {example}\n", code(&group[0].check), group.len()));
+            }
+        }
+        Section::new("", items).folded(&counted(notes.len() as u64, "note"))
+    }
+
+    /// The whole report under `--by object` or `--by namespace`.
+    fn objects(&self) -> Section {
+        let view = ByObject::of(self.report.findings(), self.options.verbose);
+        let mut items = Vec::new();
+        for namespace in &view.namespaces {
+            items.push(format!("\n### {}\n\n", code(namespace.title())));
+            if self.options.view == View::Namespace {
+                items.extend(self.findings_in(namespace));
+                continue;
+            }
+            for object in &namespace.objects {
+                let mut item = format!("- {} in {}\n", code(&object.name.to_string()), code(object.crd));
+                for finding in &object.findings {
+                    item += &format!("  - **{}** {}\n", self.report.rank(finding), sentence(&finding.consequence));
+                }
+                items.push(item);
+            }
+        }
+        Section::new("", items).ending_with(view.caveat().as_deref())
+    }
+
+    fn findings_in(&self, namespace: &Namespace<'_>) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (finding, objects) in &namespace.findings {
+            let names: Vec<_> = objects.iter().map(|object| code(&object.name)).collect();
+            let (check, subject) = (code(&finding.check), code(&outline::subject(finding)));
+            lines.push(format!("- **{}** {check} {subject}: {}\n", self.report.rank(finding), names.join(", ")));
+        }
+        lines
+    }
+
+    /// Lets a team see at a glance whether the upgrade concerns it.
+    fn namespaces(&self) -> Section {
+        let view = ByObject::of(self.report.findings(), false);
+        let mut rows = Vec::new();
+        if view.namespaces.len() > 1 {
+            for namespace in &view.namespaces {
+                let groups = outline::like_findings(namespace.findings.iter().map(|(finding, _)| *finding));
+                let checks: Vec<_> = groups.iter().map(|group| code(&group[0].check)).collect();
+                rows.push(row(&[code(namespace.title()), namespace.objects.len().to_string(), checks.join(", ")]));
+            }
+        }
+        Section::new("| Namespace | Affected objects | Checks |\n|---|--:|---|\n", rows)
+            .ending_with(view.caveat().as_deref())
+            .folded("By namespace")
+    }
+
+    fn steps(&self, plan: &Plan) -> Section {
+        let line = |line: Row<'_>| match line {
+            Row::Task(task) => row(&[String::new(), "**you**".into(), sentence(&task)]),
+            Row::Steps(group) => {
+                let first = &group.steps[0];
+                let release = first.release.as_deref().map(|name| format!(" to {}", code(name))).unwrap_or_default();
+                let who = if tasks::is_done_by_hand(plan, first) { "**You:** " } else { "" };
+                let what = format!("{who}{}", sentence(&group.summary()));
+                row(&[group.numbers(), format!("`{}`{release}", group.actions()), what])
+            }
+        };
+        Section::new("### Steps\n\n| | Action | What |\n|--:|---|---|\n", rows(plan).into_iter().map(line))
+            .ending_with(Some(&tasks::rollback_sentence(self.options)))
+    }
+
+    fn additions(&self, plan: &Plan) -> Section {
+        let mut items = Vec::new();
+        for crd in &plan.crds {
+            for addition in &crd.additions {
+                let place = code(&format!("{} {}", crd.name, outline::addition_place(addition)));
+                items.push(format!("- {place} {}\n", outline::addition_effect(addition)));
+            }
+        }
+        let how = tasks::how_to_keep(plan, self.options);
+        let section =
+            Section::new("### Keep in Git\n\nThe next sync would remove these additions to the CRDs.\n\n", items);
+        Section { closing: format!("\n{} {}\n", sentence(how.advice), code(&how.command)), ..section }
     }
 }
 
-fn headline(report: &Report) -> String {
-    let headline = Headline::of(report);
-    let sign = match headline.mood {
-        Mood::Good => "✅",
-        Mood::Careful => "⚠️",
-        Mood::Stop => "⛔",
-    };
-    let caveats = headline.caveats.iter().map(|caveat| format!("\n> **Not covered:** {}\n", sentence(caveat)));
-    let caveats: String = caveats.collect();
-    format!("## {sign} crdplan: {}\n\n{} {}\n{caveats}", headline.verdict, headline.meaning, headline.scope)
+/// A finding on one line.
+fn brief(finding: &Finding, most_names: usize) -> String {
+    let objects = outline::objects(finding, most_names, code);
+    let objects = if objects.is_empty() { objects } else { format!(" ({objects})") };
+    format!(
+        "{} {}: {}{objects}",
+        code(&finding.check),
+        code(&outline::subject(finding)),
+        sentence(&finding.consequence)
+    )
 }
 
-/// One row for each kind of finding, so that a cut report still shows every kind.
-fn overview(report: &Report) -> Section {
-    let findings = report.findings().iter().filter(|finding| !outline::is_minor(finding));
-    let row = |group: &Vec<&Finding>| {
-        let mut crds: Vec<_> = group.iter().map(|finding| finding.crd.as_str()).collect();
-        crds.sort_unstable();
-        crds.dedup();
-        let place = if let [only] = crds[..] { code(only) } else { counted(crds.len() as u64, "CRD") };
-        row(&[outline::rank(group[0]).to_owned(), code(&group[0].check), group.len().to_string(), place])
-    };
-    let groups = if findings.clone().count() > UNFOLDED { outline::like_findings(findings) } else { Vec::new() };
-    Section::new("| | Check | Findings | In |\n|---|---|--:|---|\n", groups.iter().map(row))
-}
-
-fn finding_list(findings: &[&Finding], report: &Report) -> Section {
-    let open = if findings.len() <= UNFOLDED { " open" } else { "" };
-    let details = |finding: &&Finding| {
-        let count = if finding.count > 0 { format!(" · {}", counted(finding.count, "object")) } else { String::new() };
-        let (rank, check, subject) = (outline::rank(finding), html(&finding.check), html(&outline::subject(finding)));
-        let summary = format!("<b>{rank}</b> <code>{check}</code> · <code>{subject}</code>{count}");
-        let summary = summary.replace(" · <code></code>", "");
-        format!("<details{open}><summary>{summary}</summary>\n\n{}\n</details>\n", finding_body(finding, report))
-    };
-    Section::new("### Findings\n\n", findings.iter().map(details))
-}
-
-fn finding_body(finding: &Finding, report: &Report) -> String {
-    let step = outline::step_of(finding, report.steps());
-    let step = step.map(|(number, step)| format!(" (step {number}, `{}`)", step.action)).unwrap_or_default();
-    let facts = [
-        ("Effect", sentence(&finding.consequence)),
-        ("Evidence", sentence(&finding.evidence)),
-        ("Objects", outline::objects(finding, outline::NAMED, code)),
-        ("Source", finding.location.as_ref().map(|location| code(&location.to_string())).unwrap_or_default()),
-        ("Remedy", sentence(&finding.remedy) + &step),
-        ("Accepted", sentence(finding.accepted.as_deref().unwrap_or_default())),
-    ];
-    let facts = facts.iter().filter(|(_, text)| !text.is_empty());
-    let mut body: String = facts.map(|(name, text)| format!("- **{name}:** {text}\n")).collect();
-    if !finding.suggestions.is_empty() {
-        // Each line starts with a dash, so none can close the fence.
-        let rules = finding.suggestions.iter().map(|rule| format!("{}\n", terminal_safe(&outline::rule_item(rule))));
-        let lead = if finding.decision { "To decide it, add" } else { "You may add" };
-        let which = if finding.suggestions.len() > 1 { "one of these rules" } else { "this rule" };
-        body += &format!("\n{lead} {which}:\n\n```yaml\n{}```\n", rules.collect::<String>());
+fn examples(plan: &Plan) -> Section {
+    let mut lines = Vec::new();
+    let mut needs_legend = false;
+    for crd in &plan.crds {
+        // One object for each CRD shows the pattern.
+        let Some(sample) = crd.samples.first() else { continue };
+        let rows = samples::rows(sample);
+        needs_legend |= samples::need_legend(&rows);
+        for (index, field) in rows.into_iter().enumerate() {
+            let object = if index == 0 {
+                code(&format!("{} {}", outline::plural(&crd.name), sample.object))
+            } else {
+                String::new()
+            };
+            let [today, plain, planned] = field.cells.map(|cell| code(&cell.text));
+            lines.push(row(&[object, code(&field.path), today, plain, planned]));
+        }
     }
-    body
+    Section::new("| Object | Field | Today | After a plain apply | After the plan |\n|---|---|---|---|---|\n", lines)
+        .ending_with(needs_legend.then_some(samples::LEGEND))
+        .folded("Examples")
 }
 
-fn note_list(notes: &[&Finding]) -> Section {
-    let item = |note: &&Finding| {
-        let objects = Some(outline::objects(note, outline::NAMED, code)).filter(|objects| !objects.is_empty());
-        let objects = objects.map(|objects| format!(" ({objects})")).unwrap_or_default();
-        format!("- {} {}: {}{objects}\n", code(&note.check), code(&outline::subject(note)), sentence(&note.consequence))
-    };
-    Section::new("", notes.iter().map(item)).folded(&counted(notes.len() as u64, "note"))
-}
-
-fn releases(report: &Report) -> Section {
-    let rows = report.releases().iter().map(|release| {
-        row(&[
-            code(&release.name),
-            if release.skipped { "skip" } else { "**install**" }.into(),
-            sentence(&release.reason),
-        ])
+fn releases(plan: &Plan) -> Section {
+    let rows = plan.releases.iter().map(|release| {
+        let choice = if release.skipped { "skip" } else { "**install**" };
+        row(&[code(&release.name), choice.into(), sentence(&release.reason)])
     });
     Section::new("### Releases\n\n| Release | | Why |\n|---|---|---|\n", rows)
 }
 
-fn steps(report: &Report) -> Section {
-    let rows = StepRun::digest(report.steps()).into_iter().map(|run| {
-        let release = run.steps[0].release.as_deref().map(|name| format!(" to {}", code(name))).unwrap_or_default();
-        row(&[run.numbers(), format!("`{}`{release}", run.actions()), sentence(&run.summary())])
+/// The graphs of CRDs whose stored objects change version. Those with the same graph share one.
+fn graphs(plan: &Plan) -> Section {
+    let mut crds = graph::worth_drawing(&plan.crds);
+    crds.retain(|crd| {
+        crd.change == CrdChange::Changed && crd.graph.edges.iter().any(|it| it.on_route && it.by != Passage::Unchanged)
     });
-    Section::new("### Steps\n\n| | Action | What |\n|--:|---|---|\n", rows)
-}
-
-fn undo(report: &Report) -> Section {
-    let items =
-        (1..).zip(report.steps()).map(|(n, step)| format!("{n}. {}: {}\n", code(&step.id), sentence(&step.undo)));
-    Section::new("", items).folded("How to undo each step")
-}
-
-fn additions(report: &Report, options: &Options) -> Section {
-    let items = report.crds().iter().flat_map(|crd| {
-        crd.additions.iter().map(|addition| {
-            let place = code(&format!("{} {}", crd.name, outline::addition_place(addition)));
-            format!("- {place} {}\n", outline::addition_effect(addition))
-        })
-    });
-    let opening = format!(
-        "### Keep in Git\n\nThe next sync would remove these additions to the CRDs. {} prints them as a patch.\n\n",
-        code(&options.kustomize_command())
-    );
-    Section::new(&opening, items)
-}
-
-fn graphs(report: &Report) -> Section {
-    let mut crds = graph::worth_drawing(report.crds());
-    crds.retain(|crd| crd.change == CrdChange::Changed);
+    let total = crds.len();
     crds.sort_by_key(|crd| std::cmp::Reverse(crd.graph.edges.iter().filter(|edge| edge.on_route).count()));
-    let pictures =
-        crds.iter().take(GRAPHS).map(|crd| format!("```mermaid\n{}```\n", graph::mermaid(&[crd], report.releases())));
-    let part = if crds.len() > GRAPHS { format!(" ({GRAPHS} of {} CRDs)", crds.len()) } else { String::new() };
+    crds.dedup_by(|a, b| a.graph == b.graph);
+    crds.truncate(GRAPHS);
+    let pictures = crds.iter().map(|crd| format!("```mermaid\n{}```\n", graph::mermaid(&[crd], &plan.releases)));
+    let part = if total > crds.len() { format!(" ({} of {total} CRDs)", crds.len()) } else { String::new() };
     Section::new("Thick arrows are the route that stored data takes.\n\n", pictures)
         .folded(&format!("Version graph{part}"))
 }

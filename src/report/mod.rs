@@ -1,5 +1,9 @@
 //! One model of a report, and a thin renderer for each format.
+//!
+//! `headline`, `stakes`, `tasks`, `by_object`, `samples`, `step_groups` and `outline` decide what a report says.
+//! `text`, `markdown`, `html`, `json` and `sarif` only lay that out.
 
+mod by_object;
 mod escape;
 mod explain;
 mod graph;
@@ -12,13 +16,19 @@ mod markdown;
 mod outline;
 mod policy;
 mod prose;
-mod runs;
+mod samples;
 mod sarif;
 mod screen;
 pub mod simulation;
+mod stakes;
 pub mod status;
+mod step_groups;
 mod suggest;
+mod tasks;
 mod text;
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
 pub use escape::terminal_safe;
 pub use explain::{check_list, explain};
@@ -26,8 +36,13 @@ pub use json::{SchemaOf, json_schema};
 pub use suggest::suggested_rules;
 pub use text::step_card;
 
+use self::outline::Rank;
 use crate::check::Finding;
-use crate::plan::model::file::{CrdSummary, ReleaseChoice};
+use crate::crd::{Crd, additions};
+use crate::diff::Comparison;
+use crate::manifest::Location;
+use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
+use crate::plan::model::identity::Identity;
 use crate::plan::{Plan, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -56,9 +71,21 @@ pub enum Format {
     Policy,
 }
 
+/// What the text and Markdown reports list. The HTML report has all three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// Each finding with its objects, and the steps
+    Finding,
+    /// Each affected object with what happens to it
+    Object,
+    /// Each namespace with its findings and their objects
+    Namespace,
+}
+
 #[derive(Clone, Copy)]
 pub enum Report<'a> {
     Plan(&'a Plan),
+    Diff(&'a Comparison<'a>),
     Drift { findings: &'a [Finding], manifests: u64 },
 }
 
@@ -69,6 +96,11 @@ pub struct Options {
     pub verbose: bool,
     /// Where the plan is saved, for the commands that a report suggests.
     pub plan_file: Option<String>,
+    pub view: View,
+    /// The day of rendering. A plan has no date of its own.
+    pub today: jiff::civil::Date,
+    /// Files below it are shown by their relative path.
+    pub working_folder: PathBuf,
 }
 
 /// Text carries ANSI styles, which the caller strips where there is no colour.
@@ -78,7 +110,7 @@ pub fn render(report: &Report, format: Format, options: &Options) -> String {
         Format::Markdown => markdown::render(report, options),
         Format::Html => html::render(report, options),
         Format::Json => json::render(report),
-        Format::Sarif => sarif::render(report),
+        Format::Sarif => sarif::render(report, options),
         Format::Dot => graph::dot(&graph::worth_drawing(report.crds()), report.releases()),
         Format::Mermaid => graph::mermaid(&graph::worth_drawing(report.crds()), report.releases()),
         Format::Kustomize => kustomize::component(report.crds()),
@@ -92,13 +124,14 @@ impl<'a> Report<'a> {
     fn plan(&self) -> Option<&'a Plan> {
         match self {
             Self::Plan(plan) => Some(plan),
-            Self::Drift { .. } => None,
+            Self::Diff(_) | Self::Drift { .. } => None,
         }
     }
 
     fn findings(&self) -> &'a [Finding] {
         match self {
             Self::Plan(plan) => &plan.findings,
+            Self::Diff(comparison) => &comparison.findings,
             Self::Drift { findings, .. } => findings,
         }
     }
@@ -108,11 +141,51 @@ impl<'a> Report<'a> {
     }
 
     fn crds(&self) -> &'a [CrdSummary] {
-        self.plan().map_or(&[], |plan| &plan.crds)
+        match self {
+            Self::Plan(plan) => &plan.crds,
+            Self::Diff(comparison) => &comparison.crds,
+            Self::Drift { .. } => &[],
+        }
     }
 
     fn releases(&self) -> &'a [ReleaseChoice] {
         self.plan().map_or(&[], |plan| &plan.releases)
+    }
+
+    /// None for `drift`, and for a plan that crdplan 0.1 saved.
+    fn identity(&self) -> Option<&'a Identity> {
+        match self {
+            Self::Plan(plan) => plan.identity.as_ref(),
+            Self::Diff(comparison) => Some(&comparison.identity),
+            Self::Drift { .. } => None,
+        }
+    }
+
+    /// Every open error of `diff` is a decision, so there the severity says more.
+    fn rank(&self, finding: &Finding) -> Rank {
+        if finding.decision && !matches!(self, Self::Diff(_)) {
+            Rank::Decision
+        } else {
+            Rank::of_severity(finding.severity)
+        }
+    }
+
+    /// Whether the reader can upgrade as usual, so that the report should take no more than a screen.
+    fn is_harmless(&self) -> bool {
+        self.plan().is_some_and(|plan| plan.verdict == Verdict::SafeAsIs)
+    }
+
+    /// A CRD before the upgrade and as the new release has it, without what the plan adds to it.
+    fn old_and_new_crd(&self, summary: &CrdSummary) -> Option<(Cow<'a, Crd>, Cow<'a, Crd>)> {
+        let name = &summary.name;
+        match self {
+            Self::Plan(plan) => {
+                let released = additions::without(plan.result(name)?, &summary.additions);
+                Some((Cow::Owned(plan.installed(name)?), Cow::Owned(released)))
+            }
+            Self::Diff(diff) => Some((Cow::Borrowed(diff.old.get(name)?), Cow::Borrowed(diff.new.get(name)?))),
+            Self::Drift { .. } => None,
+        }
     }
 }
 
@@ -122,8 +195,21 @@ impl Options {
         format!("crdplan {name} {}", self.plan_file.as_deref().map_or_else(|| "PLAN".into(), escape::shell_path))
     }
 
-    fn kustomize_command(&self) -> String {
-        self.command("report") + " --format kustomize"
+    fn relative(&self, location: &Location) -> Location {
+        match Path::new(&*location.file).strip_prefix(&self.working_folder) {
+            Ok(file) => Location { file: file.to_string_lossy().into(), line: location.line },
+            Err(_) => location.clone(),
+        }
+    }
+
+    /// For a report that others read, to whom the folders of this machine mean nothing.
+    fn shortened(&self, location: &Location) -> String {
+        let location = self.relative(location);
+        let path = Path::new(&*location.file);
+        match path.parent().and_then(Path::parent).and_then(|above| path.strip_prefix(above).ok()) {
+            Some(tail) if path.is_absolute() => format!("…/{}:{}", tail.display(), location.line),
+            _ => location.to_string(),
+        }
     }
 }
 

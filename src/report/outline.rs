@@ -1,15 +1,55 @@
 //! The words and groups that every format for people shares.
 
+use std::fmt;
+
 use crate::check::{Example, Finding, Severity};
+use crate::json::Value;
+use crate::manifest::to_flow_yaml;
 use crate::plan::Step;
 use crate::plan::model::file::{Addition, AdditionKind, CrdChange};
-use crate::words::counted;
+use crate::words::{clipped, counted};
 
-pub fn severity_name(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-        Severity::Note => "note",
+/// How many objects a short report names for a finding.
+pub const NAMED_IN_BRIEF: usize = 10;
+/// The longest stored value that is shown beside an object's name.
+const LONGEST_VALUE: usize = 200;
+/// A witness for a new `maxLength` or `maxItems` can be huge. Past these sizes it is abridged for people.
+const LONGEST_WITNESS_TEXT: usize = 300;
+const LONGEST_WITNESS_LIST: usize = 20;
+
+/// What a finding is filed under, from the most pressing to the least. An open decision outranks its severity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Decision,
+    Error,
+    Warning,
+    Note,
+}
+
+impl Rank {
+    pub const ALL: [Self; 4] = [Self::Decision, Self::Error, Self::Warning, Self::Note];
+
+    pub fn of_severity(severity: Severity) -> Self {
+        match severity {
+            Severity::Error => Self::Error,
+            Severity::Warning => Self::Warning,
+            Severity::Note => Self::Note,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Decision => "decision",
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -22,11 +62,6 @@ pub fn change_name(change: CrdChange) -> &'static str {
     }
 }
 
-/// The word that a finding is filed under: an open decision outranks its severity.
-pub fn rank(finding: &Finding) -> &'static str {
-    if finding.decision { "decision" } else { severity_name(finding.severity) }
-}
-
 /// Whether a short report may reduce a finding to a count.
 pub fn is_minor(finding: &Finding) -> bool {
     finding.severity == Severity::Note && !finding.decision
@@ -34,24 +69,36 @@ pub fn is_minor(finding: &Finding) -> bool {
 
 /// The CRD, version and path of a finding, as far as it has them.
 pub fn subject(finding: &Finding) -> String {
-    let crd = Some(finding.crd.clone()).filter(|crd| !crd.is_empty());
-    let parts = [crd, finding.version.clone(), finding.path.as_ref().map(ToString::to_string)];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let mut parts = Vec::new();
+    if !finding.crd.is_empty() {
+        parts.push(finding.crd.clone());
+    }
+    parts.extend(finding.version.clone());
+    parts.extend(finding.path.as_ref().map(ToString::to_string));
+    parts.join(" ")
 }
 
-/// An object's name, with its manifest's place and its value where the finding holds them.
-pub fn example(example: &Example) -> String {
-    let place = example.location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
-    let value = example.value.as_ref().map(|value| format!(" = {}", clipped(&value.to_string(), 200)));
-    format!("{}{place}{}", example.object, value.unwrap_or_default())
+/// The resource name of a CRD, without its group.
+pub fn plural(crd: &str) -> &str {
+    crd.split_once('.').map_or(crd, |(plural, _)| plural)
 }
 
-/// How many objects a short report names for a finding. A drift finding lists every manifest.
-pub const NAMED: usize = 10;
+/// What follows an object's name: its manifest's file and line, and its value, where the finding holds them.
+pub fn example_details(example: &Example) -> String {
+    let mut details = String::new();
+    if let Some(location) = &example.location {
+        details += &format!(" ({location})");
+    }
+    if let Some(value) = &example.value {
+        details += &format!(" = {}", clipped(&value.to_string(), LONGEST_VALUE));
+    }
+    details
+}
 
-/// The affected objects, each passed through `show`: `a, b and 7 more`.
+/// Up to `most` of the affected objects, each passed through `show`: `a, b and 7 more`.
 pub fn objects(finding: &Finding, most: usize, show: impl Fn(&str) -> String) -> String {
-    let named: Vec<_> = finding.examples.iter().take(most).map(|it| show(&example(it))).collect();
+    let name = |example: &Example| show(&format!("{}{}", example.object, example_details(example)));
+    let named: Vec<_> = finding.examples.iter().take(most).map(name).collect();
     match unnamed(finding) + (finding.examples.len() - named.len()) as u64 {
         0 => named.join(", "),
         all if named.is_empty() => counted(all, "object"),
@@ -59,15 +106,34 @@ pub fn objects(finding: &Finding, most: usize, show: impl Fn(&str) -> String) ->
     }
 }
 
-/// How many affected objects are not among the examples.
+/// How many affected objects the finding has no name for.
 pub fn unnamed(finding: &Finding) -> u64 {
     finding.count.saturating_sub(finding.examples.len() as u64)
 }
 
-pub fn clipped(text: &str, characters: usize) -> String {
-    match text.char_indices().nth(characters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+/// A witness on one line of YAML, and whether that is the whole of it.
+pub fn witness_line(witness: &Value) -> (String, bool) {
+    let shown = abridged(witness);
+    (to_flow_yaml(&shown), shown == *witness)
+}
+
+pub const WITNESS_IS_ABRIDGED: &str = "Abridged. The JSON report has the whole witness.";
+
+pub fn abridged(value: &Value) -> Value {
+    match value {
+        Value::String(text) if text.chars().count() > LONGEST_WITNESS_TEXT => {
+            format!("{} ({} characters)", clipped(text, 20), text.chars().count()).into()
+        }
+        Value::Array(items) if items.len() > LONGEST_WITNESS_LIST => {
+            vec![abridged(&items[0]), format!("… ({} items)", items.len()).into()].into()
+        }
+        Value::Object(fields) if fields.len() > LONGEST_WITNESS_LIST => {
+            let first = fields.iter().take(1).map(|(key, value)| (key.to_string(), abridged(value)));
+            first.chain([("…".to_owned(), format!("({} keys)", fields.len()).into())]).collect()
+        }
+        Value::Array(items) => items.iter().map(abridged).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), abridged(value))).collect(),
+        scalar => scalar.clone(),
     }
 }
 
@@ -87,12 +153,16 @@ pub fn rules_label(finding: &Finding) -> &'static str {
 
 /// The step that deals with a finding, and its number counted from 1.
 pub fn step_of<'a>(finding: &Finding, steps: &'a [Step]) -> Option<(usize, &'a Step)> {
-    (1..).zip(steps).find(|(_, step)| finding.step.as_ref() == Some(&step.id))
+    let id = finding.step.as_ref()?;
+    (1..).zip(steps).find(|(_, step)| step.id == *id)
 }
 
 /// Findings of one check and rank together, in the order of each group's first.
 pub fn like_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
-    let kind = |finding: &'a Finding| (&finding.check, rank(finding), finding.accepted.is_some());
+    let kind = |finding: &'a Finding| {
+        let severity = if finding.decision { None } else { Some(finding.severity) };
+        (&finding.check, severity, finding.accepted.is_some())
+    };
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     for finding in findings {
         match groups.iter_mut().find(|group| kind(group[0]) == kind(finding)) {
@@ -101,6 +171,13 @@ pub fn like_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec
         }
     }
     groups
+}
+
+/// The CRD that these findings are about, or how many there are. None for findings about the input as a whole.
+pub fn crds_of(findings: &[&Finding]) -> Option<String> {
+    let crds: std::collections::BTreeSet<_> =
+        findings.iter().map(|it| it.crd.as_str()).filter(|crd| !crd.is_empty()).collect();
+    if crds.len() > 1 { Some(counted(crds.len() as u64, "CRD")) } else { crds.first().map(ToString::to_string) }
 }
 
 /// Where an addition goes: its version and schema node.

@@ -1,6 +1,6 @@
 //! Tells the words of a sentence from the names, paths and values in it.
 
-/// A stretch of a sentence. A plain one holds nothing that Markdown or a forge gives a meaning to.
+/// A part of a sentence. A plain one holds nothing that Markdown or a forge gives a meaning to.
 #[derive(Debug, PartialEq)]
 pub struct Span {
     pub text: String,
@@ -33,6 +33,12 @@ pub fn spans(sentence: &str) -> Vec<Span> {
     spans
 }
 
+/// A label or a name at the start of a line.
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
 fn backticked(text: &str) -> Option<(&str, &str)> {
     text.strip_prefix('`')?.split_once('`').filter(|(code, _)| !code.trim().is_empty())
 }
@@ -48,7 +54,7 @@ fn is_plain(word: &str) -> bool {
     let is_number = word.chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | ','));
     let is_word =
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_alphanumeric() || "-'".contains(c));
-    is_number || is_word
+    is_number || is_word || word == "→"
 }
 
 #[cfg(test)]

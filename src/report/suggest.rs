@@ -1,35 +1,48 @@
-//! A rules file made of a plan's suggestions.
+//! A rules file made of the findings' suggestions.
 
 use std::collections::HashSet;
 
 use super::escape::terminal_safe;
 use super::outline::{rule_item, subject};
+use crate::check::Finding;
+use crate::plan::API_VERSION;
 use crate::plan::rules::PLACEHOLDER;
-use crate::plan::{API_VERSION, Plan};
+
+pub const HOW_TO_USE_RULES: &str = "Rules go into a file that starts with the lines below. Replace every `FILL-IN`, and \
+    run the same command again with `--rules FILE`. `--suggest-rules FILE` writes that file with every suggested rule.";
+const COMMENT_WIDTH: usize = 116;
+
+pub fn file_header() -> String {
+    format!("apiVersion: {API_VERSION}\nkind: Rules\nrules:\n")
+}
 
 /// The likeliest rule of each open decision is active. Every other suggestion is a comment.
-pub fn suggested_rules(plan: &Plan) -> String {
+pub fn suggested_rules(findings: &[Finding]) -> String {
     let mut file = format!(
         "# Suggested by crdplan. These are guesses, and some let data go: read each one before you use it.\n\
-         # Replace every {PLACEHOLDER}. A rule in a comment is an alternative, or is optional.\n\
-         apiVersion: {API_VERSION}\nkind: Rules\nrules:\n"
+         # Replace every {PLACEHOLDER}. A rule in a comment is an alternative, or is optional.\n{}",
+        file_header()
     );
-    let active: HashSet<_> = plan.decisions().filter_map(|finding| finding.suggestions.first()).collect();
+    let decisions = || findings.iter().filter(|finding| finding.decision);
+    let optional = findings.iter().filter(|it| !it.decision && it.accepted.is_none() && !it.suggestions.is_empty());
+    let active: HashSet<_> = decisions().filter_map(|finding| finding.suggestions.first()).collect();
     let mut written = HashSet::new();
-    let optional = plan.findings.iter().filter(|finding| !finding.decision && finding.accepted.is_none());
-    for finding in plan.decisions().chain(optional).filter(|it| it.decision || !it.suggestions.is_empty()) {
+    for finding in decisions().chain(optional) {
         let role = if finding.decision { "Decides" } else { "Optional, for" };
         let mut lines = vec![format!("# {role} {}: {}", finding.check, subject(finding))];
-        lines.extend(textwrap::wrap(&finding.consequence, 116).iter().map(|line| format!("#   {line}")));
+        lines.extend(textwrap::wrap(&finding.consequence, COMMENT_WIDTH).iter().map(|line| format!("#   {line}")));
         if finding.suggestions.is_empty() {
             lines.push(format!("#   No rule settles this. {}", finding.remedy));
         }
         for (index, rule) in finding.suggestions.iter().enumerate() {
-            lines.push(match finding.decision && index == 0 && written.insert(rule) {
-                true => rule_item(rule),
-                false if active.contains(rule) => format!("#   Active elsewhere in this file: {rule}"),
-                false => format!("# {}", rule_item(rule)),
-            });
+            let settles_the_decision = finding.decision && index == 0;
+            if settles_the_decision && written.insert(rule) {
+                lines.push(rule_item(rule));
+            } else if active.contains(rule) {
+                lines.push(format!("#   Active elsewhere in this file: {rule}"));
+            } else {
+                lines.push(format!("# {}", rule_item(rule)));
+            }
         }
         file.push('\n');
         file.extend(lines.iter().map(|line| terminal_safe(line) + "\n"));

@@ -2,12 +2,13 @@
 
 use anstyle::Style;
 
+use super::by_object::ByObject;
 use super::headline::{Headline, Mood};
-use super::outline::{self};
-use super::runs::StepRun;
+use super::outline::{self, NAMED_IN_BRIEF, Rank};
 use super::screen::{BOLD, DIM, GREEN, MAGENTA, PLAIN, RED, Screen, YELLOW};
-use super::{Options, Report};
-use crate::check::{Finding, Severity};
+use super::step_groups::{Row, rows};
+use super::{Options, Report, View, samples, tasks};
+use crate::check::Finding;
 use crate::plan::model::file::Verdict;
 use crate::plan::{Plan, Step};
 use crate::words::counted;
@@ -16,16 +17,31 @@ use crate::words::counted;
 const FINDINGS_IN_FULL: usize = 5;
 /// How many lines a folded list keeps.
 const LISTED: usize = 6;
+const LABEL_WIDTH: usize = 10;
+const HEADLINE_LABEL_WIDTH: usize = 13;
 
 pub fn render(report: &Report, options: &Options) -> String {
     let mut text = Text { screen: Screen::new(options.width), report, options };
     text.headline();
-    text.findings();
-    if let Some(plan) = report.plan() {
-        text.releases(plan);
-        text.steps(plan);
-        text.additions(plan);
-        text.next(plan);
+    match options.view {
+        View::Finding => text.findings(),
+        View::Object | View::Namespace => text.objects(),
+    }
+    match report {
+        Report::Plan(plan) if options.view == View::Finding => {
+            text.samples(plan);
+            text.releases(plan);
+            text.steps(plan);
+            text.additions(plan);
+            text.next_for_plan(plan);
+        }
+        Report::Diff(comparison) if comparison.findings.iter().any(|it| it.decision && !it.suggestions.is_empty()) => {
+            text.next(
+                "correct the CRDs, or write the rules to a file with --suggest-rules FILE, review them, and pass it \
+                 with --rules FILE.",
+            );
+        }
+        _ => {}
     }
     text.screen.finish()
 }
@@ -40,14 +56,14 @@ pub fn step_card(step: &Step, width: usize) -> String {
 
 fn step_details(screen: &mut Screen, step: &Step, indent: usize) {
     screen.paragraph(indent, &[(PLAIN, &step.what)]);
-    for (name, sentence) in [("why", &step.why), ("needs", &step.precondition), ("undo", &step.undo)] {
+    for (name, sentence) in [("why", &step.why), ("needs", &step.precondition), ("rollback", &step.undo)] {
         field(screen, indent, name, sentence);
     }
     code_field(screen, indent, "by hand", step.kubectl.iter().flat_map(|command| command.lines()));
 }
 
 fn label(indent: usize, name: &str) -> String {
-    format!("{:indent$}{name:<10}", "")
+    format!("{:indent$}{name:<LABEL_WIDTH$}", "")
 }
 
 fn field(screen: &mut Screen, indent: usize, name: &str, text: &str) {
@@ -56,18 +72,18 @@ fn field(screen: &mut Screen, indent: usize, name: &str, text: &str) {
     }
 }
 
-fn code_field(screen: &mut Screen, indent: usize, name: &str, lines: impl Iterator<Item = impl AsRef<str>>) {
-    for (index, line) in lines.enumerate() {
+fn code_field(screen: &mut Screen, indent: usize, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+    for (index, line) in lines.into_iter().enumerate() {
         screen.code(&label(indent, if index == 0 { name } else { "" }), line.as_ref());
     }
 }
 
-fn style_of(finding: &Finding) -> Style {
-    match finding.severity {
-        _ if finding.decision => MAGENTA,
-        Severity::Error => RED,
-        Severity::Warning => YELLOW,
-        Severity::Note => BOLD,
+fn style_of(rank: Rank) -> Style {
+    match rank {
+        Rank::Decision => MAGENTA,
+        Rank::Error => RED,
+        Rank::Warning => YELLOW,
+        Rank::Note => BOLD,
     }
 }
 
@@ -79,28 +95,44 @@ struct Text<'a> {
 
 impl Text<'_> {
     fn headline(&mut self) {
-        let headline = Headline::of(self.report);
-        let style = match headline.mood {
+        let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
+        let style = match judgement.mood {
             Mood::Good => GREEN,
             Mood::Careful => YELLOW,
             Mood::Stop => RED,
         };
-        self.screen.paragraph(0, &[(style, &format!("{}.", headline.verdict)), (PLAIN, &headline.meaning)]);
-        for caveat in &headline.caveats {
-            self.screen.beside((YELLOW, "Not covered: "), &[(PLAIN, caveat)]);
+        let screen = &mut self.screen;
+        screen.paragraph(0, &[(style, &format!("{}.", judgement.verdict)), (PLAIN, &judgement.meaning)]);
+        if let Some(subject) = &subject {
+            screen.paragraph(0, &[(BOLD, subject)]);
         }
-        self.screen.paragraph(0, &[(DIM, &headline.scope)]);
+        let label = |name: &str| format!("{name:<HEADLINE_LABEL_WIDTH$}");
+        for (name, sentences) in &summary {
+            screen.beside((DIM, &label(name)), &[(PLAIN, sentences)]);
+        }
+        for (number, task) in (1..).zip(&tasks) {
+            let name = label(if number == 1 { "you" } else { "" });
+            let bullet = if tasks.len() > 1 { format!("{number}. ") } else { String::new() };
+            screen.beside((DIM, &(name + &bullet)), &[(PLAIN, &task.text)]);
+        }
+        for caveat in &caveats {
+            screen.beside((YELLOW, "Not covered: "), &[(PLAIN, caveat)]);
+        }
+        screen.paragraph(0, &[(DIM, &scope)]);
     }
 
     fn findings(&mut self) {
         // A drift report has no steps to make room for, and its notes are what the reader came to learn.
-        let shows_notes = self.options.verbose || self.report.plan().is_none();
+        let shows_notes = self.options.verbose || matches!(self.report, Report::Drift { .. });
         let (shown, folded): (Vec<_>, Vec<_>) =
             self.report.findings().iter().partition(|finding| shows_notes || !outline::is_minor(finding));
-        let in_full = self.options.verbose || shown.len() <= FINDINGS_IN_FULL;
+        let fits_in_full = shown.len() <= FINDINGS_IN_FULL && !self.report.is_harmless();
+        let in_full = self.options.verbose || fits_in_full;
         for group in outline::like_findings(shown) {
             let (full, brief) = group.split_at(if in_full { group.len() } else { 1 });
-            full.iter().for_each(|finding| self.finding(finding));
+            for finding in full {
+                self.finding(finding);
+            }
             self.also(group[0], brief);
         }
         if !folded.is_empty() {
@@ -113,17 +145,36 @@ impl Text<'_> {
         }
     }
 
+    fn title(&self, finding: &Finding) -> (Style, String) {
+        let rank = self.report.rank(finding);
+        (style_of(rank), format!("{rank}[{}]", finding.check))
+    }
+
     fn finding(&mut self, finding: &Finding) {
+        let (style, title) = self.title(finding);
         let screen = &mut self.screen;
-        let title = format!("{}[{}]", outline::rank(finding), finding.check);
         screen.gap();
-        screen.paragraph(0, &[(style_of(finding), &title), (BOLD, &outline::subject(finding))]);
+        screen.paragraph(0, &[(style, &title), (BOLD, &outline::subject(finding))]);
         screen.paragraph(2, &[(PLAIN, &finding.consequence)]);
         field(screen, 2, "evidence", &finding.evidence);
-        let named = if self.options.verbose { usize::MAX } else { outline::NAMED };
-        field(screen, 2, "objects", &outline::objects(finding, named, str::to_owned));
-        if let Some(location) = finding.location.as_ref().filter(|_| self.options.verbose) {
-            field(screen, 2, "source", &location.to_string());
+
+        let most = if self.options.verbose { usize::MAX } else { NAMED_IN_BRIEF };
+        let mut objects = outline::objects(finding, most, str::to_owned);
+        if finding.examples.len() > most {
+            objects += " (see --verbose)";
+        } else if outline::unnamed(finding) > 0 && !finding.examples.is_empty() {
+            objects += " (see --max-names)";
+        }
+        field(screen, 2, "objects", &objects);
+        if let Some(witness) = &finding.witness {
+            let (line, is_whole) = outline::witness_line(witness);
+            code_field(screen, 2, "witness", [line]);
+            field(screen, 2, "", if is_whole { "" } else { outline::WITNESS_IS_ABRIDGED });
+        }
+        // An author goes straight to the line. The reader of a plan seldom has the CRD's file open.
+        let shows_source = self.options.verbose || matches!(self.report, Report::Diff(_));
+        if shows_source && let Some(location) = &finding.location {
+            field(screen, 2, "source", &self.options.relative(location).to_string());
         }
         let step = outline::step_of(finding, self.report.steps());
         let step = step.map(|(number, step)| format!(" (step {number}, {})", step.action)).unwrap_or_default();
@@ -142,20 +193,66 @@ impl Text<'_> {
             self.screen.beside((DIM, &label), &[(BOLD, &outline::subject(finding)), (PLAIN, &objects)]);
             if finding.decision {
                 field(&mut self.screen, 4, "", if finding.evidence == first.evidence { "" } else { &finding.evidence });
-                code_field(
-                    &mut self.screen,
-                    4,
-                    "",
-                    finding.suggestions.iter().take(1).map(|it| outline::rule_item(it)),
-                );
+                code_field(&mut self.screen, 4, "", finding.suggestions.first().map(|it| outline::rule_item(it)));
             }
         }
-        self.more(label(2, "").len(), others.len().saturating_sub(LISTED));
+        self.more(2 + LABEL_WIDTH, others.len().saturating_sub(LISTED));
     }
 
     fn more(&mut self, indent: usize, hidden: usize) {
         if hidden > 0 {
             self.screen.paragraph(indent, &[(DIM, &format!("and {hidden} more; see --verbose"))]);
+        }
+    }
+
+    fn objects(&mut self) {
+        let view = ByObject::of(self.report.findings(), self.options.verbose);
+        for namespace in &view.namespaces {
+            self.screen.heading(namespace.title(), &format!("({})", counted(namespace.objects.len() as u64, "object")));
+            if self.options.view == View::Namespace {
+                for (finding, objects) in &namespace.findings {
+                    let (style, title) = self.title(finding);
+                    self.screen.paragraph(2, &[(style, &title), (BOLD, &outline::subject(finding))]);
+                    let names: Vec<_> = objects.iter().map(|object| object.name.as_str()).collect();
+                    self.screen.paragraph(4, &[(PLAIN, &names.join(", "))]);
+                }
+                continue;
+            }
+            for object in &namespace.objects {
+                self.screen.paragraph(2, &[(BOLD, &object.name.to_string()), (DIM, object.crd)]);
+                for finding in &object.findings {
+                    let (style, title) = self.title(finding);
+                    self.screen.paragraph(4, &[(style, &title), (PLAIN, &finding.consequence)]);
+                }
+            }
+        }
+        self.screen.gap();
+        if let Some(caveat) = view.caveat() {
+            self.screen.paragraph(0, &[(YELLOW, &caveat)]);
+        }
+        let left_out = if self.options.verbose { "Findings" } else { "Notes, and findings" };
+        self.screen.paragraph(0, &[(DIM, &format!("{left_out} that name no object, are not in this view."))]);
+    }
+
+    fn samples(&mut self, plan: &Plan) {
+        if !self.options.verbose || plan.crds.iter().all(|crd| crd.samples.is_empty()) {
+            return;
+        }
+        self.screen.heading("Examples", "(today | after a plain apply | after the plan)");
+        let mut needs_legend = false;
+        for crd in &plan.crds {
+            for sample in &crd.samples {
+                self.screen.paragraph(2, &[(BOLD, &sample.object.to_string()), (DIM, &crd.name)]);
+                let rows = samples::rows(sample);
+                needs_legend |= samples::need_legend(&rows);
+                for row in rows {
+                    let cells = row.cells.map(|cell| cell.text).join(" | ");
+                    self.screen.paragraph(4, &[(PLAIN, &format!("{}: {cells}", row.path))]);
+                }
+            }
+        }
+        if needs_legend {
+            self.screen.paragraph(2, &[(DIM, samples::LEGEND)]);
         }
     }
 
@@ -170,8 +267,11 @@ impl Text<'_> {
     }
 
     fn steps(&mut self, plan: &Plan) {
-        let runs = StepRun::digest(&plan.steps);
-        let Some(numbers) = runs.iter().map(|run| run.numbers().len()).max() else { return };
+        if plan.steps.is_empty() || self.report.is_harmless() && !self.options.verbose {
+            return;
+        }
+        let rows = rows(plan);
+        let numbers = rows.iter().map(|row| row.numbers().len()).max().unwrap_or_default();
         let actions = plan.steps.iter().map(|step| step.action.name().len()).max().unwrap_or_default();
         let remark = match plan.verdict {
             Verdict::NeedsDecision => "(so far; the decisions may change them)",
@@ -181,20 +281,33 @@ impl Text<'_> {
         };
         self.screen.heading("Steps", remark);
         let mut release = None;
-        for run in runs {
-            if let Some(name) = run.steps[0].release.as_ref().filter(|name| release != Some(*name)) {
-                self.screen.paragraph(2, &[(DIM, &format!("to {name}:"))]);
-                release = Some(name);
+        for row in &rows {
+            let group = match row {
+                Row::Steps(group) => group,
+                Row::Task(task) => {
+                    self.screen
+                        .beside((YELLOW, &format!("  {:numbers$} {:<actions$}  ", "", "you")), &[(YELLOW, task)]);
+                    continue;
+                }
+            };
+            let first = &group.steps[0];
+            if first.release.is_some() && first.release.as_ref() != release {
+                release = first.release.as_ref();
+                self.screen.paragraph(2, &[(DIM, &format!("to {}:", first.release.as_deref().unwrap_or_default()))]);
             }
+            let (style, who) = if tasks::is_done_by_hand(plan, first) { (YELLOW, "You:") } else { (BOLD, "") };
             if !self.options.verbose {
-                let label = format!("  {:>numbers$} {:<actions$}  ", run.numbers(), run.actions());
-                self.screen.beside((BOLD, &label), &[(PLAIN, &run.summary())]);
+                let label = format!("  {:>numbers$} {:<actions$}  ", group.numbers(), group.actions());
+                self.screen.beside((style, &label), &[(style, who), (PLAIN, &group.summary())]);
                 continue;
             }
-            for (number, step) in (run.start..).zip(run.steps) {
-                self.screen.beside((BOLD, &format!("  {number:>numbers$} ")), &[(BOLD, &step.id)]);
+            for (number, step) in (group.start..).zip(group.steps) {
+                self.screen.beside((style, &format!("  {number:>numbers$} ")), &[(style, &step.id)]);
                 step_details(&mut self.screen, step, numbers + 3);
             }
+        }
+        if self.options.verbose {
+            self.screen.paragraph(2, &[(DIM, &tasks::rollback_sentence(self.options))]);
         }
     }
 
@@ -211,16 +324,26 @@ impl Text<'_> {
             self.screen.paragraph(2, &[(PLAIN, &place), (DIM, outline::addition_effect(addition))]);
         }
         self.more(2, additions.len().saturating_sub(listed));
-        self.screen.code("  as a patch: ", &self.options.kustomize_command());
+        let how = tasks::how_to_keep(plan, self.options);
+        self.screen.paragraph(2, &[(DIM, how.advice)]);
+        self.screen.code("    ", &how.command);
     }
 
-    fn next(&mut self, plan: &Plan) {
+    fn next_for_plan(&mut self, plan: &Plan) {
+        let offers_rules = plan.findings.iter().any(|it| !it.suggestions.is_empty() && !outline::is_minor(it));
+        if offers_rules && plan.verdict != Verdict::NeedsDecision {
+            self.screen.gap();
+            let advice = "--suggest-rules FILE writes the optional rules to a file, which --rules FILE reads.";
+            self.screen.paragraph(0, &[(DIM, advice)]);
+        }
         let advice = match (plan.verdict, &self.options.plan_file) {
             (Verdict::NeedsDecision, _) if plan.decisions().any(|finding| !finding.suggestions.is_empty()) => {
                 "write the rules to a file with --suggest-rules FILE, review them, and plan again with --rules FILE."
             }
             (Verdict::NeedsDecision, _) => "follow the remedy of each decision, and plan again.",
-            (Verdict::NoObjectsChecked, _) => "check the input, as objects-absent says, before you rely on this plan.",
+            (Verdict::NoObjectsChecked, _) => {
+                "check the input, as objects-absent says. To compare CRDs without objects, run crdplan diff."
+            }
             _ if plan.steps.is_empty() => return,
             (Verdict::SafeAsIs, None) => "apply the new CRDs as usual, or save this plan with --out PLAN and run it.",
             (_, None) => "save the plan with --out PLAN, and run it with crdplan apply PLAN.",
@@ -229,6 +352,10 @@ impl Text<'_> {
                 return self.screen.code("next: ", &self.options.command("apply"));
             }
         };
+        self.next(advice);
+    }
+
+    fn next(&mut self, advice: &str) {
         self.screen.gap();
         self.screen.beside((DIM, "next: "), &[(PLAIN, advice)]);
     }

@@ -63,9 +63,22 @@ impl Browser {
         Some(browser)
     }
 
+    /// Shows another page from now on.
+    pub fn show(&mut self, page: &str) {
+        fs::write(self.folder.path().join("report.html"), page).unwrap();
+        self.load();
+    }
+
     pub fn load(&mut self) {
+        self.load_at("");
+    }
+
+    /// `fragment` is empty, or starts with `#`.
+    pub fn load_at(&mut self, fragment: &str) {
+        // A change of the fragment alone would not load the page again.
+        self.call("Page.navigate", json!({"url": "about:blank"}));
         self.events.clear();
-        let url = format!("file://{}", self.folder.path().join("report.html").display());
+        let url = format!("file://{}{fragment}", self.folder.path().join("report.html").display());
         let loader = self.call("Page.navigate", json!({"url": url}))["loaderId"].take();
         assert!(loader.is_string());
         while self.evaluate("location.protocol + document.readyState") != "file:complete" {
@@ -101,6 +114,12 @@ impl Browser {
     pub fn visible(&mut self, selector: &str) -> u64 {
         let script = format!("[...document.querySelectorAll({selector:?})].filter(it => it.checkVisibility()).length");
         self.evaluate(&script).as_u64().unwrap()
+    }
+
+    /// Clicks the first element that matches and whose text is `text`, or starts with it and a space.
+    pub fn click(&mut self, selector: &str, text: &str) {
+        let has_text = format!("(it) => `${{it.textContent.trim()}} `.startsWith({:?})", format!("{text} "));
+        self.evaluate(&format!("[...document.querySelectorAll({selector:?})].find({has_text}).click()"));
     }
 
     pub fn press(&mut self, key: &str) {

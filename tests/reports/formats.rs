@@ -68,7 +68,12 @@ fn sarif_place(sarif: &Value, check: &str) -> (Value, Value) {
 fn sarif_is_valid_and_points_at_the_crd() {
     let validate = validator(&sarif_schema());
     for case in cases() {
-        assert_eq!(validate(&parsed(&plan(&case, &["--format", "sarif"]))), Ok(()), "{}", case.display());
+        let sarif = parsed(&plan(&case, &["--format", "sarif"]));
+        assert_eq!(validate(&sarif), Ok(()), "{}", case.display());
+        // GitHub refuses the whole file for one result without a place in a file.
+        for result in sarif["runs"][0]["results"].as_array().unwrap() {
+            assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "new.yaml", "{result}");
+        }
     }
     let mut sarif = parsed(&plan(upgrade("conductor", "many").path(), &["--format", "sarif"]));
     assert_eq!(sarif_place(&sarif, "field-pruned"), (json!("new.yaml"), json!(3)));
@@ -118,4 +123,114 @@ fn a_small_upgrade_fits_a_screen() {
     let report = plan(&testdata("new-version-without-conversion"), &[]);
     assert!(report.lines().count() <= 50, "{report}");
     assert!(!report.contains('\x1b'), "a pipe gets no colour");
+}
+
+#[test]
+fn a_harmless_upgrade_of_many_crds_fits_a_screen() {
+    let folder = TempDir::new().unwrap();
+    let crd = fs::read_to_string(testdata("breaking-changes/old.yaml")).unwrap();
+    let object = "{apiVersion: example.com/v1, kind: Ferry, metadata: {namespace: a, name: b}, spec: {crew: 4}}\n";
+    let widened =
+        crd.replace("              flag:", "              cabins: {type: integer, default: 1}\n              flag:");
+    for (file, text) in [("old.yaml", crd.as_str()), ("new.yaml", &widened), ("objects.yaml", object)] {
+        let copies: Vec<_> =
+            (0..40).map(|number| text.replace("example.com", &format!("n{number}.example.com"))).collect();
+        fs::write(folder.path().join(file), copies.join("---\n")).unwrap();
+    }
+    for format in ["text", "markdown"] {
+        let report = plan(folder.path(), &["--format", format]);
+        assert!(report.contains("Safe to apply as it is") && report.lines().count() <= 24, "{report}");
+    }
+}
+
+#[test]
+fn every_affected_object_is_named_up_to_the_limit() {
+    let folder = upgrade_of_a_fleet();
+    for format in &FORMATS[..5] {
+        let report = plan(folder.path(), &["--format", format, "--verbose"]);
+        assert!((1..25).all(|number| report.contains(&format!("bus-{number}"))), "{report}");
+    }
+    let pruned = |more: &[&str]| {
+        let report = parsed(&plan(folder.path(), &[&["--format", "json"], more].concat()));
+        let finding = report["findings"].as_array().unwrap().iter().find(|it| it["check"] == "field-pruned").unwrap();
+        (finding["count"].as_u64().unwrap(), finding["examples"].as_array().unwrap().len())
+    };
+    assert_eq!(
+        [pruned(&[]), pruned(&["--max-names", "3"]), pruned(&["--max-names", "0"])],
+        [(25, 25), (25, 3), (25, 0)]
+    );
+
+    let bus = |number| {
+        format!(
+            "{}\n",
+            json!({"apiVersion": "example.com/v1", "kind": "Bus", "metadata": {"namespace": "city", "name": format!("b{number}")}, "spec": {"conductor": "a"}})
+        )
+    };
+    fs::write(folder.path().join("objects.yaml"), (0..1_200).map(bus).collect::<String>()).unwrap();
+    assert_eq!([pruned(&[]), pruned(&["--max-names", "1100"])], [(1_200, 1_000), (1_200, 1_100)]);
+}
+
+#[test]
+fn an_example_is_shown_today_after_a_plain_apply_and_after_the_plan() {
+    let folder = upgrade("conductor", "7");
+    let rules = "{apiVersion: crdplan/v1, kind: Rules, rules: [\
+                 {crd: buses.example.com, convert: {path: spec.seats, to: integer}}, \
+                 {crd: buses.example.com, drop: {path: spec.conductor}}]}";
+    fs::write(folder.path().join("rules.yaml"), rules).unwrap();
+    let report = plan(folder.path(), &["--rules", "rules.yaml", "--verbose"]);
+    let moved = plan(&testdata("field-renamed"), &["--rules", "rules.yaml", "--verbose"]);
+    assert!(moved.contains(" | pruned | moved to spec."), "{moved}");
+    for expected in [
+        "spec.seats: ‹string› | unchanged | ‹integer›",
+        "spec.conductor: ‹string› | pruned | removed",
+        "spec.conductor: ‹string› | pruned | kept",
+        "spec.doors: absent | 2 | 2",
+        "stands for a stored value",
+    ] {
+        assert!(report.contains(expected), "{expected} is not in {report}");
+    }
+}
+
+#[test]
+fn a_schema_change_has_one_count_and_its_rules_are_shown_whole() {
+    let folder = upgrade("conductor", "many");
+    let rule = format!("self in [{}'the-end']", "'a', ".repeat(100));
+    let new = fs::read_to_string(folder.path().join("new.yaml")).unwrap().replace("self == 'a'", &rule);
+    let new = new.replace(r#""spec":{"properties""#, r#""spec":{"x-kubernetes-map-type":"atomic","properties""#);
+    fs::write(folder.path().join("new.yaml"), new).unwrap();
+    let page = plan(folder.path(), &["--format", "html"]).replace("&#39;", "'");
+    let counts = "1 field added, 2 fields removed, 5 keywords changed";
+    assert!(
+        page.contains(&format!("The schema changes: {counts}.")) && page.contains(&format!("<small>{counts}</small>"))
+    );
+    assert!(page.contains(&format!("<ins>{rule}</ins>")));
+}
+
+#[test]
+fn a_task_for_a_person_is_in_the_opening_and_before_its_step() {
+    for format in ["text", "markdown", "html"] {
+        let report = plan(&testdata("status-subresource-enabled"), &["--format", format, "--verbose"]);
+        let places: Vec<_> = report.match_indices("Stop the old controller").map(|(place, _)| place).collect();
+        let finding = report.find("would be silently ignored").unwrap();
+        assert!(places[0] < finding && report[*places.last().unwrap()..].contains("install"), "{report}");
+        assert!(report.contains("Stop the old controller of"), "{report}");
+    }
+}
+
+#[test]
+fn a_link_names_the_same_finding_once_a_decision_is_settled() {
+    let folder = upgrade("conductor", "7");
+    let anchors = |more: &[&str]| -> Vec<String> {
+        let page = plan(folder.path(), &[&["--format", "html"], more].concat());
+        let ids = page.split(" id=\"").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned());
+        let mut ids: Vec<_> =
+            ids.filter(|id| ["crd-", "field-pruned-", "diff-"].iter().any(|it| id.starts_with(it))).collect();
+        ids.sort();
+        ids
+    };
+    let rules = "{apiVersion: crdplan/v1, kind: Rules, rules: [{crd: buses.example.com, convert: {path: spec.seats, to: integer}}]}";
+    fs::write(folder.path().join("rules.yaml"), rules).unwrap();
+    let before = anchors(&[]);
+    assert!(before.len() == 6 && before.contains(&"crd-buses_example_com".to_owned()), "{before:?}");
+    assert_eq!(before, anchors(&["--rules", "rules.yaml"]));
 }

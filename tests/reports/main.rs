@@ -1,6 +1,7 @@
 //! Reports of real plans, made by the binary from files.
 
 mod browser;
+mod diff;
 mod formats;
 mod page;
 
@@ -11,10 +12,16 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Runs crdplan in `folder`, with no cluster in reach, and returns what it printed. An open decision is no failure.
-fn crdplan(folder: &Path, arguments: &[&str]) -> String {
+/// crdplan in `folder`, with no cluster in reach and a fixed date.
+fn command(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_crdplan"));
-    let output = command.current_dir(folder).env("KUBECONFIG", "/dev/null").args(arguments).output().unwrap();
+    command.current_dir(folder).env("KUBECONFIG", "/dev/null").env("SOURCE_DATE_EPOCH", "1900000000");
+    command
+}
+
+/// Returns what crdplan printed. An open decision is no failure.
+fn crdplan(folder: &Path, arguments: &[&str]) -> String {
+    let output = command(folder).args(arguments).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(matches!(output.status.code(), Some(0 | 3)), "{arguments:?} in {}: {errors}", folder.display());
     String::from_utf8(output.stdout).unwrap()
@@ -74,5 +81,22 @@ fn upgrade(pruned: &str, value: &str) -> TempDir {
         fs::write(folder.path().join(format!("{file}.yaml")), format!("{}\n---\n{}\n", documents[0], documents[1]))
             .unwrap();
     }
+    folder
+}
+
+/// As `upgrade`, with 25 buses, `city/bus` and `city/bus-1` to `city/bus-24`. Each has a `conductor`, which is pruned.
+/// Only `city/bus-14` has a `livery`, which becomes invalid, and only `coast/tram` has `seats`, which changes its type.
+fn upgrade_of_a_fleet() -> TempDir {
+    let object = |kind: &str, namespace: &str, name: &str, spec: Value| json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}, "spec": spec});
+    let mut objects = vec![object("Tram", "coast", "tram", json!({"seats": "many"}))];
+    objects.push(object("Bus", "city", "bus", json!({"conductor": "a"})));
+    objects.extend((1..25).map(|number| object("Bus", "city", &format!("bus-{number}"), json!({"conductor": "a"}))));
+    objects[15]["spec"]["livery"] = "green".into();
+    let folder = upgrade("conductor", "many");
+    fs::write(
+        folder.path().join("objects.yaml"),
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    )
+    .unwrap();
     folder
 }

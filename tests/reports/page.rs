@@ -28,11 +28,109 @@ fn the_page_works_in_chromium() {
         reads_in_light_and_dark,
         prints_unfolded,
         fits_a_phone,
-        reads_without_its_script,
+        copies_a_rule,
     ] {
         check(&mut browser);
         browser.load();
     }
+    let fleet = upgrade_of_a_fleet();
+    browser.show(&plan(fleet.path(), &["--format", "html"]));
+    for check in [
+        filters_by_exactly_one_object,
+        filters_the_schema_diff,
+        keeps_the_filter_in_the_address,
+        uncovers_a_linked_step,
+    ] {
+        check(&mut browser);
+        browser.load();
+    }
+    browser.show(&plan(fleet.path(), &["--format", "html", "--max-names", "10"]));
+    does_not_clear_an_unnamed_object(&mut browser);
+    browser.load();
+    reads_without_its_script(&mut browser);
+}
+
+/// Types a query, and returns the check of each finding that is left, without the notes.
+fn checks_for(browser: &mut Browser, query: &str) -> Value {
+    browser.evaluate("document.querySelector('#reset').click(); document.querySelector('search input').focus()");
+    browser.call("Input.insertText", json!({"text": query}));
+    shown_checks(browser)
+}
+
+fn shown_checks(browser: &mut Browser) -> Value {
+    browser.evaluate(
+        "[...document.querySelectorAll('.finding:not(.note)')].filter((it) => it.checkVisibility()).map((it) => it.dataset.check).sort()",
+    )
+}
+
+fn filters_by_exactly_one_object(browser: &mut Browser) {
+    // By name, city/bus-9 is the last of 25.
+    assert_eq!(checks_for(browser, "city/bus-9"), json!(["field-pruned"]));
+    assert_eq!(browser.visible(".finding.error .name.match"), 1);
+    assert_eq!(browser.visible("#objects tr"), 1);
+    assert_eq!(checks_for(browser, "city/bus-14"), json!(["field-pruned", "object-invalid"]));
+    for begins_another in ["city/bus-1", "city/bus", "bus-1"] {
+        assert_eq!(checks_for(browser, begins_another), json!(["field-pruned"]), "{begins_another}");
+    }
+    assert_eq!(checks_for(browser, "city/bus-99"), json!([]));
+    assert_eq!(checks_for(browser, "coast"), json!(["field-type-changed"]));
+
+    browser.click("button", "Reset");
+    browser.click(".name", "city/bus-1");
+    assert_eq!(shown_checks(browser), json!(["field-pruned"]));
+    assert_eq!(browser.evaluate("document.querySelector('search input').value"), "object:city/bus-1");
+}
+
+fn does_not_clear_an_unnamed_object(browser: &mut Browser) {
+    assert_eq!(checks_for(browser, "city/bus-9"), json!(["field-pruned"]));
+    assert_eq!(browser.visible(".finding.error.maybe"), 1);
+    let summary = browser.evaluate("document.querySelector('output').value");
+    assert!(summary.as_str().unwrap().contains("may apply"), "{summary}");
+    assert_eq!(checks_for(browser, "trams city/bus-9"), json!([]));
+}
+
+fn filters_the_schema_diff(browser: &mut Browser) {
+    assert_eq!(checks_for(browser, "buses spec.unused"), json!([]));
+    assert_eq!(browser.visible(".schema .item"), 1);
+    browser.click("button", "Reset");
+    assert_eq!(browser.visible(".schema .item"), 0);
+    browser.click("button", "Expand all");
+    assert_eq!(browser.visible(".schema .item"), 14);
+}
+
+fn keeps_the_filter_in_the_address(browser: &mut Browser) {
+    browser.evaluate(&format!("{UNFOLD}; scrollTo(0, 2000)"));
+    browser.click(".chip", "1 error");
+    assert_eq!(shown_checks(browser), json!(["field-pruned"]));
+    assert_eq!(browser.evaluate("scrollY <= document.querySelector('main').offsetTop"), true);
+
+    checks_for(browser, "city/bus-14");
+    browser.click(".chip", "1 warning");
+    let address = browser.evaluate("location.hash");
+    browser.load_at(address.as_str().unwrap());
+    assert_eq!(shown_checks(browser), json!(["object-invalid"]));
+}
+
+fn uncovers_a_linked_step(browser: &mut Browser) {
+    let tablet = json!({"width": 768, "height": 300, "deviceScaleFactor": 1, "mobile": false});
+    browser.call("Emulation.setDeviceMetricsOverride", tablet);
+    browser.load_at("#filter=city%2Fbus-14&at=step-backup__buses_example_com");
+    let gap = "document.querySelector('.linked').getBoundingClientRect().top - document.querySelector('search').getBoundingClientRect().bottom";
+    let gap = browser.evaluate(gap).as_f64().unwrap();
+    assert!((0.0..20.0).contains(&gap), "{gap}");
+    assert_eq!(browser.visible(".linked dl"), 1);
+}
+
+fn copies_a_rule(browser: &mut Browser) {
+    browser.evaluate("navigator.clipboard.writeText = async (text) => (window.copied = text)");
+    browser.evaluate("document.querySelector('.decision pre').focus()");
+    browser.press("Tab");
+    browser.press("Enter");
+    let copied = browser.evaluate("window.copied");
+    assert!(copied.as_str().unwrap().starts_with("- {crd: buses.example.com, convert:"), "{copied}");
+    browser.click(".decision a", "the rules file");
+    let file = browser.evaluate("document.querySelector('#rules').innerText");
+    assert!(["--rules FILE", "kind: Rules"].iter().all(|part| file.as_str().unwrap().contains(part)), "{file}");
 }
 
 fn loads_nothing_and_shows_markup_as_text(browser: &mut Browser) {
@@ -40,7 +138,6 @@ fn loads_nothing_and_shows_markup_as_text(browser: &mut Browser) {
     assert!(browser.evaluate("document.body.innerText").as_str().unwrap().contains(MARKUP));
     assert_eq!(browser.evaluate("document.querySelectorAll('img, #injected').length"), 0);
     assert_eq!(browser.evaluate("[...document.links].filter((it) => !document.querySelector(it.hash)).length"), 0);
-    assert_eq!(browser.visible("figure svg"), 2);
     assert_eq!(browser.events("Network.requestWillBeSent").len(), 1, "only the page itself");
     for complaint in ["Log.entryAdded", "Runtime.exceptionThrown"] {
         assert_eq!(browser.events(complaint), [&Value::Null; 0]);
@@ -50,20 +147,22 @@ fn loads_nothing_and_shows_markup_as_text(browser: &mut Browser) {
 fn filters_by_keyboard(browser: &mut Browser) {
     let (all, decisions) = (browser.visible(".finding"), browser.visible(".finding.decision"));
     assert!(0 < decisions && decisions < all);
+    browser.evaluate("document.querySelector('header li:last-child a').focus()");
     browser.press("Tab");
     browser.press(" ");
-    assert_eq!(browser.visible(".finding"), all - decisions);
+    assert_eq!(browser.visible(".finding"), decisions);
     browser.press(" ");
     "/Trams livery".chars().for_each(|key| browser.press(&key.to_string()));
     assert_eq!((browser.visible(".chapter"), browser.visible(".finding")), (1, 1));
-    assert_eq!(browser.evaluate("document.querySelector('output').value"), format!("1 of {all} findings shown"));
+    let summary = format!("1 of {all} findings. 1 row of the schema diffs.");
+    assert_eq!(browser.evaluate("document.querySelector('output').value"), summary);
 
     let focus = "document.activeElement.closest('.finding')?.open";
     let tab_to_finding = |_| {
         browser.press("Tab");
         browser.evaluate(focus).as_bool()
     };
-    let was_open = (0..5).find_map(tab_to_finding).expect("Tab reaches the finding");
+    let was_open = (0..10).find_map(tab_to_finding).expect("Tab reaches the finding");
     browser.press("Enter");
     assert_eq!(browser.evaluate(focus), !was_open);
 }
@@ -97,6 +196,10 @@ fn fits_a_phone(browser: &mut Browser) {
     browser.call("Emulation.setDeviceMetricsOverride", phone);
     browser.evaluate(UNFOLD);
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 360);
+    let narrowest =
+        "Math.min(...[...document.querySelectorAll('.changes td:not(:empty)')].map((it) => it.offsetWidth))";
+    assert!(browser.evaluate(narrowest).as_u64().unwrap() > 300);
+    browser.call("Emulation.clearDeviceMetricsOverride", json!({}));
 }
 
 fn reads_without_its_script(browser: &mut Browser) {

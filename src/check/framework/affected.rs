@@ -7,7 +7,8 @@ use crate::crd::{ObjectName, object};
 use crate::json::Value;
 use crate::manifest::Location;
 
-const MAX_EXAMPLES: usize = 10;
+/// How many objects a finding names, unless `--max-names` says otherwise.
+pub const DEFAULT_MAX_NAMES: usize = 1_000;
 
 /// One affected object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,13 +34,25 @@ impl Example {
 }
 
 /// The result does not depend on the order in which objects are added.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Affected {
     pub count: u64,
     pub examples: Vec<Example>,
+    max_names: usize,
+}
+
+impl Default for Affected {
+    fn default() -> Self {
+        Self::naming(DEFAULT_MAX_NAMES)
+    }
 }
 
 impl Affected {
+    /// Keeps the names of this many objects, and at least one for a sentence to quote.
+    pub fn naming(max_names: usize) -> Self {
+        Self { count: 0, examples: Vec::new(), max_names: max_names.max(1) }
+    }
+
     pub fn add(&mut self, example: Example) {
         self.count += 1;
         self.offer(example);
@@ -50,20 +63,25 @@ impl Affected {
         self.count += 1;
         let name = (object::namespace(object), object::name(object));
         let comes_later = |last: &Example| name > (last.object.namespace.as_deref(), last.object.name.as_str());
-        if !self.examples.get(MAX_EXAMPLES - 1).is_some_and(comes_later) {
+        if !self.examples.get(self.max_names - 1).is_some_and(comes_later) {
             self.offer(Example { value, ..Example::of(object) });
         }
     }
 
     fn offer(&mut self, example: Example) {
         let position = self.examples.partition_point(|kept| kept.object < example.object);
-        if position < MAX_EXAMPLES {
+        if position < self.max_names {
             self.examples.insert(position, example);
-            self.examples.truncate(MAX_EXAMPLES);
+            self.examples.truncate(self.max_names);
         }
     }
 
+    /// A total that began empty takes on the limit of its parts.
     pub fn merge(&mut self, other: Self) {
+        if self.count == 0 {
+            *self = other;
+            return;
+        }
         self.count += other.count;
         for example in other.examples {
             self.offer(example);
@@ -74,7 +92,7 @@ impl Affected {
 #[test]
 fn examples_are_the_first_by_name_whatever_the_order() {
     let example = |n: u32| Example::named(ObjectName { namespace: None, name: format!("{n:02}") });
-    let mut halves = [Affected::default(), Affected::default()];
+    let mut halves = [Affected::naming(10), Affected::naming(10)];
     for n in (0..40).rev() {
         halves[n as usize % 2].add(example(n));
     }

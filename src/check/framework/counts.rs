@@ -108,6 +108,8 @@ impl MatchesByCrd {
 /// The objects of one CRD under each key. The result does not depend on the order in which objects arrive.
 #[derive(Clone, Debug, Default)]
 pub struct FindingCounts {
+    /// What the objects under a new key start as, which sets how many are named.
+    no_objects: Affected,
     by_key: BTreeMap<FindingKey, Affected>,
     sibling_groups: BTreeMap<FindingKey, SiblingGroup>,
 }
@@ -126,10 +128,15 @@ impl SiblingGroup {
 }
 
 impl FindingCounts {
+    pub fn naming(max_names: usize) -> Self {
+        Self { no_objects: Affected::naming(max_names), ..Self::default() }
+    }
+
     pub fn record(&mut self, object: &Value, matches: ObjectMatches) {
         let groups: BTreeSet<_> = matches.keys.keys().filter_map(FindingKey::sibling_group).collect();
         for group in groups {
-            self.sibling_groups.entry(group).or_default().objects.add_object(object, None);
+            let new_group = || SiblingGroup { objects: self.no_objects.clone(), members: 0 };
+            self.sibling_groups.entry(group).or_insert_with(new_group).objects.add_object(object, None);
         }
         for (key, value) in matches.keys {
             if let Some(affected) = self.entry(key) {
@@ -149,7 +156,7 @@ impl FindingCounts {
                 return None;
             }
         }
-        Some(self.by_key.entry(key).or_default())
+        Some(self.by_key.entry(key).or_insert_with(|| self.no_objects.clone()))
     }
 
     pub fn merge(&mut self, other: Self) {

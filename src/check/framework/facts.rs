@@ -1,5 +1,6 @@
 //! What is known about an upgrade beyond its CRDs and their objects.
 
+use super::affected::DEFAULT_MAX_NAMES;
 use crate::crd::Provenance;
 use crate::crd::installer::ReleasesByVersion;
 
@@ -9,6 +10,8 @@ use crate::crd::installer::ReleasesByVersion;
 pub struct Facts {
     /// Where the installed CRDs and their objects were read.
     pub provenance: Provenance,
+    /// How many affected objects a finding names.
+    pub max_names: usize,
     /// The Helm releases whose stored manifests name a version that goes. None if Helm's records were not read.
     pub helm_records: Option<ReleasesByVersion>,
 }
@@ -16,6 +19,6 @@ pub struct Facts {
 impl Facts {
     /// With every other fact unknown.
     pub fn new(provenance: Provenance) -> Self {
-        Self { provenance, helm_records: None }
+        Self { max_names: DEFAULT_MAX_NAMES, provenance, helm_records: None }
     }
 }

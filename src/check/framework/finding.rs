@@ -10,6 +10,7 @@ use super::affected::{Affected, Example};
 use super::metadata::Check;
 use super::reason::Reason;
 use crate::crd::FieldPath;
+use crate::json::Value;
 use crate::manifest::Location;
 
 /// How bad a plain apply, with no plan, would be.
@@ -32,8 +33,11 @@ pub struct Finding {
     pub path: Option<FieldPath>,
     /// How many objects are affected.
     pub count: u64,
-    /// The first few of them, by name.
+    /// Their names in order, up to `--max-names`.
     pub examples: Vec<Example>,
+    /// For `diff`: a made-up object that the old CRD accepts and that the change harms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Value>,
     /// What would happen.
     pub consequence: String,
     /// How that is known.
@@ -84,6 +88,7 @@ impl Finding {
             path: None,
             count: 0,
             examples: Vec::new(),
+            witness: None,
             consequence: String::new(),
             evidence: String::new(),
             remedy: String::new(),

@@ -105,6 +105,7 @@ impl<F: Read + Seek> EtcdSnapshot<F> {
             crd_names: crds.iter().map(|crd| object::name(crd).to_owned()).collect(),
             // etcd does not record the API server's release. No kubelet may be newer than it.
             provenance: Provenance {
+                context: None,
                 cluster,
                 kube_version: newest_kubelet.unwrap_or(KubeVersion::NEWEST),
                 coverage: Coverage::Etcd,

@@ -41,8 +41,12 @@ fn only_the_latest_revision_of_each_key_counts() {
 #[test]
 fn of_other_objects_only_metadata_is_taken() {
     let (provenance, objects, unread) = read(SNAPSHOT).unwrap();
-    let expected =
-        Provenance { cluster: Some("cluster-1".into()), kube_version: KubeVersion(29), coverage: Coverage::Etcd };
+    let expected = Provenance {
+        cluster: Some("cluster-1".into()),
+        context: None,
+        kube_version: KubeVersion(29),
+        coverage: Coverage::Etcd,
+    };
     assert_eq!(provenance, expected);
     let owner = json!({"apiVersion": "silos.example.com/v1beta1", "kind": "Silo", "name": "east", "uid": "uid-east"});
     let metadata = json!({"name": "owned", "namespace": "default", "ownerReferences": [owner]});

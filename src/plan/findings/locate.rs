@@ -6,10 +6,13 @@ use crate::check::Finding;
 use crate::crd::Crd;
 use crate::manifest::Location;
 use crate::plan::releases::CrdSet;
-use crate::plan::request::Input;
 
 /// Points each finding at its schema node in the new CRD's file, or at the nearest ancestor that is there.
-pub fn locate(findings: &mut [Finding], release: &CrdSet, input: &mut dyn Input) {
+pub fn locate(
+    findings: &mut [Finding],
+    release: &CrdSet,
+    lines_of: impl FnOnce(&[(Location, Vec<Vec<String>>)]) -> Vec<Vec<usize>>,
+) {
     let mut by_crd = BTreeMap::<_, Vec<&mut Finding>>::new();
     for finding in findings.iter_mut().filter(|finding| finding.location.is_none()) {
         by_crd.entry(finding.crd.clone()).or_default().push(finding);
@@ -22,7 +25,7 @@ pub fn locate(findings: &mut [Finding], release: &CrdSet, input: &mut dyn Input)
         documents.push((start.clone(), findings.iter().map(|finding| keys_to(crd, finding)).collect()));
         located.push((start, findings));
     }
-    for ((start, findings), lines) in located.into_iter().zip(input.lines_of(&documents)) {
+    for ((start, findings), lines) in located.into_iter().zip(lines_of(&documents)) {
         for (finding, line) in findings.into_iter().zip(lines) {
             finding.location = Some(Location { line, ..start.clone() });
         }

@@ -11,6 +11,7 @@ pub use crate::crd::additions::{Addition, AdditionKind};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
 use crate::plan::model::helm::HelmUpgrade;
+use crate::plan::model::identity::Identity;
 use crate::plan::{Action, Step};
 
 /// The version of every format that crdplan stores.
@@ -37,6 +38,9 @@ pub struct Plan {
     /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmUpgrade>,
+    /// Which upgrade this is. Absent in a plan that crdplan 0.1 saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
     pub steps: Vec<Step>,
     /// Decisions first, then by severity.
     pub findings: Vec<Finding>,
@@ -115,7 +119,7 @@ pub struct CrdSummary {
     /// What the plan adds to the target CRD for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
-    /// What a plain apply would do to a few objects.
+    /// What a plain apply and the plan would do to a few objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,
 }
@@ -131,14 +135,14 @@ pub enum CrdChange {
 }
 
 /// Each version of a CRD in each release, and where stored data can pass.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VersionGraph {
     /// By release, then from the oldest version to the newest.
     pub nodes: Vec<VersionNode>,
     pub edges: Vec<VersionEdge>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VersionNode {
     /// `installed`, `target`, or a release's name.
     pub release: String,
@@ -149,7 +153,7 @@ pub struct VersionNode {
     pub stored: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VersionEdge {
     /// Indexes into `nodes`.
@@ -178,7 +182,42 @@ pub enum Passage {
 pub struct Sample {
     #[serde(flatten)]
     pub object: ObjectName,
+    /// What a plain apply changes.
     pub changes: Vec<SampleChange>,
+    /// Each field that a plain apply or the plan changes. Absent in a plan that crdplan 0.1 saved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<SampleField>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SampleField {
+    pub path: FieldPath,
+    pub before: FieldState,
+    pub after_plain_apply: FieldState,
+    pub after_plan: FieldState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum FieldState {
+    Absent,
+    Holds {
+        /// The value's JSON type.
+        #[serde(rename = "type")]
+        kind: String,
+        /// Only for a schema's default, or with `--show-values`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        value: Option<Value>,
+    },
+    /// The value is the same as before.
+    Unchanged,
+    /// A rule has moved the value.
+    Moved {
+        to: FieldPath,
+    },
+    /// A conversion webhook converts the object, or a rule fails on it.
+    Unknown,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -188,7 +227,7 @@ pub struct SampleChange {
     /// The value's JSON type.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The value that goes or comes. Only with `--show-values`.
+    /// The value that goes or comes. One that goes is shown only with `--show-values`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
 }

@@ -3,6 +3,7 @@
 pub mod expected_state;
 pub mod file;
 pub mod helm;
+pub mod identity;
 pub mod planned;
 pub mod step;
 pub mod wording;

@@ -57,7 +57,7 @@ impl<'u> Prover<'u> {
                           ((position, stored), trips): ((usize, Stored), Vec<_>)| {
             let mut observed = Observed::new(self.upgrade.show_values);
             self.crds[position].0.simulate(&stored, &trips, &mut observed);
-            let result = part.entry(position).or_default();
+            let result = part.entry(position).or_insert_with(|| ProofResult::naming(self.upgrade.facts.max_names));
             result.counts.record(&stored.object, observed.matches);
             result.freezing_markers.extend(observed.freezing_markers);
             part

@@ -1,7 +1,6 @@
 //! The first pass over the objects: what a plain apply would do to each, and what each requires of the plan.
 
 mod object;
-mod sample;
 mod shape;
 
 use std::collections::BTreeMap;
@@ -93,11 +92,12 @@ impl<'u, 'a> Scanner<'u, 'a> {
 
     fn scan_object(&self, ObjectState { object, is_converted }: ObjectState, part: &mut Part) {
         let upgrade = &*self.upgrade;
+        let new_scan = || ObjectScan::naming(upgrade.facts.max_names);
         let mut by_crd = MatchesByCrd::default();
         REGISTRY.observe_any_object(&object, &upgrade.contexts, &mut by_crd);
         for (name, matches) in by_crd.into_entries() {
             if let Some(position) = upgrade.position(&name) {
-                part.scans.entry(position).or_default().record(&object, matches);
+                part.scans.entry(position).or_insert_with(new_scan).record(&object, matches);
             }
         }
         let Some(position) = upgrade.position_of_object(&object) else {
@@ -111,7 +111,7 @@ impl<'u, 'a> Scanner<'u, 'a> {
             return;
         };
         let crd = &upgrade.crds[position];
-        let scan = part.scans.entry(position).or_default();
+        let scan = part.scans.entry(position).or_insert_with(new_scan);
         scan.objects.add_object(&object, None);
         if is_converted {
             let mut matches = ObjectMatches::default();

@@ -1,11 +1,10 @@
 //! Scans one object of an installed CRD.
 
-use super::sample;
 use crate::check::{Fate, Need, ObjectMatches, REGISTRY, Seen, served_version_narrower};
 use crate::crd::{ObjectName, object};
 use crate::json::Value;
 use crate::plan::steps::copy::origin_of;
-use crate::plan::upgrade::{CrdUpgrade, ObjectScan};
+use crate::plan::upgrade::{CrdUpgrade, ObjectScan, SampleInterest};
 use crate::simulate::{PrunedByVersion, Stored};
 
 /// Adds the object to `scan`. Returns whether it has to be proved itself, and not just another object of its shape.
@@ -41,13 +40,14 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
     let a_check_needs_proof = matches.needs().contains(&Need::ProveObject);
     let shows_changing_default = matches.needs().iter().any(|need| matches!(need, Need::PersistDefault(_)));
     scan.record(object, matches);
-    if let Some(outcome) = outcomes.first()
-        && (!outcome.view.pruned_fields.is_empty() || !outcome.view.defaulted.is_empty())
-    {
-        scan.add_sample(ObjectName::of(object), || sample::of(object, outcome, show_values));
-    }
-
     let rules_matter = scan_after_rules(crd, &seen, scan);
+    if let Some(view) = outcomes.first().map(|outcome| &outcome.view) {
+        if rules_matter || !view.pruned_fields.is_empty() {
+            scan.add_sample(SampleInterest::ValuesChange, object);
+        } else if !view.defaulted.is_empty() {
+            scan.add_sample(SampleInterest::GainsDefaults, object);
+        }
+    }
     is_copied || rules_matter || a_check_needs_proof || is_affected(crd, &seen, shows_changing_default)
 }
 

@@ -7,4 +7,4 @@ mod results;
 
 pub use crd::CrdUpgrade;
 pub use release::{ObjectState, ReleaseUpgrade};
-pub use results::{ObjectScan, ProofResult};
+pub use results::{ObjectScan, ProofResult, SampleInterest};

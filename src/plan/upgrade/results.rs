@@ -5,10 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::check::{Affected, FindingCounts, Need, ObjectMatches};
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::Value;
-use crate::plan::model::file::Sample;
 use crate::plan::schema::preserve::FieldsToPreserve;
 
 const MAX_SAMPLES: usize = 3;
+
+/// Why an object is worth showing, the better reason first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SampleInterest {
+    ValuesChange,
+    GainsDefaults,
+}
 
 /// The result of the scan. Its size does not depend on the number of objects, unless their CRD is replaced.
 #[derive(Default)]
@@ -16,8 +22,8 @@ pub struct ObjectScan {
     pub objects: Affected,
     /// For the report alone.
     pub counts: FindingCounts,
-    /// The first few objects by name that a plain apply changes, for the report alone.
-    pub samples: BTreeMap<ObjectName, Sample>,
+    /// The first few objects by name that a plain apply or a rule changes, for the report alone.
+    pub samples: BTreeMap<(SampleInterest, ObjectName), Value>,
     /// What the steps are derived from, with the fields below.
     pub needs: BTreeSet<Need>,
     pub preserve: FieldsToPreserve,
@@ -36,6 +42,10 @@ pub struct ObjectScan {
 }
 
 impl ObjectScan {
+    pub fn naming(max_names: usize) -> Self {
+        Self { objects: Affected::naming(max_names), counts: FindingCounts::naming(max_names), ..Self::default() }
+    }
+
     pub fn record(&mut self, object: &Value, matches: ObjectMatches) {
         for need in matches.needs() {
             if !self.needs.contains(need) {
@@ -45,9 +55,10 @@ impl ObjectScan {
         self.counts.record(object, matches);
     }
 
-    pub fn add_sample(&mut self, name: ObjectName, sample: impl FnOnce() -> Sample) {
-        if self.samples.len() < MAX_SAMPLES || self.samples.last_key_value().is_some_and(|(last, _)| name < *last) {
-            self.samples.insert(name, sample());
+    pub fn add_sample(&mut self, interest: SampleInterest, object: &Value) {
+        let key = (interest, ObjectName::of(object));
+        if self.samples.len() < MAX_SAMPLES || self.samples.last_key_value().is_some_and(|(last, _)| key < *last) {
+            self.samples.insert(key, object.clone());
         }
         if self.samples.len() > MAX_SAMPLES {
             self.samples.pop_last();
@@ -57,8 +68,8 @@ impl ObjectScan {
     pub fn merge(&mut self, other: Self) {
         self.objects.merge(other.objects);
         self.counts.merge(other.counts);
-        for (name, sample) in other.samples {
-            self.add_sample(name, || sample);
+        for ((interest, _), object) in &other.samples {
+            self.add_sample(*interest, object);
         }
         self.needs.extend(other.needs);
         self.preserve.merge(other.preserve);
@@ -81,6 +92,10 @@ pub struct ProofResult {
 }
 
 impl ProofResult {
+    pub fn naming(max_names: usize) -> Self {
+        Self { counts: FindingCounts::naming(max_names), ..Self::default() }
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.counts.merge(other.counts);
         self.freezing_markers.extend(other.freezing_markers);

@@ -1,39 +1,61 @@
 "use strict";
-// The page is complete without this script, which only adds the filter.
-const filter = document.getElementById("filter");
-if (filter) {
-  const box = filter.querySelector("[type=search]");
-  const chapters = [...document.querySelectorAll(".chapter")].map((element) => ({
-    element,
-    findings: [...element.querySelectorAll(".finding")].map((finding) => ({
-      element: finding,
-      text: `${element.dataset.name} ${finding.textContent}`.toLowerCase(),
-    })),
-  }));
-  const total = document.querySelectorAll(".finding").length;
+// Decides which items of the page match a query. An item is a finding, a row of a schema diff, an example, or an
+// object in the list by namespace.
 
-  const update = () => {
-    const ranks = [...filter.querySelectorAll(":checked")].map((input) => input.value);
-    const words = box.value.toLowerCase().split(/\s+/);
-    const matches = ({ element, text }) =>
-      ranks.includes(element.dataset.rank) && words.every((word) => text.includes(word));
-    const shown = chapters.flatMap((chapter) => chapter.findings).filter(matches).length;
-    for (const chapter of chapters) {
-      for (const finding of chapter.findings) finding.element.hidden = !matches(finding);
-      chapter.element.hidden = shown < total && !chapter.findings.some(matches);
-    }
-    filter.querySelector("output").value = shown < total ? `${shown} of ${total} findings shown` : "";
-    document.body.classList.toggle("filtered", shown < total);
-  };
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-  filter.hidden = false;
-  filter.addEventListener("input", update);
-  // A browser restores the controls when the reader comes back to the page.
-  addEventListener("pageshow", update);
-  addEventListener("keydown", (event) => {
-    if (event.key === "/" && event.target !== box) {
-      event.preventDefault();
-      box.focus();
-    }
+function readItem(element) {
+  // Names of objects are matched as names, so they are kept out of the text.
+  const copy = element.cloneNode(true);
+  for (const part of all(".objects, .boilerplate, button, dt", copy)) part.remove();
+  const names = all(".name", element).map((button) => {
+    const full = button.textContent.toLowerCase();
+    const slash = full.indexOf("/");
+    return { button, full, namespace: full.slice(0, Math.max(slash, 0)), name: full.slice(slash + 1) };
   });
+  return {
+    element,
+    names,
+    text: copy.textContent.toLowerCase(),
+    crd: element.closest("[data-crd]").dataset.crd.toLowerCase(),
+    check: element.dataset.check,
+    ranks: element.dataset.ranks?.split(" ") ?? [],
+    hasUnnamedObjects: Number(element.dataset.unnamed) > 0,
+  };
+}
+
+const isCrd = (crd, word) => crd === word || crd.split(".")[0] === word;
+
+// A term holds for an item as a whole (`item`), or for one of its objects (`object`).
+function readTerm(word, items) {
+  const [, key, value] = word.match(/^(?:(object|namespace|crd|check):)?(.*)$/s);
+  const inText = (item) => item.text.includes(value);
+  if (key === "object") return { object: (it) => it.full === value };
+  if (key === "namespace") return { object: (it) => it.namespace === value };
+  if (key === "check") return { item: (item) => item.check === value };
+  if (key === "crd") return { item: (item) => isCrd(item.crd, value), isAboutCrd: true };
+
+  const isNameOrNamespace = (it) => it.name === value || it.namespace === value;
+  const namesAnObject = items.some((item) => item.names.some(isNameOrNamespace));
+  if (items.some((item) => isCrd(item.crd, value))) {
+    return { item: (item) => isCrd(item.crd, value), object: namesAnObject && isNameOrNamespace, isAboutCrd: true };
+  }
+  if (/^[a-z0-9-]+\/$/.test(value)) return { object: (it) => it.namespace === value.slice(0, -1) };
+  // A whole name must not match the longer names that begin with it.
+  if (value.includes("/")) return { item: inText, object: (it) => it.full === value, fullName: value };
+  const inTextOrCrd = (item) => inText(item) || item.crd.includes(value);
+  if (namesAnObject) return { item: inText, object: isNameOrNamespace };
+  const couldBeAName = /^[a-z0-9.-]+$/.test(value) && !items.some((item) => item.check === value);
+  return { item: inTextOrCrd, object: couldBeAName && ((it) => it.full.includes(value)) };
+}
+
+// The outcome is "yes", "no", or "maybe" for a finding that has no name for some of its objects.
+function match(item, terms, ranks) {
+  if (ranks.length > 0 && !item.ranks.some((rank) => ranks.includes(rank))) return { outcome: "no", names: [] };
+  const open = terms.filter((term) => !term.item?.(item));
+  if (open.length === 0) return { outcome: "yes", names: [] };
+  if (open.some((term) => !term.object)) return { outcome: "no", names: [] };
+  const names = item.names.filter((name) => open.every((term) => term.object(name)));
+  if (names.length > 0) return { outcome: "yes", names };
+  return { outcome: item.hasUnnamedObjects ? "maybe" : "no", names };
 }

@@ -4,15 +4,15 @@ use kube::core::Version;
 
 use crate::plan::model::file::{Passage, ReleaseChoice, VersionEdge, VersionGraph};
 use crate::report::graph::{by_release, passage_name, release_title, roles};
-use crate::report::outline::clipped;
+use crate::words::clipped;
 
 const MARGIN: usize = 2;
 const HEADER: usize = 34;
 const BOX_HEIGHT: usize = 38;
-const ROW_GAP: usize = 28;
+const ROW_GAP: usize = 40;
 const COLUMN_GAP: usize = 76;
 /// How far an arrow swings out to pass the boxes of its own column.
-const SWING: usize = 30;
+const SWING: usize = 36;
 const LONGEST_NAME: usize = 24;
 
 pub struct Picture {
@@ -24,8 +24,8 @@ pub struct Picture {
     pub boxes: Vec<VersionBox>,
     /// The route comes last, and so is drawn on top.
     pub arrows: Vec<Arrow>,
-    /// The route in words, for a screen reader.
-    pub description: String,
+    /// The arrows of the route in words, in the order of their numbers. Words on the arrows would cross other arrows.
+    pub route: Vec<String>,
 }
 
 pub struct Label {
@@ -46,8 +46,8 @@ pub struct VersionBox {
 pub struct Arrow {
     /// SVG path data.
     pub path: String,
-    pub on_route: bool,
-    pub label: Label,
+    /// The arrow's number, if it is on the route.
+    pub label: Option<Label>,
 }
 
 impl Picture {
@@ -72,7 +72,7 @@ impl Picture {
             headings: Vec::new(),
             boxes: Vec::new(),
             arrows: Vec::new(),
-            description: describe(graph),
+            route: Vec::new(),
         };
         for (column, nodes) in releases.iter().enumerate() {
             let x = MARGIN + column * (box_width + COLUMN_GAP);
@@ -90,8 +90,16 @@ impl Picture {
                 on_route: graph.edges.iter().any(|edge| edge.on_route && [edge.from, edge.to].contains(index)),
             }));
         }
-        picture.arrows = graph.edges.iter().filter_map(|edge| picture.arrow(edge)).collect();
-        picture.arrows.sort_by_key(|arrow| arrow.on_route);
+        let mut edges: Vec<_> = graph.edges.iter().collect();
+        edges.sort_by_key(|edge| {
+            (edge.on_route, picture.boxes.get(edge.from).map(|from| from.x), column_of(&picture, edge))
+        });
+        for edge in edges {
+            if edge.on_route {
+                picture.route.extend(describe(graph, edge));
+            }
+            picture.arrows.extend(picture.arrow(edge, picture.route.len()));
+        }
         picture
     }
 
@@ -104,53 +112,57 @@ impl Picture {
         }
     }
 
-    pub fn has_route(&self) -> bool {
-        self.arrows.iter().any(|arrow| arrow.on_route)
-    }
-
     /// Off the route, only the short way down a column or on to the next is drawn: a release converts between every
     /// pair of its versions, and so many lines would hide the route.
-    fn arrow(&self, edge: &VersionEdge) -> Option<Arrow> {
-        let (from, to) = (self.boxes.get(edge.from)?, self.boxes.get(edge.to)?);
-        let (right, centre) = (from.x + self.box_width, from.x + self.box_width / 2);
-        let (start, end) = (from.y + BOX_HEIGHT / 2, to.y + BOX_HEIGHT / 2);
+    fn arrow(&self, edge: &VersionEdge, number: usize) -> Option<Arrow> {
+        let from = self.boxes.get(edge.from)?;
+        let to = self.boxes.get(edge.to)?;
+        let right = from.x + self.box_width;
+        let start = from.y + BOX_HEIGHT / 2;
+        let end = to.y + BOX_HEIGHT / 2;
         let bend = right + COLUMN_GAP / 2;
-        let (path, x, y) = if from.x == to.x && edge.from.abs_diff(edge.to) == 1 {
-            let (top, bottom) = (from.y.min(to.y) + BOX_HEIGHT, from.y.max(to.y));
-            let (start, end) = if from.y < to.y { (top, bottom) } else { (bottom, top) };
-            (format!("M{centre} {start}V{end}"), centre + 9, top.midpoint(bottom) + 4)
-        } else if from.x == to.x {
-            let (out, start, end) = (right + SWING, start + 9, end - 9);
-            // The label sits between two rows, where the next column has no box.
+        let stays_in_release = from.x == to.x;
+        let reaches_next_release = to.x == right + COLUMN_GAP;
+
+        let (path, x, y) = if stays_in_release && edge.from.abs_diff(edge.to) == 1 {
+            let centre = from.x + self.box_width / 2;
+            let (start, end) = if from.y < to.y { (from.y + BOX_HEIGHT, to.y) } else { (from.y, to.y + BOX_HEIGHT) };
+            (format!("M{centre} {start}V{end}"), centre, (3 * start + 2 * end) / 5)
+        } else if stays_in_release {
+            let out = right + SWING;
+            // The number sits between two rows, where no arrow to the next release passes.
             let gap = if from.y < to.y { from.y + BOX_HEIGHT + ROW_GAP / 2 } else { from.y - ROW_GAP / 2 };
-            (format!("M{right} {start}C{out} {start} {out} {end} {right} {end}"), out - 2, gap + 4)
-        } else if to.x == right + COLUMN_GAP {
-            (format!("M{right} {start}C{bend} {start} {bend} {end} {} {end}", to.x), bend + 6, start.midpoint(end))
+            let turn = if from.y < to.y { [start + 9, end - 9] } else { [start - 9, end + 9] };
+            (format!("M{right} {}H{out}V{}H{right}", turn[0], turn[1]), out, gap)
+        } else if reaches_next_release {
+            (format!("M{right} {start}C{bend} {start} {bend} {end} {} {end}", to.x), bend, start.midpoint(end))
         } else {
             // Skipped releases are passed in the lane above the row of arrival.
-            let (lane, back) = (to.y - 8, to.x.saturating_sub(COLUMN_GAP / 2));
-            let (enter, leave) = (right + COLUMN_GAP, to.x.saturating_sub(COLUMN_GAP));
-            let up = format!("M{right} {start}C{bend} {start} {bend} {lane} {enter} {lane}");
-            (format!("{up}H{leave}C{back} {lane} {back} {end} {} {end}", to.x), leave + 12, lane - 4)
+            let lane = to.y - 10;
+            let back = to.x.saturating_sub(COLUMN_GAP / 2);
+            let leave = to.x.saturating_sub(COLUMN_GAP);
+            let up = format!("M{right} {start}C{bend} {start} {bend} {lane} {} {lane}", right + COLUMN_GAP);
+            (format!("{up}H{leave}C{back} {lane} {back} {end} {} {end}", to.x), leave, lane)
         };
-        let is_short = (from.x == to.x && edge.to == edge.from + 1)
-            || (to.x == right + COLUMN_GAP && edge.by == Passage::Unchanged);
-        let text = if edge.on_route { passage_name(edge.by) } else { "" };
-        (edge.on_route || is_short).then(|| Arrow {
-            path,
-            on_route: edge.on_route,
-            label: Label { x, y, text: text.into() },
-        })
+        if edge.on_route {
+            return Some(Arrow { path, label: Some(Label { x, y, text: number.to_string() }) });
+        }
+        let is_short =
+            stays_in_release && edge.to == edge.from + 1 || reaches_next_release && edge.by == Passage::Unchanged;
+        is_short.then_some(Arrow { path, label: None })
     }
 }
 
-fn describe(graph: &VersionGraph) -> String {
-    let name = |index: usize| graph.nodes.get(index).map(|node| format!("{} in {}", node.version, node.release));
-    let leg = |edge: &VersionEdge| {
-        let means =
-            if edge.by == Passage::Unchanged { "unchanged".into() } else { format!("by {}", passage_name(edge.by)) };
-        Some(format!(" From {} to {}, {means}.", name(edge.from)?, name(edge.to)?))
-    };
-    let route: String = graph.edges.iter().filter(|edge| edge.on_route).filter_map(leg).collect();
-    format!("Version graph.{route}")
+/// Where an arrow ends, from left to right.
+fn column_of(picture: &Picture, edge: &VersionEdge) -> Option<usize> {
+    picture.boxes.get(edge.to).map(|to| to.x)
+}
+
+fn describe(graph: &VersionGraph, edge: &VersionEdge) -> Option<String> {
+    let from = graph.nodes.get(edge.from)?;
+    let to = graph.nodes.get(edge.to)?;
+    Some(match edge.by {
+        Passage::Unchanged => format!("{} stays, from {} to {}", from.version, from.release, to.release),
+        means => format!("{} to {} in {}, by {}", from.version, to.version, to.release, passage_name(means)),
+    })
 }

@@ -45,7 +45,7 @@ fn a_finding_names_its_objects_its_step_and_its_rule() {
     let text = text(&plan);
     for expected in [
         "error[field-pruned] buses buses spec.buses\n",
-        "depot/bus-1, depot/bus-2, depot/bus-3, depot/bus-4, depot/bus-5 and 3 more\n",
+        "depot/bus-1, depot/bus-2, depot/bus-3, depot/bus-4, depot/bus-5 and 3 more (see\n",
         "(step 2, install)",
         r#"- {"crd":"buses","drop":"#,
         "crdplan report plan.yaml --format kustomize",
@@ -66,7 +66,7 @@ fn a_step_card_says_why_and_how_to_undo() {
     let mut step = plan_saying("buses").steps.remove(1);
     (step.why, step.precondition, step.undo) = ("Because.".into(), "A backup.".into(), "Roll back.".into());
     let expected = "install/buses\n  About buses here.\n  why       Because.\n  needs     A backup.\n  \
-                    undo      Roll back.\n  by hand   kubectl get buses\n";
+                    rollback  Roll back.\n  by hand   kubectl get buses\n";
     assert_eq!(unstyled(&step_card(&step, 80)), expected);
 }
 
@@ -104,14 +104,14 @@ fn only_the_first_suggestion_of_each_decision_is_active_and_only_once() {
         suggesting(true, &[]),
         suggesting(false, &["optional"]),
     ];
-    let file = suggested_rules(&Plan { findings, ..empty_plan() });
+    let file = suggested_rules(&findings);
     let paths = |file: &str| -> Vec<String> {
         let rules = serde_json::from_value::<RulesFile>(serde_yaml::from_str(file).unwrap()).unwrap().rules;
         rules.iter().flatten().map(|rule| rule.verb.subject().unwrap().to_string()).collect()
     };
     assert_eq!(paths(&file), ["first", "second"]);
     assert_eq!(paths(&file.replace("# - ", "- ")), ["first", "alternative", "second", "optional"]);
-    assert!(paths(&suggested_rules(&empty_plan())).is_empty());
+    assert!(paths(&suggested_rules(&[])).is_empty());
 }
 
 #[test]
@@ -132,8 +132,8 @@ fn the_route_stands_out_from_other_passages() {
 fn the_page_compares_the_old_storage_version_with_the_new() {
     let page = rendered(&plan_saying("seats"), Format::Html).replace('\n', "").replace("&#34;", "\"");
     for expected in [
-        "Schema diff, v1beta1 → v1 <small>1 removed, 1 changed, 1 added</small>",
-        "<td>seats</td>",
+        "Schema diff, v1beta1 → v1 <small>1 field added, 1 field removed, 1 keyword changed</small>",
+        "<td class=\"path\">seats</td>",
         "<del>[…, \"m\"]</del>",
         "<ins>[…, \"seats\"]</ins>",
         "<ins>integer</ins>",

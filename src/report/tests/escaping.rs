@@ -34,7 +34,7 @@ fn no_format_passes_on_a_control_character() {
         let plan = plan_saying(word);
         let verbose = Options { verbose: true, plan_file: Some(word.to_string()), ..options() };
         let formats = Format::value_variants().iter().map(|format| render(&Report::Plan(&plan), *format, &verbose));
-        for output in formats.chain([text(&plan), step_card(&plan.steps[0], 80), suggested_rules(&plan)]) {
+        for output in formats.chain([text(&plan), step_card(&plan.steps[0], 80), suggested_rules(&plan.findings)]) {
             assert!(!invisible.is_match(&own_styles.replace_all(&output, "")), "{output:?}");
         }
     }
@@ -122,7 +122,7 @@ fn json_and_yaml_read_back_what_was_written() {
         let json: Value = serde_json::from_str(&rendered(&plan, Format::Json)).unwrap();
         assert_eq!(json["findings"], json!(plan.findings));
 
-        let rules: Value = serde_yaml::from_str(&suggested_rules(&plan)).unwrap();
+        let rules: Value = serde_yaml::from_str(&suggested_rules(&plan.findings)).unwrap();
         assert_eq!(rules["rules"], json!([{"crd": word, "drop": {"path": plan.findings[0].path}}]));
 
         let component: Value = serde_yaml::from_str(&rendered(&plan, Format::Kustomize)).unwrap();

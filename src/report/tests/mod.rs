@@ -2,10 +2,11 @@
 
 mod content;
 mod escaping;
+mod opening;
 mod reference;
 mod size;
 
-use super::{Format, Options, Report, render};
+use super::{Format, Options, Report, View, render};
 use crate::check::{Example, Finding, Severity};
 use crate::crd::ObjectName;
 use crate::json::{Value, json};
@@ -13,7 +14,14 @@ use crate::plan::Plan;
 use crate::plan::model::file::Verdict;
 
 fn options() -> Options {
-    Options { width: 100, verbose: false, plan_file: Some("plan.yaml".into()) }
+    Options {
+        width: 100,
+        verbose: false,
+        plan_file: Some("plan.yaml".into()),
+        view: View::Finding,
+        today: jiff::civil::date(2030, 1, 2),
+        working_folder: "/repository".into(),
+    }
 }
 
 fn rendered(plan: &Plan, format: Format) -> String {
@@ -49,6 +57,7 @@ fn plan_saying(word: &str) -> Plan {
     };
     let finding = |check: &str, severity: &str, decision: bool| {
         json!({"check": check, "severity": severity, "crd": word, "version": word, "path": path, "count": 3,
+               "witness": {"spec": {word: word}},
                "examples": [{"namespace": word, "name": word, "value": word, "location": {"file": word, "line": 9}}],
                "consequence": sentence, "evidence": sentence, "remedy": sentence, "decision": decision,
                "step": "install/buses", "accepted": (!decision).then_some(word), "location": {"file": word, "line": 2},
@@ -58,6 +67,7 @@ fn plan_saying(word: &str) -> Plan {
     let plan = json!({
         "apiVersion": "crdplan/v1", "kind": "Plan", "checksum": "0123456789abcdef", "verdict": "needs-decision",
         "kubernetesVersion": "1.33", "cluster": null, "showsValues": true,
+        "identity": {"name": word, "from": word, "to": "2.0", "context": word},
         "steps": [step(word, "backup"), step("install/buses", "install")],
         "findings": [finding("field-pruned", "error", true), finding("values-unseen", "warning", false),
                      finding("default-added", "note", false)],
@@ -92,5 +102,14 @@ fn finding(check: &str, severity: Severity, crd: &str) -> Finding {
     };
     let template = plan_saying("buses").findings.remove(0);
     let examples = (1..=5).map(example).collect();
-    Finding { check: check.into(), severity, crd: crd.into(), decision: false, count: 8, examples, ..template }
+    Finding {
+        check: check.into(),
+        severity,
+        crd: crd.into(),
+        decision: false,
+        count: 8,
+        examples,
+        witness: None,
+        ..template
+    }
 }

@@ -33,7 +33,7 @@ fn text_folds_like_findings_and_steps_and_verbose_unfolds_them() {
     }
     let long = unstyled(&render(&Report::Plan(&plan), Format::Text, &Options { verbose: true, ..options() }));
     assert_eq!(long.matches("  evidence ").count(), plan.findings.len());
-    assert_eq!(long.matches("  undo ").count(), plan.steps.len());
+    assert_eq!(long.matches("  rollback ").count(), plan.steps.len());
 }
 
 #[test]
@@ -60,9 +60,9 @@ fn a_drift_finding_with_every_manifest_is_cut_unless_verbose() {
     let mut finding = finding("manifest-drift", Severity::Error, "buses");
     (finding.examples, finding.count) = (vec![finding.examples[0].clone(); 5_000], 5_000);
     let report = Report::Drift { findings: &[finding], manifests: 5_000 };
-    for format in [Format::Text, Format::Markdown, Format::Sarif] {
+    for (format, named) in [(Format::Text, 10), (Format::Markdown, 100)] {
         let output = render(&report, format, &options());
-        assert!(output.matches("bus-1").count() == 10 && output.contains("4990"), "{output}");
+        assert!(output.matches("bus-1").count() == named && output.contains(&(5_000 - named).to_string()), "{output}");
     }
     assert_eq!(render(&report, Format::Text, &Options { verbose: true, ..options() }).matches("bus-1").count(), 5_000);
 }

@@ -1,0 +1,146 @@
+//! What the findings add up to, in objects and fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Report;
+use super::outline::unnamed;
+use crate::check::{self, Check, Finding, Severity};
+use crate::crd::ObjectName;
+use crate::words::{counted, listed};
+
+/// Up to this many fields are named in a sentence. Of more, the most widely affected are.
+const FIELDS_NAMED: usize = 3;
+
+/// A kind of harm to objects, and the checks that report it.
+struct Harm {
+    checks: &'static [&'static Check],
+    /// Completes a sentence about objects.
+    effect: &'static str,
+    /// What joins the effect to the fields, if the sentence names them.
+    before_fields: Option<&'static str>,
+}
+
+/// The worst first.
+const HARMS: &[Harm] = &[
+    Harm { checks: &[&check::crd_deleted::CHECK], effect: "would be deleted with their CRD", before_fields: None },
+    Harm {
+        checks: &[&check::field_pruned::CHECK, &check::conversion_lossy::CHECK],
+        effect: "would lose",
+        before_fields: Some(""),
+    },
+    Harm {
+        checks: &[&check::crd_missing::CHECK],
+        effect: "would be deleted with their CRD by an installer that prunes",
+        before_fields: None,
+    },
+    Harm {
+        checks: &[&check::objects_stranded::CHECK, &check::version_stranded::CHECK],
+        effect: "would be left where the new operator cannot read them",
+        before_fields: None,
+    },
+    Harm {
+        checks: &[&check::served_version_narrower::CHECK],
+        effect: "would lose, on a write through another served version,",
+        before_fields: Some(""),
+    },
+    Harm {
+        checks: &[&check::field_type_changed::CHECK],
+        effect: "would hold the wrong type",
+        before_fields: Some(" in"),
+    },
+    Harm { checks: &[&check::object_frozen::CHECK], effect: "could no longer be written", before_fields: None },
+    Harm { checks: &[&check::object_invalid::CHECK], effect: "would be invalid", before_fields: Some(" in") },
+    Harm {
+        checks: &[&check::managed_fields_stale::CHECK, &check::server_side_apply_fails::CHECK],
+        effect: "could no longer be applied server-side",
+        before_fields: None,
+    },
+    Harm { checks: &[&check::default_changed::CHECK], effect: "may get another default", before_fields: Some(" for") },
+];
+
+/// The checks whose errors mean that the API server refuses a CRD.
+const REFUSALS: [&Check; 3] =
+    [&check::crd_refused::CHECK, &check::stored_version_dropped::CHECK, &check::crd_too_large::CHECK];
+
+/// One sentence for each kind of harm that would occur if nothing were done about it.
+pub fn sentences(report: &Report) -> Vec<String> {
+    let counts = |finding: &&Finding| match report {
+        // Of a comparison, only what has a witness and is still open.
+        Report::Diff(_) => finding.decision,
+        _ => finding.severity > Severity::Note,
+    };
+    let mut rest: Vec<_> = report.findings().iter().filter(counts).collect();
+    let mut take =
+        |is_wanted: &dyn Fn(&Finding) -> bool| -> Vec<&Finding> { rest.extract_if(.., |it| is_wanted(it)).collect() };
+
+    let mut sentences = Vec::new();
+    for harm in HARMS {
+        let is_about_objects = |finding: &Finding| finding.count > 0 || finding.witness.is_some();
+        let findings = take(&|finding| is_about_objects(finding) && harm.checks.iter().any(|check| finding.is(check)));
+        if findings.is_empty() {
+            continue;
+        }
+        let objects = if matches!(report, Report::Diff(_)) { "Some valid objects".into() } else { objects(&findings) };
+        let fields = harm.before_fields.map(|joint| format!("{joint} {}", fields(&findings))).unwrap_or_default();
+        sentences.push(format!("{objects} {}{fields}.", harm.effect));
+    }
+    let refusals = take(&|it| it.severity == Severity::Error && REFUSALS.iter().any(|check| it.is(check)));
+    let refused: BTreeSet<_> = refusals.iter().map(|finding| &finding.crd).collect();
+    if !refused.is_empty() {
+        sentences.push(format!("The API server would refuse {}.", counted(refused.len() as u64, "CRD")));
+    }
+    let unserved = take(&|finding| finding.is(&check::version_unserved::CHECK));
+    if !unserved.is_empty() {
+        let versions: Option<BTreeSet<_>> = unserved.iter().map(|finding| finding.version.as_ref()).collect();
+        let versions = versions.map_or_else(|| "the versions that go".into(), listed);
+        sentences.push(format!("Clients of {versions} would get 404."));
+    }
+    // An error of any other check is summed up by that check's title.
+    let other_errors = take(&|finding| finding.severity == Severity::Error);
+    for group in super::outline::like_findings(other_errors) {
+        let title = check::find(&group[0].check).map_or(group[0].check.as_str(), |check| check.title);
+        let extent =
+            if group.iter().any(|it| it.count > 0) { Some(objects(&group)) } else { super::outline::crds_of(&group) };
+        sentences.push(extent.map_or_else(|| format!("{title}."), |extent| format!("{title} ({extent}).")));
+    }
+    sentences
+}
+
+/// How many different objects the findings affect. Unnamed objects of two findings may be the same ones.
+fn objects(findings: &[&Finding]) -> String {
+    let mut by_crd: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
+    for finding in findings {
+        by_crd.entry(&finding.crd).or_default().push(finding);
+    }
+    let mut total = 0;
+    let mut is_exact = true;
+    for findings in by_crd.values() {
+        let names: BTreeSet<&ObjectName> = findings.iter().flat_map(|it| &it.examples).map(|it| &it.object).collect();
+        let largest = findings.iter().map(|finding| finding.count).max().unwrap_or_default();
+        total += largest.max(names.len() as u64);
+        is_exact &= findings.len() == 1 || findings.iter().all(|finding| unnamed(finding) == 0);
+    }
+    format!("{}{}", if is_exact { "" } else { "At least " }, counted(total, "object"))
+}
+
+/// The fields of the findings, the most widely affected first: `spec.a and spec.b`, or `9 fields, such as spec.a`.
+pub fn fields(findings: &[&Finding]) -> String {
+    let mut objects_by_field: BTreeMap<String, u64> = BTreeMap::new();
+    for finding in findings {
+        let name = match &finding.path {
+            None => "the object's root".into(),
+            Some(path) if path.0.len() == 1 && finding.is(&check::field_pruned::CHECK) && finding.witness.is_none() => {
+                format!("the whole {path}")
+            }
+            Some(path) => path.to_string(),
+        };
+        *objects_by_field.entry(name).or_default() += finding.count;
+    }
+    let mut fields: Vec<_> = objects_by_field.into_iter().collect();
+    fields.sort_by_key(|(name, objects)| (std::cmp::Reverse(*objects), name.len()));
+    let names = fields.iter().map(|(name, _)| name);
+    if fields.len() <= FIELDS_NAMED {
+        return listed(names);
+    }
+    format!("{} fields, such as {}", fields.len(), listed(names.take(FIELDS_NAMED - 1)))
+}

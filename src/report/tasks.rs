@@ -1,0 +1,184 @@
+//! What the plan does, and what it leaves to a person.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Options, outline, stakes};
+use crate::check::{self, Check, Finding, Severity};
+use crate::plan::model::file::Verdict;
+use crate::plan::model::wording::summary;
+use crate::plan::rules::Verb;
+use crate::plan::{Action, Plan, Step};
+use crate::words::{counted, listed};
+
+/// The checks whose remedy is an act of a person around the upgrade, each with the severity from which that holds.
+const CHECKS_WITH_A_TASK: &[(&Check, Severity)] = &[
+    (&check::crd_managed::CHECK, Severity::Warning),
+    (&check::crd_missing::CHECK, Severity::Warning),
+    (&check::olm_writes_crd::CHECK, Severity::Warning),
+    (&check::status_subresource_changed::CHECK, Severity::Note),
+];
+
+pub struct Task<'a> {
+    pub text: String,
+    pub source: TaskSource<'a>,
+}
+
+/// Where the report says more about a task.
+pub enum TaskSource<'a> {
+    Finding(&'a Finding),
+    Step(&'a Step),
+    Additions { crd: &'a str },
+}
+
+/// Sentences that start with a verb, such as "Keeps spec.a."
+pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
+    let mut rules: BTreeMap<&str, Vec<&Verb>> = BTreeMap::new();
+    let mut copies = BTreeSet::new();
+    let mut migrated = BTreeSet::new();
+    let mut installed = BTreeSet::new();
+    let mut checks_conversion = false;
+    for step in &plan.steps {
+        let Some(crd) = step.crd.as_deref() else { continue };
+        match &step.action {
+            Action::Transform { rules: verbs, .. } => rules.entry(crd).or_default().extend(verbs),
+            Action::Copy { to, .. } => drop(copies.insert(to)),
+            Action::Rewrite { .. } => drop(migrated.insert(crd)),
+            Action::Install => drop(installed.insert(crd)),
+            Action::CheckConversion { .. } => checks_conversion = true,
+            _ => {}
+        }
+    }
+    let is_kept = |finding: &&Finding| {
+        let mut removed = rules.get(finding.crd.as_str()).into_iter().flatten().filter_map(|rule| rule.removes());
+        let is_removed_by_rule = finding.path.as_ref().is_some_and(|path| removed.any(|it| it.touches(path)));
+        finding.is(&check::field_pruned::CHECK) && finding.step.is_some() && !finding.decision && !is_removed_by_rule
+    };
+    let kept: Vec<_> = plan.findings.iter().filter(is_kept).collect();
+    let rules: BTreeSet<_> = rules.values().flatten().map(|rule| summary(rule)).collect();
+
+    let mut sentences = Vec::new();
+    if !kept.is_empty() {
+        sentences.push(format!("Keeps {}.", stakes::fields(&kept)));
+    }
+    if !rules.is_empty() {
+        sentences.push(format!("Applies your rules: {}.", listed(rules)));
+    }
+    if !copies.is_empty() {
+        sentences.push(format!("Copies objects to {}.", listed(copies)));
+    }
+    if checks_conversion {
+        sentences.push("Checks every object against the live conversion webhook.".into());
+    }
+    if !migrated.is_empty() {
+        sentences.push(format!("Migrates the stored objects of {}.", counted(migrated.len() as u64, "CRD")));
+    }
+    if !installed.is_empty() {
+        let has_backup = plan.steps.iter().any(|step| step.action == Action::Backup);
+        let backup = if has_backup { ", after a backup" } else { "" };
+        sentences.push(format!("Installs {}{backup}.", counted(installed.len() as u64, "CRD")));
+    }
+    if plan.helm.is_some() && !plan.steps.is_empty() {
+        sentences.push("Runs `helm upgrade`.".into());
+    }
+    sentences
+}
+
+/// In the order in which they fall due.
+pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
+    let mut tasks = Vec::new();
+    if let Some(first) = plan.decisions().next() {
+        let decisions = counted(plan.decisions().count() as u64, "decision");
+        let means = if plan.decisions().any(|it| !it.suggestions.is_empty()) { " with `--rules FILE`" } else { "" };
+        let text = format!("Make {decisions}, and plan again{means}.");
+        tasks.push(Task { text, source: TaskSource::Finding(first) });
+    }
+    let (with_a_task, others): (Vec<_>, Vec<_>) =
+        plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| has_a_task(it));
+    for group in outline::like_findings(with_a_task) {
+        let crds = outline::crds_of(&group).map(|crds| format!(": {crds}")).unwrap_or_default();
+        let text = format!("{} ({}{crds})", group[0].remedy, group[0].check);
+        tasks.push(Task { text, source: TaskSource::Finding(group[0]) });
+    }
+    let unhandled: Vec<_> = others.into_iter().filter(|it| it.severity > Severity::Note && it.step.is_none()).collect();
+    if let Some(first) = unhandled.first() {
+        let checks: BTreeSet<_> = unhandled.iter().map(|finding| &finding.check).collect();
+        let findings = counted(unhandled.len() as u64, "finding");
+        let text = format!("Read {findings} that no step deals with ({}).", listed(checks));
+        tasks.push(Task { text, source: TaskSource::Finding(first) });
+    }
+    if plan.verdict == Verdict::SafeAsIs {
+        return tasks;
+    }
+    for (number, step) in (1..).zip(&plan.steps).filter(|(_, step)| is_done_by_hand(plan, step)) {
+        let text = format!("The run stops for you at step {number}. {}", step.what);
+        tasks.push(Task { text, source: TaskSource::Step(step) });
+    }
+    if let Some(first) = plan.crds.iter().find(|crd| !crd.additions.is_empty()) {
+        let count = plan.crds.iter().map(|crd| crd.additions.len() as u64).sum();
+        let text =
+            format!("Keep the plan's {} to the CRDs through later syncs and upgrades.", counted(count, "addition"));
+        tasks.push(Task { text, source: TaskSource::Additions { crd: &first.name } });
+    }
+    tasks
+}
+
+fn has_a_task(finding: &Finding) -> bool {
+    CHECKS_WITH_A_TASK.iter().any(|(check, least)| finding.is(check) && finding.severity >= *least)
+}
+
+/// In a plan for a Helm release, the run upgrades the operator itself.
+pub fn is_done_by_hand(plan: &Plan, step: &Step) -> bool {
+    step.action == Action::UpgradeOperator && plan.helm.is_none()
+}
+
+/// What a person must do before a step, by the step's id.
+///
+/// The old controller has to be stopped before the first CRD update that switches the status subresource.
+pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
+    let mut tasks = BTreeMap::new();
+    for finding in plan.findings.iter().filter(|finding| finding.is(&check::status_subresource_changed::CHECK)) {
+        let has_subresource =
+            |crd: crate::crd::Crd| Some(crd.version(finding.version.as_ref()?)?.has_status_subresource());
+        let today = plan.installed(&finding.crd).and_then(has_subresource);
+        let switches = |step: &&Step| {
+            step.concerns(&finding.crd)
+                && plan.body(&step.id).and_then(has_subresource).is_some_and(|then| Some(then) != today)
+        };
+        if let Some(step) = plan.steps.iter().find(switches) {
+            let text =
+                format!("Stop the old controller of {}. The next step switches its status subresource.", finding.crd);
+            tasks.insert(step.id.as_str(), text);
+        }
+    }
+    tasks
+}
+
+/// How to keep the plan's additions through later upgrades.
+pub struct HowToKeep {
+    pub advice: &'static str,
+    pub command: String,
+}
+
+pub fn how_to_keep(plan: &Plan, options: &Options) -> HowToKeep {
+    let (advice, format) = match plan.helm {
+        Some(_) => (
+            "A plain `helm upgrade` removes them, so use `crdplan post-render` as its post-renderer. This command prints an \
+             admission policy that enforces that:",
+            "policy",
+        ),
+        None => (
+            "This command prints them as a Kustomize component. `--format flux` and `--format argocd` suit those tools, \
+             `crdplan post-render` suits Helm, and `--format policy` guards them in the cluster.",
+            "kustomize",
+        ),
+    };
+    HowToKeep { advice, command: format!("{} --format {format}", options.command("report")) }
+}
+
+/// There is no undo for a single step, so reports say this once, above the steps' own sentences.
+pub fn rollback_sentence(options: &Options) -> String {
+    format!(
+        "`{}` undoes the whole plan, as far as it has run. No command undoes a single step.",
+        options.command("rollback")
+    )
+}

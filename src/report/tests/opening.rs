@@ -1,0 +1,105 @@
+//! What the first lines say, and where a reader finds each affected object.
+
+use super::*;
+use crate::crd::FieldPath;
+use crate::manifest::Location;
+use crate::plan::{Action, Step};
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn losing(path: &str, names: &[&str]) -> Finding {
+    let example = |name: &&str| {
+        let (namespace, name) = name.split_once('/').unwrap();
+        Example::named(ObjectName { namespace: Some(namespace.into()), name: name.into() })
+    };
+    Finding {
+        path: Some(path.parse::<FieldPath>().unwrap()),
+        count: names.len() as u64,
+        examples: names.iter().map(example).collect(),
+        consequence: format!("Loses {path}."),
+        ..finding("field-pruned", Severity::Error, "buses")
+    }
+}
+
+fn plan_with(findings: Vec<Finding>) -> Plan {
+    Plan { verdict: Verdict::SafeWithPlan, findings, ..plan_saying("buses") }
+}
+
+#[test]
+fn the_opening_says_which_upgrade_what_it_costs_what_the_plan_does_and_what_is_left_to_do() {
+    let mut plan = plan_with(vec![losing("spec.a", &["n/x", "n/y"]), losing("spec.b", &["n/y", "s/z"])]);
+    plan.cluster = Some("3f2a91c0-0000".into());
+    let gate = Step {
+        action: Action::UpgradeOperator,
+        crd: None,
+        what: "Upgrade the operator.".into(),
+        ..plan.steps[0].clone()
+    };
+    plan.steps.push(gate);
+    let markup = regex::Regex::new("</?code>|`").unwrap();
+    for (format, end) in [(Format::Text, "\n\n"), (Format::Markdown, "###"), (Format::Html, "</header>")] {
+        let report = unstyled(&rendered(&plan, format)).replace("&#39;", "'");
+        let opening = words(&markup.replace_all(report.split_once(end).unwrap().0, ""));
+        for expected in [
+            "buses buses → 2.0, on buses (cluster 3f2a91c0)",
+            "3 objects would lose spec.a and spec.b.",
+            "Keeps spec.a and spec.b.",
+            "The run stops for you at step 3. Upgrade the operator.",
+            "Keep the plan's 1 addition",
+        ] {
+            assert!(opening.contains(expected), "{expected} is not in {opening}");
+        }
+    }
+    let page = rendered(&plan, Format::Html);
+    assert!(page.contains("<title>buses buses → 2.0, on buses") && page.contains("2030-01-02"));
+}
+
+#[test]
+fn objects_without_a_name_are_not_counted_twice_and_not_cleared() {
+    let unnamed = |path| Finding { count: 50, ..losing(path, &["n/x"]) };
+    let plan = plan_with(vec![unnamed("spec.a"), unnamed("spec.b")]);
+    assert!(text(&plan).contains("At least 50 objects would lose"));
+    for (format, view) in
+        [(Format::Text, View::Object), (Format::Markdown, View::Namespace), (Format::Html, View::Finding)]
+    {
+        let report = render(&Report::Plan(&plan), format, &Options { view, ..options() });
+        assert!(report.contains("This list is incomplete for buses"), "{report}");
+    }
+}
+
+#[test]
+fn the_views_by_object_and_by_namespace_list_each_team_its_own() {
+    let plan = plan_with(vec![losing("spec.a", &["n/x", "n/y"]), losing("spec.b", &["n/y", "s/z"])]);
+    let listed = |view| words(&unstyled(&render(&Report::Plan(&plan), Format::Text, &Options { view, ..options() })));
+    let by_object = "n (2 objects) n/x buses error[field-pruned] Loses spec.a. \
+                     n/y buses error[field-pruned] Loses spec.a. error[field-pruned] Loses spec.b. \
+                     s (1 object) s/z buses error[field-pruned] Loses spec.b.";
+    assert!(listed(View::Object).contains(by_object), "{}", listed(View::Object));
+    let by_namespace =
+        "spec.a x, y error[field-pruned] buses buses spec.b y s (1 object) error[field-pruned] buses buses spec.b z";
+    assert!(listed(View::Namespace).contains(by_namespace), "{}", listed(View::Namespace));
+}
+
+#[test]
+fn no_report_for_others_shows_the_folders_of_this_machine() {
+    let at =
+        |file: &str| Finding { location: Some(Location { file: file.into(), line: 7 }), ..losing("spec.a", &["n/x"]) };
+    let plan = plan_with(vec![at("/repository/crds/a.yaml"), at("/home/someone/charts/b.yaml")]);
+    for format in [Format::Markdown, Format::Html] {
+        let report = rendered(&plan, format);
+        assert!(report.contains("crds/a.yaml:7") && report.contains("…/charts/b.yaml:7"), "{report}");
+        assert!(!report.contains("/repository") && !report.contains("someone"));
+    }
+    assert!(rendered(&plan, Format::Sarif).contains(r#""uri": "crds/a.yaml""#));
+}
+
+#[test]
+fn every_format_says_that_a_rollback_undoes_the_whole_plan() {
+    let verbose = Options { verbose: true, ..options() };
+    for format in [Format::Text, Format::Markdown, Format::Html] {
+        let report = words(&unstyled(&render(&Report::Plan(&plan_saying("buses")), format, &verbose)));
+        assert!(report.contains("undoes the whole plan"), "{report}");
+    }
+}
