@@ -59,7 +59,7 @@ impl Installer {
         let pause = self.how_to_pause();
         match self {
             Self::Helm { .. } => format!(
-                "Plan with --helm-release and --chart, so that the run includes the upgrade. Otherwise: {pause} until the run is over."
+                "{pause} until the run is over. Or plan with --helm-release and --chart, and the run includes the upgrade."
             ),
             Self::Olm => format!("{pause}, and approve the InstallPlan only once the run is over."),
             Self::ArgoCd { .. } | Self::Flux { .. } => {

@@ -1,3 +1,4 @@
+use super::version_unserved::departing;
 use super::{Check, Finding, Hook, ReleaseEvidence, Severity, StepKind};
 use crate::words::listed;
 
@@ -12,18 +13,25 @@ pub const CHECK: Check = Check {
 
 pub const HOOKS: &[Hook] = &[Hook::ReportRelease(report)];
 
+/// Whether the plan has a gate, and this CRD may not be written in its final form there.
+pub(super) fn is_unfinished_at_gate(release: &ReleaseEvidence<'_>, crd: &str) -> bool {
+    let has_gate = release.steps.find(crd, &[StepKind::UpgradeOperator]).is_some();
+    let migrates_objects = release.steps.find(crd, &[StepKind::Bridge, StepKind::RewriteObjects]).is_some();
+    let loses_a_version = match (release.installed.get(crd), release.targets.get(crd)) {
+        (Some(installed), Some(target)) => departing(installed, target).next().is_some(),
+        _ => false,
+    };
+    has_gate && (migrates_objects || loses_a_version)
+}
+
 fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
     let Some(chart) = release.packaging.helm.as_ref().filter(|chart| !chart.crd_writing_hooks.is_empty()) else {
         return Vec::new();
     };
     let hooks = listed(&chart.crd_writing_hooks);
-    let is_bridged_at_gate = |name: &str| {
-        let has_step = |kind| release.steps.find(name, &[kind]).is_some();
-        has_step(StepKind::UpgradeOperator) && has_step(StepKind::Bridge)
-    };
     let names = release.targets.keys().map(String::as_str);
     let at_risk: Vec<_> =
-        names.filter(|name| release.with_additions.contains(name) || is_bridged_at_gate(name)).collect();
+        names.filter(|name| release.with_additions.contains(name) || is_unfinished_at_gate(release, name)).collect();
     let Some(first) = at_risk.first() else {
         return vec![Finding::new(&CHECK, Severity::Note, "").saying(
             "A hook writes the CRDs during the upgrade.",

@@ -1,3 +1,4 @@
+use super::helm_hook_writes_crds::is_unfinished_at_gate;
 use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
 use crate::words::{listed, named};
 
@@ -42,14 +43,14 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         );
         findings.push(finding.needing_decision(true));
     }
-    if evidence.step(&[StepKind::UpgradeOperator]).is_some() && evidence.step(&[StepKind::Bridge]).is_some() {
+    if is_unfinished_at_gate(evidence.release, &context.installed().name) {
         let remedy = if context.installed().conversion.is_webhook() || context.target().conversion.is_webhook() {
             "The conversion webhook has to run, so upgrade first to a bundle that serves the old version and the new, and migrate storage under it."
         } else {
             "Accept this finding, stop the old operator, run the whole plan with --operator-command true, and only then approve the InstallPlan."
         };
         let finding = context.finding(&CHECK, Severity::Error).because(Reason::Gate).saying(
-            "OLM would overwrite the bridge CRD when it upgrades the operator at the plan's gate.",
+            "OLM would write the new CRD when it upgrades the operator at the plan's gate, before the objects are ready for it.",
             "OLM cannot upgrade an operator without replacing its CRDs.",
             remedy,
         );

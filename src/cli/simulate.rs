@@ -10,7 +10,7 @@ use super::source::SourceArgs;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
 use crate::crd::object;
-use crate::input::{Inventory, Scope, read_releases};
+use crate::input::{Inventory, Scope, adapt_to_installer, read_releases};
 use crate::json::Value;
 use crate::report::simulation;
 use crate::simulate::{PlainApply, Stored};
@@ -42,10 +42,11 @@ pub enum Format {
 struct Closed;
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let releases = read_releases(&args.to)?;
+    let mut releases = read_releases(&args.to)?;
     let inventory = args.source.open(connection, &Scope { releases: &releases, named: Vec::new() })?;
     let has_only_objects = args.source.lacks_crds(&inventory);
     let Inventory { crds: installed, provenance, objects: mut source } = inventory;
+    adapt_to_installer(&mut releases, &installed);
     let applies: Vec<_> = releases[releases.len() - 1]
         .crds
         .values()

@@ -77,7 +77,8 @@ fn a_secret_in_a_velero_backup_counts_as_a_dependent() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": "hunter2"}});
     let scratch = Scratch::new();
     let archive = tar_with(&[("resources/secrets/namespaces/default/key.json", &secret.to_string())]);
-    let report = report(&format!("plan --from {} {TO} --show-values", save(&scratch, "backup.tar.gz", &gzip(&archive))));
+    let report =
+        report(&format!("plan --from {} {TO} --show-values", save(&scratch, "backup.tar.gz", &gzip(&archive))));
     assert_eq!(findings(&report, "owner-reference-stale").next().unwrap()["count"], 1);
     assert!(!report.to_string().contains("hunter2"));
 }
@@ -108,7 +109,10 @@ fn a_cut_damaged_or_oversized_archive_is_refused() {
         (huge_entry(tar::EntryType::Regular), "too large"),
         (huge_entry(tar::EntryType::GNULongName), "damaged"),
         (gzip(&chart.into_inner().unwrap()), "not a Velero backup"),
-        (gzip(&tar_with(&[("resources/silos.silos.example.com/cluster/a.json", "{\"kind\":")])), "a.json:1: the file is cut"),
+        (
+            gzip(&tar_with(&[("resources/silos.silos.example.com/cluster/a.json", "{\"kind\":")])),
+            "a.json:1: the file is cut",
+        ),
     ] {
         let error = error_of(&format!("plan --from {} {TO}", save(&scratch, "backup.tar.gz", &bytes)));
         assert!(error.contains("backup.tar.gz") && error.contains(cause), "{cause}: {error}");

@@ -1,6 +1,8 @@
 //! Planning from files, through the binary.
 
+mod backups;
 mod findings;
+mod installers;
 mod provenance;
 mod snapshots;
 mod verdicts;
@@ -104,6 +106,7 @@ fn every_check_has_a_fixture() {
         ["field-renamed", "required-field-added", "stored-version-dropped"]
             .map(|case| drift(case, &format!("{case}/objects.yaml"))),
     );
+    runs.extend(installers::runs());
     let reports: Vec<_> = runs.iter().map(|run| report(run)).collect();
     let page = fs::read_to_string(root().join("docs/checks.md")).unwrap();
     let checks: Vec<_> =

@@ -39,6 +39,13 @@ impl Wording {
 pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) -> Step {
     let Wording { what, precondition, undo, kubectl } = match (&action, crd) {
         (Action::Rewrite { owners, .. }, None) => repair_owner_references(owners),
+        // `steps/helm.rs` adds the release and the chart.
+        (Action::HelmUpgrade | Action::HelmRollback, _) => {
+            Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
+        }
+        (Action::UpdateHelmRecord, _) => {
+            Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run.")
+        }
         (_, None) => upgrade_operator(release),
         (_, Some(crd)) => for_crd(&id, &action, crd),
     };
@@ -97,7 +104,9 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             Wording::new(what, "The new CRD is served, and no other object has a copy's name.")
                 .on_rollback("points dependents back at the originals. The copies stay.")
         }
-        Action::UpgradeOperator => upgrade_operator(None),
+        Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {
+            upgrade_operator(None)
+        }
         Action::CheckConversion { version } => {
             let what = format!(
                 "Send every object through the live webhook to {version} and back, and compare. Nothing is written."
@@ -140,13 +149,6 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
                 .by_hand(write_body())
         }
         Action::Verify => Wording::new("Compare every object with the backup and the prediction.", AS_PLANNED),
-        // `steps/helm.rs` adds the release and the chart.
-        Action::HelmUpgrade | Action::HelmRollback => {
-            Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
-        }
-        Action::UpdateHelmRecord => {
-            Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run.")
-        }
     }
 }
 

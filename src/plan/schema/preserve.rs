@@ -65,6 +65,30 @@ impl FieldsToPreserve {
         }
     }
 
+    /// Adds all that an earlier plan for the same target preserved, except the fields that `is_removed` by a rule.
+    pub fn add_recorded(&mut self, installed: &Crd, target: &Crd, is_removed: impl Fn(&FieldPath) -> bool) {
+        let Some(record) = AdditionsRecord::of(installed).filter(|record| record.target == short_digest(target)) else {
+            return;
+        };
+        for kept in record.kept.into_iter().filter(|kept| !is_removed(&kept.path)) {
+            match kept.kind {
+                AdditionKind::Marker => {
+                    for field in kept.fields.into_iter().filter(|field| !is_removed(&kept.path.field(field))) {
+                        self.add_keys(&kept.version, kept.path.clone(), [field]);
+                    }
+                }
+                AdditionKind::Declaration => {
+                    let node = kept.path.parent().unwrap_or_default();
+                    self.add_keys(&kept.version, node.clone(), kept.path.name().map(str::to_owned));
+                    self.declared.insert(node);
+                }
+                AdditionKind::Nullable => {
+                    self.nulls.insert((kept.version, kept.path));
+                }
+            }
+        }
+    }
+
     pub fn merge(&mut self, other: Self) {
         for ((version, node), keys) in other.keys {
             self.add_keys(&version, node, keys);

@@ -93,6 +93,11 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
 fn fields_to_preserve(crd: &CrdUpgrade) -> FieldsToPreserve {
     let mut preserve = crd.scan.preserve.clone();
     preserve.add_recorded_unseen(crd.installed(), crd.target());
+    // Helm's own upgrade may have taken the values out of the chart's objects. Planning the same chart again should
+    // still find nothing to do, so the additions stay until the CRD changes.
+    if crd.target().helm_source.is_some() {
+        preserve.add_recorded(crd.installed(), crd.target(), |path| crd.own_edits_remove(path));
+    }
     for need in &crd.scan.needs {
         if let Need::PreserveUnseen { version, path } = need
             && !crd.own_edits_remove(path)

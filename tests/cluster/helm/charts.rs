@@ -101,6 +101,30 @@ pub fn subcharts_lookups_and_generated_values(release: &Release<'_>) {
     release.helm(&format!("upgrade {NAME} ./chart-2")).exits(0);
 }
 
+/// The operator's configuration is an object of a CRD in crds/, and the new chart sets another field in it.
+pub fn own_object_of_a_crd_in_crds(release: &Release<'_>) {
+    for (major, field) in [(1, "old"), (2, "new")] {
+        let api_version = format!("{}/v1", release.group());
+        let object =
+            json!({"apiVersion": api_version, "kind": "Config", "metadata": {"name": "one"}, "spec": {field: "set"}});
+        release.chart(major, &[&object]);
+        release.add(&format!("chart-{major}/crds"), &release.crd("Config", &[("v1", &[field])]));
+    }
+    let definition = release.crd("Config", &[("v1", &[])]);
+    release.helm(&format!("install {NAME} ./chart-1")).exits(0);
+    release.helm("package ./chart-2").exits(0);
+    let plan = format!("plan --helm-release {}/{NAME} --chart {NAME}-2.0.0.tgz --format json", release.desk.namespace);
+
+    assert_eq!(release.crdplan(&format!("{plan} --out plan.yaml")).exits(0).findings("helm-skips-crd").len(), 1);
+    release.apply("").exits(0);
+    assert_eq!(release.stored_spec(&definition), json!({"new": "set"}));
+    assert_eq!(release.crdplan(&plan).exits(0).steps("id"), ["helm-upgrade"]);
+
+    release.crdplan("rollback plan.yaml --yes --settle 200ms").exits(0);
+    assert_eq!(release.stored_spec(&definition), json!({"old": "set"}));
+    assert_eq!(release.operator()["version"], "1.0.0");
+}
+
 pub fn ownership_and_hooks_need_decisions(release: &Release<'_>) {
     let old = release.crd("Loom", &[("v1", &["width", "weave"])]);
     let new = release.crd("Loom", &[("v1", &["width"])]);

@@ -157,6 +157,8 @@ impl<'a> Release<'a> {
     #[track_caller]
     pub fn assert_record_is_true(&self, revision: u32, definitions: &[&Value]) {
         let mut recorded = documents(&self.manifest(revision));
+        // Helm 3 records a List as it was rendered.
+        recorded.extend(recorded.clone().iter().filter_map(|document| document["items"].as_array()).flatten().cloned());
         recorded.retain(|document| document["kind"] == "CustomResourceDefinition");
         assert_eq!(recorded.len(), definitions.len());
         for definition in definitions {

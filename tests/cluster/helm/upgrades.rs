@@ -22,6 +22,7 @@ pub fn gated_upgrade_leaves_helm_working(release: &Release<'_>) {
 
     let plan = release.plan(2, "").exits(0);
     assert!(plan.steps("action").contains(&"upgrade-operator".to_owned()));
+    assert!(plan.steps("what").iter().any(|what| what.contains("into the revision that Helm recorded")));
     assert_eq!(plan.findings("version-in-use"), [] as [Value; 0]);
     release.apply("--dry-run").exits(0);
     assert_eq!(release.history().len(), 2);

@@ -156,10 +156,12 @@ fn answer(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {
         // As the API server does, repeat a Status's `retryAfterSeconds` in a header.
         let seconds = body["details"]["retryAfterSeconds"].as_u64();
         let retry_after = seconds.map(|seconds| format!("Retry-After: {seconds}\r\n")).unwrap_or_default();
+        // A redirect gives its target as `location`.
+        let location = body["location"].as_str().map(|target| format!("Location: {target}\r\n")).unwrap_or_default();
         let body = body.to_string();
         stream.get_mut().write_all(
             format!(
-                "HTTP/1.1 {status} -\r\n{retry_after}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+                "HTTP/1.1 {status} -\r\n{retry_after}{location}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
                 body.len()
             )
             .as_bytes(),
