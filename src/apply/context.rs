@@ -6,40 +6,86 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::backup::Backups;
-use super::journal::{Journal, Record, Section, State};
+use super::journal::{CrdProgress, Journal, Record, Section, State, is_done};
 use super::session::Session;
 use crate::cluster::Revision;
 use crate::crd::Crd;
-use crate::plan::rules::Undo;
-use crate::plan::{Plan, Step};
+use crate::plan::rules::moves::{Goal, Migration, Moves};
+use crate::plan::rules::{Undo, Verb};
+use crate::plan::{Action, Plan, Reversal, Stage, Step};
+use crate::simulate::Server;
 
 #[derive(Clone, Copy)]
 pub enum Direction<'a> {
     Apply,
-    /// Holds, by CRD, how to undo the rules in its objects.
-    Rollback(&'a BTreeMap<String, Undo>),
+    Rollback(&'a Reversal),
 }
 
-/// One pass through a plan. In a rollback, `plan` is the rollback's own plan.
+/// The rules that describe a CRD's objects at some step.
+#[derive(Clone, Copy)]
+pub struct RulesInForce<'a> {
+    /// The rules as the user wrote them, in a rollback too.
+    pub forward: &'a [Verb],
+    /// Set in a rollback.
+    pub undo: Option<&'a Undo>,
+    pub goal: Goal,
+}
+
+impl<'a> RulesInForce<'a> {
+    /// For objects that are read and written through this server's request version.
+    pub fn migration(&self, server: &'a Server) -> Migration<'a> {
+        let version = server.crd.request_version();
+        Migration {
+            moves: Moves::new(self.forward, &version.schema),
+            undo: self.undo,
+            defaults: server.defaults(version),
+        }
+    }
+
+    /// The rules in the direction of the run: in a rollback, the inverse moves.
+    pub fn applied(&self) -> &'a [Verb] {
+        self.undo.map_or(self.forward, |undo| &undo.inverse)
+    }
+
+    pub fn has_moves(&self) -> bool {
+        has_moves(self.forward)
+    }
+}
+
+fn has_moves(rules: &[Verb]) -> bool {
+    rules.iter().any(|rule| matches!(rule, Verb::Move { .. }))
+}
+
+/// One pass through a plan.
 pub struct Run<'a> {
     pub session: &'a Session,
+    /// The steps to run. In a rollback, this is the rollback's own plan.
     pub plan: &'a Plan,
+    /// The plan that the user gave.
+    pub forward_plan: &'a Plan,
     pub journal: &'a Journal,
     pub backups: &'a Backups,
     pub direction: Direction<'a>,
     /// The CRDs that a rollback wrote with more `x-kubernetes-preserve-unknown-fields` than its plan has.
     amended_crds: RefCell<BTreeMap<String, Crd>>,
+    /// The CRDs that other clients have written over those of this run.
+    foreign_crds: RefCell<Vec<Crd>>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(
         session: &'a Session,
-        plan: &'a Plan,
+        forward_plan: &'a Plan,
         journal: &'a Journal,
         backups: &'a Backups,
         direction: Direction<'a>,
     ) -> Self {
-        Self { session, plan, journal, backups, direction, amended_crds: RefCell::default() }
+        let plan = match direction {
+            Direction::Apply => forward_plan,
+            Direction::Rollback(reversal) => &reversal.plan,
+        };
+        let (amended_crds, foreign_crds) = Default::default();
+        Self { session, plan, forward_plan, journal, backups, direction, amended_crds, foreign_crds }
     }
 
     fn section(&self) -> Section {
@@ -75,6 +121,9 @@ impl<'a> Run<'a> {
             revision: outcome.revision,
             is_migration_proved: outcome.is_migration_proved,
         };
+        if let (Some(name), Some(generation)) = (&step.crd, outcome.generation) {
+            self.edit_progress(name, |progress| progress.generation = Some(generation));
+        }
         self.journal.update(|entries| _ = entries.records_mut(self.section()).insert(step.id.clone(), record)).await
     }
 
@@ -85,6 +134,115 @@ impl<'a> Run<'a> {
 
     pub fn amend_crd(&self, crd: Crd) {
         self.amended_crds.borrow_mut().insert(crd.name.clone(), crd);
+    }
+
+    /// Makes steps that were done pending again.
+    pub async fn reopen(&self, crd: &str, indexes: &[usize]) -> Result<()> {
+        self.amended_crds.borrow_mut().remove(crd);
+        for index in indexes {
+            self.journal.edit(|entries| entries.records_mut(self.section()).remove(&self.plan.steps[*index].id));
+        }
+        self.journal.save().await
+    }
+
+    /// Returns how often this CRD has been overwritten in this run.
+    pub fn note_foreign_crd(&self, crd: Crd) -> usize {
+        let earlier = self.foreign_crds(&crd.name).len();
+        self.foreign_crds.borrow_mut().push(crd);
+        earlier + 1
+    }
+
+    pub fn foreign_crds(&self, name: &str) -> Vec<Crd> {
+        self.foreign_crds.borrow().iter().filter(|crd| crd.name == name).cloned().collect()
+    }
+
+    pub fn progress_of(&self, crd: &str) -> CrdProgress {
+        self.journal.entries().crds.get(crd).copied().unwrap_or_default()
+    }
+
+    /// The change is written with the journal's next `save`.
+    pub fn edit_progress(&self, crd: &str, change: impl FnOnce(&mut CrdProgress)) {
+        self.journal.edit(|entries| change(entries.crds.entry(crd.to_owned()).or_default()));
+    }
+
+    fn forward_steps_of<'s>(&'s self, crd: &'s str) -> impl Iterator<Item = &'s Step> {
+        self.forward_plan.steps.iter().filter(move |step| step.concerns(crd))
+    }
+
+    /// The generation at which the run last knew the CRD. Earlier releases of crdplan noted it only in the steps.
+    pub fn known_generation(&self, crd: &str) -> Option<i64> {
+        let entries = self.journal.entries();
+        let in_steps = || self.forward_steps_of(crd).filter_map(|step| entries.steps.get(&step.id)?.generation).max();
+        self.progress_of(crd).generation.or_else(in_steps)
+    }
+
+    /// Whether `apply` has done any step for this CRD.
+    pub fn has_begun_on(&self, crd: &str) -> bool {
+        self.forward_steps_of(crd).any(|step| is_done(&self.journal.entries().steps, step))
+    }
+
+    pub fn was_applied_to_the_end(&self, crd: &str) -> bool {
+        self.forward_steps_of(crd).all(|step| is_done(&self.journal.entries().steps, step))
+    }
+
+    /// Whether the last transform that `apply` finished for this CRD left both fields of each move.
+    pub fn is_between_expand_and_contract(&self, crd: &str) -> bool {
+        let done = self.forward_steps_of(crd).filter(|step| is_done(&self.journal.entries().steps, step));
+        let last_transform = done.filter(|step| matches!(step.action, Action::Transform { .. })).last();
+        last_transform.is_some_and(|step| matches!(step.action, Action::Transform { stage: Stage::Expand, .. }))
+    }
+
+    /// The rules of the transform at `index`, or else of the latest one for this CRD before it. None if there is
+    /// none, or a conversion webhook or the next release has changed the objects' form since.
+    pub fn rules_in_force(&self, index: usize, crd: &str) -> Option<RulesInForce<'a>> {
+        let mut is_installed = false;
+        for (position, step) in
+            self.plan.steps[..=index].iter().enumerate().rev().filter(|(_, step)| step.concerns(crd))
+        {
+            match &step.action {
+                Action::CheckConversion { .. } if position < index => return None,
+                Action::Install if position < index => is_installed = true,
+                Action::Transform { stage, rules, .. } => {
+                    let goal = match stage {
+                        Stage::Expand => Goal::Expanded,
+                        // The record stays until `verify`, in case the outgoing operator or an installer still writes.
+                        Stage::Contract if self.plan.is_last_change_of_objects(position) => Goal::Contracted,
+                        Stage::Contract if is_installed => return None,
+                        Stage::Contract => Goal::Finished,
+                    };
+                    let undo = self.undo_of(crd);
+                    return Some(RulesInForce { forward: undo.map_or(rules, Undo::rules), undo, goal });
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    fn undo_of(&self, crd: &str) -> Option<&'a Undo> {
+        match self.direction {
+            Direction::Apply => None,
+            Direction::Rollback(reversal) => reversal.undo.get(crd),
+        }
+    }
+
+    fn rules_from(&self, index: usize, crd: &str) -> impl Iterator<Item = &'a [Verb]> {
+        self.plan.steps[index..].iter().filter(move |step| step.concerns(crd)).filter_map(|step| match &step.action {
+            Action::Transform { rules, .. } => Some(rules.as_slice()),
+            _ => None,
+        })
+    }
+
+    /// Every rule that this run applies to a CRD's objects, or undoes in them.
+    pub fn all_rules_of(&self, crd: &str) -> Vec<Verb> {
+        match self.undo_of(crd) {
+            Some(undo) => undo.rules().to_vec(),
+            None => self.rules_from(0, crd).flatten().cloned().collect(),
+        }
+    }
+
+    pub fn has_moves_after(&self, index: usize, crd: &str) -> bool {
+        self.rules_from(index + 1, crd).any(has_moves)
     }
 
     pub fn context(&self, index: usize) -> StepContext<'_> {

@@ -20,8 +20,10 @@ pub enum Mismatch {
     OtherUid,
     /// The plan expects to create it.
     AlreadyInstalled,
-    /// Holds the differences, as a sentence.
+    /// The spec differs. Holds the differences, as a sentence.
     SpecChanged(String),
+    /// As `SpecChanged`, but the run may put its own CRD back: the spec is that of a release or of another step.
+    Overwritten(String),
     UnplannedStoredVersion(String),
 }
 
@@ -34,7 +36,7 @@ impl fmt::Display for Mismatch {
                 f.write_str("it has another uid: it was deleted and created again, or this is another cluster")
             }
             Self::AlreadyInstalled => f.write_str("it has been installed"),
-            Self::SpecChanged(differences) => f.write_str(differences),
+            Self::SpecChanged(differences) | Self::Overwritten(differences) => f.write_str(differences),
             Self::UnplannedStoredVersion(version) => write!(f, "status.storedVersions has gained {version}"),
         }
     }
@@ -56,12 +58,25 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
         return None;
     }
     match expected {
+        // A rollback leaves the CRDs that the plan created, and the same plan can then run again.
+        None if run.plan.known_crds(name).any(|known| known.same_spec(&live.crd)) => None,
         None => Some(Mismatch::AlreadyInstalled),
         Some(expected) if !live.crd.same_spec(&expected) => {
-            Some(Mismatch::SpecChanged(differences(&expected, &live.crd)))
+            let differences = differences(&expected, &live.crd);
+            if may_be_replaced(run, &live.crd) {
+                Some(Mismatch::Overwritten(differences))
+            } else {
+                Some(Mismatch::SpecChanged(differences))
+            }
         }
         Some(_) => unplanned_stored_version(run.plan, &live.crd).map(Mismatch::UnplannedStoredVersion),
     }
+}
+
+/// A spec that the plan does not know may be someone's deliberate change, so replacing it takes `--restore-crds`.
+fn may_be_replaced(run: &Run<'_>, live: &Crd) -> bool {
+    let mut known = run.forward_plan.known_crds(&live.name).chain(run.plan.known_crds(&live.name));
+    run.has_begun_on(&live.name) && (run.session.options.restores_any_crd || known.any(|known| known.same_spec(live)))
 }
 
 /// A step can be killed between its write of the CRD and its record in the journal.
@@ -84,7 +99,7 @@ fn unplanned_stored_version(plan: &Plan, live: &Crd) -> Option<String> {
 pub async fn require(run: &Run<'_>, index: usize, name: &str) -> Result<Option<LiveCrd>> {
     let live = run.session.cluster.crd(name).await?;
     match mismatch(run, index, name, live.as_ref()) {
-        Some(mismatch) => Err(changed_since_planning(&[format!("{name}: {mismatch}")])),
+        Some(mismatch) => Err(changed_since_planning(run, &[(name, mismatch)])),
         None => Ok(live),
     }
 }
@@ -93,28 +108,35 @@ pub async fn require_installed(run: &Run<'_>, index: usize, name: &str) -> Resul
     require(run, index, name).await?.with_context(|| format!("{name} is not installed"))
 }
 
-/// Checks every CRD that still has steps to come, and names all that differ.
-pub async fn check_all(run: &Run<'_>) -> Result<()> {
+/// Checks every CRD that still has steps to come, and names all that differ, except those that the run will put back.
+pub async fn check_all<'a>(run: &Run<'a>) -> Result<()> {
     let mut next_step_of = BTreeMap::new();
     for (index, step) in run.pending_steps() {
         if let Some(name) = step.crd.as_deref() {
             next_step_of.entry(name).or_insert(index);
         }
     }
-    let check = async |(name, index): (&str, usize)| {
+    let check = async |(name, index): (&'a str, usize)| {
         let live = run.session.cluster.crd(name).await?;
-        anyhow::Ok(mismatch(run, index, name, live.as_ref()).map(|mismatch| format!("{name}: {mismatch}")))
+        anyhow::Ok(mismatch(run, index, name, live.as_ref()).map(|mismatch| (name, mismatch)))
     };
     let answers: Vec<_> = stream::iter(next_step_of).map(check).buffered(4).try_collect().await?;
-    let changes: Vec<_> = answers.into_iter().flatten().collect();
-    if changes.is_empty() { Ok(()) } else { Err(changed_since_planning(&changes)) }
+    let mut changes: Vec<_> = answers.into_iter().flatten().collect();
+    changes.retain(|(_, mismatch)| !matches!(mismatch, Mismatch::Overwritten(_)));
+    if changes.is_empty() { Ok(()) } else { Err(changed_since_planning(run, &changes)) }
 }
 
-fn changed_since_planning(changes: &[String]) -> anyhow::Error {
-    anyhow::anyhow!(
-        "these CRDs changed since planning:\n  {}\nPause whatever writes them, and plan again from the cluster as it is now.",
-        changes.join("\n  ")
-    )
+pub fn changed_since_planning(run: &Run<'_>, changes: &[(&str, Mismatch)]) -> anyhow::Error {
+    let is_replaced_in_mid_run = |(name, mismatch): &(&str, Mismatch)| {
+        matches!(mismatch, Mismatch::SpecChanged(_) | Mismatch::Overwritten(_)) && run.has_begun_on(name)
+    };
+    let advice = if changes.iter().any(is_replaced_in_mid_run) {
+        "This run has begun, so objects may hold values that those CRDs do not declare, and each write to an object now erases them. Pause whatever writes the CRDs, and run the same command again with --restore-crds: it puts this run's CRDs and those values back. Do not plan again before that."
+    } else {
+        "Pause whatever writes them, and plan again from the cluster as it is now."
+    };
+    let lines: Vec<_> = changes.iter().map(|(name, mismatch)| format!("{name}: {mismatch}")).collect();
+    anyhow::anyhow!("these CRDs changed since planning:\n  {}\n{advice}", lines.join("\n  "))
 }
 
 /// How `actual` differs from `expected`, in one line.

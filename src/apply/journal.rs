@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::BackupNote;
 use crate::cluster::{Cluster, Revision, WriteMode};
+use crate::crd::ObjectName;
 use crate::json::Value;
 use crate::plan::{API_VERSION, Plan, Step};
 
@@ -75,6 +76,46 @@ pub struct Entries {
     pub backups: BTreeMap<String, BackupNote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    /// By CRD.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub crds: BTreeMap<String, CrdProgress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_operator: Option<StoppedOperator>,
+}
+
+/// How far a run, and then its rollback, has seen what other clients do to one CRD and its objects.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CrdProgress {
+    /// The CRD's generation when it was last written, or seen to be as expected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// Whether another client has replaced the CRD, and the values erased meanwhile have yet to be put back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_overwritten: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moves: Option<MovesSeen>,
+    /// The revision up to which no value is missing that the rules do not concern.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values_seen_to: Option<Revision>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MovesSeen {
+    /// The objects' annotations account for every write of a moved field up to this revision.
+    pub revision: Revision,
+    /// Whether the objects had both fields of each move then.
+    pub is_expanded: bool,
+}
+
+/// A Deployment that `--stop-operator` has scaled to zero.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoppedOperator {
+    pub deployment: ObjectName,
+    pub replicas: i64,
+    /// The digest of its pod template, which shows whether it has been upgraded since.
+    pub template: String,
 }
 
 /// A rollback has steps of its own, whose ids can equal those of the plan.
@@ -127,6 +168,8 @@ impl Journal {
             steps: Records::new(),
             backups: BTreeMap::new(),
             rollback: None,
+            crds: BTreeMap::new(),
+            stopped_operator: None,
         };
         let mut journal = Self {
             entries: RefCell::new(entries),
@@ -157,15 +200,18 @@ impl Journal {
         self.entries.borrow()
     }
 
-    /// Changes the entries in memory. The change is written with the next `update`.
+    /// Changes the entries in memory. The change is written with the next `save`.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
         change(&mut self.entries.borrow_mut())
     }
 
-    /// Changes the entries and writes them. Fails if another run has written the ConfigMap, so that a run which has
-    /// lost the Lease cannot record anything.
     pub async fn update(&self, change: impl FnOnce(&mut Entries)) -> Result<()> {
         self.edit(change);
+        self.save().await
+    }
+
+    /// Fails if another run has written the ConfigMap, so that a run which has lost the Lease cannot record anything.
+    pub async fn save(&self) -> Result<()> {
         let mut resource_version = self.resource_version.lock().await;
         let text = serde_json::to_string_pretty(&*self.entries())?;
         let config_map = ConfigMap {

@@ -3,11 +3,12 @@
 //! [`apply`] and [`rollback`] check what they can before the first write (`preflight`), take the Lease, and hand the
 //! steps to `runner`, which records each one in the `journal`. Each kind of step is one file of `steps/`. A step gets
 //! a `context::StepContext`, and writes objects through `writer`. Before a CRD is written, `revalidate/` simulates the
-//! objects again as they are at that moment.
+//! objects again as they are at that moment. `catch_up/` puts back what other clients erase during the run.
 
 pub mod additions;
 mod api_servers;
 mod backup;
+mod catch_up;
 mod compare;
 mod context;
 mod crd_writer;
@@ -29,7 +30,7 @@ mod rollback;
 mod runner;
 mod session;
 mod steps;
-mod transformer;
+mod stop_operator;
 mod webhook_probe;
 mod writer;
 
@@ -74,6 +75,7 @@ pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<End
         let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
         expected_crd::check_all(&run).await?;
         preflight::check_remaining_steps(&run).await?;
+        stop_operator::check_can_stop(session).await?;
         check_helm(&run).await?;
         match runner::run_through(&run, extent.last_step(next)).await? {
             Ending::Finished => finish(session, plan).await,
@@ -107,6 +109,7 @@ pub async fn dry_run(session: &Session, plan: &Plan, extent: Extent) -> Result<E
     let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
     expected_crd::check_all(&run).await?;
     preflight::check_remaining_steps(&run).await?;
+    stop_operator::check_can_stop(session).await?;
     check_helm(&run).await?;
     dry_run::try_through(&run, extent.last_step(next)).await?;
     Ok(Ending::Paused)
@@ -144,7 +147,10 @@ async fn open_journal(session: &Session, plan: &Plan) -> Result<(Journal, Backup
             "a rollback by {} is under way; finish it with `crdplan rollback` before applying again",
             rollback.by
         );
-        journal.edit(|entries| entries.backups.clear());
+        journal.edit(|entries| {
+            entries.backups.clear();
+            entries.crds.clear();
+        });
     }
     let consequence = "verify cannot compare values, and a rollback from here cannot restore them";
     let backups = Backups::find(session, &journal.entries().backups, consequence)?;

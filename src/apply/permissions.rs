@@ -30,6 +30,9 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
     let to_apply_rules = |rules: &[Verb], crd: &str| {
         let mut permissions = on_objects(&["patch", "update"], "", crd);
         let mut paths = rules.iter().flat_map(|rule| rule.subject().into_iter().chain(rule.writes()));
+        if rules.iter().any(|rule| matches!(rule, Verb::Move { .. })) {
+            permissions.extend(on_objects(&["watch"], "", crd));
+        }
         if paths.any(|path| path.begins_with("status")) {
             permissions.extend(on_objects(&["update"], "/status", crd));
         }
@@ -82,7 +85,18 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.extend([on_crd("patch", "/status", name), on_crd("update", "", name)]);
                 needed.extend(on_objects(&["patch"], "", name));
             }
-            Action::Backup | Action::UpgradeOperator | Action::Verify => {}
+            Action::Verify => {
+                // Moved and preserved values that clients have erased are put back, here and at the gate.
+                let rules = plan.rules_before(index, name).concat();
+                if rules.iter().any(|rule| matches!(rule, Verb::Move { .. })) {
+                    needed.extend(to_apply_rules(&rules, name));
+                }
+                if plan.has_additions(name) {
+                    needed.extend(on_objects(&["patch", "update"], "", name));
+                    needed.extend(on_objects(&["update"], "/status", name));
+                }
+            }
+            Action::Backup | Action::UpgradeOperator => {}
             Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {}
         }
     }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::context::Run;
 use super::dependent_permissions::DependentPermissions;
-use super::expected_crd::differences;
+use super::expected_crd::{differences, mismatch};
 use super::rehearsal::rehearse;
 use super::session::Session;
 use super::webhook_probe::check_new_webhook;
@@ -102,7 +102,7 @@ async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: 
     })
 }
 
-/// Everything that can be known about the remaining steps without writing. `apply` and its dry run both begin here.
+/// Everything that can be known about the remaining steps without writing. `apply`, its dry run and `rollback` begin here.
 pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
     check_crds_are_accepted(run).await?;
     check_dependents_can_be_found(run).await?;
@@ -117,6 +117,10 @@ pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
     let next_gate = run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index);
     for (name, steps) in steps_by_crd {
         let Some(live) = run.session.cluster.crd(name).await? else { continue };
+        // Under an installer's CRD the objects do not show all their values. The run first puts its own back.
+        if mismatch(run, steps[0], name, Some(&live)).is_some() {
+            continue;
+        }
         check_migration_mark_is_accepted(run, &live, &steps).await?;
         // A webhook that the plan needs after the gate comes with the new operator.
         for &index in steps.iter().filter(|index| **index < next_gate) {
@@ -134,7 +138,7 @@ pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
 }
 
 /// Sends every CRD of the plan as a server-side dry run, so that CRD validation cannot fail halfway through the run.
-pub async fn check_crds_are_accepted(run: &Run<'_>) -> Result<()> {
+async fn check_crds_are_accepted(run: &Run<'_>) -> Result<()> {
     for (_, step) in run.pending_steps() {
         let Some(body) = run.plan.body(&step.id) else { continue };
         match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {

@@ -1,29 +1,39 @@
 //! Simulates the remaining steps on the objects as they are now, before a run writes anything.
 //!
 //! The plan was proved for the objects at planning, or for another cluster's. Each step checks again when its turn
-//! comes, but by then the operator may have been upgraded.
+//! comes, but by then the operator may have been upgraded. For a rollback, whose steps are planned from the cluster as it
+//! is, this is the proof.
 
 use anyhow::Result;
 
-use super::context::{Run, StepContext};
+use super::context::{Direction, RulesInForce, Run, StepContext};
 use super::for_each_object::Failure;
 use super::revalidate::loss::LossCheck;
 use super::writer::Writer;
 use crate::cluster::WriteMode;
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::plan::rules::{Transform, Verb};
-use crate::plan::{Action, Stage, Step};
+use crate::plan::rules::Problem;
+use crate::plan::{Action, Step};
 use crate::simulate::{Server, Violation, exceeded_limit};
 use crate::words::{listed, named};
 
 const ADVICE: &str = "They differ from the objects that the plan was made for. This run has changed nothing. Correct them and run the same command again, or plan again from this cluster.";
+const ROLLBACK_ADVICE: &str = "They cannot go back to the old CRD as they are. This run has changed nothing. Correct them and run the same command again.";
 
 /// What one step does to an object.
 enum Effect<'a> {
-    Transform { writer: Writer<'a>, rules: &'a [Verb], stage: Stage },
+    Transform { writer: Writer<'a>, rules: RulesInForce<'a> },
     Migrate { writer: Writer<'a> },
-    ReplaceCrd { check: Box<LossCheck<'a>>, next: Server, is_final: bool },
+    ReplaceCrd { check: Box<LossCheck<'a>>, next: Server, role: Role },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Intermediate,
+    Target,
+    /// The old CRD in a rollback, which gets markers for whatever it would prune.
+    Restored,
 }
 
 /// `steps` are the indexes of the CRD's pending steps, in order.
@@ -32,17 +42,24 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
     if effects.is_empty() || live.served().next().is_none() {
         return Ok(());
     }
-    let play = |mut object: Value| {
+    let (mut backup, advice) = match run.direction {
+        Direction::Apply => (None, ADVICE),
+        Direction::Rollback(_) => (run.backups.comparable_objects(live)?, ROLLBACK_ADVICE),
+    };
+    let mut play = |mut object: Value| {
+        let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose()?.flatten();
         for (step, effect) in &effects {
-            object = effect.on(object).map_err(|failure| match failure {
+            let next = effect.on(object, saved.as_ref()).map_err(|failure| match failure {
                 Failure::Object(problem) => Failure::Object(format!("{problem}, at step {}", step.id)),
                 fatal => fatal,
             })?;
+            let Some(next) = next else { break };
+            object = next;
         }
         Ok(false)
     };
     let pass = run.session.for_each_object("simulate", live, |object| std::future::ready(play(object))).await?;
-    pass.problems.refuse(&format!("of {} would lose values or break", live.name), ADVICE)
+    pass.problems.refuse(&format!("of {} would lose values or break", live.name), advice)
 }
 
 /// Ends where a conversion webhook first changes the objects, since only `check-conversion` can tell how.
@@ -58,13 +75,19 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             }
             next.stored_versions = current.stored_versions.clone();
             next.switch_storage(&next.storage().name.clone());
+            // The install step applies the rules once more, to objects that were written in the old form meanwhile.
+            if cx.step.action == Action::Install
+                && let Some(rules) = run.rules_in_force(cx.index, &live.name).filter(|rules| !rules.forward.is_empty())
+            {
+                effects.push((cx.step, Effect::Transform { writer: writer(), rules }));
+            }
             effects.extend(replacement(&cx, &current, &next).map(|effect| (cx.step, effect)));
             current = next;
             continue;
         }
         match &cx.step.action {
-            Action::Transform { stage, rules, .. } => {
-                effects.push((cx.step, Effect::Transform { writer: writer(), rules, stage: *stage }));
+            Action::Transform { .. } if let Some(rules) = run.rules_in_force(cx.index, &live.name) => {
+                effects.push((cx.step, Effect::Transform { writer: writer(), rules }));
             }
             Action::Rewrite { .. } => effects.push((cx.step, Effect::Migrate { writer: writer() })),
             Action::TrimStoredVersions { version } => current.stored_versions = Some(vec![version.clone()]),
@@ -81,49 +104,55 @@ fn replacement<'a>(cx: &StepContext<'a>, current: &Crd, next: &Crd) -> Option<Ef
     Some(Effect::ReplaceCrd {
         check: Box::new(LossCheck::new(cx, current, next)),
         next: Server::new(next.clone(), cx.session.kube_version),
-        is_final: cx.step.action == Action::Install,
+        role: match (&cx.step.action, cx.run.direction) {
+            (Action::Install, Direction::Apply) => Role::Target,
+            (Action::Install, Direction::Rollback(_)) => Role::Restored,
+            _ => Role::Intermediate,
+        },
     })
 }
 
 impl Effect<'_> {
-    /// The object as the next step reads it.
-    fn on(&self, object: Value) -> Result<Value, Failure> {
+    /// The object as the next step reads it. None if that depends on the object's earlier revisions.
+    fn on(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
         match self {
-            Self::Transform { writer, rules, stage } => {
-                let transform = Transform { rules, schema: &writer.version().schema };
-                let mut new = object.clone();
-                transform.contract(&mut new).map_err(|error| Failure::Object(error.to_string()))?;
-                if *stage == Stage::Expand {
-                    transform.expand(&object, &mut new);
-                }
-                writer.server.defaults(writer.version()).apply(&mut new);
+            Self::Transform { writer, rules } => {
+                let new = match rules.migration(&writer.server).predict(&object, backup, rules.goal) {
+                    Ok(desired) => desired.object,
+                    Err(error) if matches!(error.problem, Problem::BothEdited | Problem::ValueUnknown) => {
+                        return Ok(None);
+                    }
+                    Err(error) => return Err(Failure::Object(error.to_string())),
+                };
                 if new == object {
-                    return Ok(object);
+                    return Ok(Some(object));
                 }
-                writer.check_nothing_is_pruned(&new, rules)?;
+                writer.check_nothing_is_pruned(&new, rules.applied())?;
                 if let Some(limit) = exceeded_limit(&object, &new) {
                     return Err(Failure::Object(format!("would exceed {limit}")));
                 }
                 check_is_accepted(&writer.server.write(&object, &new, writer.version()).refusals)?;
-                Ok(new)
+                Ok(Some(new))
             }
             Self::Migrate { writer } => {
                 writer.check_nothing_is_pruned(&object, &[])?;
                 check_is_accepted(&writer.server.validate_noop_update(&object, writer.version()).blocking)?;
-                Ok(object)
+                Ok(Some(object))
             }
-            Self::ReplaceCrd { check, next, is_final } => {
+            Self::ReplaceCrd { check, next, role } => {
                 let harm = check.examine(object.clone());
-                if !harm.lost.is_empty() {
+                if !harm.lost.is_empty() && *role != Role::Restored {
                     return Err(Failure::Object(format!("would lose {}", listed(harm.lost))));
                 }
-                if *is_final && let Some(breakage) = harm.breakage {
+                if *role != Role::Intermediate
+                    && let Some(breakage) = harm.breakage
+                {
                     return Err(Failure::Object(breakage));
                 }
                 let version = next.crd.request_version();
                 let mut view = next.read(&object, &version.name, version).object.into_owned();
                 view["apiVersion"] = next.crd.api_version(&version.name).into();
-                Ok(view)
+                Ok(Some(view))
             }
         }
     }

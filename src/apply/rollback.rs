@@ -12,7 +12,8 @@ use super::journal::{Entries, Journal, Records, Rollback, is_done};
 use super::lease::Lease;
 use super::preflight;
 use super::runner::{self, Ending};
-use super::session::Session;
+use super::session::{OperatorUpgrade, Session};
+use super::stop_operator;
 use crate::crd::Crd;
 use crate::plan::model::file::CrdSummary;
 use crate::plan::releases::CrdSet;
@@ -42,6 +43,11 @@ pub async fn rollback(
         return Ok(Ending::Finished);
     };
     preflight::check_permissions(session, &reversal.plan, &reversal.plan.steps).await?;
+    stop_operator::check_can_stop(session).await?;
+    let changes_operator = reversal.plan.steps.iter().any(|step| step.action == Action::UpgradeOperator);
+    if !changes_operator && matches!(session.options.operator_upgrade, OperatorUpgrade::Command(_)) {
+        session.console.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
+    }
     Lease::hold(session, async {
         let journal = load().await?;
         let consequence = "values that rules replaced, set or dropped cannot be restored, and new defaults stay";
@@ -55,8 +61,8 @@ pub async fn rollback(
                 return Ok(Ending::Declined);
             }
             journal.edit(|entries| begin(entries, &reversal, &session.who));
-            let run = Run::new(session, &reversal.plan, &journal, &backups, Direction::Rollback(&reversal.undo));
-            preflight::check_crds_are_accepted(&run).await?;
+            let run = Run::new(session, plan, &journal, &backups, Direction::Rollback(&reversal));
+            preflight::check_remaining_steps(&run).await?;
             super::steps::check_helm_steps(&run).await?;
             let ending = runner::run_through(&run, reversal.plan.steps.len()).await?;
             if ending != Ending::Finished {
@@ -122,7 +128,9 @@ fn forget_steps_from(entries: &mut Entries, plan: &Plan, from: usize, who: &str)
 async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Result<Option<Reversal>> {
     let records = journal.entries().steps.clone();
     let is_begun = |step: &Step| records.contains_key(&step.id);
-    let Some(from) = plan.last_stretch_begun(is_begun) else { return Ok(None) };
+    // A plan that changes no CRD can still have run the operator command.
+    let only_ran_command = plan.steps.is_empty() && !records.is_empty();
+    let Some(from) = plan.last_stretch_begun(is_begun).or(only_ran_command.then_some(0)) else { return Ok(None) };
     let mut live = CrdSet::new();
     for summary in plan.crds.iter().filter(|summary| plan.steps.iter().any(|step| step.concerns(&summary.name))) {
         if let Some(crd) = read_crd(session, plan, summary).await? {
@@ -132,7 +140,18 @@ async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Res
     // The operator may have been upgraded although the gate is still waiting.
     let has_reached_gate =
         plan.steps[from..].iter().any(|step| step.action == Action::UpgradeOperator && is_begun(step));
-    Ok(Some(plan.reversal(from, &live, is_begun, has_reached_gate)))
+    let mut reversal = plan.reversal(from, &live, is_begun, has_reached_gate);
+    // Without a gate, the operator follows the last step of its release, so on the way back it comes first.
+    let release = plan.steps.get(from).and_then(|step| step.release.as_deref());
+    let mut own_steps =
+        plan.steps[from..].iter().filter(|step| step.release.as_deref() == release && step.action != Action::Verify);
+    if matches!(session.options.operator_upgrade, OperatorUpgrade::Command(_))
+        && !plan.has_gate_for(release)
+        && own_steps.all(|step| is_done(&records, step))
+    {
+        reversal.plan.add_operator_downgrade(plan.release_before(from));
+    }
+    Ok(Some(reversal))
 }
 
 /// None for a new CRD that the run has not created yet.

@@ -5,15 +5,20 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, timeout};
 
+use super::catch_up::CrdChanged;
 use super::context::{Outcome, Run, StepContext};
-use super::expected_crd;
+use super::expected_crd::{self, Mismatch};
 use super::helm_records;
 use super::journal::State;
-use super::steps::{self, Attempt};
+use super::steps::{self, Attempt, Prepared};
+use crate::cluster;
 use crate::plan::Step;
 
 /// How long writes in flight get to finish after a request to stop.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
+
+/// How often a step is begun again because its CRD changed while it ran.
+const MAX_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -28,15 +33,16 @@ pub enum Ending {
 /// Runs the steps that are not done yet, up to and including the one at `last`.
 pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
     let session = run.session;
-    for (index, step) in run.pending_steps().take_while(|(index, _)| *index <= last) {
+    while let Some((index, step)) = run.pending_steps().next().filter(|(index, _)| *index <= last) {
         let question = session.console.confirm(step, index + 1, run.plan.steps.len());
         if !session.stop.unless_stopped(Duration::ZERO, question).await? {
             return Ok(Ending::Declined);
         }
         session.stop.check()?;
         let start = Instant::now();
-        let outcome = match session.stop.unless_stopped(GRACE_PERIOD, run_step(run.context(index))).await {
-            Ok(outcome) => outcome,
+        let outcome = match session.stop.unless_stopped(GRACE_PERIOD, run_step(run, index)).await {
+            Ok(Some(outcome)) => outcome,
+            Ok(None) => continue,
             Err(error) => {
                 record_failure(run, step, &error).await;
                 return Err(error.context(format!("step {} did not finish", step.id)));
@@ -51,17 +57,54 @@ pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
     Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
 }
 
-async fn run_step(cx: StepContext<'_>) -> Result<Outcome> {
-    let live = match &cx.step.crd {
-        Some(name) => expected_crd::require(cx.run, cx.index, name).await?,
-        None => None,
-    };
-    helm_records::check_before_step(cx.run, cx.index).await?;
-    // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
-    if cx.earlier_state != Some(State::Waiting) {
-        cx.run.record(cx.step, &Outcome::new(State::Started, "")).await?;
+/// None if an installer has undone earlier steps, which have to run again first.
+async fn run_step(run: &Run<'_>, index: usize) -> Result<Option<Outcome>> {
+    let mut attempts = 0;
+    loop {
+        let cx = run.context(index);
+        let mut live = None;
+        if let Some(name) = &cx.step.crd {
+            match steps::restore_crd(&cx, name).await? {
+                Prepared::Ready(ready) => live = ready,
+                Prepared::EarlierStepsReopened => {
+                    run.session.console.say(&format!("  {name} was overwritten, so some earlier steps are run again"));
+                    return Ok(None);
+                }
+            }
+        }
+        helm_records::check_before_step(run, index).await?;
+        // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
+        if cx.earlier_state != Some(State::Waiting) {
+            run.record(cx.step, &Outcome::new(State::Started, "")).await?;
+        }
+        let attempt = async {
+            if let Some(live) = &live {
+                steps::restore_values(&cx, live).await?;
+            }
+            steps::attempt(&cx, live, Attempt::Run).await
+        };
+        attempts += 1;
+        match attempt.await {
+            Err(error) if attempts < MAX_ATTEMPTS && is_due_to_crd_change(&cx, &error).await => {}
+            outcome => return outcome.map(Some),
+        }
     }
-    steps::attempt(&cx, live, Attempt::Run).await
+}
+
+/// Under another CRD a step can fail in any way. The next attempt puts the run's CRD back, or says why it cannot.
+async fn is_due_to_crd_change(cx: &StepContext<'_>, error: &anyhow::Error) -> bool {
+    if cx.session.stop.check().is_err() {
+        return false;
+    }
+    if error.is::<CrdChanged>() {
+        return true;
+    }
+    // A step that got no answer from the server is not followed by another wait for it.
+    let got_no_answer = error.downcast_ref::<cluster::Error>().is_some_and(|error| error.status().is_none());
+    let (Some(name), false) = (&cx.step.crd, got_no_answer) else { return false };
+    let Ok(live) = cx.session.cluster.crd(name).await else { return false };
+    let mismatch = expected_crd::mismatch(cx.run, cx.index, name, live.as_ref());
+    matches!(mismatch, Some(Mismatch::Overwritten(_) | Mismatch::SpecChanged(_)))
 }
 
 /// The step's own error matters more than one from the journal, and a server that is down will not take the record.

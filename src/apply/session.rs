@@ -9,9 +9,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
-use crate::crd::{FieldPath, KubeVersion};
+use crate::crd::{FieldPath, KubeVersion, ObjectName};
 use crate::helm::HelmRun;
 use crate::plan::Step;
+use crate::plan::rules::moves::MissingValues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -26,6 +27,11 @@ pub struct Options {
     /// How long any wait for the cluster may take.
     pub wait_limit: Duration,
     pub operator_upgrade: OperatorUpgrade,
+    /// The Deployment to scale to zero at the gate.
+    pub operator_to_stop: Option<ObjectName>,
+    pub missing_values: MissingValues,
+    /// Whether to put the run's CRD back even over a spec that the plan does not know.
+    pub restores_any_crd: bool,
     pub allow_unlisted: bool,
     pub allowed_conversion_losses: Vec<FieldPath>,
     /// Whether to go on with a conversion webhook that crdplan itself cannot call.
@@ -43,6 +49,8 @@ pub trait Console {
     fn say(&self, message: &str);
     /// Shows a step, and asks whether to run it unless the user has said so already.
     fn confirm<'a>(&'a self, step: &'a Step, position: usize, total: usize) -> LocalBoxFuture<'a, Result<bool>>;
+    /// Asks the user to change the operator, and waits. False if the run is to exit at the gate instead.
+    fn wait_for_operator(&self) -> LocalBoxFuture<'_, Result<bool>>;
     fn meter(&self, label: &str) -> Box<dyn Meter>;
 }
 

@@ -99,13 +99,6 @@ impl ObjectClient<'_> {
     }
 }
 
-/// The order of the two writes that an object needs when its status is a subresource.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WriteOrder {
-    StatusFirst,
-    StatusLast,
-}
-
 /// Writes the objects of one CRD through its request version, and refuses writes that would lose a value.
 pub struct Writer<'a> {
     pub objects: ObjectClient<'a>,
@@ -201,13 +194,8 @@ impl<'a> Writer<'a> {
     }
 
     /// Replaces `old` by `new`, and leaves each field with its field manager. `rules` say where fields have moved.
-    pub async fn replace(
-        &self,
-        old: &Value,
-        new: &Value,
-        rules: &[Verb],
-        order: WriteOrder,
-    ) -> Result<Tried<Value>, Failure> {
+    /// A status that is a subresource is written first, so that the move record never claims a value that is not stored.
+    pub async fn replace(&self, old: &Value, new: &Value, rules: &[Verb]) -> Result<Tried<Value>, Failure> {
         enum Part {
             Main,
             Status,
@@ -221,9 +209,6 @@ impl<'a> Writer<'a> {
         }
         if main != *old {
             parts.push(Part::Main);
-        }
-        if order == WriteOrder::StatusLast {
-            parts.reverse();
         }
         let mut written = old.clone();
         for part in parts {

@@ -31,8 +31,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let plan = read_plan(&args.run.plan)?;
+    let mut plan = read_plan(&args.run.plan)?;
     apply::check_decisions(&plan)?;
+    if args.run.operator_command.is_some() {
+        plan.add_operator_upgrades();
+    }
     let extent = match &args.until {
         Some(id) => Extent::Through(
             plan.steps

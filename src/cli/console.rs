@@ -18,6 +18,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Questions {
     BeforeEachStep,
+    OnlyAtTheGate,
     Never,
 }
 
@@ -42,12 +43,24 @@ impl Console for Terminal {
 
     fn confirm<'a>(&'a self, step: &'a Step, position: usize, total: usize) -> LocalBoxFuture<'a, Result<bool>> {
         Box::pin(async move {
-            if self.questions == Questions::Never {
+            if self.questions != Questions::BeforeEachStep {
                 log(&format!("[{position}/{total}] {}: {}", step.id, step.what));
                 return Ok(true);
             }
             write!(anstream::stderr(), "\n[{position}/{total}] {}", step_card(step, terminal::width()))?;
             ask("Run this step?").await
+        })
+    }
+
+    fn wait_for_operator(&self) -> LocalBoxFuture<'_, Result<bool>> {
+        Box::pin(async move {
+            if self.questions == Questions::Never {
+                return Ok(false);
+            }
+            log(
+                "Change the operator's version now, from another terminal, without letting its installer touch the CRDs. crdplan watches the objects meanwhile. Answer no to leave, and go on later.",
+            );
+            ask("Is the other version running, and has the last pod of this one gone?").await
         })
     }
 

@@ -45,7 +45,8 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
     let without_backup = if without_backup { WithoutBackup::GoOn } else { WithoutBackup::Refuse };
     block_on(async {
         let helm_request = helm::Request { helm_arguments: args.helm_arg.clone(), ..Default::default() };
-        let session = args.session(connection, &plan, Questions::Never, helm_request).await?;
+        let questions = if args.yes { Questions::Never } else { Questions::OnlyAtTheGate };
+        let session = args.session(connection, &plan, questions, helm_request).await?;
         args.conclude(
             "rollback",
             session

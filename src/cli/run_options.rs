@@ -11,8 +11,9 @@ use super::console::{Questions, Terminal, stop_on_signal};
 use super::terminal::log;
 use crate::apply::{Ending, OperatorUpgrade, Options, Session};
 use crate::cluster::{Cluster, Connection, duration};
-use crate::crd::FieldPath;
+use crate::crd::{FieldPath, ObjectName};
 use crate::helm::{self, HelmRun};
+use crate::plan::rules::moves::MissingValues;
 use crate::plan::{Plan, model::wording};
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
@@ -47,12 +48,46 @@ pub struct StepArgs {
     /// Go on although crdplan itself cannot call a conversion webhook, to see that it answers and loses nothing
     #[arg(long)]
     trust_conversion_webhook: bool,
+    /// What to do about a moved value that has gone, where a client may have removed it on purpose
+    #[arg(long, value_enum, value_name = "ACTION", default_value = "stop")]
+    missing_values: MissingValuesArg,
+    /// Put this run's CRDs back even where someone has written a spec that the plan does not know
+    #[arg(long)]
+    restore_crds: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum MissingValuesArg {
+    /// Name the objects, and exit with 1
+    Stop,
+    /// Put back the last value that is known
+    Restore,
+    /// Leave the objects as they are, and put back no preserved field either
+    Accept,
+}
+
+fn namespaced_name(text: &str) -> Result<ObjectName, &'static str> {
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+            Ok(ObjectName { namespace: Some(namespace.into()), name: name.into() })
+        }
+        _ => Err("give it as NAMESPACE/DEPLOYMENT"),
+    }
 }
 
 impl StepArgs {
     /// The arguments that give these settings.
     pub fn to_arguments(&self) -> Vec<String> {
-        let Self { concurrency, qps, settle, allow_unlisted, allow_conversion_loss, trust_conversion_webhook } = self;
+        let Self {
+            concurrency,
+            qps,
+            settle,
+            allow_unlisted,
+            allow_conversion_loss,
+            trust_conversion_webhook,
+            missing_values,
+            restore_crds,
+        } = self;
         let mut arguments = Vec::new();
         if *concurrency != DEFAULT_CONCURRENCY {
             arguments.push(format!("--concurrency={concurrency}"));
@@ -70,6 +105,14 @@ impl StepArgs {
         if *trust_conversion_webhook {
             arguments.push("--trust-conversion-webhook".into());
         }
+        match missing_values {
+            MissingValuesArg::Stop => {}
+            MissingValuesArg::Restore => arguments.push("--missing-values=restore".into()),
+            MissingValuesArg::Accept => arguments.push("--missing-values=accept".into()),
+        }
+        if *restore_crds {
+            arguments.push("--restore-crds".into());
+        }
         arguments
     }
 }
@@ -81,9 +124,12 @@ pub struct RunArgs {
     /// Do not ask
     #[arg(long, short = 'y')]
     pub yes: bool,
-    /// A shell command that changes the operator's version. Without one, the run stops there with exit 4
+    /// A shell command that changes the operator's version. Without one, the run waits there on a terminal, and exits with 4 under --yes
     #[arg(long, value_name = "COMMAND")]
-    operator_command: Option<String>,
+    pub operator_command: Option<String>,
+    /// Scale this Deployment to 0 at the gate, so that the two versions of the operator never write at the same time
+    #[arg(long, value_name = "NAMESPACE/DEPLOYMENT", value_parser = namespaced_name)]
+    stop_operator: Option<ObjectName>,
     /// The folder of the backup [default: crdplan-backup-ID, beside the plan]
     #[arg(long, value_name = "FOLDER")]
     backup_dir: Option<PathBuf>,
@@ -133,6 +179,13 @@ impl RunArgs {
             settle: self.steps.settle.unwrap_or(Duration::from_secs(2)),
             settle_for_unseen_servers: self.steps.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
+            operator_to_stop: self.stop_operator.clone(),
+            missing_values: match self.steps.missing_values {
+                MissingValuesArg::Stop => MissingValues::Stop,
+                MissingValuesArg::Restore => MissingValues::Restore,
+                MissingValuesArg::Accept => MissingValues::Accept,
+            },
+            restores_any_crd: self.steps.restore_crds,
             operator_upgrade: self.operator_command.clone().map_or(OperatorUpgrade::ByHand, OperatorUpgrade::Command),
             allow_unlisted: self.steps.allow_unlisted,
             trusts_conversion_webhook: self.steps.trust_conversion_webhook,

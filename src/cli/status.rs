@@ -26,7 +26,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let (plan, namespace) = (read_plan(&args.plan)?, &args.journal.journal_namespace);
+    let mut plan = read_plan(&args.plan)?;
+    let namespace = &args.journal.journal_namespace;
     let (cluster, journal, holder) = block_on(async {
         let (cluster, _) = Cluster::connect(connection).await?;
         apply::check_cluster(&cluster, &plan).await?;
@@ -35,6 +36,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         anyhow::Ok((cluster, journal, holder))
     })?;
     let entries = journal.entries();
+    // These steps exist only in a run that was given --operator-command.
+    let optional = plan.add_operator_upgrades();
+    plan.steps.retain(|step| !optional.contains(&step.id) || entries.steps.contains_key(&step.id));
     let mut status = Status::new(&plan, &entries, journal.place(), holder);
     if status.is_finished() {
         status.missing_additions = block_on(apply::additions::find_missing(&cluster, &plan))?;

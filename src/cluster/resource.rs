@@ -31,7 +31,7 @@ impl Resource {
         }
     }
 
-    pub(super) fn built_in<K: BuiltIn>() -> Self {
+    pub fn built_in<K: BuiltIn>() -> Self {
         Self { is_namespaced: true, ..Self::cluster_scoped::<K>() }
     }
 

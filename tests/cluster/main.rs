@@ -4,16 +4,19 @@ mod api_servers;
 mod apply;
 mod cel;
 mod connection;
+mod copies;
 mod corners;
 mod differential;
 mod drift;
 mod faults;
 mod foreseen;
+mod gate;
 mod harness;
 mod helm;
 mod install;
 mod manifest;
 mod model;
+mod overwritten;
 mod plan;
 mod refusal;
 mod releases;
@@ -30,16 +33,19 @@ fn main() -> std::process::ExitCode {
         ("apply", apply::tests()),
         ("cel", cel::tests()),
         ("connection", connection::tests()),
+        ("copies", copies::tests()),
         ("corners", corners::tests()),
         ("differential", differential::tests()),
         ("drift", drift::tests()),
         ("faults", faults::tests()),
         ("foreseen", foreseen::tests()),
+        ("gate", gate::tests()),
         ("harness", harness::tests()),
         ("helm", helm::tests()),
         ("install", install::tests()),
         ("manifest", manifest::tests()),
         ("model", model::tests()),
+        ("overwritten", overwritten::tests()),
         ("plan", plan::tests()),
         ("refusal", refusal::tests()),
         ("releases", releases::tests()),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::backup::Backup;
 use crate::apply::context::{Outcome, StepContext};
-use crate::cluster::LiveCrd;
+use crate::cluster::{LiveCrd, Resource};
 use crate::words::counted;
 
 pub struct TakeBackup {
@@ -15,6 +15,10 @@ pub struct TakeBackup {
 impl StepUnit for TakeBackup {
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let crd = &self.live.crd;
+        if crd.request_version().served {
+            let revision = cx.session.cluster.current_revision(&Resource::of(crd, &crd.request_version().name)).await?;
+            cx.run.edit_progress(&crd.name, |progress| progress.values_seen_to = Some(revision));
+        }
         let backup = Backup::take(cx.session, cx.plan, &self.live, &cx.plan.backup_version(crd)).await?;
         let note = backup.note.clone();
         let detail = format!("{} in {}", counted(note.objects, "object"), note.folder.display());

@@ -7,8 +7,10 @@
 mod backup;
 mod check_conversion;
 mod copy;
+mod gate;
 mod helm;
 mod owner_references;
+mod restore_crd;
 mod rewrite;
 mod transform;
 mod trim;
@@ -25,6 +27,7 @@ use self::copy::{CopyObjects, CopyRule, UndoCopy};
 pub use self::helm::check_helm_steps;
 use self::helm::{HelmRollback, HelmUpgrade, UpdateHelmRecord};
 use self::owner_references::RepairOwnerReferences;
+pub use self::restore_crd::{Prepared, restore_crd, restore_values};
 use self::rewrite::MigrateStorage;
 use self::transform::TransformObjects;
 use self::trim::TrimStoredVersions;
@@ -91,12 +94,9 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
             Attempt::DryRun(_) => Ok(Outcome::done(NOT_TRIED)),
         },
         (Action::Backup, Some(live)) => attempt.on(TakeBackup { live }, cx).await,
-        (Action::Transform { stage, rules, pin }, Some(live)) => {
-            let undo = match direction {
-                Direction::Apply => None,
-                Direction::Rollback(undo) => undo.get(&live.crd.name),
-            };
-            attempt.on(TransformObjects { crd: live.crd, stage: *stage, rules, pinned_defaults: pin, undo }, cx).await
+        (Action::Transform { pin, .. }, Some(live)) => {
+            let rules = cx.run.rules_in_force(cx.index, &live.crd.name).context("the step has no rules")?;
+            attempt.on(TransformObjects { live, rules, pinned_defaults: pin }, cx).await
         }
         (Action::Copy { to, namespace, rules }, Some(live)) => {
             let rule = CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), rules };
@@ -119,7 +119,7 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
                 Direction::Apply => Expectation::Transformed,
                 Direction::Rollback(_) => Expectation::AsBackedUp,
             };
-            attempt.on(Verify { crd: live.crd, expectation }, cx).await
+            attempt.on(Verify { live, expectation }, cx).await
         }
     }
 }

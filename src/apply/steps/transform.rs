@@ -3,23 +3,17 @@
 use anyhow::Result;
 
 use super::unit::{EarlierChanges, StepUnit};
-use crate::apply::context::{Outcome, StepContext};
-use crate::apply::transformer::Transformer;
-use crate::apply::writer::Writer;
-use crate::cluster::WriteMode;
-use crate::crd::{Crd, FieldPath};
-use crate::json::Value;
-use crate::plan::Stage;
-use crate::plan::rules::{Undo, Verb};
+use crate::apply::catch_up::moved_values::TransformPass;
+use crate::apply::context::{Outcome, RulesInForce, StepContext};
+use crate::cluster::{LiveCrd, WriteMode};
+use crate::crd::FieldPath;
 use crate::words::counted;
 
 pub struct TransformObjects<'a> {
-    pub crd: Crd,
-    pub stage: Stage,
-    pub rules: &'a [Verb],
+    pub live: LiveCrd,
+    pub rules: RulesInForce<'a>,
     /// An object with a value at one of these paths is written even if no rule changes it.
     pub pinned_defaults: &'a [FieldPath],
-    pub undo: Option<&'a Undo>,
 }
 
 impl StepUnit for TransformObjects<'_> {
@@ -37,26 +31,8 @@ impl StepUnit for TransformObjects<'_> {
 
 impl TransformObjects<'_> {
     async fn transform_all(&self, cx: &StepContext<'_>, mode: WriteMode) -> Result<String> {
-        let writer = &Writer::new(cx.session, &self.crd, mode);
-        let transformer = &Transformer { writer, rules: self.rules, undo: self.undo };
-        let mut backup = match self.undo {
-            Some(_) => cx.run.backups.comparable_objects(&self.crd)?,
-            None => None,
-        };
-        let transform = |object: Value| {
-            let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
-            async move {
-                let saved = saved?.flatten();
-                let has_pinned_default = self.pinned_defaults.iter().any(|path| path.find(&object, |_| true).is_some());
-                if transformer.update(object.clone(), saved.as_ref(), self.stage).await?.is_some() {
-                    return Ok(true);
-                }
-                Ok(has_pinned_default && writer.migrate_storage(object).await?.is_some())
-            }
-        };
-        let pass = cx.session.for_each_object("transform", &self.crd, transform).await?;
-        pass.problems
-            .refuse("could not be changed", "The others were. Correct these, then run the same command again.")?;
+        let Self { live, rules, pinned_defaults } = self;
+        let pass = TransformPass { live, rules: *rules, pinned_defaults, mode }.run(cx).await?;
         Ok(format!("{} of {} written", pass.written, counted(pass.seen, "object")))
     }
 }

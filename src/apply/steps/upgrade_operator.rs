@@ -1,12 +1,16 @@
 //! The `upgrade-operator` step, or gate: the point at which the operator changes its version.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 
+use super::gate::Gate;
 use super::helm::{HelmRollback, HelmUpgrade};
 use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::journal::State;
 use crate::apply::session::OperatorUpgrade;
+use crate::apply::stop_operator::{self, Wanted};
 
 #[derive(Clone, Copy)]
 pub enum OperatorChange {
@@ -20,7 +24,35 @@ pub struct ChangeOperator {
 
 impl StepUnit for ChangeOperator {
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        self.change_version(cx).await
+        let session = cx.session;
+        let gate = Gate::new(*cx);
+        // A run that stopped here, or whose upgrade failed halfway, may find the incoming operator running already.
+        let may_stop = match cx.earlier_state {
+            None => true,
+            Some(State::Waiting) => false,
+            Some(_) => !stop_operator::has_been_replaced(session, cx.run.journal).await?,
+        };
+        if let Some(deployment) = &session.options.operator_to_stop
+            && may_stop
+        {
+            gate.watch_during(stop_operator::stop(session, cx.run.journal, deployment)).await?;
+            gate.synchronise().await;
+        }
+        let outcome = gate.watch_during(self.change_version(cx)).await?;
+        if outcome.state == State::Waiting {
+            gate.synchronise().await;
+            if gate.has_moves() {
+                self.warn_of_unwatched_gate(cx);
+            }
+            return Ok(outcome);
+        }
+        let wanted = match self.change {
+            OperatorChange::Upgrade => Wanted::Replacement,
+            OperatorChange::Downgrade => Wanted::Any,
+        };
+        stop_operator::start_again(session, cx.run.journal, wanted).await?;
+        gate.restore_preserved_fields().await?;
+        Ok(outcome)
     }
 }
 
@@ -46,8 +78,21 @@ impl ChangeOperator {
             OperatorUpgrade::ByHand if cx.earlier_state == Some(State::Waiting) => {
                 Ok(Outcome::done("taken as done by hand"))
             }
-            OperatorUpgrade::ByHand => Ok(Outcome::new(State::Waiting, "waiting for the operator")),
+            OperatorUpgrade::ByHand => {
+                if cx.session.stop.unless_stopped(Duration::ZERO, cx.session.console.wait_for_operator()).await? {
+                    return Ok(Outcome::done("changed by hand"));
+                }
+                Ok(Outcome::new(State::Waiting, "waiting for the operator"))
+            }
         }
+    }
+
+    fn warn_of_unwatched_gate(&self, cx: &StepContext<'_>) {
+        let mut warning = "  Until the next run, nothing keeps the old and the new fields in step, and a typed controller drops the one that it does not know. The next run puts such values back.".to_owned();
+        if cx.session.options.operator_to_stop.is_none() {
+            warning += " For the incoming operator to find them from its start, use --operator-command, or --stop-operator NAMESPACE/DEPLOYMENT.";
+        }
+        cx.session.console.say(&warning);
     }
 
     async fn run_command(&self, cx: &StepContext<'_>, command: &str) -> Result<()> {

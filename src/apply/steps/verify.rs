@@ -1,4 +1,5 @@
-//! The `verify` step: compares every object with what the plan should have made of its backup.
+//! The `verify` step: puts back moved and preserved values that have gone since the earlier steps, removes the move
+//! records, and compares every object with what the plan should have made of its backup.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +7,19 @@ use anyhow::Result;
 
 use super::unit::StepUnit;
 use crate::apply::backup::Backup;
+use crate::apply::catch_up::Lookup;
+use crate::apply::catch_up::erased_values::restore_preserved_fields;
+use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::compare::{Shortfall, shortfalls};
-use crate::apply::context::{Outcome, StepContext};
+use crate::apply::context::{Outcome, RulesInForce, StepContext};
 use crate::apply::for_each_object::Problems;
-use crate::cluster::{Cursor, Resource};
+use crate::cluster::{Cursor, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
-use crate::crd::{Crd, ObjectName, Version, diff};
+use crate::crd::{ObjectName, Version, diff};
 use crate::json::Value;
+use crate::plan::Action;
 use crate::plan::rules::Transform;
-use crate::plan::{Action, Stage};
+use crate::plan::rules::moves::Goal;
 use crate::words::{counted, listed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +31,7 @@ pub enum Expectation {
 }
 
 pub struct Verify {
-    pub crd: Crd,
+    pub live: LiveCrd,
     pub expectation: Expectation,
 }
 
@@ -46,11 +51,15 @@ struct Comparison {
 
 impl StepUnit for Verify {
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        if self.crd.served().next().is_none() {
+        if self.live.crd.served().next().is_none() {
             return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
         }
-        let Some(backup) = cx.run.backups.of(&self.crd.name) else {
-            let pass = cx.session.for_each_object("verify", &self.crd, |_| async { Ok(false) }).await?;
+        restore_preserved_fields(cx, &self.live, Lookup::WhereMissing).await?;
+        if let Some(rules) = cx.run.rules_in_force(cx.index, &self.live.crd.name).filter(RulesInForce::has_moves) {
+            TransformPass::new(&self.live, RulesInForce { goal: Goal::Finished, ..rules }).run(cx).await?;
+        }
+        let Some(backup) = cx.run.backups.of(&self.live.crd.name) else {
+            let pass = cx.session.for_each_object("verify", &self.live.crd, |_| async { Ok(false) }).await?;
             let seen = counted(pass.seen, "object");
             return Ok(Outcome::done(format!(
                 "{seen} can be read, but nothing was compared: the backup is not on this machine"
@@ -86,13 +95,13 @@ impl StepUnit for Verify {
 impl Verify {
     /// The version that shows the objects in the form that the backup has. None if a webhook has converted them.
     fn comparable_version(&self, cx: &StepContext<'_>, saved_as: &str) -> Option<&Version> {
-        if self.crd.conversion.is_webhook() {
-            return self.crd.version(saved_as).filter(|version| version.served);
+        if self.live.crd.conversion.is_webhook() {
+            return self.live.crd.version(saved_as).filter(|version| version.served);
         }
         let was_converted = cx
             .earlier_steps()
             .any(|step| matches!(&step.action, Action::CheckConversion { version } if version != saved_as));
-        let version = self.crd.request_version();
+        let version = self.live.crd.request_version();
         if was_converted && version.name != saved_as { None } else { Some(version) }
     }
 
@@ -103,9 +112,9 @@ impl Verify {
         comparable: Option<&Version>,
     ) -> Result<Comparison> {
         let session = cx.session;
-        let through = comparable.unwrap_or(self.crd.request_version());
-        let mut live = Cursor::new(&session.cluster, Resource::of(&self.crd, &through.name));
-        let old = cx.plan.installed(&self.crd.name).unwrap_or_else(|| self.crd.clone());
+        let through = comparable.unwrap_or(self.live.crd.request_version());
+        let mut live = Cursor::new(&session.cluster, Resource::of(&self.live.crd, &through.name));
+        let old = cx.plan.installed(&self.live.crd.name).unwrap_or_else(|| self.live.crd.clone());
         let saved_version = old.version(&backup.note.version).unwrap_or(old.request_version());
         let meter = session.console.meter("verify");
         meter.expect(backup.note.objects);
@@ -144,14 +153,10 @@ impl Verify {
         for step in cx.earlier_steps() {
             let Action::Transform { stage, rules, .. } = &step.action else { continue };
             let transform = Transform { rules, schema: &version.schema };
-            let mut next = prediction.object.clone();
             // An object that the rules cannot handle got through only because someone corrected it.
-            if transform.contract(&mut next).is_err() {
+            let Ok(next) = transform.at_stage(&prediction.object, *stage) else {
                 return Prediction { generation: None, ..prediction };
-            }
-            if *stage == Stage::Expand {
-                transform.expand(&prediction.object, &mut next);
-            }
+            };
             if raises_generation(&prediction.object, &next, version) {
                 prediction.generation = prediction.generation.map(|generation| generation + 1);
             }

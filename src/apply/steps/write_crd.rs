@@ -6,20 +6,20 @@ use tokio::time::{Instant, sleep};
 
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
+use crate::apply::catch_up::transformer::Transformer;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::revalidate::loss::LossCheck;
 use crate::apply::revalidate::objects::{OnLoss, Revalidated, Revalidation};
 use crate::apply::revalidate::watch::{catch_up, follow_until_reload, is_any_written_after};
-use crate::apply::transformer::Transformer;
 use crate::apply::webhook_probe::check_new_webhook;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Resource, Watch, WriteMode};
 use crate::crd::Crd;
 use crate::json::Value;
 use crate::plan::model::file::Addition;
-use crate::plan::{Stage, Transition, superseded_key};
+use crate::plan::{Transition, superseded_key};
 use crate::words::{listed, named};
 
 /// After a long pass over a busy CRD, the server may no longer have the watch events since the pass began.
@@ -168,18 +168,26 @@ impl WriteCrd {
         if live.request_version().name == self.planned.request_version().name {
             writer = writer.keeping_manager_versions(Transition::sound_manager_versions(&self.planned));
         }
-        let rules = cx.plan.rules_in_force(cx.index, &live.name).unwrap_or_default();
-        let transformer = Transformer { writer: &writer, rules, undo: None };
+        let rules = cx.run.rules_in_force(cx.index, &live.name).filter(|rules| !rules.forward.is_empty());
+        let transformer = rules.map(|rules| Transformer::new(cx, &writer, rules));
         let update = async |mut object: Value| {
-            if !rules.is_empty() {
-                object = transformer.update(object.clone(), None, Stage::Contract).await?.unwrap_or(object);
+            if let Some(transformer) = &transformer {
+                object = transformer.update(object.clone(), None).await?.unwrap_or(object);
             }
             if writer.has_stale_managers(&object) {
                 object = writer.migrate_storage(object.clone()).await?.unwrap_or(object);
             }
+            // An old field that is there again after the write was filled in by admission, and is nobody's data.
+            if let Some(transformer) = &transformer {
+                object = transformer.predict(&object).unwrap_or(object);
+            }
             Ok::<_, Failure>(object)
         };
-        self.revalidation(cx, live).update_and_check_all(update).await
+        let revalidated = self.revalidation(cx, live).update_and_check_all(update).await?;
+        if let Some(transformer) = &transformer {
+            transformer.report();
+        }
+        Ok(revalidated)
     }
 
     /// Returns the CRD as written, and what it has beyond the planned one.

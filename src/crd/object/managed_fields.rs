@@ -142,3 +142,12 @@ pub fn add_fields(entry: &mut Value, mut fields: FieldSet) {
 pub fn is_same_manager(a: &Value, b: &Value) -> bool {
     ["manager", "operation", "subresource", "apiVersion"].iter().all(|key| a[key] == b[key])
 }
+
+/// Whether the server tracks this object's field managers, and none of them owns the value at a concrete path.
+pub fn is_unmanaged(object: &Value, schema: &Schema, path: &FieldPath) -> bool {
+    let may_own = |entry: &Value| {
+        // An entry of another version can name the field differently.
+        entry["apiVersion"] != object["apiVersion"] || ownership(entry, object, schema, path) != Ownership::None
+    };
+    !entries(object).is_empty() && !entries(object).iter().any(may_own)
+}

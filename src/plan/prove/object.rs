@@ -214,7 +214,7 @@ impl<'a> StepSimulator<'a> {
             let transform = Transform { rules, schema: &through.schema };
             held.written_by_rules.extend(apply_rules(transform, &mut new, observed)?);
             if *stage == Stage::Expand {
-                transform.expand(&view.object, &mut new);
+                new = transform.at_stage(&view.object, *stage).ok()?;
             }
             let has_default_to_persist = pin.iter().any(|path| path.find(&new, |_| true).is_some());
             if new == *view.object && !has_default_to_persist {

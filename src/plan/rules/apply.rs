@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::memory::{Edited, Memory};
+use super::places::{bind, slot};
 use super::{ScalarType, Verb};
 use crate::crd::{FieldPath, Schema, Segment, number};
 use crate::json::{Map, Value};
@@ -24,6 +24,14 @@ pub enum Problem {
     Occupied,
     #[error("the old and the new field were both edited, to different values")]
     BothEdited,
+    #[error("the value has gone from both the old and the new field, perhaps on purpose")]
+    Removed,
+    #[error("one field has changed to its default, either on purpose or because a typed client dropped it")]
+    ReplacedByDefault,
+    #[error("the value has gone from both fields, and is too long for the annotation that would have restored it")]
+    ValueUnknown,
+    #[error("a list element that had this value was edited and now lacks it, or was replaced")]
+    ElementNotRecognised,
     #[error("the way to the destination is blocked by a value of another type")]
     Blocked,
     #[error("the value cannot be converted without loss")]
@@ -40,13 +48,13 @@ pub struct Transform<'a> {
 }
 
 impl Transform<'_> {
-    /// Leaves only the new fields. Returns the positions of the rules that changed something.
-    pub fn contract(&self, object: &mut Value) -> Result<BTreeSet<usize>, RuleError> {
-        let memory = Memory::take(object);
+    /// Applies each rule in order, to an object that has one field of each move. Returns the positions of the rules
+    /// that changed something.
+    pub(super) fn apply_rules(&self, object: &mut Value) -> Result<BTreeSet<usize>, RuleError> {
         let mut matched = BTreeSet::new();
         for (position, rule) in self.rules.iter().enumerate() {
             let failed = |(path, problem)| RuleError { rule: position, path, problem };
-            if self.apply(rule, object, &memory).map_err(failed)? {
+            if self.apply(rule, object).map_err(failed)? {
                 matched.insert(position);
             }
         }
@@ -61,32 +69,16 @@ impl Transform<'_> {
         Ok(matched)
     }
 
-    /// Puts what the rules removed from `original` back beside their result, and notes both sides so that a later
-    /// contraction can tell which one was edited.
-    pub fn expand(&self, original: &Value, contracted: &mut Value) {
-        let removed = self.rules.iter().filter_map(Verb::removes).filter(|path| path.name().is_some());
-        for path in removed.flat_map(|path| path.expand(original)) {
-            if let (None, Some(value)) = (path.get(contracted), path.get(original))
-                && let Some(slot) = slot(&path, contracted)
-            {
-                *slot = value.clone();
-            }
-        }
-        Memory::of(self.rules, contracted).store(contracted);
-    }
-
-    fn apply(&self, rule: &Verb, object: &mut Value, memory: &Memory) -> Result<bool, (FieldPath, Problem)> {
+    fn apply(&self, rule: &Verb, object: &mut Value) -> Result<bool, (FieldPath, Problem)> {
         let places = match rule {
             Verb::Set { path, .. } => absent_places(path, object),
             other => other.subject().map(|path| path.expand(object)).unwrap_or_default(),
         };
         let mut changed = false;
         // Last first, so that removing a list element does not shift those still to come.
-        for (ordinal, place) in places.into_iter().enumerate().rev() {
+        for place in places.into_iter().rev() {
             let done = match rule {
-                Verb::Move { from, to } => {
-                    self.move_value(object, &place, (from, to), |old, new| memory.edited(from, to, ordinal, old, new))
-                }
+                Verb::Move { from, to } => self.move_value(object, &place, (from, to)),
                 Verb::Map { values, .. } => {
                     replace(object, &place, |value| Ok(map_key(value).and_then(|key| values.get(&key)).cloned()))
                 }
@@ -107,7 +99,6 @@ impl Transform<'_> {
         object: &mut Value,
         source: &FieldPath,
         (from, to): (&FieldPath, &FieldPath),
-        edited: impl Fn(&Value, &Value) -> Edited,
     ) -> Result<bool, Problem> {
         let destination = bind(to, from, source);
         if source.contains(&destination) {
@@ -120,14 +111,8 @@ impl Transform<'_> {
             self.schema.at(path).is_some_and(|node| node.default.as_ref() == Some(value))
         };
         let overwrite = match (source.get(object), destination.get(object).filter(|value| !value.is_null())) {
-            (Some(old), Some(new)) if old != new => match edited(old, new) {
-                Edited::Source => true,
-                Edited::Neither | Edited::Destination => false,
-                Edited::Both => return Err(Problem::BothEdited),
-                Edited::Unknown if is_default(from, old) => false,
-                Edited::Unknown if is_default(to, new) => true,
-                Edited::Unknown => return Err(Problem::Occupied),
-            },
+            (Some(old), Some(new)) if old != new && is_default(from, old) => false,
+            (Some(old), Some(new)) if old != new && !is_default(to, new) => return Err(Problem::Occupied),
             _ => true,
         };
         let value = source.remove(object).unwrap_or_default();
@@ -142,22 +127,11 @@ fn fits_metadata(path: &FieldPath, object: &Value) -> bool {
     let (key, Some(text)) = (path.name().unwrap_or_default(), path.get(object).and_then(Value::as_str)) else {
         return false;
     };
-    match FieldPath::of(&["metadata", "labels"]).contains(path) {
-        true => names::is_qualified(key) && names::is_label_value(text),
-        false => names::is_qualified(&key.to_lowercase()),
+    if FieldPath::of(&["metadata", "labels"]).contains(path) {
+        names::is_qualified(key) && names::is_label_value(text)
+    } else {
+        names::is_qualified(&key.to_lowercase())
     }
-}
-
-/// `to`, with its wildcards standing for what `from`'s stand for in `source`.
-fn bind(to: &FieldPath, from: &FieldPath, source: &FieldPath) -> FieldPath {
-    let mut bound =
-        from.0.iter().zip(&source.0).filter(|(pattern, _)| pattern.is_wildcard()).map(|(_, concrete)| concrete);
-    FieldPath(
-        to.0.iter()
-            .map(|segment| if segment.is_wildcard() { bound.next().unwrap_or(segment) } else { segment })
-            .cloned()
-            .collect(),
-    )
 }
 
 /// Moves a value below itself, as `x` to `x.name` or `x[0]`. One that has that shape already is left alone.
@@ -195,23 +169,6 @@ fn absent_places(path: &FieldPath, object: &Value) -> Vec<FieldPath> {
     let places =
         FieldPath(existing.to_vec()).expand(object).into_iter().map(|parent| FieldPath([&parent.0, rest].concat()));
     places.filter(|place| place.get(object).is_none()).collect()
-}
-
-/// The place at a concrete path, with absent parents created. None if a value of another type is in the way.
-fn slot<'a>(path: &FieldPath, object: &'a mut Value) -> Option<&'a mut Value> {
-    path.0.iter().try_fold(object, |value, segment| match segment {
-        Segment::Field(name) if value.is_null() || value.is_object() => Some(&mut value[name]),
-        Segment::Index(index) => {
-            if value.is_null() {
-                *value = Value::Array(Vec::new());
-            }
-            let items = value.as_array_mut()?;
-            items.resize(items.len().max(*index), Map::new().into());
-            items.resize(items.len().max(index + 1), Value::Null);
-            items.get_mut(*index)
-        }
-        _ => None,
-    })
 }
 
 fn replace(
@@ -270,15 +227,9 @@ mod tests {
 
     fn contracted(rules: &[Verb], mut object: Value) -> Result<Value, Problem> {
         let transform = Transform { rules, schema: &Schema::default() };
-        transform.contract(&mut object).map_err(|error| error.problem)?;
-        assert_eq!(transform.contract(&mut object.clone()), Ok(BTreeSet::new()), "a second run changed {object}");
+        transform.apply_rules(&mut object).map_err(|error| error.problem)?;
+        assert_eq!(transform.apply_rules(&mut object.clone()), Ok(BTreeSet::new()), "a second run changed {object}");
         Ok(object)
-    }
-
-    fn expanded(rules: &[Verb], original: &Value) -> Value {
-        let mut object = contracted(rules, original.clone()).unwrap();
-        Transform { rules, schema: &Schema::default() }.expand(original, &mut object);
-        object
     }
 
     #[test]
@@ -308,30 +259,6 @@ mod tests {
         let moves = rules(json!([{"move": {"from": "spec.a", "to": "spec.b"}}]));
         assert_eq!(contracted(&moves, json!({"spec": {"a": 1, "b": 2}})), Err(Problem::Occupied));
         assert_eq!(contracted(&moves, json!({"spec": {"a": 1, "b": 1}})), Ok(json!({"spec": {"b": 1}})));
-    }
-
-    #[test]
-    fn the_side_that_was_edited_between_expand_and_contract_wins() {
-        let chain = rules(
-            json!([{"move": {"from": "spec.l[].a", "to": "spec.l[].b"}}, {"convert": {"path": "spec.l[].b", "to": "integer"}}]),
-        );
-        let both = expanded(&chain, &json!({"metadata": {}, "spec": {"l": [{"a": "1"}, {"a": "2"}]}}));
-        assert_eq!(both["spec"], json!({"l": [{"a": "1", "b": 1}, {"a": "2", "b": 2}]}));
-        let after = |list: Value| {
-            let mut object = both.clone();
-            object["spec"]["l"] = list;
-            contracted(&chain, object).map(|object| (object["spec"]["l"].clone(), object["metadata"].clone()))
-        };
-        assert_eq!(
-            after(json!([{"a": "2", "b": 1}, {"a": "2", "b": 7}])),
-            Ok((json!([{"b": 2}, {"b": 7}]), json!({})))
-        );
-        assert_eq!(
-            after(json!([{"a": "9", "b": 2}])),
-            Ok((json!([{"b": 9}]), json!({}))),
-            "after the list has shifted"
-        );
-        assert_eq!(after(json!([{"a": "8", "b": 9}])), Err(Problem::BothEdited));
     }
 
     #[test]

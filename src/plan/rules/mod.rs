@@ -1,12 +1,17 @@
 //! The user's decisions, and what they do to an object.
 
 mod apply;
-mod memory;
+mod elements;
+mod erased;
 mod model;
+pub mod moves;
+mod places;
 mod read;
+mod stages;
 mod undo;
 
 pub use apply::{Problem, RuleError, Transform};
+pub use erased::ErasableFields;
 pub use model::{Rule, RulesFile, ScalarType, Verb};
 pub use read::RulesError;
 pub use undo::Undo;
@@ -73,9 +78,4 @@ pub fn removed_paths(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
 /// The paths that rules move values from, for [`crate::loss::LossPolicy::with_awaiting_move`].
 pub fn move_sources(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
     rules.iter().filter_map(|rule| if let Verb::Move { from, .. } = rule { Some(from.clone()) } else { None })
-}
-
-/// Whether pruning the value at a concrete path takes only what the rules remove.
-pub fn gives_up(rules: &[Verb], path: &FieldPath, object: &crate::json::Value) -> bool {
-    crate::loss::LossPolicy::default().with_removed_by_rules(removed_paths(rules)).is_removed_by_rule(path, object)
 }

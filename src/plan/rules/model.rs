@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::FieldPath;
+use crate::crd::{FieldPath, Type};
 use crate::json::Value;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +65,25 @@ pub enum ScalarType {
     Boolean,
 }
 
+impl ScalarType {
+    /// None for an object or an array.
+    pub fn of(kind: Type) -> Option<Self> {
+        match kind {
+            Type::String => Some(Self::String),
+            Type::Integer => Some(Self::Integer),
+            Type::Number => Some(Self::Number),
+            Type::Boolean => Some(Self::Boolean),
+            Type::Object | Type::Array => None,
+        }
+    }
+}
+
 impl Verb {
+    /// Whether the rule changes the field at `path`, or one that contains it.
+    pub fn changes(&self, path: &FieldPath) -> bool {
+        self.subject().into_iter().chain(self.writes()).any(|changed| changed.contains(path))
+    }
+
     /// The path that the rule looks at, if it changes objects.
     pub fn subject(&self) -> Option<&FieldPath> {
         match self {

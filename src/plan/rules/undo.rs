@@ -1,29 +1,34 @@
-//! Takes back what a plan did to an object, and keeps what others did to it since.
+//! Undoes what a plan did to an object, and keeps what other clients did to it since.
 
-use super::apply::convert;
-use super::{RuleError, ScalarType, Transform, Verb};
-use crate::crd::{Schema, Type};
+use super::apply::{RuleError, Transform, convert};
+use super::elements::Elements;
+use super::{ScalarType, Verb};
+use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::Value;
 use crate::simulate::Defaults;
 
 pub struct Undo {
     rules: Vec<Verb>,
-    /// The moves, backwards and in reverse order.
     pub inverse: Vec<Verb>,
     /// The schema that the backup was read through.
     old_schema: Schema,
-    /// The defaults that the run may have stored.
-    new_defaults: Vec<Defaults>,
+    /// The schemas that the run has written, each with the defaults that it may have persisted.
+    later_schemas: Vec<(Schema, Defaults)>,
+}
+
+/// The moves among the rules, backwards and in reverse order.
+pub fn inverse_moves(rules: &[Verb]) -> Vec<Verb> {
+    let backwards = |rule: &Verb| match rule {
+        Verb::Move { from, to } => Some(Verb::Move { from: to.clone(), to: from.clone() }),
+        _ => None,
+    };
+    rules.iter().rev().filter_map(backwards).collect()
 }
 
 impl Undo {
     pub fn new<'a>(rules: Vec<Verb>, old_schema: &Schema, later_schemas: impl Iterator<Item = &'a Schema>) -> Self {
-        let backwards = |rule: &Verb| match rule {
-            Verb::Move { from, to } => Some(Verb::Move { from: to.clone(), to: from.clone() }),
-            _ => None,
-        };
-        let inverse = rules.iter().rev().filter_map(backwards).collect();
-        Self { rules, inverse, old_schema: old_schema.clone(), new_defaults: later_schemas.map(Defaults::of).collect() }
+        let later_schemas = later_schemas.map(|schema| (schema.clone(), Defaults::of(schema))).collect();
+        Self { inverse: inverse_moves(&rules), rules, old_schema: old_schema.clone(), later_schemas }
     }
 
     /// The rules that were applied on the way forward.
@@ -31,74 +36,109 @@ impl Undo {
         &self.rules
     }
 
-    /// Without a backup of the object, only moves and types can be taken back.
-    pub fn apply(&self, current: &mut Value, backup: Option<&Value>, schema: &Schema) -> Result<(), RuleError> {
-        let back = Transform { rules: &self.inverse, schema };
-        back.contract(current)?;
+    /// Without a backup of the object, only moves and types can be undone. Returns the lists in which an element of
+    /// the backup had something to restore, and could not be recognised.
+    pub fn apply(
+        &self,
+        current: &mut Value,
+        backup: Option<&Value>,
+        schema: &Schema,
+    ) -> Result<Vec<FieldPath>, RuleError> {
+        let move_back = Transform { rules: &self.inverse, schema };
+        move_back.apply_rules(current)?;
+        let mut unmatched_lists = Vec::new();
         if let Some(backup) = backup {
             let mut predicted = backup.clone();
             // An object that the rules could not handle was not changed by them.
-            if (Transform { rules: &self.rules, schema: &self.old_schema }).contract(&mut predicted).is_err() {
+            if (Transform { rules: &self.rules, schema: &self.old_schema }).apply_rules(&mut predicted).is_err() {
                 predicted = backup.clone();
             }
-            self.new_defaults.iter().for_each(|defaults| defaults.apply(&mut predicted));
-            // A default that the run stored at a move's destination has just been moved back, here as there.
-            back.contract(&mut predicted).ok();
-            restore(backup, &predicted, current);
+            for (_, defaults) in &self.later_schemas {
+                defaults.apply(&mut predicted);
+            }
+            // A default that the run stored at a move's destination has just been moved back in `current` too.
+            move_back.apply_rules(&mut predicted).ok();
+            self.restore(&FieldPath::root(), Merge { backup, predicted: &predicted }, current, &mut unmatched_lists);
         }
         self.restore_types(current);
-        Ok(())
+        Ok(unmatched_lists)
     }
 
-    /// A value that someone wrote in the new type keeps its meaning in the old one, where it has one.
+    /// A value that a client wrote in the new type is converted to the old one, where that loses nothing.
     fn restore_types(&self, current: &mut Value) {
-        let paths =
-            self.rules.iter().filter_map(Verb::subject).flat_map(|path| path.expand(current)).collect::<Vec<_>>();
+        let mut paths: Vec<_> =
+            self.rules.iter().filter_map(Verb::subject).flat_map(|path| path.expand(current)).collect();
+        paths.dedup();
         for path in paths {
-            let (Some(node), Some(value)) = (self.old_schema.at(&path), path.get_mut(current)) else { continue };
-            let to = match node.kind {
-                _ if node.has_type_of(value) => continue,
-                Some(Type::Integer) => ScalarType::Integer,
-                Some(Type::Number) => ScalarType::Number,
-                Some(Type::Boolean) => ScalarType::Boolean,
-                _ => ScalarType::String,
-            };
-            *value = convert(value, to).unwrap_or_else(|_| value.clone());
+            if let (Some(node), Some(value)) = (self.old_schema.at(&path), path.get_mut(current))
+                && !node.has_type_of(value)
+                && let Ok(converted) = convert(value, node.kind.and_then(ScalarType::of).unwrap_or(ScalarType::String))
+            {
+                *value = converted;
+            }
+        }
+    }
+
+    /// Whether the upgrade can change a field without any client meaning to.
+    fn is_unstable(&self, path: &FieldPath) -> bool {
+        let default_in = |schema: &Schema| schema.at(path).map(|node| node.default.clone());
+        let old_default = default_in(&self.old_schema);
+        let is_declared_differently = self.later_schemas.iter().any(|(schema, _)| default_in(schema) != old_default);
+        self.rules.iter().any(|rule| rule.changes(path)) || is_declared_differently
+    }
+
+    /// A three-way merge: wherever `current` is still what the plan made of the backup, it becomes the backup again.
+    fn restore(&self, path: &FieldPath, merge: Merge<'_>, current: &mut Value, unmatched_lists: &mut Vec<FieldPath>) {
+        if merge.backup == merge.predicted {
+            return;
+        }
+        if current == merge.predicted {
+            *current = merge.backup.clone();
+            return;
+        }
+        match (merge.backup, merge.predicted, current) {
+            (Value::Object(backup), Value::Object(predicted), Value::Object(current)) => {
+                for (key, predicted) in predicted {
+                    match (backup.get(key), current.get_mut(key)) {
+                        (Some(backup), Some(now)) => {
+                            self.restore(&path.field(key), Merge { backup, predicted }, now, unmatched_lists)
+                        }
+                        (None, Some(now)) if is_part_of(now, predicted) => drop(current.remove(key)),
+                        _ => {}
+                    }
+                }
+                for (key, dropped) in backup.iter().filter(|(key, _)| !predicted.contains_key(key)) {
+                    current.get_or_insert_with(key, || dropped.clone());
+                }
+            }
+            (Value::Array(backup), Value::Array(predicted), Value::Array(current))
+                if backup.len() == predicted.len() =>
+            {
+                let elements = Elements { schema: &self.old_schema, is_unstable: &|path| self.is_unstable(path) };
+                let pairing = elements.pair(path, predicted, current);
+                // An earlier pass of the rollback may have restored the element already.
+                let needs_restoring =
+                    |&position: &usize| backup[position] != predicted[position] && !current.contains(&backup[position]);
+                if pairing.uncertain.iter().any(needs_restoring) {
+                    unmatched_lists.push(path.clone());
+                }
+                for (index, (now, partner)) in current.iter_mut().zip(pairing.earlier_of).enumerate() {
+                    if let Some(partner) = partner {
+                        let merge = Merge { backup: &backup[partner], predicted: &predicted[partner] };
+                        self.restore(&path.join(Segment::Index(index)), merge, now, unmatched_lists);
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }
 
-/// A three-way merge: wherever `current` is still what the plan made of `backup`, it becomes `backup` again.
-fn restore(backup: &Value, predicted: &Value, current: &mut Value) {
-    match (backup, predicted, current) {
-        _ if backup == predicted => {}
-        (_, _, current) if current == predicted => *current = backup.clone(),
-        (Value::Object(backup), Value::Object(predicted), Value::Object(current)) => {
-            for (key, made) in predicted {
-                match (backup.get(key), current.get_mut(key)) {
-                    (Some(was), Some(now)) => restore(was, made, now),
-                    (None, Some(now)) if is_part_of(now, made) => drop(current.remove(key)),
-                    _ => {}
-                }
-            }
-            for (key, dropped) in backup.iter().filter(|(key, _)| !predicted.contains_key(key)) {
-                current.get_or_insert_with(key, || dropped.clone());
-            }
-        }
-        (Value::Array(backup), Value::Array(predicted), Value::Array(current)) if backup.len() == predicted.len() => {
-            // Elements are recognised by their content first, and by position only in a list that kept its shape.
-            let in_order = current.len() == predicted.len();
-            for (index, now) in current.iter_mut().enumerate() {
-                let same = |position: &usize| predicted.get(*position) == Some(now);
-                if let Some(position) =
-                    [index].into_iter().chain(0..predicted.len()).find(same).or(in_order.then_some(index))
-                {
-                    restore(&backup[position], &predicted[position], now);
-                }
-            }
-        }
-        _ => {}
-    }
+#[derive(Clone, Copy)]
+struct Merge<'a> {
+    backup: &'a Value,
+    /// What the plan made of `backup`, with its moves undone.
+    predicted: &'a Value,
 }
 
 /// Whether `now` holds nothing but what the plan made. The run need not have stored every default.
@@ -111,20 +151,52 @@ fn is_part_of(now: &Value, made: &Value) -> bool {
     }
 }
 
-#[test]
-fn undoing_restores_values_and_keeps_later_edits() {
+#[cfg(test)]
+mod tests {
+    use super::*;
     use crate::json::json;
-    let rules = json!([
-        {"move": {"from": "spec.a", "to": "spec.b"}}, {"drop": {"path": "spec.gone"}}, {"set": {"path": "spec.s", "value": 1}},
-        {"map": {"path": "spec.l[].n", "values": {"many": 80}}}, {"convert": {"path": "spec.l[].n", "to": "integer"}},
-    ]);
-    let old = Schema::from_json(
-        &json!({"properties": {"spec": {"properties": {"l": {"items": {"properties": {"n": {"type": "string"}}}}}}}}),
-    );
-    let new = Schema::from_json(&json!({"properties": {"spec": {"properties": {"d": {"default": 5}}}}}));
-    let undo = Undo::new(rules.decode().unwrap(), &old, [&new].into_iter());
-    let backup = json!({"spec": {"a": 1, "gone": 2, "l": [{"n": "many"}, {"n": "3"}]}});
-    let mut current = json!({"spec": {"b": 9, "s": 1, "d": 5, "other": 0, "l": [{"n": 7}, {"n": 80}, {"n": 3}]}});
-    undo.apply(&mut current, Some(&backup), &old).unwrap();
-    assert_eq!(current, json!({"spec": {"a": 9, "gone": 2, "other": 0, "l": [{"n": "7"}, {"n": "many"}, {"n": "3"}]}}));
+
+    #[test]
+    fn undoing_restores_values_and_keeps_later_edits() {
+        let rules = json!([
+            {"move": {"from": "spec.a", "to": "spec.b"}}, {"drop": {"path": "spec.gone"}}, {"set": {"path": "spec.s", "value": 1}},
+            {"map": {"path": "spec.l[].n", "values": {"many": 80}}}, {"convert": {"path": "spec.l[].n", "to": "integer"}},
+        ]);
+        let old = Schema::from_json(
+            &json!({"properties": {"spec": {"properties": {"l": {"items": {"properties": {"n": {"type": "string"}}}}}}}}),
+        );
+        let new = Schema::from_json(&json!({"properties": {"spec": {"properties": {"d": {"default": 5}}}}}));
+        let undo = Undo::new(rules.decode().unwrap(), &old, [&new].into_iter());
+        let backup = json!({"spec": {"a": 1, "gone": 2, "l": [{"n": "many"}, {"n": "3"}]}});
+        let mut current = json!({"spec": {"b": 9, "s": 1, "d": 5, "other": 0, "l": [{"n": 7}, {"n": 80}, {"n": 3}]}});
+        undo.apply(&mut current, Some(&backup), &old).unwrap();
+        assert_eq!(
+            current,
+            json!({"spec": {"a": 9, "gone": 2, "other": 0, "l": [{"n": "7"}, {"n": "many"}, {"n": "3"}]}})
+        );
+    }
+
+    /// The list has lost `a`, gained `c`, and `b` was edited, so it is as long as before and no element is unchanged.
+    fn undo_drop_in(list_keywords: Value) -> (Value, Vec<FieldPath>) {
+        let mut list = list_keywords;
+        list["items"] = json!({"properties": {"name": {}, "wait": {}, "note": {}}});
+        let old = Schema::from_json(&json!({"properties": {"l": list}}));
+        let undo = Undo::new(json!([{"drop": {"path": "l[].note"}}]).decode().unwrap(), &old, std::iter::empty());
+        let backup = json!({"l": [{"name": "a", "wait": 1, "note": "of a"}, {"name": "b", "wait": 2, "note": "of b"}]});
+        let mut current = json!({"l": [{"name": "b", "wait": 3}, {"name": "c"}]});
+        let unmatched = undo.apply(&mut current, Some(&backup), &old).unwrap();
+        (current["l"].take(), unmatched)
+    }
+
+    #[test]
+    fn a_dropped_value_returns_to_the_element_with_its_key() {
+        let keyed = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]});
+        assert_eq!(undo_drop_in(keyed), (json!([{"name": "b", "wait": 3, "note": "of b"}, {"name": "c"}]), Vec::new()));
+    }
+
+    #[test]
+    fn nothing_is_guessed_in_a_list_without_keys() {
+        let unchanged = json!([{"name": "b", "wait": 3}, {"name": "c"}]);
+        assert_eq!(undo_drop_in(json!({})), (unchanged, vec![FieldPath::of(&["l"])]));
+    }
 }

@@ -3,6 +3,7 @@
 pub mod candidate;
 pub mod copy;
 pub mod helm;
+mod operator;
 pub mod order;
 pub mod per_crd;
 pub mod rollback;

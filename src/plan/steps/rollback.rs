@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::crd::Crd;
+use crate::crd::{Crd, diff};
 use crate::plan::model::planned::{Phase, PlannedStep};
 use crate::plan::releases::CrdSet;
 use crate::plan::rules::{Undo, Verb};
-use crate::plan::schema::bridge::Direction;
 use crate::plan::schema::bridge::opened_root;
+use crate::plan::schema::bridge::{Bridge, Direction};
 use crate::plan::steps::helm::runs_helm;
 use crate::plan::steps::order::{StepGraph, StepList};
 use crate::plan::steps::per_crd::Transition;
@@ -33,6 +33,11 @@ impl Plan {
         let changes = |step: &Step| !matches!(step.action, Action::Backup | Action::Verify);
         let latest = self.steps.iter().rfind(|step| changes(step) && is_begun(step))?;
         self.steps.iter().position(|step| changes(step) && step.release == latest.release)
+    }
+
+    /// The release that the steps before `index` lead to. None for the one that was installed at planning.
+    pub fn release_before(&self, index: usize) -> Option<&str> {
+        self.steps[..index].iter().rev().find_map(|step| step.release.as_deref())
     }
 
     /// Leads from the `live` CRDs back to those before step `from`. A CRD that did not exist then stays.
@@ -63,7 +68,7 @@ impl Plan {
             let taken_back =
                 Undo::new(rules.unwrap_or_default(), &saved_as.schema, later.map(|version| &*version.schema));
 
-            let reopening = reopening(live, &written, &saved_as.name);
+            let reopening = reopening(live, &written, &saved_as.name).or_else(|| uncovering(live, written.last()?));
             let (at_the_start, live) = (live, reopening.as_ref().map_or(live, |step| &step.crd));
             // Whatever has to be converted back is converted first, by the operator that runs now.
             let handoff_version = if live.conversion.is_webhook() && live.serves(&saved_as.name) {
@@ -110,7 +115,7 @@ impl Plan {
             chains.push(chain);
         }
         let gate = has_gate.then(|| "The operator was upgraded, or may have been.".to_owned());
-        let earlier_release = self.steps[..from].iter().rev().find_map(|step| step.release.as_deref());
+        let earlier_release = self.release_before(from);
         list.extend(&StepGraph {
             chains: chains.iter().map(Vec::as_slice).collect(),
             gate,
@@ -153,6 +158,27 @@ fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<PlannedStep> 
         Crd { stored_versions: live.stored_versions.clone(), ..with_live_ca_bundle(bridge.clone(), Some(live)) };
     crd.switch_storage(&live.storage().name);
     let why = format!("The objects have to be converted back to {version}, which is no longer served.");
+    Some(PlannedStep { action: Action::Bridge, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why })
+}
+
+/// If an installer has replaced the run's CRD by a narrower one, etcd can hold values that no read shows. They have to
+/// be visible again before the rollback writes any object.
+fn uncovering(live: &Crd, last_written: &Crd) -> Option<PlannedStep> {
+    let through = live.request_version();
+    let as_written = match last_written.version(&through.name) {
+        None if !last_written.conversion.is_webhook() => last_written.request_version(),
+        same => same?,
+    };
+    // The webhook of the run's CRD may not be running any more.
+    let needs_other_webhook = last_written.conversion.is_webhook() && !live.conversion.is_webhook();
+    if needs_other_webhook || live.legacy_preserve || diff::gaps(&as_written.schema, &through.schema).is_empty() {
+        return None;
+    }
+    let result = &with_live_ca_bundle(last_written.clone(), Some(live));
+    let crd =
+        Bridge { current: live, result, rules: Vec::new(), manager_versions: None, direction: Direction::Forward }
+            .build();
+    let why = "The CRD has been replaced by one that hides fields which the run wrote or kept.".to_owned();
     Some(PlannedStep { action: Action::Bridge, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why })
 }
 

@@ -268,11 +268,29 @@ impl ControlPlane {
         let prefix = format!("/registry/{}/{}", text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["plural"]));
         // "0" is the character after "/".
         let [key, range_end] = ["/", "0"].map(|last| BASE64_STANDARD.encode(format!("{prefix}{last}")));
-        let query = json!({"key": key, "range_end": range_end}).to_string();
-        let response = self.agent.post(format!("{}/v3/kv/range", self.etcd_url)).send(query);
-        let range = response.and_then(read).expect("read etcd").ok();
+        let range = self.call_etcd("range", &json!({"key": key, "range_end": range_end}));
         let decode = |pair: &Value| serde_json::from_slice(&BASE64_STANDARD.decode(text(&pair["value"])).unwrap());
         range["kvs"].as_array().into_iter().flatten().map(|pair| decode(pair).expect("JSON in etcd")).collect()
+    }
+
+    /// Writes a namespaced object straight to etcd, so that it keeps its uid, generation and `managedFields`.
+    pub fn store(&self, crd: &Value, object: &Value) {
+        let (group, plural) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["plural"]));
+        let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        let key = BASE64_STANDARD.encode(format!("/registry/{group}/{plural}/{namespace}/{name}"));
+        self.call_etcd("put", &json!({"key": key, "value": BASE64_STANDARD.encode(object.to_string())}));
+    }
+
+    /// Discards every earlier revision, as the API server has etcd do every five minutes.
+    pub fn compact_etcd(&self) {
+        let revision =
+            self.call_etcd("range", &json!({"key": BASE64_STANDARD.encode("/")}))["header"]["revision"].take();
+        self.call_etcd("compaction", &json!({"revision": revision, "physical": true}));
+    }
+
+    fn call_etcd(&self, method: &str, request: &Value) -> Value {
+        let response = self.agent.post(format!("{}/v3/kv/{method}", self.etcd_url)).send(request.to_string());
+        response.and_then(read).expect("reach etcd").ok()
     }
 }
 

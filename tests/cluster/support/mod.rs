@@ -2,6 +2,7 @@
 
 pub mod buses;
 pub mod http;
+pub mod operators;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Lines};
@@ -125,7 +126,11 @@ impl Desk {
     }
 
     pub fn start_apply(&self, more: &str) -> Running {
-        let mut child = self.command(&format!("apply {UNATTENDED} {more}")).stderr(Stdio::piped()).spawn().unwrap();
+        self.start(&format!("apply {UNATTENDED} {more}"))
+    }
+
+    pub fn start(&self, arguments: &str) -> Running {
+        let mut child = self.command(arguments).stderr(Stdio::piped()).spawn().unwrap();
         Running { lines: BufReader::new(child.stderr.take().unwrap()).lines(), child, log: String::new() }
     }
 

@@ -59,7 +59,16 @@ impl<'a> CopyWriter<'a> {
                 }
                 let mut new = wanted.clone();
                 note_written(&mut new, 1);
-                (cluster.create_object(&self.copies.resource, &new, WriteMode::Persist).await?, true)
+                match cluster.create_object(&self.copies.resource, &new, WriteMode::Persist).await {
+                    // The request may have been sent twice, with the first answer lost.
+                    Err(error) if error.is_conflict() => {
+                        match cluster.get_object(&self.copies.resource, &name).await? {
+                            Some(existing) => (existing, true),
+                            None => return Err(error.into()),
+                        }
+                    }
+                    created => (created?, true),
+                }
             }
         };
         if origin_of(&existing) != origin_of(&wanted) {

@@ -1,0 +1,127 @@
+//! The pass that puts back values which no rule concerns, after a typed client or a narrower CRD has erased them.
+
+use std::cell::RefCell;
+
+use anyhow::Result;
+
+use super::history::earlier_revisions;
+use super::{Lookup, while_crd_is_unchanged};
+use crate::apply::context::{Direction, StepContext};
+use crate::apply::for_each_object::{Failure, Problems};
+use crate::apply::writer::Writer;
+use crate::cluster::{LiveCrd, Revision, Tried, WriteMode};
+use crate::crd::{Crd, FieldPath, ObjectName};
+use crate::json::Value;
+use crate::plan::rules::ErasableFields;
+use crate::plan::rules::moves::MissingValues;
+use crate::words::listed;
+
+/// Puts back the fields that the plan preserves although the new release does not declare them. The new operator
+/// does not know them, so if it is a typed client, each of its updates drops them.
+pub async fn restore_preserved_fields(cx: &StepContext<'_>, live: &LiveCrd, lookup: Lookup) -> Result<()> {
+    let name = &live.crd.name;
+    if !cx.run.forward_plan.has_additions(name) {
+        return Ok(());
+    }
+    restore_fields_absent_from(cx, live, cx.run.forward_plan.as_released(name).as_slice(), lookup).await
+}
+
+/// Puts back the fields that any of the `narrower` CRDs does not declare.
+pub async fn restore_fields_absent_from(
+    cx: &StepContext<'_>,
+    live: &LiveCrd,
+    narrower: &[Crd],
+    lookup: Lookup,
+) -> Result<()> {
+    let crd = &live.crd;
+    let rules = cx.run.all_rules_of(&crd.name);
+    let version = crd.request_version();
+    // With a conversion webhook, only a version of the same name describes the objects as they are read now.
+    let schemas = narrower.iter().filter_map(|other| match other.version(&version.name) {
+        None if !crd.conversion.is_webhook() => Some(&*other.request_version().schema),
+        same => same.map(|same| &*same.schema),
+    });
+    let fields = ErasableFields { schema: &version.schema, narrower: schemas.collect(), rules: &rules };
+    if fields.is_empty() || !version.served || cx.session.options.missing_values == MissingValues::Accept {
+        return Ok(());
+    }
+    let restorer = &Restorer {
+        writer: Writer::new(cx.session, crd, WriteMode::Persist),
+        fields,
+        lookup,
+        since: cx.run.progress_of(&crd.name).values_seen_to,
+        always_uses_backup: matches!(cx.run.direction, Direction::Rollback(_)),
+        restored: RefCell::default(),
+    };
+    let mut backup = cx.run.backups.comparable_objects(crd)?;
+    let restore = |object: Value| {
+        let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
+        async move { restorer.update(object, saved?.flatten().as_ref()).await }
+    };
+    let pass = while_crd_is_unchanged(cx.session, live, cx.session.for_each_object("restore", crd, restore)).await?;
+    let restored = restorer.restored.take();
+    if restored.count > 0 {
+        let headline = "had lost fields that one of the two releases does not declare, which were put back";
+        cx.session.console.say(&format!("  {}", restored.list(headline)));
+    }
+    pass.problems.refuse(
+        "lost values that could not be put back",
+        "Correct these or what refuses them and run the same command again, or add --missing-values accept.",
+    )?;
+    if lookup == Lookup::EveryChange {
+        cx.run.edit_progress(&crd.name, |progress| progress.values_seen_to = pass.revision());
+    }
+    Ok(())
+}
+
+struct Restorer<'a> {
+    writer: Writer<'a>,
+    fields: ErasableFields<'a>,
+    lookup: Lookup,
+    /// Up to this revision, nothing is missing.
+    since: Option<Revision>,
+    /// A rollback also brings back what the new operator erased long ago.
+    always_uses_backup: bool,
+    restored: RefCell<Problems>,
+}
+
+impl Restorer<'_> {
+    async fn update(&self, object: Value, backup: Option<&Value>) -> Result<bool, Failure> {
+        let attempt = async |object: &Value| {
+            let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
+            let mut whole = object.clone();
+            let paths = self.restore(&mut whole, backup).await?;
+            if paths.is_empty() {
+                return Ok(Tried::Done(false));
+            }
+            let tried = self.writer.replace(object, &whole, &[]).await?;
+            Ok(tried.map(|_| {
+                self.restored.borrow_mut().add(&ObjectName::of(object), &listed(paths));
+                true
+            }))
+        };
+        Ok(self.writer.objects.until_written(object, attempt).await? == Some(true))
+    }
+
+    /// Takes each value from the newest revision that has it, and from the backup if none does.
+    async fn restore(&self, object: &mut Value, backup: Option<&Value>) -> Result<Vec<FieldPath>, Failure> {
+        let lacks_backup_value =
+            || backup.is_some_and(|backup| !self.fields.restore(backup, &mut object.clone()).is_empty());
+        if self.lookup == Lookup::WhereMissing && !lacks_backup_value() {
+            return Ok(Vec::new());
+        }
+        let objects = &self.writer.objects;
+        let since = self.since.unwrap_or_default();
+        let history = earlier_revisions(objects.cluster, &objects.resource, object, since, |_| false).await?;
+        let mut paths = Vec::new();
+        for earlier in &history.earlier {
+            paths.extend(self.fields.restore(earlier, object));
+        }
+        if let Some(backup) = backup
+            && (self.always_uses_backup || !history.is_complete)
+        {
+            paths.extend(self.fields.restore(backup, object));
+        }
+        Ok(paths)
+    }
+}

@@ -1,0 +1,255 @@
+//! Typed controllers, users and admission webhooks write the objects while the operator is upgraded.
+
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
+use crate::support::buses::{self, fields};
+use crate::support::http::Server;
+use crate::support::operators::{NEW, OLD, Upgrade, initial_values};
+use crate::support::{Desk, testdata};
+
+const BY_HAND: &str = "plan.yaml --yes --settle 300ms";
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::shared("a_run_resumed_on_another_machine_catches_up_with_typed_operators", unwatched_gate),
+        Test::shared("both_fields_are_kept_in_step_while_the_operator_command_runs", watched_gate),
+        Test::shared("a_value_that_goes_from_both_fields_stops_the_run", removed_value),
+        Test::private("lost_history_stops_the_run", Release::Current, lost_history),
+        Test::shared("a_webhook_that_fills_in_the_old_field_does_not_replace_the_value", defaulting_webhook),
+        Test::shared("the_old_operator_is_stopped_and_the_new_one_started", stopped_operator),
+        Test::shared("without_a_gate_the_operator_command_runs_last_and_in_a_rollback_first", no_gate),
+        Test::shared("a_run_that_0_1_left_at_the_gate_is_finished_and_rolled_back", left_by_first_release),
+    ]
+}
+
+fn unwatched_gate(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "unwatched", &["edited", "erased"]);
+    upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--stop-operator");
+    upgrade.reconcile_all(OLD);
+    upgrade.create("created");
+    upgrade.patch("edited", json!({"spec": {"depot": "north", "stops": [{"name": "market", "wait": 30}]}}));
+    upgrade.reconcile_all(NEW);
+    assert_eq!(upgrade.stored("erased")["spec"], json!({"stops": [{"name": "harbour"}, {"name": "market"}]}));
+
+    let colleague = Desk::new(plane, "unwatched");
+    fs::copy(upgrade.desk.path("plan.yaml"), colleague.path("plan.yaml")).unwrap();
+    fs::remove_dir_all(upgrade.desk.backup_folder().unwrap()).unwrap();
+    colleague.run(&format!("apply {BY_HAND}")).exits(0).says("3 objects had lost moved values");
+    let expected =
+        [("edited", json!(["north", [30], "i-1"])), ("erased", initial_values()), ("created", initial_values())];
+    for (name, values) in &expected {
+        let bus = upgrade.stored(name);
+        assert_eq!((&NEW.values(&bus), &bus["spec"]["bell"]), (values, &json!("brass")), "{name}");
+        assert_eq!(bus["metadata"].get("annotations"), None);
+    }
+
+    colleague.run(&format!("rollback {BY_HAND}")).exits(4);
+    upgrade.reconcile_all(NEW);
+    upgrade.patch("erased", json!({"spec": {"garage": "east"}}));
+    upgrade.reconcile_all(OLD);
+    colleague.run(&format!("rollback {BY_HAND}")).exits(0);
+    assert_eq!(OLD.values(&upgrade.stored("erased")), json!(["east", [30, 60], "i-1"]));
+    assert_eq!(OLD.values(&upgrade.stored("created")), initial_values());
+    assert_eq!(upgrade.stored("created")["spec"]["bell"], "brass");
+}
+
+fn watched_gate(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "watched", &["night"]);
+    let mut run = upgrade.start_and_hold_at_the_gate("apply");
+    let wait_until_both_hold = |name: &str, values: Value| {
+        wait_for("both operators to see the values", || {
+            let bus = upgrade.stored(name);
+            OLD.values(&bus) == values && NEW.values(&bus) == values
+        });
+    };
+    upgrade.reconcile_all(OLD);
+    wait_until_both_hold("night", initial_values());
+    upgrade.create("created");
+    wait_until_both_hold("created", initial_values());
+    upgrade.patch("night", json!({"spec": {"garage": "north"}}));
+    upgrade.patch("night/status", json!({"status": {"cloudId": "i-2"}}));
+    upgrade.reconcile_all(NEW);
+    wait_until_both_hold("night", json!(["north", [30, 60], "i-2"]));
+    upgrade.open_gate();
+    run.finish().exits(0);
+    assert_eq!(NEW.values(&upgrade.stored("night")), json!(["north", [30, 60], "i-2"]));
+    assert_eq!(upgrade.stored("created")["spec"]["bell"], "brass");
+}
+
+fn removed_value(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "removed", &["cleared", "late"]);
+    let desk = &upgrade.desk;
+    desk.run(&format!("apply {BY_HAND}")).exits(4);
+    upgrade.patch("cleared", json!({"spec": {"depot": null, "garage": null}}));
+    desk.apply("").exits(1).says("default/cleared: spec.depot: the value has gone from both");
+    desk.apply(&format!("--missing-values accept --until install/{}", crd::name(&upgrade.old))).exits(0);
+
+    // A pod of the old operator has outlived the gate.
+    upgrade.patch("late", json!({"spec": {"garage": "north"}}));
+    OLD.reconcile(plane, &upgrade.path("late"));
+    desk.apply("").exits(1).says("1 object could not be changed").says("default/late");
+    desk.apply("--missing-values accept --dry-run").exits(0);
+    upgrade.patch("cleared", json!({"spec": {"garage": "west"}}));
+    desk.apply("--missing-values restore").exits(0);
+    assert_eq!(NEW.values(&upgrade.stored("late")), json!(["north", [30, 60], "i-1"]));
+    assert_eq!(upgrade.stored("cleared")["spec"]["garage"], "west");
+}
+
+fn lost_history(plane: &mut ControlPlane) {
+    let Upgrade { desk, group, old, .. } = {
+        let upgrade = Upgrade::planned(plane, "lost", &["erased", "untouched"]);
+        upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4);
+        OLD.reconcile(plane, &upgrade.path("erased"));
+        NEW.reconcile(plane, &upgrade.path("erased"));
+        upgrade
+    };
+    plane.compact_etcd();
+    plane.restart(Release::Current);
+    let upgrade = Upgrade { plane, desk, group, old };
+    wait_for("the CRD to be served", || plane.get(&upgrade.path("erased")).is_ok());
+    upgrade
+        .desk
+        .apply("")
+        .exits(1)
+        .says("1 object could not be changed")
+        .says("default/erased")
+        .says("was not watching");
+    upgrade.desk.apply("--missing-values restore").exits(0);
+    let bus = upgrade.stored("erased");
+    assert_eq!((NEW.values(&bus), &bus["spec"]["bell"]), (initial_values(), &json!("brass")));
+}
+
+fn defaulting_webhook(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "defaulting", &["night"]);
+    let webhook = Server::tls(|request| {
+        let request = &request.body["request"];
+        let mut response = json!({"uid": request["uid"], "allowed": true});
+        if request["object"]["spec"].get("depot").is_none() {
+            let patch = json!([{"op": "add", "path": "/spec/depot", "value": "standard"}]);
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
+        }
+        (200, json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    });
+    let rule =
+        json!({"apiGroups": [upgrade.group], "apiVersions": ["*"], "resources": ["buses"], "operations": ["UPDATE"]});
+    let hook = json!({"name": "depot.operators.test", "rules": [rule], "clientConfig": webhook.client_config(), "admissionReviewVersions": ["v1"], "sideEffects": "None"});
+    let configuration = json!({"metadata": {"name": "defaulting"}, "webhooks": [hook]});
+    plane.post("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", &configuration).ok();
+    let without_depot = json!({"spec": {"depot": null}});
+    wait_for("the webhook", || {
+        plane.patch(&upgrade.path("night?dryRun=All"), &without_depot).ok()["spec"]["depot"] == "standard"
+    });
+
+    upgrade.desk.apply("").exits(0);
+    assert_eq!(NEW.values(&upgrade.stored("night")), initial_values());
+    upgrade.desk.rollback().exits(0);
+    assert_eq!(OLD.values(&upgrade.stored("night")), initial_values());
+}
+
+/// The test's control plane has no controllers, so the test itself ends the pod.
+fn stopped_operator(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "stopped", &["night"]);
+    let labels = json!({"app": "operator"});
+    let pod_spec = |image: &str| json!({"containers": [{"name": "manager", "image": image}]});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec("operator:1")}});
+    let deployment = "/apis/apps/v1/namespaces/stopped/deployments/operator";
+    plane
+        .post("/apis/apps/v1/namespaces/stopped/deployments", &json!({"metadata": {"name": "operator"}, "spec": spec}))
+        .ok();
+    plane.post("/api/v1/namespaces/stopped/serviceaccounts", &json!({"metadata": {"name": "default"}}));
+    let pod = json!({"metadata": {"name": "operator-1", "labels": labels}, "spec": pod_spec("operator:1")});
+    plane.post("/api/v1/namespaces/stopped/pods", &pod).ok();
+
+    upgrade.desk.apply("--stop-operator stopped/misspelt").exits(1).says("there is no Deployment stopped/misspelt");
+    assert!(upgrade.desk.backup_folder().is_none(), "a step ran");
+    let command = format!("apply {BY_HAND} --stop-operator stopped/operator");
+    let mut run = upgrade.desk.start(&command);
+    run.until("the pods of stopped/operator");
+    assert_eq!(plane.get(deployment).ok()["spec"]["replicas"], 0);
+    upgrade.reconcile_all(OLD);
+    plane.delete("/api/v1/namespaces/stopped/pods/operator-1").ok();
+    run.finish().exits(4);
+    assert_eq!(
+        NEW.values(&upgrade.stored("night")),
+        initial_values(),
+        "the new operator would start without its fields"
+    );
+
+    plane.patch(deployment, &json!({"spec": {"template": {"spec": pod_spec("operator:2")}}})).ok();
+    upgrade.desk.run(&command).exits(0);
+    let started = plane.get(deployment).ok();
+    assert_eq!(started["spec"]["replicas"], 2);
+    assert!(!buses::managers(&started).contains(&"crdplan".into()));
+}
+
+fn no_gate(plane: &ControlPlane) {
+    let (group, desk) = ("nogate.gate.test", Desk::new(plane, "nogate"));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1*", &fields(&["seats"]))]), 1, &["seats"]);
+    let planned = desk.plan(&[buses::crd(group, &[("v1*", &fields(&["seats", "ramps"]))])], json!([])).exits(0);
+    assert_eq!(planned.steps("action"), ["backup", "install", "verify"]);
+    let kubectl = plane.kubectl().get_program().to_str().unwrap().to_owned();
+    let script = format!(
+        "'{kubectl}' get crd {} -o json | grep -q ramps && echo $CRDPLAN_DIRECTION >> under-the-new-crd",
+        crd::name(&old)
+    );
+    fs::write(desk.path("operator.sh"), script).unwrap();
+    let run =
+        |command: &str, operator: &str| desk.run(&format!("{command} plan.yaml --yes --operator-command '{operator}'"));
+
+    run("apply", "false").exits(1).says("the operator command failed");
+    assert_eq!(desk.run("status plan.yaml -o json").json()["next"], "upgrade-operator");
+    run("apply", "sh operator.sh").exits(0);
+    run("apply", "sh operator.sh").exits(0);
+    run("rollback", "sh operator.sh").exits(0);
+    assert_eq!(fs::read_to_string(desk.path("under-the-new-crd")).unwrap(), "apply\nrollback\n");
+    assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
+}
+
+/// The files are what crdplan 0.1 left when it exited at the gate, and what etcd then held. Never regenerate them.
+fn left_by_first_release(plane: &ControlPlane) {
+    let saved = testdata("formats/v1-at-the-gate");
+    let desk = Desk::new(plane, "first-release");
+    fs::copy(saved.join("plan.yaml"), desk.path("plan.yaml")).unwrap();
+    let bridge = desk.run("report plan.yaml --body bridge/buses.gate.example.com").exits(0).out;
+    fs::write(desk.path("bridge.yaml"), bridge).unwrap();
+    let bridge = plane.install(&plane.read_manifests(&desk.path("bridge.yaml"))[0]);
+    for line in fs::read_to_string(saved.join("stored.json")).unwrap().lines() {
+        plane.store(&bridge, &serde_json::from_str(line).unwrap());
+    }
+    let data = json!({"journal.json": fs::read_to_string(saved.join("journal.json")).unwrap()});
+    let journal = json!({"metadata": {"name": "crdplan-16d3c9a86a4f"}, "data": data});
+    plane.post("/api/v1/namespaces/first-release/configmaps", &journal).ok();
+
+    let path = |name: &str| buses::path(&bridge, "v1alpha1", name);
+    let edit = json!({"spec": {"depot": "north", "stops": [{"name": "market", "wait": 30, "dwell": 60}]}});
+    wait_for("the objects to be served", || plane.patch(&path("edited"), &edit).is_ok());
+    NEW.reconcile(plane, &path("edited"));
+    OLD.reconcile(plane, &path("erased"));
+    NEW.reconcile(plane, &path("erased"));
+    let expected =
+        json!([["north", [30], "i-edited"], ["south", [30, 60], "i-erased"], ["south", [30, 60], "i-untouched"]]);
+
+    let backup = format!("--backup-dir {}", shlex::try_quote(saved.join("backup").to_str().unwrap()).unwrap());
+    desk.run(&format!("apply {BY_HAND} {backup}")).exits(0);
+    let stored = plane.stored(&bridge);
+    assert_eq!(stored.iter().map(|bus| NEW.values(bus)).collect::<Value>(), expected);
+    assert!(
+        stored
+            .iter()
+            .all(|bus| bus["apiVersion"] == "gate.example.com/v1" && bus["metadata"].get("annotations").is_none())
+    );
+
+    desk.run(&format!("rollback {BY_HAND} {backup} --operator-command true")).exits(0);
+    let stored = plane.stored(&bridge);
+    assert_eq!(stored.iter().map(|bus| OLD.values(bus)).collect::<Value>(), expected);
+    assert!(
+        stored
+            .iter()
+            .all(|bus| bus["apiVersion"] == "gate.example.com/v1alpha1" && bus["spec"]["conductor"] == "rota-2")
+    );
+}
