@@ -18,6 +18,7 @@ mod plan;
 mod report;
 mod runtime;
 mod simulate;
+mod threads;
 mod words;
 
 pub use cli::run;

@@ -23,10 +23,11 @@ mod terminal;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 
 use crate::cluster::Connection;
-use crate::json::STACK_SIZE;
+use crate::threads;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -124,11 +125,15 @@ impl Command {
 
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
+    threads::size_allocator_arenas();
     let Cli { command, mut connection } = Cli::parse();
     connection.print_warning = Some(terminal::log);
     let work = || -> anyhow::Result<Outcome> {
-        rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build_global()?;
-        let worker = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || command.run(&connection))?;
+        const CANNOT: &str = "cannot start a thread; is `ulimit -v` below 1 GB?";
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads::pool_size().unwrap_or_default());
+        pool.stack_size(threads::stack_size()).build_global().context(CANNOT)?;
+        let worker = std::thread::Builder::new().stack_size(threads::stack_size());
+        let worker = worker.spawn(move || command.run(&connection)).context(CANNOT)?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     };
     work().map_or_else(

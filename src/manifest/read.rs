@@ -12,7 +12,8 @@ use super::file::{self, File};
 use super::parse::{self, Syntax};
 use super::split::{Lists, Piece, Splitter};
 use super::{Document, Location, limits, unpack, yaml};
-use crate::json::{STACK_SIZE, Value};
+use crate::json::Value;
+use crate::threads;
 
 const STREAM_BATCH_BYTES: usize = 1 << 20;
 /// Several CRDs of a megabyte each, so that every core has one.
@@ -83,10 +84,14 @@ fn stream_in_batches<E: From<Error>>(
     batch_bytes: usize,
     mut each: impl FnMut(Vec<Document>) -> Result<(), E>,
 ) -> Result<(), E> {
+    let Some(first_file) = sources.first().map(|source| source.name.clone()) else { return Ok(()) };
+    let unreadable = |cause| ParseError::from(cause).in_file(&first_file);
     let (split_sender, split) = mpsc::sync_channel(1);
     let (parsed_sender, parsed) = mpsc::sync_channel(0);
-    let splitting = spawn(move || split_into_batches(sources, batch_bytes, |batch| split_sender.send(batch).is_ok()));
-    let parsing = spawn(move || split.into_iter().try_for_each(|batch| parsed_sender.send(parse_batch(batch)).ok()));
+    let splitting = spawn(move || split_into_batches(sources, batch_bytes, |batch| split_sender.send(batch).is_ok()))
+        .map_err(unreadable)?;
+    let parsing = spawn(move || split.into_iter().try_for_each(|batch| parsed_sender.send(parse_batch(batch)).ok()))
+        .map_err(unreadable)?;
     for documents in parsed {
         let documents = documents?;
         if !documents.is_empty() {
@@ -98,8 +103,8 @@ fn stream_in_batches<E: From<Error>>(
 }
 
 /// Not scoped: after an error, nobody should wait for a thread that waits for standard input.
-fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    thread::Builder::new().stack_size(STACK_SIZE).spawn(work).expect("the operating system refused to start a thread")
+fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> std::io::Result<JoinHandle<T>> {
+    thread::Builder::new().stack_size(threads::stack_size()).spawn(work)
 }
 
 fn join<T>(thread: JoinHandle<T>) -> T {
