@@ -11,12 +11,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::backup::BackupNote;
-use crate::cluster::{Cluster, Revision, WriteMode};
+use crate::cluster::{Cluster, Resource, Revision, WriteMode};
 use crate::crd::ObjectName;
 use crate::json::Value;
-use crate::plan::{API_VERSION, Plan, Step};
+use crate::plan::{API_VERSION, Action, Plan, Step};
 
 const KEY: &str = "journal.json";
+const NAME_PREFIX: &str = "crdplan-";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +73,9 @@ pub struct Entries {
     kind: String,
     /// The plan's checksum.
     plan: String,
+    /// How many steps the plan has, so that the journal can be read without it. Earlier releases did not record this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_count: Option<usize>,
     pub steps: Records,
     /// By CRD.
     pub backups: BTreeMap<String, BackupNote>,
@@ -126,6 +131,28 @@ pub enum Section {
 }
 
 impl Entries {
+    fn read(config_map: &ConfigMap, place: &str) -> Result<Self> {
+        let text = config_map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", String::as_str);
+        let json: Value = serde_json::from_str(text).with_context(|| format!("the journal is damaged: {place}"))?;
+        let version = &json["apiVersion"];
+        ensure!(*version == API_VERSION, "the journal is {version}, and needs a newer crdplan: {place}");
+        json.decode().with_context(|| format!("the journal is damaged: {place}"))
+    }
+
+    /// Whether the plan has run to its end, or has been rolled back whole.
+    pub fn is_finished(&self) -> bool {
+        if let Some(rollback) = &self.rollback {
+            return rollback.is_finished;
+        }
+        // A plan backs up each CRD that it changes before anything else, and verifies each at its end.
+        let is_verified = |crd: &String| self.steps.contains_key(&format!("{}/{crd}", Action::Verify));
+        let has_begun_every_step = match self.step_count {
+            Some(count) => self.steps.len() >= count,
+            None => !self.backups.is_empty() && self.backups.keys().all(is_verified),
+        };
+        has_begun_every_step && self.steps.values().all(|record| record.state == State::Done)
+    }
+
     pub fn records(&self, section: Section) -> &Records {
         match (section, &self.rollback) {
             (Section::Rollback, Some(rollback)) => &rollback.steps,
@@ -151,7 +178,38 @@ pub struct Journal {
 }
 
 pub fn name(plan: &Plan) -> String {
-    format!("crdplan-{}", plan.id())
+    format!("{NAME_PREFIX}{}", plan.id())
+}
+
+fn place(namespace: &str, name: &str) -> String {
+    format!("ConfigMap {namespace}/{name}")
+}
+
+/// A journal that was found without its plan.
+pub struct Listed {
+    pub plan_id: String,
+    pub place: String,
+    pub entries: Result<Entries>,
+}
+
+pub async fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Listed>> {
+    let found = cluster.list_built_in::<ConfigMap>(namespace, &format!("{MANAGED_BY}=crdplan")).await;
+    let mut journals = Vec::new();
+    for config_map in found.with_context(|| format!("cannot list the journals in {namespace}"))? {
+        let name = config_map.metadata.name.as_deref().unwrap_or_default();
+        let holds_a_journal = config_map.data.as_ref().is_some_and(|data| data.contains_key(KEY));
+        if holds_a_journal && let Some(plan_id) = name.strip_prefix(NAME_PREFIX) {
+            let place = place(namespace, name);
+            journals.push(Listed { plan_id: plan_id.to_owned(), entries: Entries::read(&config_map, &place), place });
+        }
+    }
+    Ok(journals)
+}
+
+pub async fn delete(cluster: &Cluster, namespace: &str, plan_id: &str) -> Result<()> {
+    let name = ObjectName { namespace: Some(namespace.to_owned()), name: format!("{NAME_PREFIX}{plan_id}") };
+    let deleted = cluster.delete_object(&Resource::built_in::<ConfigMap>(), &name).await;
+    deleted.with_context(|| format!("cannot remove the journal, {}", place(namespace, &name.name)))
 }
 
 pub fn is_done(records: &Records, step: &Step) -> bool {
@@ -165,6 +223,7 @@ impl Journal {
             api_version: API_VERSION.into(),
             kind: "Journal".into(),
             plan: plan.checksum.clone(),
+            step_count: Some(plan.steps.len()),
             steps: Records::new(),
             backups: BTreeMap::new(),
             rollback: None,
@@ -180,11 +239,7 @@ impl Journal {
         };
         let place = journal.place();
         let Some(config_map) = journal.read().await? else { return Ok(journal) };
-        let text = config_map.data.unwrap_or_default().remove(KEY).unwrap_or_default();
-        let json: Value = serde_json::from_str(&text).with_context(|| format!("the journal is damaged: {place}"))?;
-        let version = &json["apiVersion"];
-        ensure!(*version == API_VERSION, "the journal is {version}, and needs a newer crdplan: {place}");
-        let entries: Entries = json.decode().with_context(|| format!("the journal is damaged: {place}"))?;
+        let entries = Entries { step_count: Some(plan.steps.len()), ..Entries::read(&config_map, &place)? };
         ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
         journal.entries = RefCell::new(entries);
         journal.resource_version = Mutex::new(config_map.metadata.resource_version);
@@ -192,7 +247,7 @@ impl Journal {
     }
 
     pub fn place(&self) -> String {
-        format!("ConfigMap {}/{}", self.namespace, self.name)
+        place(&self.namespace, &self.name)
     }
 
     /// The borrow must end before the next `await`.
@@ -219,7 +274,7 @@ impl Journal {
                 name: Some(self.name.clone()),
                 namespace: Some(self.namespace.clone()),
                 resource_version: resource_version.clone(),
-                labels: Some([("app.kubernetes.io/managed-by".into(), "crdplan".into())].into()),
+                labels: Some([(MANAGED_BY.into(), "crdplan".into())].into()),
                 ..ObjectMeta::default()
             },
             data: Some([(KEY.to_owned(), text)].into()),

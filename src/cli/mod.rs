@@ -5,6 +5,7 @@ mod console;
 mod conversion;
 mod diff;
 mod drift;
+mod forget;
 mod helm_options;
 mod job;
 mod output;
@@ -60,8 +61,10 @@ enum Command {
     Report(report::Args),
     /// Run a plan, asking before each step. It can be stopped at any moment and run again
     Apply(apply::Args),
-    /// Show which steps of a plan are done, by whom, and what comes next
+    /// Show which steps of a plan are done, by whom, and what comes next. With no plan, list the cluster's runs
     Status(status::Args),
+    /// Remove the journals of finished runs. Their plans can then no longer be rolled back
+    Forget(forget::Args),
     /// Return to the CRDs and values from before a plan ran, keeping what others edited since
     Rollback(rollback::Args),
     /// Save the CRDs and objects that an upgrade concerns, for planning away from the cluster
@@ -109,6 +112,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Apply(args) => apply::run(args, connection),
             Self::Status(args) => status::run(args, connection),
+            Self::Forget(args) => forget::run(args, connection),
             Self::Rollback(args) => rollback::run(args, connection),
             Self::Job(args) => job::run(args, connection),
             Self::Snapshot(args) => snapshot::run(args, connection),

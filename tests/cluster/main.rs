@@ -14,6 +14,7 @@ mod gate;
 mod harness;
 mod helm;
 mod install;
+mod journals;
 mod manifest;
 mod model;
 mod overwritten;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         ("harness", harness::tests()),
         ("helm", helm::tests()),
         ("install", install::tests()),
+        ("journals", journals::tests()),
         ("manifest", manifest::tests()),
         ("model", model::tests()),
         ("overwritten", overwritten::tests()),

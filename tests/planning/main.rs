@@ -3,6 +3,7 @@
 mod backups;
 mod findings;
 mod installers;
+mod limits;
 mod provenance;
 mod snapshots;
 mod verdicts;

@@ -1,9 +1,12 @@
 //! How far a plan has got, as text and as JSON.
 
+mod runs;
+
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::runs::Runs;
 use super::terminal_safe;
 use crate::apply::additions::MissingAddition;
 use crate::apply::journal::{Entries, Rollback, State, is_done};
@@ -136,13 +139,12 @@ impl<'a> Status<'a> {
     }
 
     pub fn text(&self) -> String {
-        let time = |at: Timestamp| at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
         let bold = Style::new().bold();
         let done = self.steps.iter().filter(|step| step.state == StepState::Done).count();
         let headline = format!("{bold}Plan {}: {}{bold:#}", self.plan, self.state.words());
         let mut lines = vec![format!("{headline}, {done} of {} steps done.", self.steps.len())];
         if let Some(rollback) = self.rollback {
-            lines.push(format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), time(rollback.at)));
+            lines.push(format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), utc(rollback.at)));
         }
         if !self.missing_additions.is_empty() {
             lines.push("Error: additions that it made to the CRDs have been removed since.".to_owned());
@@ -156,7 +158,7 @@ impl<'a> Status<'a> {
             lines.push(format!("  {style}{word:<8}{style:#}{}", terminal_safe(step.id)));
             if let (Some(by), Some(at)) = (step.by, step.at) {
                 let detail = step.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
-                lines.push(format!("          {}", terminal_safe(&format!("{}, {by}{detail}", time(at)))));
+                lines.push(format!("          {}", terminal_safe(&format!("{}, {by}{detail}", utc(at)))));
             }
         }
         lines.push(String::new());
@@ -169,4 +171,8 @@ impl<'a> Status<'a> {
         lines.push(format!("Journal: {}\n", terminal_safe(&self.journal)));
         lines.join("\n")
     }
+}
+
+fn utc(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }

@@ -1,0 +1,119 @@
+//! The runs that a cluster has a journal of, as text and as JSON.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::RunState;
+use crate::apply::journal::{Entries, Listed, State};
+use crate::plan::API_VERSION;
+use crate::report::terminal_safe;
+use crate::words::{counted, listed};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Runs<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    namespace: &'a str,
+    /// Who holds the Lease.
+    running: Option<String>,
+    /// The latest first.
+    runs: Vec<Run<'a>>,
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    plan: &'a str,
+    journal: &'a str,
+    #[serde(flatten)]
+    progress: Option<Progress<'a>>,
+    /// Why the journal cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress<'a> {
+    state: RunState,
+    steps_done: usize,
+    /// None in a journal that an earlier release wrote.
+    steps: Option<usize>,
+    /// The step that is under way, has failed or waits for the operator.
+    open_step: Option<&'a str>,
+    /// The CRDs that the run has backed up.
+    crds: Vec<&'a str>,
+    /// Who wrote the latest record, and when by their clock.
+    by: Option<&'a str>,
+    at: Option<Timestamp>,
+}
+
+impl<'a> Progress<'a> {
+    fn of(entries: &'a Entries) -> Self {
+        let state = match &entries.rollback {
+            Some(rollback) if rollback.is_finished => RunState::RolledBack,
+            Some(_) => RunState::RollingBack,
+            None if entries.is_finished() => RunState::Finished,
+            None => RunState::InProgress,
+        };
+        let of_steps = entries.steps.values().map(|record| (record.at, record.by.as_str()));
+        let latest = entries.rollback.as_ref().map(|rollback| (rollback.at, rollback.by.as_str())).or(of_steps.max());
+        let open_step = entries.steps.iter().find(|(_, record)| record.state != State::Done);
+        Self {
+            state,
+            steps_done: entries.steps.values().filter(|record| record.state == State::Done).count(),
+            steps: entries.step_count,
+            open_step: open_step.map(|(id, _)| id.as_str()),
+            crds: entries.backups.keys().map(String::as_str).collect(),
+            by: latest.map(|(_, by)| by),
+            at: latest.map(|(at, _)| at),
+        }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut headline = self.state.words().to_owned();
+        if self.state == RunState::InProgress {
+            headline += &match self.steps {
+                Some(steps) => format!(", {} of {steps} steps done", self.steps_done),
+                None => format!(", {} done", counted(self.steps_done as u64, "step")),
+            };
+            headline.extend(self.open_step.map(|id| format!(", at {id}")));
+        }
+        let mut lines = vec![headline];
+        if let (Some(at), Some(by)) = (self.at, self.by) {
+            lines.push(format!("{}, {by}", super::utc(at)));
+        }
+        if !self.crds.is_empty() {
+            lines.push(listed(&self.crds));
+        }
+        lines
+    }
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(namespace: &'a str, journals: &'a [Listed], running: Option<String>) -> Self {
+        let run = |journal: &'a Listed| Run {
+            plan: &journal.plan_id,
+            journal: &journal.place,
+            progress: journal.entries.as_ref().ok().map(Progress::of),
+            error: journal.entries.as_ref().err().map(|error| format!("{error:#}")),
+        };
+        let mut runs: Vec<_> = journals.iter().map(run).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.progress.as_ref().and_then(|progress| progress.at)));
+        Self { api_version: API_VERSION, kind: "Runs", namespace, running, runs }
+    }
+
+    pub fn text(&self) -> String {
+        let mut lines =
+            vec![format!("{} with a journal in {}.", counted(self.runs.len() as u64, "run"), self.namespace)];
+        lines.extend(self.running.as_ref().map(|holder| format!("A run is under way: {holder}.")));
+        for run in &self.runs {
+            lines.push(String::new());
+            let described = run.progress.iter().flat_map(Progress::lines).chain(run.error.clone());
+            for (position, line) in described.enumerate() {
+                lines.push(format!("  {:<14}{line}", if position == 0 { run.plan } else { "" }));
+            }
+        }
+        lines.iter().map(|line| format!("{}\n", terminal_safe(line))).collect()
+    }
+}
