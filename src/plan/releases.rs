@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+use crate::crd::additions::ADDITIONS_ANNOTATION;
+use crate::crd::diff::{self, Difference};
+use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::packaging::Packaging;
-use crate::crd::{Crd, KubeVersion};
+use crate::crd::{Crd, KubeVersion, Version};
 use crate::manifest::Document;
 use crate::plan::model::file::ReleaseChoice;
 use crate::simulate::drop_unsupported_fields;
@@ -35,7 +38,9 @@ pub fn by_name(crds: Vec<Crd>) -> Result<CrdSet> {
                 );
             }
             Some(_) => {}
-            None => drop(set.insert(crd.name.clone(), crd)),
+            None => {
+                set.insert(crd.name.clone(), crd);
+            }
         }
     }
     Ok(set)
@@ -52,7 +57,7 @@ pub fn adapt_to_server(releases: &mut [Release], installed: &mut CrdSet, server:
     }
 }
 
-/// The releases that lie between the installed one and the goal, in the order of travel, and those that do not.
+/// The releases that lie between the installed one and the goal, in the order of the upgrade, and those that do not.
 pub fn towards(
     mut releases: Vec<Release>,
     installed: &CrdSet,
@@ -91,20 +96,22 @@ pub fn towards(
 
 /// Whether `live` is `release`'s CRD, allowing for the markers and declarations that a plan adds.
 pub fn is_installed_as(release: &Crd, live: &Crd) -> bool {
-    use crate::crd::diff::{Difference, changes};
+    if live.same_spec(release) {
+        return true;
+    }
+    let has_additions = live.annotation(ADDITIONS_ANNOTATION).is_some();
+    let mut versions = release.versions.iter().zip(&live.versions);
+    has_additions
+        && release.versions.len() == live.versions.len()
+        && versions.all(|(released, live)| differs_only_by_additions(released, live))
+}
+
+fn differs_only_by_additions(released: &Version, live: &Version) -> bool {
     let is_addition = |difference: &Difference| match difference {
         Difference::Added => true,
         Difference::Removed => false,
-        Difference::Keyword { name, before, .. } => {
-            before.is_none() && (name == crate::crd::schema::PRESERVE_UNKNOWN || name == "nullable")
-        }
+        Difference::Keyword { name, before, .. } => before.is_none() && (name == PRESERVE_UNKNOWN || name == "nullable"),
     };
-    let has_additions = live.annotation(crate::plan::schema::preserve::ADDITIONS_ANNOTATION).is_some();
-    live.same_spec(release)
-        || has_additions
-            && release.versions.len() == live.versions.len()
-            && release.versions.iter().zip(&live.versions).all(|(wanted, have)| {
-                (&wanted.name, wanted.served, wanted.storage) == (&have.name, have.served, have.storage)
-                    && changes(&wanted.schema, &have.schema).iter().all(|change| is_addition(&change.difference))
-            })
+    (&released.name, released.served, released.storage) == (&live.name, live.served, live.storage)
+        && diff::changes(&released.schema, &live.schema).iter().all(|change| is_addition(&change.difference))
 }

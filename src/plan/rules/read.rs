@@ -1,5 +1,7 @@
 //! Reads a rules file, and checks it against the CRDs.
 
+use std::collections::BTreeMap;
+
 use super::apply::map_key;
 use super::{PLACEHOLDER, Rule, Rules, Verb};
 use crate::check;
@@ -53,73 +55,84 @@ impl Rules {
 
     /// Refuses rules that name a CRD or a path that does not exist.
     pub fn check_against(&self, installed: &CrdSet, releases: &[Release]) -> Result<(), RulesError> {
-        let all = || installed.values().chain(releases.iter().flat_map(|release| release.crds.values()));
-        let target = |name: &str| releases.last().and_then(|release| release.crds.get(name));
+        let known = KnownCrds { installed, releases };
+        let mut by_crd = BTreeMap::<&str, Vec<&Verb>>::new();
+        for rule in &self.0 {
+            by_crd.entry(&rule.crd).or_default().push(&rule.verb);
+        }
         for (index, rule) in self.0.iter().enumerate() {
-            let index = index.to_string();
-            let refuse = |key: &str, message: String| Err(error(&["rules", &index, key], message));
-            let Some(source) = all().find(|crd| crd.name == rule.crd) else {
-                return refuse("crd", unknown("CRD", &rule.crd, all().map(|crd| crd.name.as_str())));
+            let refuse = |key: &str, message: String| Err(error(&["rules", &index.to_string(), key], message));
+            let Some(source) = known.forms_of(&rule.crd).next() else {
+                return refuse("crd", unknown("CRD", &rule.crd, known.names()));
             };
-            if let Verb::Copy { to, namespace } = &rule.verb {
-                match target(to) {
-                    None => {
-                        return refuse(
-                            "copy",
-                            unknown(
-                                "CRD in the new release",
-                                to,
-                                all().map(|crd| crd.name.as_str()).filter(|name| name != to),
-                            ),
-                        );
-                    }
-                    Some(_) if *to == rule.crd => return refuse("copy", "a copy needs a CRD of another name".into()),
-                    Some(crd) if crd.is_namespaced() && !source.is_namespaced() && namespace.is_none() => {
-                        return refuse("copy", format!("{to} is namespaced and {} is not: add `namespace`", rule.crd));
-                    }
-                    Some(_)
-                        if self
-                            .0
-                            .iter()
-                            .filter(|other| other.crd == rule.crd && matches!(other.verb, Verb::Copy { .. }))
-                            .count()
-                            > 1 =>
-                    {
-                        return refuse("copy", format!("{} has more than one copy rule", rule.crd));
-                    }
-                    Some(_) => {}
-                }
+            let siblings = &by_crd[rule.crd.as_str()];
+            if let Some(message) = known.objection_to_copy(&rule.verb, source, siblings) {
+                return refuse("copy", message);
             }
-            let copy = self.copy_of(&rule.crd).map(|(to, _)| to);
-            let known = |path: &FieldPath| {
-                all().filter(|crd| crd.name == rule.crd || Some(&*crd.name) == copy).any(|crd| has_path(crd, path))
-            };
-            // After the run, the field that a rule took away is in neither schema.
-            let has_run = installed
-                .get(&rule.crd)
-                .zip(target(&rule.crd))
-                .is_some_and(|(live, target)| is_installed_as(target, live));
-            let made_by_a_move = |path: &FieldPath| {
-                self.0.iter().any(|other| {
-                    other.crd == rule.crd
-                        && matches!(&other.verb, Verb::Move { to, .. } if to.contains(path) && to != path)
-                })
-            };
-            let taken_away = |path: &FieldPath| {
-                self.0
-                    .iter()
-                    .any(|other| other.crd == rule.crd && other.verb.removes().is_some_and(|gone| gone.contains(path)))
-            };
             for path in rule.verb.subject().into_iter().chain(rule.verb.writes()) {
-                if !(known(path) || taken_away(path) && (has_run || made_by_a_move(path))) {
-                    return refuse(
-                        verb_name(&rule.verb),
-                        format!("neither the installed nor the new schema of {} has {path}", rule.crd),
-                    );
+                if !known.may_have_path(&rule.crd, path, siblings) {
+                    let message = format!("neither the installed nor the new schema of {} has {path}", rule.crd);
+                    return refuse(verb_name(&rule.verb), message);
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// The CRDs that rules may name. `siblings` are all the rules for one CRD.
+struct KnownCrds<'a> {
+    installed: &'a CrdSet,
+    releases: &'a [Release],
+}
+
+impl KnownCrds<'_> {
+    fn sets(&self) -> impl Iterator<Item = &CrdSet> {
+        [self.installed].into_iter().chain(self.releases.iter().map(|release| &release.crds))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.sets().flat_map(CrdSet::keys).map(String::as_str)
+    }
+
+    fn forms_of(&self, name: &str) -> impl Iterator<Item = &Crd> {
+        self.sets().filter_map(move |set| set.get(name))
+    }
+
+    fn target(&self, name: &str) -> Option<&Crd> {
+        self.releases.last()?.crds.get(name)
+    }
+
+    fn objection_to_copy(&self, verb: &Verb, source: &Crd, siblings: &[&Verb]) -> Option<String> {
+        let Verb::Copy { to, namespace } = verb else { return None };
+        let Some(destination) = self.target(to) else {
+            return Some(unknown("CRD in the new release", to, self.names().filter(|name| name != to)));
+        };
+        if *to == source.name {
+            Some("a copy needs a CRD of another name".into())
+        } else if destination.is_namespaced() && !source.is_namespaced() && namespace.is_none() {
+            Some(format!("{to} is namespaced and {} is not: add `namespace`", source.name))
+        } else if siblings.iter().filter(|other| matches!(other, Verb::Copy { .. })).count() > 1 {
+            Some(format!("{} has more than one copy rule", source.name))
+        } else {
+            None
+        }
+    }
+
+    fn may_have_path(&self, name: &str, path: &FieldPath, siblings: &[&Verb]) -> bool {
+        let is_declared_by = |name: &str| self.forms_of(name).any(|crd| has_path(crd, path));
+        let copy_declares_it = siblings.iter().any(|rule| matches!(rule, Verb::Copy { to, .. } if is_declared_by(to)));
+        if is_declared_by(name) || copy_declares_it {
+            return true;
+        }
+        let is_removed_by_a_rule = siblings.iter().filter_map(|rule| rule.removes()).any(|gone| gone.contains(path));
+        let is_inside_a_moved_value =
+            siblings.iter().any(|rule| matches!(rule, Verb::Move { to, .. } if to.contains(path) && to != path));
+        // Once the target is installed, a field that a rule removes is in neither schema.
+        let is_upgraded = || {
+            self.installed.get(name).zip(self.target(name)).is_some_and(|(live, target)| is_installed_as(target, live))
+        };
+        is_removed_by_a_rule && (is_inside_a_moved_value || is_upgraded())
     }
 }
 

@@ -6,9 +6,9 @@ use crate::crd::schema::{
     DOCUMENTATION, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, LOWER_BOUNDS, MAP_TYPE, UPPER_BOUNDS, VALIDATIONS,
 };
 use crate::crd::{Additional, Schema, Type};
-use crate::json::{Map, Text, Value};
+use crate::json::{Map, Value};
 
-/// How lists and maps merge under server-side apply. Changing it would change who owns what.
+/// The keywords that say how server-side apply merges lists and maps. Changing them would change field ownership.
 pub const TOPOLOGY: [&str; 3] = [LIST_TYPE, LIST_MAP_KEYS, MAP_TYPE];
 
 /// Which schemas describe objects that already exist.
@@ -18,7 +18,8 @@ pub enum Holders {
     Both,
 }
 
-/// Holds both. It validates only what both demand, keeps the first one's topology, and has no defaults or prose.
+/// A schema that prunes nothing that either keeps. It validates only what both demand, has the first one's list and map
+/// types, and has no defaults or documentation.
 pub fn merge(first: &Schema, second: &Schema, holders: Holders) -> Schema {
     let mut merged = merge_nodes(first, second, holders).0;
     merged.edit_all(&mut |node| {
@@ -37,46 +38,36 @@ fn merge_nodes(first: &Schema, second: &Schema, holders: Holders) -> (Schema, bo
     if first.type_name() != second.type_name() {
         return (Schema { nullable, ..either_type(first, second) }, true);
     }
-    let is_struct =
-        |node: &Schema| node.additional == Additional::Absent && (node.preserve_unknown || !node.properties.is_empty());
-    let is_map = |node: &Schema| node.additional != Additional::Absent;
-    let maps_differ = is_map(first) && is_map(second) && first.values().is_some() != second.values().is_some();
-    if first.embedded_resource != second.embedded_resource
-        || maps_differ
-        || is_map(first) && is_struct(second)
-        || is_struct(first) && is_map(second)
-    {
+    if !have_same_object_form(first, second) {
         return (Schema { nullable, kind: first.kind, ..Schema::anything() }, true);
     }
 
-    let mut loosened = ["enum", "format", LIST_TYPE]
-        .iter()
-        .chain(&UPPER_BOUNDS)
-        .any(|keyword| first.keywords.get(keyword) != second.keywords.get(keyword));
-    let resized = loosened;
-    let mut child = |a: Option<&Schema>, b: Option<&Schema>| match (a, b) {
-        (Some(a), Some(b)) => {
-            let (merged, changed) = merge_nodes(a, b, holders);
-            loosened |= changed;
+    // The server estimates the cost of CEL rules from these keywords, here and in every rule below.
+    let mut size_keywords = ["enum", "format", LIST_TYPE].iter().chain(&UPPER_BOUNDS);
+    let is_resized = size_keywords.any(|keyword| first.keywords.get(keyword) != second.keywords.get(keyword));
+    let mut has_loosened_child = false;
+    let mut child = |of_first: Option<&Schema>, of_second: Option<&Schema>| match (of_first, of_second) {
+        (Some(of_first), Some(of_second)) => {
+            let (merged, is_loosened) = merge_nodes(of_first, of_second, holders);
+            has_loosened_child |= is_loosened;
             Some(merged)
         }
-        // Where one side keeps unknown keys, objects may hold anything under a key that only the other declares.
+        // Where one side preserves unknown fields, objects may hold anything under a key that only the other declares.
         (None, Some(only)) if first.preserve_unknown => Some(opened(&shape_of(only))),
         (Some(only), None) if second.preserve_unknown && holders == Holders::Both => Some(opened(&shape_of(only))),
-        (a, b) => a.or(b).cloned(),
+        (of_first, of_second) => of_first.or(of_second).cloned(),
     };
     let names: BTreeSet<_> = first.properties.keys().chain(second.properties.keys()).collect();
     let properties = names
         .into_iter()
         .filter_map(|name| Some((name.clone(), child(first.properties.get(name), second.properties.get(name))?)));
+    let allows_any_key = [first, second].iter().any(|node| node.additional == Additional::Allowed(true));
     let mut merged = Schema {
         properties: properties.collect(),
         items: child(first.items.as_deref(), second.items.as_deref()).map(Box::new),
         additional: match child(first.values(), second.values()) {
             Some(values) => Additional::Schema(Box::new(values)),
-            None if [first, second].iter().any(|node| node.additional == Additional::Allowed(true)) => {
-                Additional::Allowed(true)
-            }
+            None if allows_any_key => Additional::Allowed(true),
             None => Additional::Absent,
         },
         keywords: shared_keywords(first, second),
@@ -87,12 +78,28 @@ fn merge_nodes(first: &Schema, second: &Schema, holders: Holders) -> (Schema, bo
         default: None,
         nullable,
     };
-    if resized {
-        merged.edit_all(&mut |node| drop(node.keywords.remove(VALIDATIONS)));
-    } else if loosened {
+    if is_resized {
+        remove_cel_rules(&mut merged);
+    } else if has_loosened_child {
         merged.keywords.remove(VALIDATIONS);
     }
-    (merged, loosened)
+    (merged, is_resized || has_loosened_child)
+}
+
+/// A structural schema cannot be both a map and a record, or an embedded resource on one side only.
+fn have_same_object_form(first: &Schema, second: &Schema) -> bool {
+    let is_map = |node: &Schema| node.additional != Additional::Absent;
+    let is_record = |node: &Schema| !is_map(node) && (node.preserve_unknown || !node.properties.is_empty());
+    let mixes_map_and_record = (is_map(first) && is_record(second)) || (is_record(first) && is_map(second));
+    let mixes_typed_and_untyped_map =
+        is_map(first) && is_map(second) && first.values().is_some() != second.values().is_some();
+    first.embedded_resource == second.embedded_resource && !mixes_map_and_record && !mixes_typed_and_untyped_map
+}
+
+fn remove_cel_rules(schema: &mut Schema) {
+    schema.edit_all(&mut |node| {
+        node.keywords.remove(VALIDATIONS);
+    });
 }
 
 fn either_type(first: &Schema, second: &Schema) -> Schema {
@@ -107,28 +114,36 @@ fn either_type(first: &Schema, second: &Schema) -> Schema {
 }
 
 fn shared_keywords(first: &Schema, second: &Schema) -> Map {
-    let shared = |(keyword, a): (&Text, &Value)| {
-        let (name, b) = (keyword.as_str(), second.keywords.get(keyword));
-        let (listed_first, listed_second) = (first.list(name), second.list(name));
-        let value = match b {
-            _ if TOPOLOGY.contains(&name) => a.clone(),
-            None => return None,
-            Some(b) if a == b => a.clone(),
-            Some(b) if LOWER_BOUNDS.contains(&name) => if a.as_f64() < b.as_f64() { a } else { b }.clone(),
-            Some(b) if UPPER_BOUNDS.contains(&name) => if a.as_f64() > b.as_f64() { a } else { b }.clone(),
-            Some(_) if name == "enum" => listed_first
-                .iter()
-                .chain(listed_second.iter().filter(|entry| !listed_first.contains(entry)))
-                .cloned()
-                .collect(),
-            Some(_) if name == "required" || name == VALIDATIONS => {
-                listed_first.iter().filter(|entry| listed_second.contains(entry)).cloned().collect()
-            }
-            Some(_) => return None,
+    let mut shared = Map::new();
+    for (keyword, value) in &first.keywords {
+        let laxer = if TOPOLOGY.contains(&keyword.as_str()) {
+            Some(value.clone())
+        } else {
+            second.keywords.get(keyword).and_then(|other| laxer_of(keyword, value, other))
         };
-        (!value.as_array().is_some_and(Vec::is_empty)).then(|| (keyword.clone(), value))
-    };
-    first.keywords.iter().filter_map(shared).collect()
+        if let Some(laxer) = laxer.filter(|laxer| !laxer.as_array().is_some_and(Vec::is_empty)) {
+            shared.insert(keyword, laxer);
+        }
+    }
+    shared
+}
+
+/// The value of a keyword that accepts whatever either value does. None if only leaving the keyword out does.
+fn laxer_of(keyword: &str, first: &Value, second: &Value) -> Option<Value> {
+    let [in_first, in_second] = [first, second].map(|value| value.as_array().map_or(&[][..], Vec::as_slice));
+    if first == second {
+        Some(first.clone())
+    } else if LOWER_BOUNDS.contains(&keyword) {
+        Some(if first.as_f64() < second.as_f64() { first } else { second }.clone())
+    } else if UPPER_BOUNDS.contains(&keyword) {
+        Some(if first.as_f64() > second.as_f64() { first } else { second }.clone())
+    } else if keyword == "enum" {
+        Some(in_first.iter().chain(in_second.iter().filter(|entry| !in_first.contains(entry))).cloned().collect())
+    } else if keyword == "required" || keyword == VALIDATIONS {
+        Some(in_first.iter().filter(|entry| in_second.contains(entry)).cloned().collect())
+    } else {
+        None
+    }
 }
 
 /// Types and nesting alone: it holds what `schema` holds, and demands nothing else.
@@ -157,47 +172,62 @@ pub fn opened(schema: &Schema) -> Schema {
     open
 }
 
-/// Mends what the edits above can break of the server's rules for a schema.
+/// Restores the rules for a structural schema that merging or opening can break.
 pub fn make_structural(root: &mut Schema) {
-    fn plain_resource_fields(node: &mut Schema) {
-        for (name, kind) in [("apiVersion", Type::String), ("kind", Type::String), ("metadata", Type::Object)] {
-            node.properties.get_mut(name).into_iter().for_each(|field| *field = Schema::of_type(kind));
-        }
-    }
-    (root.kind, root.nullable) = (Some(Type::Object), false);
-    plain_resource_fields(root);
+    root.kind = Some(Type::Object);
+    root.nullable = false;
+    reset_resource_fields(root);
     root.edit_all(&mut |node| {
         if node.embedded_resource {
-            plain_resource_fields(node);
+            reset_resource_fields(node);
         }
-        let keys: Vec<String> = node.list_map_keys().map(str::to_owned).collect();
-        let is_set = node.text(LIST_TYPE) == Some("set");
-        let Some(item) = node.items.as_deref_mut().filter(|_| is_set || !keys.is_empty()) else { return };
-        let is_scalar = |node: &Schema| {
-            !node.nullable
-                && (node.int_or_string || node.kind.is_some_and(|kind| !matches!(kind, Type::Object | Type::Array)))
-        };
-        let is_sound = match is_set {
-            true => is_scalar(item) || !item.nullable && item.text(MAP_TYPE) == Some("atomic"),
-            false => !item.nullable && keys.iter().all(|key| item.properties.get(key).is_some_and(is_scalar)),
-        };
-        if !is_sound {
-            return make_atomic(node);
+        if !has_valid_list_type(node) {
+            make_atomic(node);
         }
-        let needed = keys.iter().filter(|key| {
-            item.properties.get(key).is_some_and(|node| node.default.is_none())
-                && !item.required().any(|name| name == *key)
-        });
-        let required: Vec<Value> =
-            item.list("required").iter().cloned().chain(needed.map(|key| key.as_str().into())).collect();
-        item.keywords.extend((!required.is_empty()).then(|| ("required", required.into_iter().collect())));
+        require_list_map_keys(node);
     });
 }
 
-/// Rules that use `oldSelf` are refused below an atomic list, so all rules there go.
+/// The server allows no schema of our own for these fields.
+fn reset_resource_fields(resource: &mut Schema) {
+    for (name, kind) in [("apiVersion", Type::String), ("kind", Type::String), ("metadata", Type::Object)] {
+        if let Some(field) = resource.properties.get_mut(name) {
+            *field = Schema::of_type(kind);
+        }
+    }
+}
+
+/// The items of a set must be scalars or atomic, and the keys of a list of type map must be scalars.
+fn has_valid_list_type(list: &Schema) -> bool {
+    let Some(item) = list.items.as_deref() else { return true };
+    let is_scalar = |node: &Schema| {
+        let has_scalar_type = node.kind.is_some_and(|kind| !matches!(kind, Type::Object | Type::Array));
+        !node.nullable && (node.int_or_string || has_scalar_type)
+    };
+    if list.text(LIST_TYPE) == Some("set") {
+        is_scalar(item) || (!item.nullable && item.text(MAP_TYPE) == Some("atomic"))
+    } else {
+        list.list_map_keys().all(|key| !item.nullable && item.properties.get(key).is_some_and(is_scalar))
+    }
+}
+
+/// Each key of a list of type map must be required or have a default.
+fn require_list_map_keys(list: &mut Schema) {
+    let keys: Vec<String> = list.list_map_keys().map(str::to_owned).collect();
+    let Some(item) = list.items.as_deref_mut() else { return };
+    for key in keys {
+        let lacks_default = item.properties.get(&key).is_some_and(|node| node.default.is_none());
+        if lacks_default && !item.required().any(|name| name == key) {
+            let required = item.list("required").iter().cloned().chain([key.as_str().into()]).collect();
+            item.keywords.insert("required", required);
+        }
+    }
+}
+
+/// CEL rules that use `oldSelf` are refused below an atomic list, so all CEL rules there are removed.
 pub fn make_atomic(list: &mut Schema) {
     list.keywords.retain(|keyword, _| !TOPOLOGY.contains(&keyword.as_str()));
-    list.edit_all(&mut |node| drop(node.keywords.remove(VALIDATIONS)));
+    remove_cel_rules(list);
 }
 
 #[cfg(test)]
