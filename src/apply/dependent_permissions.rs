@@ -8,7 +8,7 @@ use futures::StreamExt;
 use crate::cluster::{Cluster, Permission, Resource, WriteMode};
 use crate::crd::{ObjectName, object};
 use crate::json::{Value, json};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Plan, Rewrite, Step};
 
 #[derive(Default)]
 pub struct DependentPermissions {
@@ -25,7 +25,7 @@ impl DependentPermissions {
         for step in steps {
             match (&step.action, &step.crd) {
                 (Action::Copy { to, .. }, Some(from)) => copies.extend(plan.installed(from).map(|from| (from, to))),
-                (Action::Rewrite { owners, .. }, _) => departing_owners.extend(owners),
+                (Action::Rewrite(Rewrite::OwnerReferences { owners }), _) => departing_owners.extend(owners),
                 _ => {}
             }
         }

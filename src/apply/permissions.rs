@@ -6,7 +6,7 @@ use crate::apply::webhook_probe::names_new_webhook;
 use crate::apply::{journal, lease};
 use crate::cluster::{Permission, crd_resource, permissions_to_call_webhook};
 use crate::plan::rules::Verb;
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Plan, Rewrite, Step};
 
 /// What `steps` need on the CRDs, their objects, the journal and the Lease.
 pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSet<Permission> {
@@ -79,7 +79,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
             Action::CheckConversion { .. } => {
                 needed.extend(plan.crd_before(index, name).iter().flat_map(permissions_to_call_webhook));
             }
-            Action::Rewrite { .. } => needed.extend(on_objects(&["patch"], "", name)),
+            Action::Rewrite(Rewrite::Objects { .. }) => needed.extend(on_objects(&["patch"], "", name)),
             Action::TrimStoredVersions { .. } => {
                 // The storage version migration before the trim adds a printer column to the CRD, and removes it.
                 needed.extend([on_crd("patch", "/status", name), on_crd("update", "", name)]);
@@ -96,7 +96,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                     needed.extend(on_objects(&["update"], "/status", name));
                 }
             }
-            Action::Backup | Action::UpgradeOperator => {}
+            Action::Backup | Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
             Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {}
         }
     }
@@ -105,8 +105,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
 
 /// Whether the steps list objects of every kind, to find dependents.
 pub fn touches_dependents(steps: &[Step]) -> bool {
-    steps.iter().any(|step| {
-        matches!(&step.action, Action::Copy { .. })
-            || matches!(&step.action, Action::Rewrite { owners, .. } if !owners.is_empty())
-    })
+    steps
+        .iter()
+        .any(|step| matches!(&step.action, Action::Copy { .. } | Action::Rewrite(Rewrite::OwnerReferences { .. })))
 }

@@ -14,7 +14,7 @@ use crate::cluster::WriteMode;
 use crate::crd::Crd;
 use crate::json::Value;
 use crate::plan::rules::Problem;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Rewrite, Step};
 use crate::simulate::{Server, Violation, exceeded_limit};
 use crate::words::{listed, named};
 
@@ -89,7 +89,7 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             Action::Transform { .. } if let Some(rules) = run.rules_in_force(cx.index, &live.name) => {
                 effects.push((cx.step, Effect::Transform { writer: writer(), rules }));
             }
-            Action::Rewrite { .. } => effects.push((cx.step, Effect::Migrate { writer: writer() })),
+            Action::Rewrite(Rewrite::Objects { .. }) => effects.push((cx.step, Effect::Migrate { writer: writer() })),
             Action::TrimStoredVersions { version } => current.stored_versions = Some(vec![version.clone()]),
             _ => {}
         }

@@ -19,7 +19,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
     let save = format!("kubectl get {} -A -o yaml", crate::words::shell_word(&context.installed().name));
     let finding = context.finding(&CHECK, Severity::Error).affecting(evidence.objects).saying(
-        "The CRD is being deleted, with all its objects. Applying the new CRD does not stop this.",
+        "The CRD is being deleted, with all its objects. Applying a CRD does not stop this.",
         "The installed CRD has a deletionTimestamp.",
         format!(
             "Save the objects now with: {save}. Then let the deletion finish, install the CRD, and create them again."

@@ -22,9 +22,18 @@ fn describe(context: &Context, key: &FindingKey, _: &Constraint, affected: &Affe
     let new = context.target().version(&key.version).and_then(|version| version.schema.at(path));
     let new = new.cloned().unwrap_or_default();
     let old = context.handoff_version().schema.at(path);
+    let cause = if context.is_audit() {
+        "The server converted nothing when the field's type changed.".to_owned()
+    } else {
+        format!("It was {}. The server converts nothing.", old.map_or("undeclared", Schema::type_name))
+    };
     let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected).saying(
-        format!("{path} would hold values that are not of type {}, and a typed controller could not list any object of this kind.", new.type_name()),
-        format!("It was {}. The server converts nothing.", old.map_or("undeclared", Schema::type_name)),
+        format!(
+            "{path} {} values that are not of type {}, and a typed controller could not list any object of this kind.",
+            context.tense("would hold", "holds"),
+            new.type_name()
+        ),
+        cause,
         "Say how to convert the values, with a rule.",
     );
     if let Some(to) = old.and_then(|old| wrapped_path(path, old, &new)) {

@@ -85,7 +85,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         let (consequence, fault) = match stale {
             Stale::Removed => (
                 "Server-side apply of these objects would fail, and any other write would erase their field ownership.",
-                "the new CRD lacks",
+                evidence.context.tense("the new CRD lacks", "the CRD no longer has"),
             ),
             Stale::Narrower => (
                 "A write through another version would erase the field ownership of these objects, or fail if it is a server-side apply.",

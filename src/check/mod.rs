@@ -2,10 +2,13 @@
 
 mod framework;
 
+pub mod addition_unneeded;
+pub mod ca_bundle_expiring;
 pub mod ca_bundle_overwritten;
 pub mod conversion_lossy;
 pub mod conversion_verified;
 pub mod conversion_webhook_address;
+pub mod conversion_webhook_failing;
 pub mod conversion_webhook_removed;
 pub mod conversion_webhook_unverified;
 pub mod crd_deleted;
@@ -55,6 +58,7 @@ pub mod step_unproved;
 pub mod storage_migration_pending;
 pub mod stored_version_dropped;
 pub mod validation_not_evaluated;
+pub mod values_hidden;
 pub mod values_unseen;
 pub mod version_in_use;
 pub mod version_stranded;
@@ -71,7 +75,7 @@ pub use framework::decisions::Decisions;
 pub use framework::evidence::{
     CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, Replacement, RuleUse, WrittenCrd,
 };
-pub use framework::facts::Facts;
+pub use framework::facts::{Audit, Facts, LastRun};
 pub use framework::finding::{Finding, FindingIdentity, Severity};
 pub use framework::hook::{Hook, PreparedObserver};
 pub use framework::metadata::Check;
@@ -92,10 +96,13 @@ macro_rules! register {
 }
 
 register! {
+    addition_unneeded,
+    ca_bundle_expiring,
     ca_bundle_overwritten,
     conversion_lossy,
     conversion_verified,
     conversion_webhook_address,
+    conversion_webhook_failing,
     conversion_webhook_removed,
     conversion_webhook_unverified,
     crd_deleted,
@@ -145,6 +152,7 @@ register! {
     storage_migration_pending,
     stored_version_dropped,
     validation_not_evaluated,
+    values_hidden,
     values_unseen,
     version_in_use,
     version_stranded,

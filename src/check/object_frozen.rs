@@ -18,7 +18,12 @@ pub const HOOKS: &[Hook] = &[
 fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affected: &Affected) -> Finding {
     let server = context.upgrade.target.kube_version;
     let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected).saying(
-        format!("These objects would be frozen by an error at {}: every write would be refused, even to remove a finalizer.", named(&key.path)),
+        format!(
+            "These objects {} frozen by an error at {}: every write {} refused, even to remove a finalizer.",
+            context.tense("would be", "are"),
+            named(&key.path),
+            context.tense("would be", "is")
+        ),
         format!("{} Kubernetes {server} does not ratchet this error.", constraint.sentence(&key.path)),
         "Correct them with a rule, or by hand, and plan again.",
     );

@@ -16,14 +16,16 @@ pub const HOOKS: &[Hook] = &[
 ];
 
 fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affected: &Affected) -> Finding {
-    let severity = if context.changed { Severity::Warning } else { Severity::Note };
+    let severity = if context.changed || context.is_audit() { Severity::Warning } else { Severity::Note };
     let finding = context.finding_for(&CHECK, severity, key, affected).saying(
         format!(
-            "These objects would be invalid at {}: changing that part, or creating them again, would be refused.",
+            "These objects {} invalid at {}: changing that part, or creating them again, would be refused.",
+            context.tense("would be", "are"),
             named(&key.path)
         ),
         constraint.sentence(&key.path),
-        "The upgrade blocks no other write. Correct them with a rule, or when they are next edited.",
+        context.tense("The upgrade blocks no other write. ", "").to_owned()
+            + "Correct them with a rule, or when they are next edited.",
     );
     Finding { suggestions: constraint.repairs(context, key), ..finding }
 }

@@ -13,7 +13,8 @@ pub const CHECK: Check = Check {
 pub const HOOKS: &[Hook] = &[Hook::ReportInput(report)];
 
 fn report(input: &InputEvidence<'_>) -> Vec<Finding> {
-    if input.objects > 0 {
+    // An audit covers the whole cluster, and says how many objects it saw.
+    if input.objects > 0 || (input.is_audit && input.sees_everything) {
         return Vec::new();
     }
     let give_a_dump =

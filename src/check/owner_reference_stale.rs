@@ -36,7 +36,11 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         finding
             .saying(
                 format!("These {kind} objects would not be deleted with their owner."),
-                format!("Their ownerReferences name {}, which the new CRD does not serve.", key.version),
+                format!(
+                    "Their ownerReferences name {}, which {} does not serve.",
+                    key.version,
+                    evidence.context.tense("the new CRD", "the CRD")
+                ),
                 "This is so today. Patch the references to a served version.",
             )
             .remedied_by(step, "The plan changes the references to a served version.")

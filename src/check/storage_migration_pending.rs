@@ -42,15 +42,24 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         return Vec::new();
     }
     let storage = &target.storage().name;
-    let finding = context
-        .finding(&CHECK, Severity::Note)
-        .in_version(storage)
-        .affecting(evidence.objects)
-        .saying(
+    let (severity, consequence, cause) = if context.is_audit() {
+        (
+            Severity::Warning,
+            format!("The server would refuse a release that removes {}.", listed(&behind)),
+            format!("status.storedVersions lists it, and the storage version is {storage}."),
+        )
+    } else {
+        (
+            Severity::Note,
             format!("Objects may stay stored as {} until each is written again.", listed(&behind)),
             format!("The storage version of the new CRD is {storage}."),
-            format!("Run a storage version migration to {storage}."),
         )
+    };
+    let finding = context
+        .finding(&CHECK, severity)
+        .in_version(storage)
+        .affecting(evidence.objects)
+        .saying(consequence, cause, format!("Run a storage version migration to {storage}."))
         .remedied_by(evidence.step(&[StepKind::RewriteObjects]), format!("The plan migrates them all to {storage}."));
     vec![finding]
 }

@@ -192,6 +192,11 @@ fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
                 "Plan from the cluster, from a Velero backup or from a dump.",
             )
         }
+        Unsimulated::Unlistable { crd, cause } => Finding::new(&CHECK, Severity::Warning, crd).saying(
+            "Its objects could not be listed, so they were not checked and the plan leaves them alone.",
+            format!("The list failed: {cause}"),
+            "Use a role that may list them, or mend what makes the list fail.",
+        ),
         Unsimulated::UnknownKind { group, kind, objects } => {
             Finding { count: *objects, ..Finding::new(&CHECK, Severity::Warning, "") }.saying(
                 format!("Objects of the kind {kind} were not simulated."),

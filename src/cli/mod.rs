@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod apply;
+mod audit;
 mod console;
 mod conversion;
 mod diff;
@@ -55,6 +56,8 @@ enum Command {
     Plan(plan::Args),
     /// For authors: say which changes to a CRD can harm some valid object. Needs no cluster and no objects
     Diff(diff::Args),
+    /// Say what would block or damage the next upgrade of any CRD in a cluster. Changes nothing
+    Audit(audit::Args),
     /// Show each object as it would read back if the new CRDs were applied with no plan
     Simulate(simulate::Args),
     /// Render a saved plan again, in any format
@@ -108,6 +111,7 @@ impl Command {
         match self {
             Self::Plan(args) => plan::run(args, connection),
             Self::Diff(args) => diff::run(args, connection),
+            Self::Audit(args) => audit::run(args, connection),
             Self::Simulate(args) => simulate::run(args, connection),
             Self::Report(args) => report::run(args),
             Self::Apply(args) => apply::run(args, connection),

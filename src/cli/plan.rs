@@ -9,15 +9,18 @@ use super::conversion::ConversionArgs;
 use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
 use super::rules::{RulesArg, RulesFromFile, SuggestRulesArg};
+use super::run_options::JournalArgs;
 use super::source::SourceArgs;
 use super::terminal::write_file;
+use crate::apply;
 use crate::check::{DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
 use crate::input::{self, Inventory, Passes, Scope, describe_paths, read_releases};
 use crate::manifest;
 use crate::plan::releases::{self, Release};
-use crate::plan::{self, Request};
+use crate::plan::{self, Plan, Request};
 use crate::report::Report;
+use crate::runtime::block_on;
 use crate::simulate::Converter;
 
 #[derive(clap::Args)]
@@ -40,6 +43,8 @@ pub struct Args {
     /// Put stored values in the plan and the report. They can be secrets
     #[arg(long)]
     show_values: bool,
+    #[command(flatten)]
+    journal: JournalArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -108,6 +113,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut facts = Facts::new(provenance);
     facts.max_names = args.max_names;
     if let Some(cluster) = objects.cluster() {
+        facts.last_runs = block_on(apply::last_runs(cluster, &args.journal.journal_namespace));
         facts.helm_records = input::read_helm_records(cluster, &installed, &releases)?;
     }
     let converter = args.conversion.converter(connection);
@@ -125,16 +131,18 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     };
     let plan = plan::plan(request, &mut Passes::new(&mut objects))?;
 
-    let save = |path: &Path, text: String| {
-        write_file(path, |file| {
-            file.write_all(text.as_bytes()).with_context(|| format!("{}: cannot write it", path.display()))
-        })
-    };
     if let Some(path) = &args.out {
-        save(path, manifest::to_yaml(&plan))?;
+        save_plan(path, &plan)?;
         args.helm.save_beside(path, &plan)?;
     }
     args.suggest_rules.write(&plan.findings)?;
     args.output.print(&Report::Plan(&plan), args.out.map(|path| path.display().to_string()))?;
     Ok(args.output.outcome(&plan.findings, plan.decisions().next().is_some()))
+}
+
+pub fn save_plan(path: &Path, plan: &Plan) -> Result<()> {
+    let text = manifest::to_yaml(plan);
+    write_file(path, |file| {
+        file.write_all(text.as_bytes()).with_context(|| format!("{}: cannot write it", path.display()))
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::output::OutputArgs;
 use super::{Outcome, terminal};
@@ -30,11 +30,12 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
 pub fn run(args: Args) -> Result<Outcome> {
     let plan = read_plan(&args.plan)?;
     if let Some(step) = &args.body {
-        let body = plan
-            .bodies
-            .get(step)
-            .with_context(|| format!("the plan has no CRD for {step}; it has {}", listed(plan.bodies.keys())))?;
-        let mut body = body.clone();
+        ensure!(
+            plan.bodies.contains_key(step),
+            "the plan has no CRD for {step}; it has {}",
+            listed(plan.bodies.keys())
+        );
+        let mut body = plan.bodies.manifest(step)?;
         // An apply that omits the flag would leave it on.
         if plan.installed(object::name(&body)).is_some_and(|installed| installed.legacy_preserve) {
             body["spec"]["preserveUnknownFields"] = (body["spec"]["preserveUnknownFields"] == true).into();

@@ -37,7 +37,7 @@ pub use connection::{Connection, duration};
 pub use crds::{LiveCrd, Trial, crd_resource};
 pub use download::download;
 pub use error::Error;
-pub use list::{Cursor, storage_key, wider_versions};
+pub use list::{Cursor, WholeObjects, storage_key, wider_versions};
 pub use migration_mark::MigrationMark;
 pub use objects::BuiltIn;
 use request::Request;

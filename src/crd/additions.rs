@@ -116,6 +116,11 @@ pub struct KeptField {
 }
 
 impl AdditionsRecord {
+    /// What `target` is for additions to this CRD.
+    pub fn digest_of(crd: &Crd) -> String {
+        super::digest(&crd.spec()["versions"])[..12].to_owned()
+    }
+
     pub fn of(crd: &Crd) -> Option<Self> {
         serde_json::from_str(crd.annotation(ADDITIONS_ANNOTATION)?).ok()
     }

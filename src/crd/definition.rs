@@ -333,6 +333,11 @@ impl Crd {
         self.metadata.get("deletionTimestamp").is_some_and(Value::is_string)
     }
 
+    /// It goes up with every change of the spec. A manifest from Git has none.
+    pub fn generation(&self) -> Option<i64> {
+        self.metadata.get("generation")?.as_i64()
+    }
+
     pub fn uid(&self) -> Option<&str> {
         self.metadata.get("uid")?.as_str()
     }

@@ -43,6 +43,17 @@ impl Coverage {
 pub enum Unsimulated {
     /// They are encrypted at rest, or in an encoding that is not known.
     Undecodable { crd: String, objects: u64 },
+    /// The list of them failed, which ends anything but a look at the whole cluster.
+    Unlistable { crd: String, cause: String },
     /// They are in the API group of a CRD, but no CRD defines their kind.
     UnknownKind { group: String, kind: String, objects: u64 },
+}
+
+impl Unsimulated {
+    pub fn crd(&self) -> Option<&str> {
+        match self {
+            Self::Undecodable { crd, .. } | Self::Unlistable { crd, .. } => Some(crd),
+            Self::UnknownKind { .. } => None,
+        }
+    }
 }

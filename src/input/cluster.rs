@@ -1,19 +1,22 @@
 //! The installed CRDs and their objects, from an API server.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::inventory::{EachBatch, ObjectSource, Origin};
+use super::inventory::{EachBatch, Gaps, ObjectSource, Origin};
 use super::related::RelatedObjects;
-use super::{Inventory, Progress, Scope};
-use crate::cluster::{Cluster, Connection, LiveCrd};
-use crate::crd::{Coverage, Crd, Provenance};
+use super::{Counter, Inventory, Progress, Scope};
+use crate::cluster::{Cluster, Connection, LiveCrd, WholeObjects};
+use crate::crd::{Coverage, Crd, Provenance, Unsimulated};
 use crate::plan::OwnerKind;
 use crate::runtime::block_on;
 
 const CRD_REQUESTS_AT_ONCE: usize = 4;
+/// Each holds up to two pages, so this also bounds memory.
+const LISTS_AHEAD: usize = 3;
 
 impl Inventory {
     /// Also returns the CRDs as the server sent them.
@@ -45,7 +48,6 @@ impl Inventory {
     }
 }
 
-/// Returns the resources that may hold related objects and could not be listed.
 pub(super) fn read_objects(
     cluster: &Cluster,
     related: &RelatedObjects,
@@ -53,17 +55,45 @@ pub(super) fn read_objects(
     owners: &[OwnerKind],
     progress: &dyn Progress,
     each: EachBatch<'_>,
-) -> Result<Vec<String>> {
+) -> Result<Gaps> {
     block_on(async {
-        for (crd, version) in reads {
-            let mut objects = cluster.objects(crd, version)?;
-            let counter = progress.counter(&crd.name);
-            while let Some(page) = objects.next().await? {
-                counter.expect(page.items.len() as u64 + page.remaining.unwrap_or(0));
-                counter.advance(page.items.len() as u64);
-                each(page.items)?;
+        // A list fetches its first page as soon as it is made, so the next few are under way while one is read.
+        let mut not_begun = reads.iter().map(|(crd, version)| (crd, cluster.objects(crd, version)));
+        let mut begun: VecDeque<_> = not_begun.by_ref().take(LISTS_AHEAD).collect();
+        let mut unsimulated = Vec::new();
+        while let Some((crd, objects)) = begun.pop_front() {
+            begun.extend(not_begun.next());
+            let failure = match objects {
+                Ok(objects) => pass_on(objects, &*progress.counter(&crd.name), each).await?,
+                Err(failure) => Some(failure),
+            };
+            match failure {
+                Some(failure) if related.is_whole_cluster => {
+                    let cause = failure.root_cause().to_string();
+                    unsimulated.push(Unsimulated::Unlistable { crd: crd.name.clone(), cause });
+                }
+                Some(failure) => return Err(failure),
+                None => {}
             }
         }
-        related.read(cluster, reads, owners, each).await
+        Ok(Gaps { unlisted: related.read(cluster, reads, owners, each).await?, unsimulated })
     })
+}
+
+/// Returns the failure of the list, if it fails. An error is one of `each`.
+async fn pass_on(
+    mut objects: WholeObjects,
+    counter: &dyn Counter,
+    each: EachBatch<'_>,
+) -> Result<Option<anyhow::Error>> {
+    loop {
+        let page = match objects.next().await {
+            Ok(Some(page)) => page,
+            Ok(None) => return Ok(None),
+            Err(failure) => return Ok(Some(failure)),
+        };
+        counter.expect(page.items.len() as u64 + page.remaining.unwrap_or(0));
+        counter.advance(page.items.len() as u64);
+        each(page.items)?;
+    }
 }

@@ -31,7 +31,7 @@ pub struct ObjectSource {
     pub unsimulated: Vec<Unsimulated>,
 }
 
-/// What a reading of files adds to the lists of the same names in [`ObjectSource`].
+/// What a reading adds to the lists of the same names in [`ObjectSource`].
 pub(super) struct Gaps {
     pub unlisted: Vec<String>,
     pub unsimulated: Vec<Unsimulated>,
@@ -63,17 +63,14 @@ impl ObjectSource {
     /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the
     /// [`RelatedObjects`], among them those with a stale reference to one of `owners`. Files give all that they hold.
     pub fn read(&mut self, reads: &[(Crd, String)], owners: &[OwnerKind], each: EachBatch<'_>) -> Result<()> {
-        match &mut self.origin {
-            Origin::Files(files) => {
-                let gaps = files.read(reads, owners, &*self.progress, each)?;
-                self.unlisted.extend(gaps.unlisted);
-                self.unsimulated = gaps.unsimulated;
-                Ok(())
-            }
+        let gaps = match &mut self.origin {
+            Origin::Files(files) => files.read(reads, owners, &*self.progress, each)?,
             Origin::Cluster(cluster, related) => {
-                self.unlisted = cluster::read_objects(cluster, related, reads, owners, &*self.progress, each)?;
-                Ok(())
+                cluster::read_objects(cluster, related, reads, owners, &*self.progress, each)?
             }
-        }
+        };
+        self.unlisted.extend(gaps.unlisted);
+        self.unsimulated = gaps.unsimulated;
+        Ok(())
     }
 }

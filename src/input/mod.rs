@@ -32,6 +32,7 @@ mod spool;
 mod targets;
 pub mod velero;
 mod views;
+mod webhook_health;
 
 pub use file_set::describe_paths;
 pub use files::FilePaths;
@@ -43,3 +44,4 @@ pub use passes::Passes;
 pub use progress::{Counter, Progress};
 pub use releases::{adapt_to_installer, read_releases};
 pub use scope::Scope;
+pub use webhook_health::failing_webhooks;

@@ -28,6 +28,8 @@ pub(super) struct RelatedObjects {
     needs_services: bool,
     /// The names of all the cluster's CRDs.
     custom_resources: HashSet<String>,
+    /// Whether every CRD is in scope, so that one which cannot be listed is named and does not end the reading.
+    pub is_whole_cluster: bool,
 }
 
 impl RelatedObjects {
@@ -35,7 +37,10 @@ impl RelatedObjects {
         let mut current_versions = HashMap::new();
         let mut has_outdated_version = false;
         for crd in installed {
-            let targets: Vec<_> = scope.releases.iter().filter_map(|release| release.crds.get(&crd.name)).collect();
+            let mut targets: Vec<_> = scope.releases.iter().filter_map(|release| release.crds.get(&crd.name)).collect();
+            if scope.is_every_crd() {
+                targets.push(crd);
+            }
             let Some(last) = targets.last() else { continue };
             let is_current = |name: &str| {
                 targets.iter().all(|target| target.version(name).is_some_and(|new| new.served && !new.is_deprecated()))
@@ -47,6 +52,7 @@ impl RelatedObjects {
         Self {
             current_versions,
             has_outdated_version,
+            is_whole_cluster: scope.is_every_crd(),
             needs_services: scope.new_crds().any(|crd| crd.conversion.service().is_some()),
             custom_resources: crd_index.iter().map(|crd| object::name(crd).to_owned()).collect(),
         }

@@ -14,12 +14,22 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// With no release to tell CRDs apart by, all are in scope.
+    pub const EVERY_CRD: Self = Self { releases: &[], named: Vec::new() };
+
+    pub(super) fn is_every_crd(&self) -> bool {
+        self.releases.is_empty()
+    }
+
     pub(super) fn new_crds(&self) -> impl Iterator<Item = &Crd> {
         self.releases.iter().flat_map(|release| release.crds.values())
     }
 
     /// The names of the installed CRDs that the upgrade concerns.
     pub(super) fn select<'v>(&self, installed: &[&'v Value]) -> Vec<&'v str> {
+        if self.is_every_crd() {
+            return installed.iter().map(|crd| object::name(crd)).collect();
+        }
         let installed_names: HashSet<_> = installed.iter().map(|crd| object::name(crd)).collect();
         let new_names: HashSet<_> = self.new_crds().map(|crd| crd.name.as_str()).collect();
         let new_groups: HashSet<_> = self.new_crds().map(|crd| crd.group.as_str()).collect();

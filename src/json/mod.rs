@@ -21,3 +21,8 @@ macro_rules! json {
     };
 }
 pub(crate) use json;
+
+/// A key as one token of a JSON Pointer (RFC 6901).
+pub fn json_pointer_escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}

@@ -14,7 +14,9 @@
 //!
 //! `rules/` is the user's decisions. Whether a pruned field is a loss is answered in [`crate::loss`].
 
+mod audit;
 mod findings;
+mod format;
 pub mod model;
 mod pipeline;
 mod prove;
@@ -30,8 +32,9 @@ mod summary;
 mod upgrade;
 
 pub use findings::{accept, locate};
-pub use model::file::{API_VERSION, Plan};
-pub use model::step::{Action, OwnerKind, Stage, Step};
+pub use format::API_VERSION;
+pub use model::file::Plan;
+pub use model::step::{Action, OwnerKind, Rewrite, Stage, Step};
 pub use pipeline::{objects_needed, plan};
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use route::version_graph::Conversions;

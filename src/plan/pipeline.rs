@@ -8,8 +8,11 @@ use rayon::prelude::*;
 use crate::check::version_unserved::departing;
 use crate::check::{Facts, Finding, InputEvidence, REGISTRY};
 use crate::crd::Coverage;
+use crate::plan::audit;
 use crate::plan::findings::{self, Findings};
-use crate::plan::model::file::{API_VERSION, HELM_PLAN_API_VERSION, Plan, Verdict};
+use crate::plan::format::PLAN_API_VERSION;
+use crate::plan::model::bodies::Bodies;
+use crate::plan::model::file::{Plan, Verdict};
 use crate::plan::model::identity::Identity;
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
@@ -33,8 +36,15 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         upgrades.push(build_and_prove(next, &upgrades, &route, input)?);
     }
 
+    let is_audit = request.facts.audit.is_some();
+    if is_audit {
+        let (_, mut findings) = steps_and_findings(&request, &upgrades);
+        findings::accept(request.rules, &mut findings);
+        audit::leave_unsafe_crds_alone(&mut upgrades[0], &findings, input.unsimulated());
+    }
     let (steps, mut findings) = steps_and_findings(&request, &upgrades);
     findings.extend(REGISTRY.report_input(&InputEvidence {
+        is_audit,
         sees_everything: request.facts.provenance.coverage.is_complete(),
         installed_crds: request.installed.len(),
         objects: upgrades[0].crds.iter().map(|crd| crd.scan.objects.count).sum(),
@@ -52,20 +62,21 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
 
     let crds = summary::of_crds(&request, &route, &upgrades);
     let plan = Plan {
-        api_version: if request.helm.is_some() { HELM_PLAN_API_VERSION } else { API_VERSION }.into(),
+        api_version: PLAN_API_VERSION.into(),
         kind: "Plan".into(),
         checksum: String::new(),
         verdict: Verdict::of(&findings, &steps.steps, &crds),
         kubernetes_version: request.facts.provenance.kube_version,
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,
+        is_audit,
         helm: request.helm,
         identity: Some(Identity { context: request.facts.provenance.context, ..request.identity }),
         steps: steps.steps,
         findings,
         releases: request.releases_aside.into_iter().chain(route.choices()).collect(),
         crds,
-        bodies: steps.bodies,
+        bodies: Bodies::pack(&steps.bodies),
     };
     Ok(plan.sealed())
 }
@@ -95,8 +106,12 @@ fn upgrade_to<'a>(
 
 fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
     let reads = upgrade.crds.iter().map(|crd| (crd.installed().clone(), crd.read_version().to_owned())).collect();
-    let losing_a_version = upgrade.crds.iter().filter(|crd| departing(crd.installed(), crd.target()).next().is_some());
-    ObjectRequest { reads, owners: losing_a_version.filter_map(|crd| OwnerKind::of(crd.target())).collect() }
+    // A version that was removed earlier has left no trace in its CRD, so an audit looks at the dependents of them all.
+    let may_have_stale_dependents = upgrade
+        .crds
+        .iter()
+        .filter(|crd| crd.context.is_audit() || departing(crd.installed(), crd.target()).next().is_some());
+    ObjectRequest { reads, owners: may_have_stale_dependents.filter_map(|crd| OwnerKind::of(crd.target())).collect() }
 }
 
 /// Scans every object of the input. Also returns the resources that could not be listed.
@@ -167,13 +182,18 @@ fn build_and_prove<'a>(
 
 fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> (StepList, Vec<Finding>) {
     let has_steps =
-        |name: &str| upgrades.iter().filter_map(|upgrade| upgrade.crd(name)).any(|crd| !crd.planned.steps.is_empty());
+        |name: &str| upgrades.iter().filter_map(|upgrade| upgrade.crd(name)).any(|crd| crd.planned.changes_anything());
     let changed: Vec<_> = request.installed.values().filter(|crd| has_steps(&crd.name)).collect();
     let mut list = StepList::default();
     for crd in &changed {
+        list.add_body(Plan::installed_key(&crd.name), crd);
+    }
+    for uncovered in upgrades[0].crds.iter().filter_map(|crd| crd.planned.uncovered.as_ref()) {
+        list.push_uncovering(uncovered);
+    }
+    for crd in &changed {
         let why = "A value that a new schema prunes can no longer be read, so this comes before any change.";
         list.push(Action::Backup, Some(crd), why, None);
-        list.add_body(Plan::installed_key(&crd.name), crd);
     }
     let mut findings = Findings::default();
     for upgrade in upgrades {

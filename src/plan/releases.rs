@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::crd::additions::ADDITIONS_ANNOTATION;
 use crate::crd::diff::{self, Difference};
-use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::packaging::Packaging;
+use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Crd, KubeVersion, Version};
 use crate::manifest::Document;
-use crate::plan::model::file::ReleaseChoice;
 use crate::simulate::drop_unsupported_fields;
 
 pub type CrdSet = BTreeMap<String, Crd>;
@@ -21,6 +22,14 @@ pub struct Release {
     /// The release's other manifests, such as Services, admission policies and hook Jobs, in input order.
     pub manifests: Vec<Document>,
     pub packaging: Packaging,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseChoice {
+    pub name: String,
+    pub skipped: bool,
+    /// Why it can or cannot be skipped.
+    pub reason: String,
 }
 
 /// CRDs by name. A CRD may be given twice only if both say the same.
@@ -110,7 +119,9 @@ fn differs_only_by_additions(released: &Version, live: &Version) -> bool {
     let is_addition = |difference: &Difference| match difference {
         Difference::Added => true,
         Difference::Removed => false,
-        Difference::Keyword { name, before, .. } => before.is_none() && (name == PRESERVE_UNKNOWN || name == "nullable"),
+        Difference::Keyword { name, before, .. } => {
+            before.is_none() && (name == PRESERVE_UNKNOWN || name == "nullable")
+        }
     };
     (&released.name, released.served, released.storage) == (&live.name, live.served, live.storage)
         && diff::changes(&released.schema, &live.schema).iter().all(|change| is_addition(&change.difference))

@@ -63,6 +63,15 @@ impl<'a> Headline<'a> {
         let mut summary = Vec::new();
         let mut tasks = Vec::new();
         let (judgement, scope) = match *report {
+            Report::Plan(plan) if plan.is_audit => {
+                let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
+                let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
+                let crds = counted(plan.crds.len() as u64, "CRD");
+                (
+                    judge_audit(plan),
+                    format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version),
+                )
+            }
             Report::Plan(plan) => {
                 summary.push((
                     if plan.helm.is_some() { "helm upgrade" } else { "plain apply" },
@@ -210,6 +219,21 @@ fn judge_plan(plan: &Plan) -> Judgement {
             judgement(Mood::Good, "Safe to apply as it is", format!("A {usual_way} loses nothing that was evaluated."))
         }
     }
+}
+
+fn judge_audit(plan: &Plan) -> Judgement {
+    let problems: Vec<_> = plan.findings.iter().filter(|finding| outline::is_open_problem(finding)).collect();
+    if problems.is_empty() {
+        return judgement(Mood::Good, "No problem found", "Nothing that was checked would block or damage an upgrade.");
+    }
+    let mended = problems.iter().filter(|finding| finding.step.is_some()).count();
+    let meaning = format!(
+        "{} would block or damage an upgrade. The plan mends {mended}, and leaves {} to you.",
+        counted(problems.len() as u64, "finding"),
+        problems.len() - mended
+    );
+    let has_error = problems.iter().any(|finding| finding.severity == Severity::Error);
+    judgement(if has_error { Mood::Stop } else { Mood::Careful }, "Problems found", meaning)
 }
 
 fn judge_comparison(comparison: &Comparison) -> Judgement {

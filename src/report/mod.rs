@@ -3,6 +3,7 @@
 //! `headline`, `stakes`, `tasks`, `by_object`, `samples`, `step_groups` and `outline` decide what a report says.
 //! `text`, `markdown`, `html`, `json` and `sarif` only lay that out.
 
+mod audit;
 mod by_object;
 mod escape;
 mod explain;
@@ -106,7 +107,12 @@ pub struct Options {
 /// Text carries ANSI styles, which the caller strips where there is no colour.
 pub fn render(report: &Report, format: Format, options: &Options) -> String {
     match format {
-        Format::Text => text::render(report, options),
+        Format::Text => match report {
+            Report::Plan(plan) if plan.is_audit && !options.verbose && options.view == View::Finding => {
+                audit::render(plan, &headline::Headline::of(report), options)
+            }
+            _ => text::render(report, options),
+        },
         Format::Markdown => markdown::render(report, options),
         Format::Html => html::render(report, options),
         Format::Json => json::render(report),

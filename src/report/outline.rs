@@ -193,3 +193,8 @@ pub fn addition_effect(addition: &Addition) -> &'static str {
         AdditionKind::Nullable => "stays nullable",
     }
 }
+
+/// An error or a warning that no rule accepts.
+pub fn is_open_problem(finding: &Finding) -> bool {
+    finding.severity > Severity::Note && finding.accepted.is_none()
+}

@@ -66,6 +66,14 @@ impl Screen {
         self.text.push('\n');
     }
 
+    /// A row of a table, which is never wrapped.
+    pub fn unwrapped(&mut self, pieces: &[(Style, &str)]) {
+        for (style, piece) in pieces {
+            self.push(*style, &terminal_safe(piece));
+        }
+        self.text.push('\n');
+    }
+
     pub fn gap(&mut self) {
         self.text.push('\n');
     }

@@ -22,6 +22,11 @@ struct Harm {
 
 /// The worst first.
 const HARMS: &[Harm] = &[
+    Harm {
+        checks: &[&check::values_hidden::CHECK],
+        effect: "would lose, at their next write, hidden values",
+        before_fields: None,
+    },
     Harm { checks: &[&check::crd_deleted::CHECK], effect: "would be deleted with their CRD", before_fields: None },
     Harm {
         checks: &[&check::field_pruned::CHECK, &check::conversion_lossy::CHECK],

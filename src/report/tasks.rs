@@ -7,7 +7,7 @@ use crate::check::{self, Check, Finding, Severity};
 use crate::plan::model::file::Verdict;
 use crate::plan::model::wording::summary;
 use crate::plan::rules::Verb;
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Plan, Rewrite, Step};
 use crate::words::{counted, listed};
 
 /// The checks whose remedy is an act of a person around the upgrade, each with the severity from which that holds.
@@ -42,7 +42,7 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
         match &step.action {
             Action::Transform { rules: verbs, .. } => rules.entry(crd).or_default().extend(verbs),
             Action::Copy { to, .. } => drop(copies.insert(to)),
-            Action::Rewrite { .. } => drop(migrated.insert(crd)),
+            Action::Rewrite(Rewrite::Objects { .. }) => drop(migrated.insert(crd)),
             Action::Install => drop(installed.insert(crd)),
             Action::CheckConversion { .. } => checks_conversion = true,
             _ => {}
@@ -57,6 +57,9 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     let rules: BTreeSet<_> = rules.values().flatten().map(|rule| summary(rule)).collect();
 
     let mut sentences = Vec::new();
+    if plan.findings.iter().any(|finding| finding.is(&check::values_hidden::CHECK) && finding.step.is_some()) {
+        sentences.push("Uncovers hidden values before anything writes.".into());
+    }
     if !kept.is_empty() {
         sentences.push(format!("Keeps {}.", stakes::fields(&kept)));
     }

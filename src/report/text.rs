@@ -78,7 +78,15 @@ fn code_field(screen: &mut Screen, indent: usize, name: &str, lines: impl IntoIt
     }
 }
 
-fn style_of(rank: Rank) -> Style {
+pub fn style_of_mood(mood: Mood) -> Style {
+    match mood {
+        Mood::Good => GREEN,
+        Mood::Careful => YELLOW,
+        Mood::Stop => RED,
+    }
+}
+
+pub fn style_of(rank: Rank) -> Style {
     match rank {
         Rank::Decision => MAGENTA,
         Rank::Error => RED,
@@ -96,11 +104,7 @@ struct Text<'a> {
 impl Text<'_> {
     fn headline(&mut self) {
         let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
-        let style = match judgement.mood {
-            Mood::Good => GREEN,
-            Mood::Careful => YELLOW,
-            Mood::Stop => RED,
-        };
+        let style = style_of_mood(judgement.mood);
         let screen = &mut self.screen;
         screen.paragraph(0, &[(style, &format!("{}.", judgement.verdict)), (PLAIN, &judgement.meaning)]);
         if let Some(subject) = &subject {

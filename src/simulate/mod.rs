@@ -6,6 +6,7 @@ pub mod crd_validation;
 mod default;
 pub mod duration;
 pub mod format;
+pub mod hidden;
 pub mod metadata;
 pub mod names;
 mod object_size;

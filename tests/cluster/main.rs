@@ -2,6 +2,7 @@
 
 mod api_servers;
 mod apply;
+mod audit;
 mod cel;
 mod connection;
 mod copies;
@@ -13,6 +14,7 @@ mod foreseen;
 mod gate;
 mod harness;
 mod helm;
+mod hidden;
 mod install;
 mod journals;
 mod manifest;
@@ -32,6 +34,7 @@ fn main() -> std::process::ExitCode {
     harness::run(vec![
         ("api_servers", api_servers::tests()),
         ("apply", apply::tests()),
+        ("audit", audit::tests()),
         ("cel", cel::tests()),
         ("connection", connection::tests()),
         ("copies", copies::tests()),
@@ -43,6 +46,7 @@ fn main() -> std::process::ExitCode {
         ("gate", gate::tests()),
         ("harness", harness::tests()),
         ("helm", helm::tests()),
+        ("hidden", hidden::tests()),
         ("install", install::tests()),
         ("journals", journals::tests()),
         ("manifest", manifest::tests()),

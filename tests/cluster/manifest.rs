@@ -230,10 +230,19 @@ fn writes_plans_that_kubectl_reads_exactly(plane: &ControlPlane) {
     succeed(files.crdplan("plan", &old, &new, b"").arg("--out").arg(&plan));
 
     let read = plane.read_manifests(&plan).remove(0);
-    let mut bodies = read["bodies"].as_object().unwrap().values();
-    let written = bodies.find_map(|body| body.pointer("/spec/versions/0/schema/openAPIV3Schema/properties/a/default"));
-    let written = written.expect("the plan holds the new CRD").as_object().unwrap();
+    let install = read["bodies"].as_object().unwrap().values().find(|body| body["patch"].is_array());
+    let written = install.and_then(|body| find_default(&body["patch"])).expect("the plan holds the new CRD");
+    let written = written.as_object().unwrap();
     for (key, value) in default.as_object().unwrap() {
         assert_eq!(written.get(key), Some(value), "{key:?}");
+    }
+}
+
+/// The first `default` in a patch, at whatever depth the patch has it.
+fn find_default(value: &Value) -> Option<&Value> {
+    match value {
+        Value::Object(fields) => fields.get("default").or_else(|| fields.values().find_map(find_default)),
+        Value::Array(items) => items.iter().find_map(find_default),
+        _ => None,
     }
 }

@@ -1,5 +1,6 @@
 //! Planning from files, through the binary.
 
+mod audit;
 mod backups;
 mod findings;
 mod installers;
@@ -108,10 +109,12 @@ fn every_check_has_a_fixture() {
             .map(|case| drift(case, &format!("{case}/objects.yaml"))),
     );
     runs.extend(installers::runs());
+    runs.push(audit::RUN.into());
     let reports: Vec<_> = runs.iter().map(|run| report(run)).collect();
     let page = fs::read_to_string(root().join("docs/checks.md")).unwrap();
-    let checks: Vec<_> =
+    let mut checks: Vec<_> =
         page.lines().filter_map(|line| line.strip_prefix("## ")).map(|id| id.trim_matches('`')).collect();
+    checks.retain(|check| !audit::SHOWN_ON_A_CLUSTER.contains(check));
     assert!(checks.len() > 30);
     let unshown: Vec<_> =
         checks.iter().filter(|check| reports.iter().all(|report| findings(report, check).next().is_none())).collect();
@@ -170,6 +173,20 @@ fn files_of_format_v1_still_open() {
         "plan --from testdata/formats/v1/snapshot.json --to testdata/every-rule/new.yaml --rules testdata/formats/v1/rules.yaml",
     );
     assert_eq!((&replanned["verdict"], &replanned["crds"][0]["objects"]), (&json!("safe-with-plan"), &json!(2)));
+}
+
+/// Never regenerate this file either.
+#[test]
+fn a_plan_of_format_v2_still_opens_and_gives_whole_crds() {
+    let body = |plan: &str, key: &str| {
+        let output = crdplan(&format!("report testdata/formats/{plan}/plan.yaml --body {key}/buses.example.com"));
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_yaml::from_slice::<Value>(&output.stdout).unwrap()["spec"].take()
+    };
+    // Both were made from the same CRDs and rules, and format v1 has every CRD whole.
+    for key in ["installed", "bridge", "install"] {
+        assert_eq!(body("v2", key), body("v1", key), "{key}");
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ use self::verify::{Expectation, Verify};
 use self::write_crd::{CrdRole, WriteCrd};
 use super::context::{Direction, Outcome, StepContext};
 use crate::cluster::LiveCrd;
-use crate::plan::Action;
+use crate::plan::{Action, Rewrite};
 
 #[derive(Clone, Copy)]
 pub enum Attempt {
@@ -86,7 +86,7 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
             let planned = cx.plan.crd_written_by(cx.index).context("the plan lacks this step's CRD")?;
             attempt.on(WriteCrd { live, planned, role }, cx).await
         }
-        (Action::Rewrite { owners, .. }, _) if cx.step.crd.is_none() => {
+        (Action::Rewrite(Rewrite::OwnerReferences { owners }), _) => {
             attempt.on(RepairOwnerReferences { owners }, cx).await
         }
         (action, None) => match attempt {
@@ -108,7 +108,7 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
         (Action::CheckConversion { version }, Some(live)) => {
             attempt.on(CheckConversion { crd: live.crd, version }, cx).await
         }
-        (Action::Rewrite { keep_managers_of, .. }, Some(live)) => {
+        (Action::Rewrite(Rewrite::Objects { keep_managers_of }), Some(live)) => {
             attempt.on(MigrateStorage { live, kept_manager_versions: keep_managers_of }, cx).await
         }
         (Action::TrimStoredVersions { version }, Some(live)) => {

@@ -13,7 +13,7 @@ use crate::apply::expected_crd::{self, Mismatch};
 use crate::apply::journal::State;
 use crate::cluster::LiveCrd;
 use crate::crd::{Crd, diff};
-use crate::plan::Action;
+use crate::plan::{Action, Rewrite};
 
 /// A GitOps tool that heals drift would go on for ever.
 const MAX_RESTORATIONS: usize = 5;
@@ -71,7 +71,7 @@ fn undone_steps(cx: &StepContext<'_>, live: &Crd, is_overwritten: bool) -> Vec<u
     let own = |index: &usize| steps[*index].concerns(&live.name);
     let last_bridge = (0..cx.index).filter(own).rfind(|index| steps[*index].action == Action::Bridge);
     let since_bridge: Vec<_> = (last_bridge.map_or(0, |bridge| bridge + 1)..cx.index).filter(own).collect();
-    let is_rewrite = |index: &usize| matches!(steps[*index].action, Action::Rewrite { .. });
+    let is_rewrite = |index: &usize| matches!(steps[*index].action, Action::Rewrite(Rewrite::Objects { .. }));
 
     let mut first_undone = None;
     // Old fields that clients have written under the old CRD are moved by the install step, under the bridge.

@@ -8,7 +8,7 @@ use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::keeps_changing;
 use crate::apply::expected_crd;
 use crate::cluster::{LiveCrd, Tried, retry_on_conflict};
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Rewrite, Step};
 
 pub struct TrimStoredVersions<'a> {
     pub live: LiveCrd,
@@ -50,7 +50,7 @@ impl StepUnit for TrimStoredVersions<'_> {
 
 fn last_migration<'a>(cx: &StepContext<'a>) -> Option<(&'a Step, &'a [String])> {
     cx.earlier_steps().rev().find_map(|step| match &step.action {
-        Action::Rewrite { keep_managers_of, .. } => Some((step, keep_managers_of.as_slice())),
+        Action::Rewrite(Rewrite::Objects { keep_managers_of }) => Some((step, keep_managers_of.as_slice())),
         _ => None,
     })
 }

@@ -15,7 +15,7 @@ use crate::crd::{Crd, FieldPath, ObjectName, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{Outcome, PrunedByVersion, Server, Stored, Upgrade};
+use crate::simulate::{Outcome, PrunedByVersion, Server, Stored, Upgrade, Verdict};
 
 /// What a release does with an installed CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,21 @@ impl Context {
     /// Whether objects come from a cluster or a snapshot, and so show all that can be read.
     pub fn sees_everything(&self) -> bool {
         self.facts.provenance.coverage.is_complete()
+    }
+
+    /// An upgrade reports what it would make worse. An audit reports what is wrong today.
+    pub fn is_audit(&self) -> bool {
+        self.facts.audit.is_some()
+    }
+
+    /// Chooses the words for an upgrade, such as "would be", or those for an audit, such as "are".
+    pub fn tense<'w>(&self, upgrade: &'w str, audit: &'w str) -> &'w str {
+        if self.is_audit() { audit } else { upgrade }
+    }
+
+    /// The validation errors that do not count as new: those under the installed CRD, unless this is an audit.
+    pub fn existing_errors(&self, stored: &Stored, stored_as: &str) -> Verdict {
+        if self.is_audit() { Verdict::default() } else { self.upgrade.verdict_before(stored, stored_as) }
     }
 
     pub fn installed(&self) -> &Crd {

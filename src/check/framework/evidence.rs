@@ -154,6 +154,7 @@ impl<'a> WrittenCrd<'a> {
 
 /// The input as a whole.
 pub struct InputEvidence<'a> {
+    pub is_audit: bool,
     /// Whether objects come from a cluster or a snapshot.
     pub sees_everything: bool,
     pub installed_crds: usize,

@@ -1,6 +1,8 @@
 //! What is known about an upgrade beyond its CRDs and their objects.
 
 use super::affected::DEFAULT_MAX_NAMES;
+use std::collections::BTreeMap;
+
 use crate::crd::Provenance;
 use crate::crd::installer::ReleasesByVersion;
 
@@ -14,11 +16,30 @@ pub struct Facts {
     pub max_names: usize,
     /// The Helm releases whose stored manifests name a version that goes. None if Helm's records were not read.
     pub helm_records: Option<ReleasesByVersion>,
+    /// By CRD, from the journals in the cluster.
+    pub last_runs: BTreeMap<String, LastRun>,
+    /// Set for an audit, in which the release is the installed CRDs themselves.
+    pub audit: Option<Audit>,
+}
+
+#[derive(Clone)]
+pub struct Audit {
+    pub now: jiff::Timestamp,
+    /// By CRD, a sentence on what shows that its conversion webhook fails.
+    pub webhook_failures: BTreeMap<String, String>,
+}
+
+/// The latest run of a plan that had steps for one CRD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LastRun {
+    /// The CRD's generation when the run last saw it as expected.
+    pub generation: i64,
+    pub is_finished: bool,
 }
 
 impl Facts {
     /// With every other fact unknown.
     pub fn new(provenance: Provenance) -> Self {
-        Self { max_names: DEFAULT_MAX_NAMES, provenance, helm_records: None }
+        Self { max_names: DEFAULT_MAX_NAMES, provenance, helm_records: None, last_runs: BTreeMap::new(), audit: None }
     }
 }

@@ -10,6 +10,12 @@ pub enum Need {
     PersistDefault(FieldPath),
     /// The object may hold a value that the input cannot show, and that this version would prune.
     PreserveUnseen { version: String, path: FieldPath },
+    /// etcd probably holds a value at this path that the installed CRD prunes, so any write would erase it.
+    Uncover(FieldPath),
+    /// The same for a null, in a field that is no longer nullable.
+    UncoverNull(FieldPath),
+    /// The same, at paths that are not known.
+    UncoverEverything,
     /// `managedFields` names a version that the new CRD lacks.
     RepairManagersOfRemovedVersion,
     /// `managedFields` names a version whose schema does not describe the object.

@@ -62,7 +62,7 @@ impl Registry {
             observe(seen, matches);
         }
         for outcome in seen.outcomes {
-            let before = || seen.context.upgrade.verdict_before(seen.stored, outcome.stored_as);
+            let before = || seen.context.existing_errors(seen.stored, outcome.stored_as);
             self.count_violations(&outcome.verdict, before, outcome.through, &seen.stored.object, matches);
         }
         for probe in probes {

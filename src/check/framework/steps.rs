@@ -7,6 +7,8 @@ use crate::crd::FieldPath;
 /// What a step does for one CRD. A step may do several of these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StepKind {
+    /// Makes hidden values readable, before the backup.
+    Uncover,
     Bridge,
     ApplyRules,
     /// Writes the objects that show the default at this path, so that etcd holds it.

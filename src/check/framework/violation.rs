@@ -104,6 +104,9 @@ fn avoided_by_plan(evidence: &Evidence<'_>, finding: Finding) -> Finding {
         let step = evidence.step(&[StepKind::RewriteObjects, StepKind::PersistSomeDefault]);
         (step, "The plan rewrites the objects first, which avoids this.")
     };
-    let remedy_without_step = "Nothing: this does not occur under the CRD as the plan leaves it.".to_owned();
-    Finding { remedy: remedy_without_step, suggestions: Vec::new(), ..finding }.remedied_by(step, remedy)
+    let remedy_without_step = evidence.context.tense(
+        "Nothing: this does not occur under the CRD as the plan leaves it.",
+        "Make this CRD's open decisions, and audit again.",
+    );
+    Finding { remedy: remedy_without_step.to_owned(), suggestions: Vec::new(), ..finding }.remedied_by(step, remedy)
 }

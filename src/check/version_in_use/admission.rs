@@ -125,7 +125,8 @@ fn describe(found: AdmissionObject, context: &Context) -> Finding {
             format!("{subject} will stop enforcing for {plural} once a release removes the versions that it names."),
         ),
         Enforcement::HasStopped => {
-            (Severity::Note, format!("{subject} matches no served version of {plural}, so it enforces nothing today."))
+            let severity = if context.is_audit() { Severity::Warning } else { Severity::Note };
+            (severity, format!("{subject} matches no served version of {plural}, so it enforces nothing today."))
         }
     };
     let current = &context.target().request_version().name;

@@ -101,7 +101,8 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
             ),
         Written::Outdated(deprecated) => {
             // The new operator moves on by itself.
-            if deprecated != Outdated::NewlyDeprecated || only_controllers {
+            let moves_on_by_itself = deprecated != Outdated::NewlyDeprecated || only_controllers;
+            if moves_on_by_itself && !evidence.context.is_audit() {
                 finding.severity = Severity::Note;
             }
             finding.saying(

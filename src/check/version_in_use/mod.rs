@@ -36,6 +36,8 @@ enum Outdated {
     NewlyDeprecated,
     AlreadyDeprecated,
     AlreadyUnserved,
+    /// Only in an audit: the version is older than the storage version, so a later release is likely to remove it.
+    Superseded,
 }
 
 impl Outdated {
@@ -45,7 +47,7 @@ impl Outdated {
         match (old, new) {
             (Some(_), None) => Some(Self::StopsBeingServed),
             (None, None) => Some(Self::AlreadyUnserved),
-            (_, Some(new)) if !new.is_deprecated() => None,
+            (_, Some(new)) if !new.is_deprecated() => is_superseded(context, version).then_some(Self::Superseded),
             (Some(old), Some(_)) if old.is_deprecated() => Some(Self::AlreadyDeprecated),
             (_, Some(_)) => Some(Self::NewlyDeprecated),
         }
@@ -58,8 +60,15 @@ impl Outdated {
             Self::NewlyDeprecated => "the new CRD deprecates",
             Self::AlreadyDeprecated => "is deprecated",
             Self::AlreadyUnserved => "is not served today",
+            Self::Superseded => "is older than the storage version",
         }
     }
+}
+
+fn is_superseded(context: &Context, version: &str) -> bool {
+    let age = |name: &str| kube::core::Version::parse(name).generation();
+    let storage = context.target().storage();
+    context.is_audit() && storage.served && age(version) < age(&storage.name)
 }
 
 /// The `apiVersion` to use in place of an outdated one.

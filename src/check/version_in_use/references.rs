@@ -82,7 +82,8 @@ fn describe(mut finding: Finding, key: &FindingKey, referrer: &Referrer, evidenc
     finding.severity = match outdated {
         Outdated::StopsBeingServed if !tolerates_any_version => Severity::Error,
         Outdated::StopsBeingServed | Outdated::NewlyDeprecated => Severity::Warning,
-        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved => Severity::Note,
+        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved if evidence.context.is_audit() => Severity::Warning,
+        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved | Outdated::Superseded => Severity::Note,
     };
     finding = finding.saying(
         format!("These {kind} objects refer to a {} as {old}, which {}.", context.installed().kind, outdated.predicate()),

@@ -10,7 +10,7 @@ use crate::check::{
 };
 use crate::crd::names::NameIndex;
 use crate::crd::{Crd, ObjectName, admission, object};
-use crate::plan::model::step::{Action, Step};
+use crate::plan::model::step::{Action, Rewrite, Step};
 use crate::plan::model::wording;
 use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
@@ -70,6 +70,9 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
 
 fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
     let mut planned = PlannedSteps::default();
+    for crd in upgrade.crds.iter().filter(|crd| crd.planned.uncovered.is_some()) {
+        planned.add(Some(crd.name()), StepKind::Uncover, &Step::first_id(&Action::Bridge, crd.name()));
+    }
     for step in steps {
         let mut add = |kind| planned.add(step.crd.as_deref(), kind, &step.id);
         match &step.action {
@@ -93,12 +96,12 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
             Action::HelmUpgrade => add(StepKind::RunHelm),
             Action::HelmRollback | Action::UpdateHelmRecord => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),
-            Action::Rewrite { owners, .. } if step.crd.is_none() => {
+            Action::Rewrite(Rewrite::OwnerReferences { owners }) => {
                 for owner in owners.iter().filter_map(|owner| upgrade.contexts.of_kind(&owner.group, &owner.kind)) {
                     planned.add(Some(&owner.installed().name), StepKind::RepairOwnerReferences, &step.id);
                 }
             }
-            Action::Rewrite { .. } => add(StepKind::RewriteObjects),
+            Action::Rewrite(Rewrite::Objects { .. }) => add(StepKind::RewriteObjects),
             Action::SwitchStorage { .. } => add(StepKind::SwitchStorage),
             Action::Install => add(StepKind::Install),
             Action::Backup | Action::TrimStoredVersions { .. } | Action::Verify => {}

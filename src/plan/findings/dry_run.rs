@@ -1,6 +1,6 @@
 //! Asks the API server whether it would accept the CRDs that the plan writes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -11,15 +11,16 @@ use crate::plan::steps::order::StepList;
 
 /// A refusal that the simulator foresaw gains the server's own words. Any other becomes a finding.
 pub fn ask_the_server(list: &StepList, input: &mut dyn Input, findings: &mut Vec<Finding>) -> Result<()> {
+    let bodies: BTreeMap<_, _> = list.bodies.iter().map(|(key, crd)| (key, crd)).collect();
     let mut refused = BTreeSet::new();
     let mut is_forbidden = false;
     // The last CRD goes first: it is the release's own, and explains a refusal of its bridge.
     for step in list.steps.iter().rev() {
-        let Some(crd) = list.body(&step.id) else { continue };
+        let Some(crd) = bodies.get(&step.id).copied() else { continue };
         if refused.contains(&crd.name) {
             continue;
         }
-        let answer = match input.dry_run(&crd)? {
+        let answer = match input.dry_run(crd)? {
             DryRun::NoServer => return Ok(()),
             DryRun::Accepted => continue,
             DryRun::Forbidden => {

@@ -80,8 +80,11 @@ impl Plan {
 
     /// The version to back objects up in: the one that rules and later comparisons see them in.
     pub fn backup_version(&self, installed: &Crd) -> String {
-        let before_any_new_crd =
-            self.earlier(self.steps.len(), &installed.name).take_while(|step| !self.bodies.contains_key(&step.id));
+        let before_any_new_crd = self
+            .earlier(self.steps.len(), &installed.name)
+            // Only a step that uncovers hidden values comes before the backup, and it changes no version.
+            .skip_while(|step| step.action != Action::Backup)
+            .take_while(|step| !self.bodies.contains_key(&step.id));
         let mut switches = before_any_new_crd.filter_map(|step| match &step.action {
             Action::SwitchStorage { version } if installed.conversion.is_webhook() && installed.serves(version) => {
                 Some(version)

@@ -1,8 +1,8 @@
 //! The plan file.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,19 +10,17 @@ use crate::check::{Finding, Severity, objects_absent};
 pub use crate::crd::additions::{Addition, AdditionKind};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
+use crate::plan::format::{API_VERSION, PLAN_API_VERSION};
+use crate::plan::model::bodies::Bodies;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
+pub use crate::plan::releases::ReleaseChoice;
 use crate::plan::{Action, Step};
-
-/// The version of every format that crdplan stores.
-pub const API_VERSION: &str = "crdplan/v1";
-/// The version of a plan that runs Helm. A crdplan that knows only v1 refuses it, and so cannot run it without Helm.
-pub const HELM_PLAN_API_VERSION: &str = "crdplan/v2";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// `crdplan/v1`, or `crdplan/v2` for a plan that runs Helm.
+    /// `crdplan/v2`. A plan of `crdplan/v1` has the same fields, with every CRD manifest whole.
     pub api_version: String,
     /// `Plan`.
     pub kind: String,
@@ -35,6 +33,9 @@ pub struct Plan {
     pub cluster: Option<String>,
     /// Whether findings and samples hold stored values.
     pub shows_values: bool,
+    /// Whether `crdplan audit` made the plan. It then writes no object of a CRD with an open decision, and can run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_audit: bool,
     /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmUpgrade>,
@@ -47,9 +48,8 @@ pub struct Plan {
     /// Empty unless several releases were given.
     pub releases: Vec<ReleaseChoice>,
     pub crds: Vec<CrdSummary>,
-    /// CRD manifests: what each `bridge` and `install` step writes, under the step's id, and what was installed
-    /// at planning, under `installed/NAME`.
-    pub bodies: BTreeMap<String, Value>,
+    #[serde(flatten)]
+    pub bodies: Bodies,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -90,14 +90,6 @@ impl Verdict {
             Self::SafeAsIs
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ReleaseChoice {
-    pub name: String,
-    pub skipped: bool,
-    /// Why it can or cannot be skipped.
-    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -244,7 +236,7 @@ pub enum PlanFileError {
     #[error("this is not a plan: it has no `kind: Plan`")]
     NotAPlan,
     #[error(
-        "the plan's apiVersion is {0}, and this crdplan reads {API_VERSION} and {HELM_PLAN_API_VERSION}; use a newer crdplan"
+        "the plan's apiVersion is {0}, and this crdplan reads {API_VERSION} and {PLAN_API_VERSION}; use a newer crdplan"
     )]
     Version(Value),
     #[error(
@@ -261,7 +253,7 @@ impl Plan {
         if json["kind"] != "Plan" {
             return Err(PlanFileError::NotAPlan);
         }
-        if json["apiVersion"] != API_VERSION && json["apiVersion"] != HELM_PLAN_API_VERSION {
+        if json["apiVersion"] != API_VERSION && json["apiVersion"] != PLAN_API_VERSION {
             return Err(PlanFileError::Version(json["apiVersion"].take()));
         }
         let checksum = std::mem::replace(&mut json["checksum"], "".into());
@@ -269,7 +261,15 @@ impl Plan {
             return Err(PlanFileError::Checksum);
         }
         json["checksum"] = checksum;
-        json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))
+        let plan: Self = json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))?;
+        // From here on, `body` gives None only for a key that the plan lacks.
+        let keys: Vec<_> = plan.bodies.keys().collect();
+        keys.into_par_iter().try_for_each(|key| {
+            let damaged = |cause: String| PlanFileError::Malformed(format!("{key}: {cause}"));
+            let manifest = plan.bodies.manifest(key).map_err(|error| damaged(error.to_string()))?;
+            Crd::from_json(&manifest).map(drop).map_err(|error| damaged(error.to_string()))
+        })?;
+        Ok(plan)
     }
 
     /// Orders the findings, draws the verdict from them, and sets the checksum.
@@ -306,6 +306,6 @@ impl Plan {
     }
 
     pub fn body(&self, key: &str) -> Option<Crd> {
-        Crd::from_json(self.bodies.get(key)?).ok()
+        Crd::from_json(&self.bodies.manifest(key).ok()?).ok()
     }
 }

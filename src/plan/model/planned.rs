@@ -9,12 +9,19 @@ pub struct PlannedCrd {
     /// The release's CRD with the additions. For a CRD that the release lacks, the installed one.
     pub result: Crd,
     pub additions: Vec<Addition>,
+    /// The installed CRD with what makes hidden values readable, if there are any. It is written before the backup, and
+    /// the steps start from it.
+    pub uncovered: Option<Crd>,
     pub steps: Vec<PlannedStep>,
 }
 
 impl PlannedCrd {
     pub fn unchanged(crd: &Crd) -> Self {
-        Self { result: crd.clone(), additions: Vec::new(), steps: Vec::new() }
+        Self { result: crd.clone(), additions: Vec::new(), uncovered: None, steps: Vec::new() }
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.uncovered.is_some() || !self.steps.is_empty()
     }
 
     /// The CRD once the steps are done, with its `status.storedVersions`.

@@ -58,14 +58,7 @@ pub enum Action {
     SwitchStorage {
         version: String,
     },
-    /// With no `crd`, it repairs the `ownerReferences` of dependents of any kind.
-    Rewrite {
-        /// The versions that `managedFields` may go on naming.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        keep_managers_of: Vec<String>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        owners: Vec<OwnerKind>,
-    },
+    Rewrite(Rewrite),
     TrimStoredVersions {
         version: String,
     },
@@ -78,6 +71,20 @@ pub enum Action {
     HelmRollback,
     /// Puts the final CRDs into the revision that Helm recorded.
     UpdateHelmRecord,
+}
+
+/// Two kinds of step that share the action name `rewrite` in plans and reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Rewrite {
+    /// Repairs the `ownerReferences` of dependents of any kind. The step has no `crd`.
+    OwnerReferences { owners: Vec<OwnerKind> },
+    /// A storage version migration of one CRD's objects, which also repairs their `managedFields`.
+    Objects {
+        /// The versions that `managedFields` may go on naming.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        keep_managers_of: Vec<String>,
+    },
 }
 
 /// How far a transform goes.
@@ -109,7 +116,7 @@ impl Action {
             Self::UpgradeOperator => "upgrade-operator",
             Self::CheckConversion { .. } => "check-conversion",
             Self::SwitchStorage { .. } => "switch-storage",
-            Self::Rewrite { .. } => "rewrite",
+            Self::Rewrite(_) => "rewrite",
             Self::TrimStoredVersions { .. } => "trim-stored-versions",
             Self::Install => "install",
             Self::Verify => "verify",
@@ -127,6 +134,16 @@ impl fmt::Display for Action {
 }
 
 impl Step {
+    /// The id of a CRD's first step with this action.
+    pub fn first_id(action: &Action, crd: &str) -> String {
+        format!("{action}/{crd}")
+    }
+
+    /// What an id names after its action. For a step that concerns one CRD, that is the CRD.
+    pub fn crd_in_id(id: &str) -> Option<&str> {
+        id.split_once('/').map(|(_, crd)| crd)
+    }
+
     pub fn concerns(&self, crd: &str) -> bool {
         self.crd.as_deref() == Some(crd)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::crd::Crd;
 use crate::crd::additions::ADDITIONS_ANNOTATION;
 use crate::json::{Value, json};
-use crate::plan::model::step::{Action, OwnerKind, Stage, Step};
+use crate::plan::model::step::{Action, OwnerKind, Rewrite, Stage, Step};
 use crate::plan::rules::Verb;
 pub use crate::words::shell_word as quote;
 use crate::words::{counted, listed};
@@ -38,7 +38,7 @@ impl Wording {
 /// `crd` is the CRD once the step is done, for a step that concerns one.
 pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) -> Step {
     let Wording { what, precondition, undo, kubectl } = match (&action, crd) {
-        (Action::Rewrite { owners, .. }, None) => repair_owner_references(owners),
+        (Action::Rewrite(Rewrite::OwnerReferences { owners }), None) => repair_owner_references(owners),
         // `steps/helm.rs` adds the release and the chart.
         (Action::HelmUpgrade | Action::HelmRollback, _) => {
             Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
@@ -104,6 +104,7 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             Wording::new(what, "The new CRD is served, and no other object has a copy's name.")
                 .on_rollback("points dependents back at the originals. The copies stay.")
         }
+        Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
         Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {
             upgrade_operator(None)
         }
@@ -124,7 +125,7 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             .on_rollback("moves storage back and rewrites the objects.")
             .by_hand(patch_crd(crd, "--type json", operations.collect()))
         }
-        Action::Rewrite { .. } => {
+        Action::Rewrite(Rewrite::Objects { .. }) => {
             let what =
                 format!("Rewrite every object, so that etcd holds it as {storage}, and repair its managedFields.");
             Wording::new(what, "The server stores that version, and the write prunes nothing.")

@@ -11,7 +11,7 @@ use crate::check::{
 use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::model::step::{Action, Stage};
+use crate::plan::model::step::{Action, Rewrite, Stage};
 use crate::plan::model::wording;
 use crate::plan::rules::{Problem, RuleError, Transform, Verb};
 use crate::plan::upgrade::CrdUpgrade;
@@ -141,7 +141,7 @@ impl<'a> StepSimulator<'a> {
         for (action, server) in &self.steps {
             match action {
                 Action::Bridge | Action::Install => self.simulate_crd_write(action, server, &held, observed),
-                Action::Transform { .. } | Action::Rewrite { .. } => {
+                Action::Transform { .. } | Action::Rewrite(Rewrite::Objects { .. }) => {
                     if write_calls_webhook(&server.crd, held.version) {
                         held.take_conversion(to_storage);
                     }
@@ -175,7 +175,7 @@ impl<'a> StepSimulator<'a> {
         let end =
             EndState { context, stored, server, in_etcd: &held.content, stored_as: held.version, view: &view, through };
         REGISTRY.observe_end_state(&end, &mut observed.matches);
-        let before = || context.upgrade.verdict_before(stored, stored_as);
+        let before = || context.existing_errors(stored, stored_as);
         let ends_frozen = self.validate_end_state(&view, through, &held.written_by_rules, before, observed);
         // A write that is refused for what newly freezes the object is one cause, which `object-frozen` reports.
         let is_newly_frozen = ends_frozen && before().blocking.is_empty();

@@ -1,6 +1,7 @@
 //! The user's decisions, and what they do to an object.
 
 mod apply;
+pub mod copy;
 mod elements;
 mod erased;
 mod model;

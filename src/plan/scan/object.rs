@@ -1,9 +1,10 @@
 //! Scans one object of an installed CRD.
 
 use crate::check::{Fate, Need, ObjectMatches, REGISTRY, Seen, served_version_narrower};
-use crate::crd::{ObjectName, object};
+use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
-use crate::plan::steps::copy::origin_of;
+use crate::plan::rules::Verb;
+use crate::plan::rules::copy::origin_of;
 use crate::plan::upgrade::{CrdUpgrade, ObjectScan, SampleInterest};
 use crate::simulate::{PrunedByVersion, Stored};
 
@@ -39,6 +40,11 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
     }
     let a_check_needs_proof = matches.needs().contains(&Need::ProveObject);
     let shows_changing_default = matches.needs().iter().any(|need| matches!(need, Need::PersistDefault(_)));
+    for need in matches.needs() {
+        if let Need::Uncover(hidden) = need {
+            scan.matched_rules.extend(rules_touching(crd, hidden));
+        }
+    }
     scan.record(object, matches);
     let rules_matter = scan_after_rules(crd, &seen, scan);
     if let Some(view) = outcomes.first().map(|outcome| &outcome.view) {
@@ -49,6 +55,12 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
         }
     }
     is_copied || rules_matter || a_check_needs_proof || is_affected(crd, &seen, shows_changing_default)
+}
+
+/// The positions of the rules that will match a hidden field once it is uncovered.
+fn rules_touching(crd: &CrdUpgrade, hidden: &FieldPath) -> Vec<usize> {
+    let touches = |rule: &Verb| rule.subject().is_some_and(|path| path.touches(hidden));
+    crd.own_edits().iter().enumerate().filter(|(_, rule)| touches(rule)).map(|(position, _)| position).collect()
 }
 
 /// Whether the object's own values can decide how the steps end, so that its shape does not stand for it.

@@ -4,3 +4,4 @@ pub mod bridge;
 pub mod ca_bundle;
 pub mod merge;
 pub mod preserve;
+pub mod uncover;

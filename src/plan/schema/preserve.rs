@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::merge::shape_of;
-pub use crate::crd::additions::ADDITIONS_ANNOTATION;
-use crate::crd::additions::{Addition, AdditionKind, AdditionsRecord};
+use crate::crd::additions::{ADDITIONS_ANNOTATION, Addition, AdditionKind, AdditionsRecord};
 use crate::crd::schema::PRESERVE_UNKNOWN;
-use crate::crd::{Additional, Crd, FieldPath, Schema, digest};
-use crate::json::{Value, json};
+use crate::crd::{Additional, Crd, FieldPath, Schema};
+use crate::json::{Value, json, json_pointer_escape};
 use crate::simulate::prune::{PruneCause, PrunedField};
 
 /// More keys than this under one node are a user's map, which only a marker can preserve.
@@ -32,9 +31,7 @@ impl FieldsToPreserve {
                 let node = schema.generalise(&field.path.parent().unwrap_or_default());
                 self.add_keys(version, node, field.path.name().map(str::to_owned));
             }
-            PruneCause::Null => {
-                self.nulls.insert((version.to_owned(), schema.generalise(&field.path)));
-            }
+            PruneCause::Null => self.add_null(version, &schema.generalise(&field.path)),
             // No schema can preserve what ObjectMeta does not have.
             PruneCause::ObjectMeta => {}
         }
@@ -51,14 +48,23 @@ impl FieldsToPreserve {
     /// Preserves a field that may be in use.
     pub fn add_unseen(&mut self, version: &str, path: &FieldPath) {
         self.unseen.insert((version.to_owned(), path.clone()));
+        self.add_field(version, path);
+    }
+
+    /// `path` is a path in the version's schema, with wildcards for list elements and map values.
+    pub fn add_field(&mut self, version: &str, path: &FieldPath) {
         self.add_keys(version, path.parent().unwrap_or_default(), path.name().map(str::to_owned));
+    }
+
+    pub fn add_null(&mut self, version: &str, path: &FieldPath) {
+        self.nulls.insert((version.to_owned(), path.clone()));
     }
 
     /// Adds the fields that an earlier plan for the same target recorded in the CRD's annotation, because its input
     /// could not show whether they were in use.
     pub fn add_recorded_unseen(&mut self, installed: &Crd, target: &Crd) {
         let Some(record) = AdditionsRecord::of(installed) else { return };
-        if record.target == short_digest(target) {
+        if record.target == AdditionsRecord::digest_of(target) {
             for (version, path) in &record.unseen {
                 self.add_unseen(version, path);
             }
@@ -67,7 +73,9 @@ impl FieldsToPreserve {
 
     /// Adds all that an earlier plan for the same target preserved, except the fields that `is_removed` by a rule.
     pub fn add_recorded(&mut self, installed: &Crd, target: &Crd, is_removed: impl Fn(&FieldPath) -> bool) {
-        let Some(record) = AdditionsRecord::of(installed).filter(|record| record.target == short_digest(target)) else {
+        let Some(record) =
+            AdditionsRecord::of(installed).filter(|record| record.target == AdditionsRecord::digest_of(target))
+        else {
             return;
         };
         for kept in record.kept.into_iter().filter(|kept| !is_removed(&kept.path)) {
@@ -126,8 +134,15 @@ impl FieldsToPreserve {
             for addition in &mut additions {
                 addition.fields = self.fields_under(addition);
             }
-            let kept = additions.iter().map(Addition::kept_field).collect();
-            let record = AdditionsRecord { target: short_digest(target), unseen: self.unseen.clone(), kept };
+            // In an audit, and when hidden values are uncovered, the target is the installed CRD with its own additions.
+            let mut record = AdditionsRecord::of(target).unwrap_or_else(|| AdditionsRecord {
+                target: AdditionsRecord::digest_of(target),
+                unseen: BTreeSet::new(),
+                kept: Vec::new(),
+            });
+            record.kept.retain(|kept| !kept.is_missing_from(target));
+            record.kept.extend(additions.iter().map(Addition::kept_field));
+            record.unseen.extend(self.unseen.iter().cloned());
             let annotations = result.metadata.get_or_insert_with("annotations", Value::default);
             annotations[ADDITIONS_ANNOTATION] = json!(record).to_string().into();
         }
@@ -141,10 +156,6 @@ impl FieldsToPreserve {
             _ => BTreeSet::new(),
         }
     }
-}
-
-fn short_digest(crd: &Crd) -> String {
-    digest(&crd.spec()["versions"])[..12].to_owned()
 }
 
 /// Edits one version's schema, and notes each edit with the JSON Patch that repeats it.
@@ -217,8 +228,4 @@ impl Editor<'_> {
         node.nullable = true;
         self.note(path, AdditionKind::Nullable, path.schema_keys().chain(["nullable"]), true.into());
     }
-}
-
-fn json_pointer_escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::order::StepGraph;
 use super::per_crd::Transition;
 use crate::check::version_unserved::departing;
-use crate::check::{Fate, Need, default_changed};
+use crate::check::{Fate, Need, default_changed, values_hidden};
 use crate::crd::names::{self, NameIndex};
 use crate::crd::{Crd, FieldPath};
 use crate::json::Value;
@@ -16,6 +16,7 @@ use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::schema::bridge::Direction;
 use crate::plan::schema::ca_bundle::with_live_ca_bundle;
 use crate::plan::schema::preserve::FieldsToPreserve;
+use crate::plan::schema::uncover::HiddenFields;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
 use crate::words::listed;
 
@@ -87,7 +88,27 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
     let (result, additions) = preserve.apply(target, &old_schemas);
     let live = own.map(CrdUpgrade::installed);
     let stored_versions = live.and_then(|live| live.stored_versions.clone());
-    PlannedCrd { result: Crd { stored_versions, ..with_live_ca_bundle(result, live) }, additions, steps: Vec::new() }
+    PlannedCrd {
+        result: Crd { stored_versions, ..with_live_ca_bundle(result, live) },
+        additions,
+        uncovered: own.and_then(|crd| hidden_fields(crd).uncover(crd.installed())),
+        steps: Vec::new(),
+    }
+}
+
+/// The fields that are probably hidden, but for those that an `accept` rule lets be erased.
+fn hidden_fields(crd: &CrdUpgrade) -> HiddenFields {
+    let is_accepted = |path| crd.rules.accepts(crd.name(), &values_hidden::CHECK, path);
+    let mut hidden = HiddenFields::default();
+    for need in &crd.scan.needs {
+        match need {
+            Need::Uncover(path) if !is_accepted(Some(path)) => hidden.fields.push(path.clone()),
+            Need::UncoverNull(path) if !is_accepted(Some(path)) => hidden.nulls.push(path.clone()),
+            Need::UncoverEverything if !is_accepted(None) => hidden.has_unknown_paths = true,
+            _ => {}
+        }
+    }
+    hidden
 }
 
 fn fields_to_preserve(crd: &CrdUpgrade) -> FieldsToPreserve {
@@ -105,6 +126,9 @@ fn fields_to_preserve(crd: &CrdUpgrade) -> FieldsToPreserve {
             preserve.add_unseen(version, path);
         }
     }
+    let mut hidden = hidden_fields(crd);
+    hidden.fields.retain(|path| !crd.own_edits_remove(path));
+    hidden.preserve_in(crd.target(), &mut preserve);
     preserve.declare_at(crd.declare_at.clone());
     preserve
 }
@@ -148,7 +172,8 @@ fn has_copies_to_make(crd: &CrdUpgrade, upgrade: &ReleaseUpgrade<'_>) -> bool {
 }
 
 fn owner_to_repair(crd: &CrdUpgrade) -> Option<OwnerKind> {
-    let has_stale_dependents = crd.context.changed && crd.scan.needs.contains(&Need::RepairOwnerReferences);
+    let may_repair = crd.context.changed || crd.context.is_audit();
+    let has_stale_dependents = may_repair && crd.scan.needs.contains(&Need::RepairOwnerReferences);
     if has_stale_dependents { OwnerKind::of(&crd.planned.result) } else { transition(crd).departing_owner() }
 }
 
@@ -180,12 +205,13 @@ fn add_labels_and_annotations(bridge: &mut Crd, target: &Crd) {
 }
 
 fn transition(crd: &CrdUpgrade) -> Transition<'_> {
-    let writes_crd = !crd.installed().same_spec(&crd.planned.result);
+    let installed = crd.planned.uncovered.as_ref().unwrap_or(crd.installed());
+    let writes_crd = !installed.same_spec(&crd.planned.result);
     // Rules go with a change of the CRD even if no object needs them yet. After that change, only if one still does.
     let applies_rules = writes_crd || !crd.scan.matched_rules.is_empty();
     let managers_are_known = !crd.scan.needs.contains(&Need::AssumeAnyManagerVersion);
     Transition {
-        installed: crd.installed(),
+        installed,
         result: &crd.planned.result,
         handoff_version: &crd.context.handoff_version().name,
         rules: if applies_rules { crd.own_edits() } else { &[] },

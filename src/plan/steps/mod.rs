@@ -1,7 +1,6 @@
 //! Which steps each CRD needs, and their order.
 
 pub mod candidate;
-pub mod copy;
 pub mod helm;
 mod operator;
 pub mod order;

@@ -8,9 +8,8 @@ use petgraph::algo::has_path_connecting;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::crd::Crd;
-use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedStep};
-use crate::plan::model::step::{Action, OwnerKind, Step};
+use crate::plan::model::step::{Action, OwnerKind, Rewrite, Step};
 use crate::plan::model::wording;
 
 /// The steps towards one release, with what constrains their order.
@@ -29,7 +28,8 @@ pub struct StepGraph<'a> {
 #[derive(Default)]
 pub struct StepList {
     pub steps: Vec<Step>,
-    pub bodies: BTreeMap<String, Value>,
+    /// Each CRD with its key in the plan, in the order in which the plan comes to them.
+    pub bodies: Vec<(String, Crd)>,
     /// How many steps of each action each CRD has so far, by the id of the first.
     counts: BTreeMap<String, usize>,
 }
@@ -53,7 +53,7 @@ impl StepList {
     pub fn push(&mut self, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) {
         let suffix = match (crd, &action) {
             (Some(crd), _) => format!("/{}", crd.name),
-            (None, Action::Rewrite { .. }) => "/owner-references".to_owned(),
+            (None, Action::Rewrite(Rewrite::OwnerReferences { .. })) => "/owner-references".to_owned(),
             (None, _) => String::new(),
         };
         let first_id = format!("{action}{suffix}");
@@ -66,12 +66,17 @@ impl StepList {
         self.steps.push(wording::step(id, action, crd, why, release));
     }
 
-    pub fn add_body(&mut self, key: String, crd: &Crd) {
-        self.bodies.insert(key, crd.to_manifest());
+    /// A bridge that only widens the installed CRD, and so may come before the backup.
+    pub fn push_uncovering(&mut self, crd: &Crd) {
+        let why = "etcd probably holds values that the installed schema prunes. A backup would miss them, and a write would erase them.";
+        self.push(Action::Bridge, Some(crd), why, None);
+        if let Some(step) = self.steps.last_mut() {
+            step.what = "Add markers to the installed CRD, so that hidden values can be read again.".into();
+        }
     }
 
-    pub fn body(&self, key: &str) -> Option<Crd> {
-        Crd::from_json(self.bodies.get(key)?).ok()
+    pub fn add_body(&mut self, key: String, crd: &Crd) {
+        self.bodies.push((key, crd.clone()));
     }
 
     /// Sorts the graph of steps topologically. Of those that are ready, the earliest phase goes first.
@@ -99,7 +104,7 @@ impl StepList {
                 self.push(Action::UpgradeOperator, None, steps.gate.as_deref().unwrap_or_default(), steps.release)
             }
             Node::OwnerReferences => {
-                let action = Action::Rewrite { keep_managers_of: Vec::new(), owners: steps.owners.clone() };
+                let action = Action::Rewrite(Rewrite::OwnerReferences { owners: steps.owners.clone() });
                 let why = "The garbage collector cannot find an owner through a version that is not served.";
                 self.push(action, None, why, steps.release);
             }

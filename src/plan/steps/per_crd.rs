@@ -6,7 +6,7 @@ use crate::check::version_unserved::departing;
 use crate::crd::diff::{self, Difference};
 use crate::crd::{Crd, FieldPath, Version};
 use crate::plan::model::planned::{Phase, PlannedStep};
-use crate::plan::model::step::{Action, OwnerKind, Stage};
+use crate::plan::model::step::{Action, OwnerKind, Rewrite, Stage};
 use crate::plan::rules::Verb;
 use crate::plan::schema::bridge::{Bridge, Direction, is_equivalent};
 use crate::simulate::storage_is_migrated;
@@ -332,7 +332,7 @@ impl Chain {
     }
 
     fn rewrite(&mut self, phase: Phase, keep_managers_of: Vec<String>, why: &str) {
-        self.push(phase, Action::Rewrite { keep_managers_of, owners: Vec::new() }, why);
+        self.push(phase, Action::Rewrite(Rewrite::Objects { keep_managers_of }), why);
     }
 
     fn trim_stored_versions(&mut self, phase: Phase) {

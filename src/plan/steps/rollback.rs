@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::crd::{Crd, diff};
+use crate::plan::model::bodies::Bodies;
 use crate::plan::model::planned::{Phase, PlannedStep};
 use crate::plan::releases::CrdSet;
 use crate::plan::rules::{Undo, Verb};
@@ -109,8 +110,8 @@ impl Plan {
             }
             owners.extend(transition.departing_owner());
             chain.splice(0..0, reopening);
-            list.bodies.insert(Plan::installed_key(name), at_the_start.to_manifest());
-            list.bodies.extend(written.last().map(|crd| (superseded_key(name), crd.to_manifest())));
+            list.add_body(Plan::installed_key(name), at_the_start);
+            list.bodies.extend(written.last().map(|crd| (superseded_key(name), crd.clone())));
             undo.insert(name.clone(), taken_back);
             chains.push(chain);
         }
@@ -139,7 +140,7 @@ impl Plan {
         }
         let plan = Plan {
             steps: list.steps,
-            bodies: list.bodies,
+            bodies: Bodies::pack(&list.bodies),
             findings: Vec::new(),
             crds: Vec::new(),
             releases: Vec::new(),

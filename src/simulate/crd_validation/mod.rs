@@ -12,7 +12,7 @@ mod structural;
 
 use std::sync::Arc;
 
-pub use ca_bundle::is_valid_ca_bundle;
+pub use ca_bundle::{ca_bundle_expiry, is_valid_ca_bundle};
 pub use errors::CrdValidationError;
 use errors::{CrdErrors, Requirement};
 
