@@ -27,8 +27,8 @@ impl Cluster {
         Ok(Some(by_leases.max(by_addresses)).filter(|count| *count > 0))
     }
 
-    /// The start time of the answering server's process, which tells it from the others. None before Kubernetes
-    /// 1.29, and if the user may not read `/metrics/slis`.
+    /// The start time of the answering server's process, which tells it from the others. None if the server is
+    /// too old to publish it in `/metrics/slis`, or the user may not read that.
     pub async fn server_identity(&self) -> Result<Option<String>, Error> {
         let answer = self.send(&Request::get_path("/metrics/slis")?.accepting("text/plain")).await;
         let Some(body) = unless_refused(answer)? else { return Ok(None) };
