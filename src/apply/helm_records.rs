@@ -1,6 +1,6 @@
 //! Keeps a version served for as long as a Helm release's stored manifest names it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
@@ -49,12 +49,26 @@ pub async fn check_before_run(run: &Run<'_>) -> Result<()> {
 }
 
 /// Before a step: fails if it would stop serving a version that a release names. A rollback only warns.
+///
+/// Reading every release's record is costly, so the first such step of a row of like steps checks for all of them.
 pub async fn check_before_step(run: &Run<'_>, index: usize) -> Result<()> {
-    let departures = departures_at(run, index);
+    let steps = &run.plan.steps;
+    let is_in_row = |other: &usize| steps[*other].action == steps[index].action;
+    let has_departures = |index: usize| !departures_at(run, index).is_empty();
+    if !has_departures(index) || (0..index).rev().take_while(is_in_row).any(has_departures) {
+        return Ok(());
+    }
+    let row: Vec<_> = (index..steps.len()).take_while(is_in_row).collect();
+    let departures: BTreeMap<_, _> = row.iter().flat_map(|index| departures_at(run, *index)).collect();
     let console = &run.session.console;
     let Some(users) = users_of(run, &departures).await? else {
-        let step_id = Some(&run.plan.steps[index].id);
-        let is_expected = |finding: &Finding| finding.is(&version_in_use::CHECK) && finding.step.as_ref() == step_id;
+        let step_ids: BTreeSet<_> = row.iter().map(|index| &steps[*index].id).collect();
+        let is_expected = |finding: &Finding| {
+            let is_about =
+                |version: &NamedVersion| version.api_version.rsplit('/').next() == finding.version.as_deref();
+            let waits_here = finding.step.as_ref().is_some_and(|id| step_ids.contains(id));
+            finding.is(&version_in_use::CHECK) && waits_here && departures.keys().any(is_about)
+        };
         if run.plan.findings.iter().any(is_expected) {
             bail!(
                 "cannot list Helm's records in all namespaces, to see whether the releases in the version-in-use finding have moved"
@@ -96,7 +110,7 @@ fn departures_at(run: &Run<'_>, index: usize) -> BTreeMap<NamedVersion, Departur
     let is_accepted = |finding: &Finding| {
         finding.crd == after.name && finding.is(&version_in_use::CHECK) && finding.accepted.is_some()
     };
-    if plan.findings.iter().any(is_accepted) {
+    if departing(&before, &after).next().is_none() || plan.findings.iter().any(is_accepted) {
         return BTreeMap::new();
     }
     let has_served_successor = after.served().any(|version| installed.serves(&version.name));

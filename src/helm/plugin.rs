@@ -20,9 +20,9 @@ pub struct Program {
     pub environment: BTreeMap<String, String>,
 }
 
-pub fn post_renderer_definition(name: &str, program: &Path, argument: &str) -> Value {
-    // Helm splits `command` at spaces unless `args` is given.
-    let command = json!({"command": program.to_string_lossy(), "args": [argument]});
+/// Helm splits a plugin's command at spaces before it expands variables, so the program's path is given in one.
+pub fn post_renderer_definition(name: &str, program_variable: &str, argument: &str) -> Value {
+    let command = json!({"command": format!("${{{program_variable}}}"), "args": [argument]});
     json!({
         "apiVersion": "v1", "type": "postrenderer/v1", "name": name, "version": env!("CARGO_PKG_VERSION"),
         "runtime": "subprocess", "runtimeConfig": {"platformCommand": [command]},

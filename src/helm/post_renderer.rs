@@ -26,6 +26,7 @@ use crate::words::listed;
 /// The hidden command of crdplan that Helm runs. Its one argument is the private folder.
 pub const COMMAND: &str = "helm-post-renderer";
 const PLUGIN_NAME: &str = "crdplan-run";
+const PROGRAM_VARIABLE: &str = "CRDPLAN_EXECUTABLE";
 const INSTRUCTIONS_FILE: &str = "instructions.json";
 const CAPTURE_FILE: &str = "rendered.yaml";
 
@@ -68,11 +69,14 @@ impl PostRenderer {
                 let own_plugins = self.folder.path().join("plugins");
                 let plugin = own_plugins.join(PLUGIN_NAME);
                 fs::create_dir_all(&plugin)?;
-                let definition = plugin::post_renderer_definition(PLUGIN_NAME, &this_program, COMMAND);
+                let definition = plugin::post_renderer_definition(PLUGIN_NAME, PROGRAM_VARIABLE, COMMAND);
                 fs::write(plugin.join("plugin.yaml"), manifest::to_yaml(&definition))?;
                 // The user's plugins stay in reach, since one may be what downloads the chart.
                 let all: OsString = std::env::join_paths([&own_plugins].into_iter().chain(plugin_folders))?;
-                command.env("HELM_PLUGINS", all).args(["--post-renderer", PLUGIN_NAME]);
+                command
+                    .env("HELM_PLUGINS", all)
+                    .env(PROGRAM_VARIABLE, this_program)
+                    .args(["--post-renderer", PLUGIN_NAME]);
             }
         }
         command.arg("--post-renderer-args").arg(self.folder.path());

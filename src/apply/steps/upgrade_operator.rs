@@ -11,6 +11,7 @@ use crate::apply::context::{Outcome, StepContext};
 use crate::apply::journal::State;
 use crate::apply::session::OperatorUpgrade;
 use crate::apply::stop_operator::{self, Wanted};
+use crate::plan::Action;
 
 #[derive(Clone, Copy)]
 pub enum OperatorChange {
@@ -59,7 +60,9 @@ impl StepUnit for ChangeOperator {
 impl ChangeOperator {
     /// The one place where the operator's version is changed.
     async fn change_version(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        if cx.plan.helm.is_some() {
+        // In a plan with no gate, this step is added only for --operator-command, and Helm has run before it.
+        let helm_has_run = cx.plan.steps[..cx.index].iter().any(|step| step.action == Action::HelmUpgrade);
+        if cx.plan.helm.is_some() && !helm_has_run {
             let outcome = match self.change {
                 OperatorChange::Upgrade => HelmUpgrade { waits: true }.run(cx).await?,
                 OperatorChange::Downgrade => HelmRollback.run(cx).await?,

@@ -120,9 +120,17 @@ pub fn own_object_of_a_crd_in_crds(release: &Release<'_>) {
     assert_eq!(release.stored_spec(&definition), json!({"new": "set"}));
     assert_eq!(release.crdplan(&plan).exits(0).steps("id"), ["helm-upgrade"]);
 
-    release.crdplan("rollback plan.yaml --yes --settle 200ms").exits(0);
+    release
+        .crdplan("rollback plan.yaml --yes --settle 200ms --operator-command 'echo $CRDPLAN_DIRECTION >> ran'")
+        .exits(0);
     assert_eq!(release.stored_spec(&definition), json!({"old": "set"}));
     assert_eq!(release.operator()["version"], "1.0.0");
+
+    // The plan can be run again, and an operator command runs beside Helm without making it run twice.
+    release.apply("--operator-command 'echo $CRDPLAN_DIRECTION >> ran'").exits(0);
+    assert_eq!(release.operator()["version"], "2.0.0");
+    assert_eq!(std::fs::read_to_string(release.desk.path("ran")).unwrap(), "rollback\napply\n");
+    assert_eq!(release.history().len(), 4);
 }
 
 pub fn ownership_and_hooks_need_decisions(release: &Release<'_>) {

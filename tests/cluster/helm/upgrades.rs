@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::release::{NAME, Release, SECRET_VALUE};
-use crate::harness::crd;
+use crate::harness::{Helm, crd};
+use crate::support::Ran;
 
 fn sample(release: &Release<'_>, version: &str, spec: Value) -> Value {
     json!({"apiVersion": format!("{}/{version}", release.group()), "kind": "Kiln", "metadata": {"name": "sample"}, "spec": spec})
@@ -23,7 +24,8 @@ pub fn gated_upgrade_leaves_helm_working(release: &Release<'_>) {
     let plan = release.plan(2, "").exits(0);
     assert!(plan.steps("action").contains(&"upgrade-operator".to_owned()));
     assert!(plan.steps("what").iter().any(|what| what.contains("into the revision that Helm recorded")));
-    assert_eq!(plan.findings("version-in-use"), [] as [Value; 0]);
+    let names_a_release = |finding: &Value| finding["evidence"].as_str().unwrap().contains("Helm release");
+    assert!(!plan.findings("version-in-use").iter().any(names_a_release), "this release moves at the gate");
     release.apply("--dry-run").exits(0);
     assert_eq!(release.history().len(), 2);
     release.apply("").exits(0);
@@ -61,6 +63,14 @@ pub fn rollback_takes_the_release_back(release: &Release<'_>) {
     assert_eq!(release.stored_spec(&old), json!({"finish": "ash"}));
     assert!(release.exists(&dropped));
 
+    // One Helm is enough for the kill, after which the next run has to wait for the Lease.
+    if release.helm == Helm::Three {
+        let helm = release.helm.program().unwrap();
+        let script = format!(r#"[ "$1" = rollback ] || exec {} "$@"; kill -9 $PPID"#, helm.display());
+        let mut rollback = release.command("rollback plan.yaml --yes --settle 200ms");
+        assert_eq!(Ran::of(rollback.env("HELM_BIN", release.write_script("killing-helm", &script))).code, None);
+        assert_ne!(release.manifest(1), first_manifest, "the kill came while the old revision held the live CRDs");
+    }
     release.crdplan("rollback plan.yaml --yes --settle 200ms").exits(0);
     assert_eq!(release.operator()["version"], "1.0.0");
     assert_eq!(release.stored_spec(&old), json!({"glaze": "ash"}));
