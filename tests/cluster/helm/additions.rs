@@ -47,6 +47,9 @@ pub fn outlive_later_upgrades(release: &Release<'_>) {
     let status = release.crdplan("status plan.yaml --format json").exits(3).json();
     assert_eq!(status["missingAdditions"][0]["crd"], crd::name(&old));
     release.apply("").exits(1).says("marker on spec in v1");
+    let replanned = release
+        .crdplan(&format!("plan --helm-release {}/{NAME} --chart ./chart-2 --format json", release.desk.namespace));
+    assert_eq!(replanned.findings("values-hidden")[0]["severity"], "error");
 
     // The record of the additions has outlasted them, so they can be put back.
     release.helm(&upgrade).exits(0);
