@@ -127,7 +127,8 @@ fn is_left_out_by_client_side_apply(entry: &Value, path: &FieldPath, object: &Va
     entry["manager"] == "kubectl-client-side-apply" && manifest().is_some_and(|manifest| path.get(&manifest).is_none())
 }
 
-fn has_no_scalar(value: &Value) -> bool {
+/// Whether a value is only maps and lists, with nothing in them.
+pub fn has_no_scalar(value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.values().all(has_no_scalar),
         Value::Array(items) => items.iter().all(has_no_scalar),

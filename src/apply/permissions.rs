@@ -85,6 +85,10 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.extend([on_crd("patch", "/status", name), on_crd("update", "", name)]);
                 needed.extend(on_objects(&["patch"], "", name));
             }
+            Action::Restore { .. } => {
+                needed.extend(on_objects(&["patch", "update"], "", name));
+                needed.extend(on_objects(&["update"], "/status", name));
+            }
             Action::Verify => {
                 // Moved and preserved values that clients have erased are put back, here and at the gate.
                 let rules = plan.rules_before(index, name).concat();

@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::context::{Direction, RulesInForce, Run, StepContext};
 use super::for_each_object::Failure;
 use super::revalidate::loss::LossCheck;
+use super::steps::read_saved_objects;
 use super::writer::Writer;
 use crate::cluster::WriteMode;
 use crate::crd::Crd;
@@ -38,6 +39,10 @@ enum Role {
 
 /// `steps` are the indexes of the CRD's pending steps, in order.
 pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> {
+    // A backup that is missing or has changed stops a recovery here, before its first write.
+    if steps.iter().any(|index| matches!(run.plan.steps[*index].action, Action::Restore { .. })) {
+        read_saved_objects(run).await?;
+    }
     let effects = effects(run, live, steps);
     if effects.is_empty() || live.served().next().is_none() {
         return Ok(());

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::crd::{FieldPath, KubeVersion, ObjectName};
 use crate::helm::HelmRun;
+use crate::input::SavedObjects;
 use crate::plan::Step;
 use crate::plan::rules::moves::MissingValues;
 
@@ -19,6 +20,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Options {
     pub journal_namespace: String,
     pub backup_folder: PathBuf,
+    /// The backups for `restore` steps, in place of the paths in the plan.
+    pub restore_from: Vec<PathBuf>,
     pub concurrency: usize,
     /// How long writes that began under a previous CRD are given to finish.
     pub settle: Duration,
@@ -102,6 +105,8 @@ pub struct Session {
     pub api_server_count: Option<usize>,
     /// For a plan that upgrades a Helm release.
     pub helm: Option<HelmRun>,
+    /// What the `restore` steps write back, once it has been read.
+    pub saved_objects: OnceCell<SavedObjects>,
     pub options: Options,
     pub console: Box<dyn Console>,
     pub stop: Stop,

@@ -59,6 +59,8 @@ pub mod storage_migration_pending;
 pub mod stored_version_dropped;
 pub mod validation_not_evaluated;
 pub mod values_hidden;
+pub mod values_lost;
+pub mod values_not_restored;
 pub mod values_unseen;
 pub mod version_in_use;
 pub mod version_stranded;
@@ -153,6 +155,8 @@ register! {
     stored_version_dropped,
     validation_not_evaluated,
     values_hidden,
+    values_lost,
+    values_not_restored,
     values_unseen,
     version_in_use,
     version_stranded,

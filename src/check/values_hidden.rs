@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use super::field_pruned::reported_path;
 use super::{
-    Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen, Severity,
-    StepKind, Test, suggest,
+    Affected, Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen,
+    Severity, StepKind, Test, suggest,
 };
 use crate::crd::additions::{AdditionKind, AdditionsRecord, KeptField};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
@@ -204,6 +204,16 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         findings.push(with_remedy(finding, path, evidence));
     }
     findings
+}
+
+/// For `recover`, whose backups show values that the objects' metadata does not. `step` uncovers them.
+pub fn report_from_backup(crd: &str, path: &FieldPath, objects: &Affected, step: Option<&str>) -> Finding {
+    let finding = Finding::new(&CHECK, Severity::Error, crd).at(path).affecting(objects).saying(
+        format!("etcd holds values at {} that no client can read. Each object's next write erases them.", named(path)),
+        "The backup has them, the installed schema prunes them, and the objects were not written since the backup.",
+        "No step uncovers them. To keep them, add a preserve-unknown-fields marker before anything writes.",
+    );
+    finding.remedied_by(step, "The plan uncovers them with a marker, before it writes any object.")
 }
 
 fn with_remedy(mut finding: Finding, path: &FieldPath, evidence: &Evidence<'_>) -> Finding {

@@ -12,6 +12,7 @@ mod job;
 mod output;
 mod plan;
 mod post_render;
+mod recover;
 mod reference;
 mod report;
 mod rollback;
@@ -58,6 +59,8 @@ enum Command {
     Diff(diff::Args),
     /// Say what would block or damage the next upgrade of any CRD in a cluster. Changes nothing
     Audit(audit::Args),
+    /// Plan the return of values that an earlier upgrade hid or erased. Changes nothing
+    Recover(recover::Args),
     /// Show each object as it would read back if the new CRDs were applied with no plan
     Simulate(simulate::Args),
     /// Render a saved plan again, in any format
@@ -112,6 +115,7 @@ impl Command {
             Self::Plan(args) => plan::run(args, connection),
             Self::Diff(args) => diff::run(args, connection),
             Self::Audit(args) => audit::run(args, connection),
+            Self::Recover(args) => recover::run(args, connection),
             Self::Simulate(args) => simulate::run(args, connection),
             Self::Report(args) => report::run(args),
             Self::Apply(args) => apply::run(args, connection),

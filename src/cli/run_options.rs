@@ -133,6 +133,9 @@ pub struct RunArgs {
     /// The folder of the backup [default: crdplan-backup-ID, beside the plan]
     #[arg(long, value_name = "FOLDER")]
     backup_dir: Option<PathBuf>,
+    /// For a plan from `recover`: where its backups are now, if they have moved
+    #[arg(long, value_name = "PATH")]
+    restore_from: Vec<PathBuf>,
     #[command(flatten)]
     steps: StepArgs,
     #[command(flatten)]
@@ -179,6 +182,7 @@ impl RunArgs {
             settle: self.steps.settle.unwrap_or(Duration::from_secs(2)),
             settle_for_unseen_servers: self.steps.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
+            restore_from: self.restore_from.clone(),
             operator_to_stop: self.stop_operator.clone(),
             missing_values: match self.steps.missing_values {
                 MissingValuesArg::Stop => MissingValues::Stop,
@@ -201,6 +205,7 @@ impl RunArgs {
             api_server_count: cluster.count_api_servers().await?,
             cluster,
             kube_version,
+            saved_objects: Default::default(),
             options,
             console: Box::new(Terminal { questions }),
             stop: stop_on_signal()?,

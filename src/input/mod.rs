@@ -6,6 +6,7 @@
 //!   and a stream of their objects. `cluster` fills one from an API server, and `files` from a `file_set`: dumps,
 //!   crdplan's own [`snapshot`], an [`etcd`] snapshot or a [`velero`] backup.
 //! - [`Passes`] hands an inventory's objects to the planner, and keeps those that it wants to see again.
+//! - [`SavedObjects`] holds the backups of `recover`, for its planning and its run.
 //! - [`drift`] finds the object of each manifest, in the same sources.
 
 mod cluster;
@@ -25,6 +26,7 @@ mod passes;
 mod progress;
 mod related;
 mod releases;
+mod saved;
 mod scope;
 mod seen;
 pub mod snapshot;
@@ -43,5 +45,6 @@ pub use inventory::Inventory;
 pub use passes::Passes;
 pub use progress::{Counter, Progress};
 pub use releases::{adapt_to_installer, read_releases};
+pub use saved::SavedObjects;
 pub use scope::Scope;
 pub use webhook_health::failing_webhooks;

@@ -12,6 +12,8 @@
 //! 5. `findings/` has the checks report, now that the steps are known, and applies the user's `accept` rules.
 //! 6. `summary.rs`, `samples.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
 //!
+//! `recover/` runs the same stages to bring back values that an earlier upgrade lost.
+//!
 //! `rules/` is the user's decisions. Whether a pruned field is a loss is answered in [`crate::loss`].
 
 mod audit;
@@ -20,6 +22,7 @@ mod format;
 pub mod model;
 mod pipeline;
 mod prove;
+pub mod recover;
 pub mod releases;
 mod request;
 mod route;
@@ -34,7 +37,7 @@ mod upgrade;
 pub use findings::{accept, locate};
 pub use format::API_VERSION;
 pub use model::file::Plan;
-pub use model::step::{Action, OwnerKind, Rewrite, Stage, Step};
+pub use model::step::{Action, OwnerKind, RestoreSource, Rewrite, Stage, Step};
 pub use pipeline::{objects_needed, plan};
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use route::version_graph::Conversions;

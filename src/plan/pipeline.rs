@@ -29,20 +29,32 @@ use crate::plan::upgrade::{ObjectState, ReleaseUpgrade};
 pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
     let route = Route::new(request.installed, request.releases, request.rules);
     let mut first = first_upgrade(&request, &route);
-    let (unmatched, unlisted) = scan_input(&mut first, &route, input)?;
+    let scanned = scan_input(&mut first, &route, input)?;
     let mut upgrades = vec![build_and_prove(first, &[], &route, input)?];
     for stop in 1..route.stops() {
         let next = scan_next(stop, &upgrades, &request, &route, input)?;
         upgrades.push(build_and_prove(next, &upgrades, &route, input)?);
     }
 
-    let is_audit = request.facts.audit.is_some();
-    if is_audit {
+    if request.facts.audit.is_some() {
         let (_, mut findings) = steps_and_findings(&request, &upgrades);
         findings::accept(request.rules, &mut findings);
         audit::leave_unsafe_crds_alone(&mut upgrades[0], &findings, input.unsimulated());
     }
-    let (steps, mut findings) = steps_and_findings(&request, &upgrades);
+    let planned = steps_and_findings(&request, &upgrades);
+    Ok(assemble(request, &route, &upgrades, scanned, planned, input)?.sealed())
+}
+
+/// Adds the findings about the input and the server's answers, and puts it all in a plan that is yet to be sealed.
+pub(super) fn assemble(
+    request: Request<'_>,
+    route: &Route<'_>,
+    upgrades: &[ReleaseUpgrade<'_>],
+    (unmatched, unlisted): (Unmatched, Vec<String>),
+    (steps, mut findings): (StepList, Vec<Finding>),
+    input: &mut dyn Input,
+) -> Result<Plan> {
+    let is_audit = request.facts.audit.is_some();
     findings.extend(REGISTRY.report_input(&InputEvidence {
         is_audit,
         sees_everything: request.facts.provenance.coverage.is_complete(),
@@ -60,8 +72,8 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         finding.examples.truncate(request.facts.max_names);
     }
 
-    let crds = summary::of_crds(&request, &route, &upgrades);
-    let plan = Plan {
+    let crds = summary::of_crds(&request, route, upgrades);
+    Ok(Plan {
         api_version: PLAN_API_VERSION.into(),
         kind: "Plan".into(),
         checksum: String::new(),
@@ -70,6 +82,7 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,
         is_audit,
+        is_recovery: false,
         helm: request.helm,
         identity: Some(Identity { context: request.facts.provenance.context, ..request.identity }),
         steps: steps.steps,
@@ -77,8 +90,7 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         releases: request.releases_aside.into_iter().chain(route.choices()).collect(),
         crds,
         bodies: Bodies::pack(&steps.bodies),
-    };
-    Ok(plan.sealed())
+    })
 }
 
 /// The objects that [`plan`] would ask for, so that they can be saved and planned for elsewhere.
@@ -86,7 +98,7 @@ pub fn objects_needed(request: &Request<'_>) -> ObjectRequest {
     object_request(&first_upgrade(request, &Route::new(request.installed, request.releases, request.rules)))
 }
 
-fn first_upgrade<'a>(request: &Request<'a>, route: &Route<'a>) -> ReleaseUpgrade<'a> {
+pub(super) fn first_upgrade<'a>(request: &Request<'a>, route: &Route<'a>) -> ReleaseUpgrade<'a> {
     upgrade_to(0, request.installed, request.facts.clone(), request, route)
 }
 
@@ -115,7 +127,7 @@ fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
 }
 
 /// Scans every object of the input. Also returns the resources that could not be listed.
-fn scan_input(
+pub(super) fn scan_input(
     upgrade: &mut ReleaseUpgrade<'_>,
     route: &Route<'_>,
     input: &mut dyn Input,
@@ -156,7 +168,7 @@ fn replay(earlier: &[ReleaseUpgrade<'_>], input: &mut dyn Input, each: &mut dyn 
 
 /// Builds and simulates the steps. Where preserve-unknown-fields would disable ratcheting and block updates, it declares
 /// the fields explicitly and tries again.
-fn build_and_prove<'a>(
+pub(super) fn build_and_prove<'a>(
     mut upgrade: ReleaseUpgrade<'a>,
     earlier: &[ReleaseUpgrade<'_>],
     route: &Route<'_>,
@@ -180,7 +192,7 @@ fn build_and_prove<'a>(
     }
 }
 
-fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> (StepList, Vec<Finding>) {
+pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> (StepList, Vec<Finding>) {
     let has_steps =
         |name: &str| upgrades.iter().filter_map(|upgrade| upgrade.crd(name)).any(|crd| crd.planned.changes_anything());
     let changed: Vec<_> = request.installed.values().filter(|crd| has_steps(&crd.name)).collect();

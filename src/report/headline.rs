@@ -72,6 +72,12 @@ impl<'a> Headline<'a> {
                     format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version),
                 )
             }
+            Report::Plan(plan) if plan.is_recovery => {
+                summary.push(("today", stakes::sentences(report)));
+                summary.push(("the plan", tasks::what_the_plan_does(plan)));
+                tasks = tasks::tasks(plan);
+                (judge_recovery(plan), plan_scope(plan))
+            }
             Report::Plan(plan) => {
                 summary.push((
                     if plan.helm.is_some() { "helm upgrade" } else { "plain apply" },
@@ -218,6 +224,22 @@ fn judge_plan(plan: &Plan) -> Judgement {
         Verdict::SafeAsIs => {
             judgement(Mood::Good, "Safe to apply as it is", format!("A {usual_way} loses nothing that was evaluated."))
         }
+    }
+}
+
+fn judge_recovery(plan: &Plan) -> Judgement {
+    if plan.verdict == Verdict::NeedsDecision {
+        judge_plan(plan)
+    } else if plan.steps.is_empty() {
+        let meaning = "No value was found hidden, or pruned since a backup. Only a backup can show values that a write has erased.";
+        judgement(Mood::Good, "Nothing to recover", meaning)
+    } else {
+        let steps = counted(plan.steps.len() as u64, "step");
+        judgement(
+            Mood::Careful,
+            "Values can be recovered",
+            format!("Stop whatever writes these objects, and run the plan's {steps}."),
+        )
     }
 }
 

@@ -60,6 +60,11 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     if plan.findings.iter().any(|finding| finding.is(&check::values_hidden::CHECK) && finding.step.is_some()) {
         sentences.push("Uncovers hidden values before anything writes.".into());
     }
+    let restored: Vec<_> =
+        plan.findings.iter().filter(|it| it.is(&check::values_lost::CHECK) && it.step.is_some()).collect();
+    if !restored.is_empty() {
+        sentences.push(format!("Restores {} from the backup.", stakes::fields(&restored)));
+    }
     if !kept.is_empty() {
         sentences.push(format!("Keeps {}.", stakes::fields(&kept)));
     }
@@ -98,8 +103,8 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
     let (with_a_task, others): (Vec<_>, Vec<_>) =
         plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| has_a_task(it));
     for group in outline::like_findings(with_a_task) {
-        let crds = outline::crds_of(&group).map(|crds| format!(": {crds}")).unwrap_or_default();
-        let text = format!("{} ({}{crds})", group[0].remedy, group[0].check);
+        let crds = outline::crds_of(&group).map(|crds| format!("For {crds}: ")).unwrap_or_default();
+        let text = format!("{crds}{} ({})", group[0].remedy, group[0].check);
         tasks.push(Task { text, source: TaskSource::Finding(group[0]) });
     }
     let unhandled: Vec<_> = others.into_iter().filter(|it| it.severity > Severity::Note && it.step.is_none()).collect();

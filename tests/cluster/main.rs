@@ -21,6 +21,7 @@ mod manifest;
 mod model;
 mod overwritten;
 mod plan;
+mod recover;
 mod refusal;
 mod releases;
 mod report;
@@ -53,6 +54,7 @@ fn main() -> std::process::ExitCode {
         ("model", model::tests()),
         ("overwritten", overwritten::tests()),
         ("plan", plan::tests()),
+        ("recover", recover::tests()),
         ("refusal", refusal::tests()),
         ("releases", releases::tests()),
         ("report", report::tests()),

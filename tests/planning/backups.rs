@@ -138,3 +138,40 @@ fn an_etcd_snapshot_stands_alone_and_has_a_size_limit() {
     fs::File::options().write(true).open(scratch.0.path().join("huge.db")).unwrap().set_len(17 << 30).unwrap();
     assert!(error_of(&format!("plan --from {huge} {TO}")).contains("huge.db: the etcd snapshot is too large"));
 }
+
+pub const RECOVER: &str = "recover --from testdata/backups/silos-after.yaml --backup testdata/backups/etcd.db";
+
+#[test]
+fn a_recovery_names_what_comes_back_and_holds_no_value() {
+    let scratch = Scratch::new();
+    let report = report(&format!("{RECOVER} --out {}", scratch.file("plan.yaml", "")));
+    let actions: Vec<_> = report["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
+    assert_eq!(actions, ["bridge", "backup", "restore", "verify"]);
+    let lost = findings(&report, "values-lost").next().unwrap();
+    assert_eq!((&lost["path"], &lost["examples"][0]["name"]), (&json!("spec.auger"), &json!("east")));
+    assert_eq!(findings(&report, "values-not-restored").next().unwrap()["count"], 22);
+    assert!(!fs::read_to_string(scratch.0.path().join("plan.yaml")).unwrap().contains(": long"));
+}
+
+#[test]
+fn a_value_that_the_schema_would_refuse_is_a_decision_until_a_rule_makes_it_fit() {
+    let scratch = Scratch::new();
+    let moved = "{crd: silos.silos.example.com, move: {from: spec.auger, to: spec.augerMetres}}".to_owned();
+    let mapped = "{crd: silos.silos.example.com, map: {path: spec.augerMetres, values: {long: 12}}}".to_owned();
+    let refused = crdplan(&format!("{RECOVER} --rules {}", scratch.rules(std::slice::from_ref(&moved))));
+    assert_eq!(refused.status.code(), Some(3));
+    let report = report(&format!("{RECOVER} --rules {}", scratch.rules(&[moved, mapped])));
+    assert_eq!((&report["verdict"], &report["crds"][0]["additions"]), (&json!("safe-with-plan"), &json!(null)));
+}
+
+#[test]
+fn a_backup_that_cannot_serve_a_recovery_is_refused() {
+    let recover =
+        |backup: &str| error_of(&format!("recover --from testdata/backups/silos-after.yaml --backup {backup}"));
+    assert!(recover("testdata/field-renamed/objects.yaml").contains("no object of any installed CRD"));
+    assert!(recover("-").contains("cannot be a pipe"));
+    let scratch = Scratch::new();
+    scratch.file("CONTENTS", &json!({"backup": {"objectsSha256": "00"}}).to_string());
+    scratch.file("objects.json", "");
+    assert!(recover(&quoted(scratch.0.path())).contains("objects.json: the backup is damaged"));
+}

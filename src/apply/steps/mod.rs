@@ -11,6 +11,7 @@ mod gate;
 mod helm;
 mod owner_references;
 mod restore_crd;
+mod restore_values;
 mod rewrite;
 mod transform;
 mod trim;
@@ -28,6 +29,8 @@ pub use self::helm::check_helm_steps;
 use self::helm::{HelmRollback, HelmUpgrade, UpdateHelmRecord};
 use self::owner_references::RepairOwnerReferences;
 pub use self::restore_crd::{Prepared, restore_crd, restore_values};
+use self::restore_values::RestoreValues;
+pub use self::restore_values::read_saved_objects;
 use self::rewrite::MigrateStorage;
 use self::transform::TransformObjects;
 use self::trim::TrimStoredVersions;
@@ -114,6 +117,7 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
         (Action::TrimStoredVersions { version }, Some(live)) => {
             attempt.on(TrimStoredVersions { live, version }, cx).await
         }
+        (Action::Restore { rules, .. }, Some(live)) => attempt.on(RestoreValues { crd: live.crd, rules }, cx).await,
         (Action::Verify, Some(live)) => {
             let expectation = match direction {
                 Direction::Apply => Expectation::Transformed,

@@ -104,7 +104,7 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
             Action::Rewrite(Rewrite::Objects { .. }) => add(StepKind::RewriteObjects),
             Action::SwitchStorage { .. } => add(StepKind::SwitchStorage),
             Action::Install => add(StepKind::Install),
-            Action::Backup | Action::TrimStoredVersions { .. } | Action::Verify => {}
+            Action::Backup | Action::Restore { .. } | Action::TrimStoredVersions { .. } | Action::Verify => {}
         }
     }
     planned

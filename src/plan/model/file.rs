@@ -36,6 +36,9 @@ pub struct Plan {
     /// Whether `crdplan audit` made the plan. It then writes no object of a CRD with an open decision, and can run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_audit: bool,
+    /// Whether `crdplan recover` made the plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recovery: bool,
     /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmUpgrade>,

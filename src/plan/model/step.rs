@@ -1,6 +1,7 @@
 //! One step of a plan.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,13 @@ pub enum Action {
     },
     /// Writes the CRD that the plan's `bodies` hold under this step's id.
     Install,
+    /// Writes back the values that a schema pruned, from the backups that `crdplan recover` was given.
+    Restore {
+        source: RestoreSource,
+        /// Applied to an object in the write that restores it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<Verb>,
+    },
     Verify,
     /// Runs `helm upgrade` in a plan that has no gate. A gate does that itself.
     HelmUpgrade,
@@ -85,6 +93,14 @@ pub enum Rewrite {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         keep_managers_of: Vec<String>,
     },
+}
+
+/// Where a `restore` step finds the values. They can be secrets, so the plan does not hold them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestoreSource {
+    pub backups: Vec<PathBuf>,
+    /// A digest of the CRD's objects in those backups.
+    pub digest: String,
 }
 
 /// How far a transform goes.
@@ -119,6 +135,7 @@ impl Action {
             Self::Rewrite(_) => "rewrite",
             Self::TrimStoredVersions { .. } => "trim-stored-versions",
             Self::Install => "install",
+            Self::Restore { .. } => "restore",
             Self::Verify => "verify",
             Self::HelmUpgrade => "helm-upgrade",
             Self::HelmRollback => "helm-rollback",

@@ -10,7 +10,8 @@ use crate::plan::rules::Verb;
 pub use crate::words::shell_word as quote;
 use crate::words::{counted, listed};
 
-const ROLLBACK: &str = "`crdplan rollback`";
+/// No command undoes a single step.
+const ROLLBACK: &str = "A rollback of the whole plan";
 const AS_PLANNED: &str = "The CRD is as the plan expects.";
 const PRUNES_NOTHING: &str = "Every object, simulated again, keeps its values under it.";
 
@@ -148,6 +149,11 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             Wording::new(what, "Every object, simulated again, keeps its values and stays writable.")
                 .on_rollback("puts the old CRD back. One that is new stays.")
                 .by_hand(write_body())
+        }
+        Action::Restore { source, .. } => {
+            let backups = listed(source.backups.iter().map(|path| path.display()));
+            let what = format!("Write the pruned values back from {backups}, into each object that lacks them.");
+            Wording::new(what, "The backup is the one that the plan was made from.").on_rollback("keeps the values.")
         }
         Action::Verify => Wording::new("Compare every object with the backup and the prediction.", AS_PLANNED),
     }

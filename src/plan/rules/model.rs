@@ -105,6 +105,12 @@ impl Verb {
         }
     }
 
+    /// For a `move`, the concrete path of each value that it would take from an object, and where that would go.
+    pub fn moves_in(&self, object: &Value) -> Vec<(FieldPath, FieldPath)> {
+        let Self::Move { from, to } = self else { return Vec::new() };
+        from.expand(object).into_iter().map(|source| (source.clone(), super::places::bind(to, from, &source))).collect()
+    }
+
     /// The path that it leaves empty.
     pub fn removes(&self) -> Option<&FieldPath> {
         match self {

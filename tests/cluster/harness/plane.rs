@@ -43,6 +43,14 @@ impl ControlPlane {
         attempt.unwrap_or_else(|log| panic!("the control plane did not start:\n{log}"))
     }
 
+    /// Runs `etcdctl snapshot save`, with the etcdctl that lies beside etcd.
+    pub fn save_etcd_snapshot(&self, file: &std::path::Path) {
+        let mut etcdctl = Command::new(self.binaries.etcd.with_file_name("etcdctl"));
+        etcdctl.args(["--endpoints", &self.etcd_url, "--dial-timeout=60s", "snapshot", "save"]).arg(file);
+        let output = etcdctl.output().expect("run etcdctl");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     /// Kills the API server and starts `release` on the same port and etcd, as a cluster upgrade does.
     pub fn restart(&mut self, release: Release) {
         self.stop_apiserver();

@@ -1,0 +1,149 @@
+//! Plans the return of values that an earlier upgrade hid or erased.
+//!
+//! A recovery is an upgrade of every CRD to itself, so the usual stages find hidden values and prove the markers that
+//! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. The plan then
+//! keeps only the steps and findings that concern lost values.
+
+mod comparison;
+mod elements;
+mod restore;
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use comparison::Comparison;
+pub use restore::Restorer;
+
+use crate::check::{self, Check, Finding, Need};
+use crate::crd::{Crd, object};
+use crate::json::Value;
+use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
+use crate::plan::pipeline;
+use crate::plan::route::release_path::Route;
+use crate::plan::rules::Verb;
+use crate::plan::steps::per_crd::differs;
+use crate::plan::upgrade::CrdUpgrade;
+use crate::plan::{Action, Input, ObjectRequest, Plan, Request, RestoreSource, Stage};
+
+/// The checks whose decisions say that a step of the recovery itself would fail.
+const CHECKS_OF_THE_STEPS: &[&Check] = &[
+    &check::step_unproved::CHECK,
+    &check::rule_failed::CHECK,
+    &check::crd_refused::CHECK,
+    &check::object_frozen::CHECK,
+];
+
+/// The objects of the backups, read by the caller.
+pub trait Backups: Sync {
+    /// Every saved object of the same kind and name.
+    fn copies_of(&self, live: &Value) -> Result<Vec<Value>>;
+
+    /// Visits one copy of each saved object that `copies_of` was never asked for.
+    fn for_each_without_live_object(&self, visit: &mut dyn FnMut(&Value)) -> Result<()>;
+
+    /// None if the backups hold no object of this CRD.
+    fn source_of(&self, crd: &str) -> Option<RestoreSource>;
+
+    fn encrypted_objects(&self, crd: &str) -> u64;
+}
+
+/// The one release of `request` has to be the installed CRDs.
+pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) -> Result<Plan> {
+    let has_copy_rule = request.rules.0.iter().any(|rule| matches!(rule.verb, Verb::Copy { .. }));
+    ensure!(!has_copy_rule, "recover puts values back into the objects that had them, so it takes no copy rule");
+    let route = Route::new(request.installed, request.releases, request.rules);
+    let mut upgrade = pipeline::first_upgrade(&request, &route);
+    let mut comparison = Comparison::new(&request, backups);
+    let scanned = pipeline::scan_input(&mut upgrade, &route, &mut Comparing { input, comparison: &mut comparison })?;
+    for crd in &mut upgrade.crds {
+        let needs: Vec<_> = comparison.fields_to_uncover(crd.name()).cloned().map(Need::Uncover).collect();
+        crd.scan.needs.extend(needs);
+    }
+
+    let mut upgrade = pipeline::build_and_prove(upgrade, &[], &route, input)?;
+    upgrade.gate = None;
+    upgrade.owners.clear();
+    for crd in &mut upgrade.crds {
+        let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.name()) } else { None };
+        keep_to_recovery(crd, source);
+    }
+    comparison.prove_writes(&upgrade, input)?;
+
+    let upgrades = [upgrade];
+    let (steps, mut findings) = pipeline::steps_and_findings(&request, &upgrades);
+    let concerns_recovery = |finding: &Finding| {
+        let has_steps = upgrades[0].crd(&finding.crd).is_some_and(|crd| crd.planned.changes_anything());
+        let stops_a_step = has_steps && finding.decision && CHECKS_OF_THE_STEPS.iter().any(|check| finding.is(check));
+        stops_a_step || finding.is(&check::values_hidden::CHECK)
+    };
+    findings.retain(concerns_recovery);
+    comparison.report(&steps.steps, input.unsimulated(), &mut findings)?;
+    let plan = pipeline::assemble(request, &route, &upgrades, scanned, (steps, findings), input)?;
+    Ok(Plan { is_recovery: true, ..plan }.sealed())
+}
+
+/// Replaces the steps of an upgrade. No operator changes, so rules need no gate, and storage stays as it is.
+fn keep_to_recovery(crd: &mut CrdUpgrade, source: Option<RestoreSource>) {
+    let rules = crd.own_edits().to_vec();
+    let has_values_to_recover = source.is_some() || crd.planned.uncovered.is_some();
+    let applies_rules = !rules.is_empty() && (has_values_to_recover || !crd.scan.matched_rules.is_empty());
+    if !has_values_to_recover && !applies_rules {
+        crd.planned = PlannedCrd::unchanged(crd.installed());
+        return;
+    }
+    let uncovered = crd.planned.uncovered.as_ref().unwrap_or(crd.installed());
+    let step = |action, phase, crd: &Crd, why: &str| PlannedStep {
+        action,
+        phase,
+        after_gate: false,
+        crd: crd.clone(),
+        why: why.into(),
+    };
+    let mut steps = Vec::new();
+    if let Some(source) = source {
+        let why = "A write has erased values from etcd, or may do so before this plan runs.";
+        steps.push(step(Action::Restore { source, rules: rules.clone() }, Phase::Transform, uncovered, why));
+    }
+    if applies_rules {
+        let why = "Values that were only hidden are still in their old fields.";
+        steps.push(step(
+            Action::Transform { stage: Stage::Contract, rules, pin: Vec::new() },
+            Phase::Transform,
+            uncovered,
+            why,
+        ));
+    }
+    if crd.planned.uncovered.is_some() && differs(uncovered, &crd.planned.result) {
+        let why = "The CRD keeps only the additions that values still need.";
+        steps.push(step(Action::Install, Phase::Install, &crd.planned.result, why));
+    }
+    crd.planned.steps = steps;
+}
+
+/// Shows each batch of the scan to the comparison too, and keeps the objects that either wants to see again.
+struct Comparing<'i, 'a> {
+    input: &'i mut dyn Input,
+    comparison: &'i mut Comparison<'a>,
+}
+
+impl Input for Comparing<'_, '_> {
+    fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
+        let mut failure = None;
+        let unlisted = self.input.scan(wanted, &mut |batch| {
+            let to_restore = self.comparison.compare(&batch).unwrap_or_else(|error| {
+                failure.get_or_insert(error);
+                Vec::new()
+            });
+            let mut kept = each(batch);
+            let uid = |object: &Value| object::meta(object, "uid").to_owned();
+            let kept_already: HashSet<_> = kept.iter().map(uid).collect();
+            kept.extend(to_restore.into_iter().filter(|object| !kept_already.contains(&uid(object))));
+            kept
+        })?;
+        failure.map_or(Ok(unlisted), Err)
+    }
+
+    fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()> {
+        self.input.rescan(each)
+    }
+}
