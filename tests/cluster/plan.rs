@@ -1,5 +1,7 @@
 //! `plan` and `snapshot` against a live cluster.
 
+mod surroundings;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +23,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("an_exec_plugin_and_a_context_are_used", exec_plugin),
         Test::new("a_throttling_or_silent_server_never_reads_as_empty", &[Release::Current], unreliable_server),
     ];
+    tests.extend(surroundings::tests());
     let Some(corpus) = std::env::var_os("CRDPLAN_CORPUS") else { return tests };
     for folder in std::fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()) {
         let name = format!("live_equals_snapshot::{}", folder.file_name().unwrap().display());

@@ -1,5 +1,8 @@
 //! Upgrades in which it is easy to say "safe", or "unsafe", wrongly.
 
+mod dependencies;
+mod false_alarms;
+
 use serde_json::{Value, json};
 
 use crate::{Scratch, findings, quoted, report};
@@ -51,6 +54,35 @@ pub fn plan_with(old: &Value, new: &Value, objects: &[Value], rules: &[&str], fl
     let rules: Vec<_> = rules.iter().map(|rule| format!("{{crd: buses.example.com, {rule}}}")).collect();
     let rules = if rules.is_empty() { String::new() } else { format!("--rules {}", scratch.rules(&rules)) };
     report(&format!("plan --from {old} --to {new} --objects {dump} {rules} {flags}"))
+}
+
+/// Plans with any documents on each side, and with whole rules.
+fn plan_all(installed: &[Value], released: &[Value], objects: &[Value], rules: &[&str]) -> Value {
+    let scratch = Scratch::new();
+    let [old, new, dump] = [("old.json", installed), ("new.json", released), ("dump.json", objects)]
+        .map(|(name, documents)| scratch.file(name, &documents.iter().map(|it| format!("{it}\n")).collect::<String>()));
+    let rules: Vec<_> = rules.iter().map(ToString::to_string).collect();
+    report(&format!("plan --from {old} --to {new} --objects {dump} --rules {}", scratch.rules(&rules)))
+}
+
+fn written_by(mut object: Value, manager: &str, version: &str, fields: Value) -> Value {
+    let api_version = format!("example.com/{version}");
+    object["metadata"]["managedFields"] =
+        json!([{"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsV1": fields}]);
+    object
+}
+
+#[track_caller]
+fn only<'a>(report: &'a Value, check: &'a str) -> &'a Value {
+    let [finding] = findings(report, check).collect::<Vec<_>>()[..] else {
+        panic!("not one {check} in {:#}", report["findings"])
+    };
+    finding
+}
+
+/// All the sentences of a finding.
+fn words(finding: &Value) -> String {
+    ["consequence", "evidence", "remedy"].map(|part| finding[part].as_str().unwrap()).join(" ")
 }
 
 pub fn plan(old: &Value, new: &Value, spec: Value) -> Value {
