@@ -8,8 +8,9 @@ use anyhow::Result;
 use super::backup::Backups;
 use super::journal::{CrdProgress, Journal, Record, Section, State, is_done};
 use super::session::Session;
+use crate::check::{Finding, conversion_lossy};
 use crate::cluster::Revision;
-use crate::crd::Crd;
+use crate::crd::{Crd, FieldPath};
 use crate::plan::rules::moves::{Goal, Migration, Moves};
 use crate::plan::rules::{Undo, Verb};
 use crate::plan::{Action, Plan, Reversal, Stage, Step};
@@ -270,6 +271,17 @@ impl<'a> StepContext<'a> {
     pub fn earlier_steps(&self) -> impl DoubleEndedIterator<Item = &'a Step> {
         let crd = &self.step.crd;
         self.plan.steps[..self.index].iter().filter(move |step| step.crd == *crd)
+    }
+
+    /// The paths whose values a conversion webhook may lose: those of `--allow-conversion-loss`, and those for which
+    /// a rule accepted the finding.
+    pub fn allowed_conversion_losses(&self) -> Vec<FieldPath> {
+        let is_accepted_loss = |finding: &&Finding| {
+            finding.is(&conversion_lossy::CHECK) && finding.accepted.is_some() && self.step.concerns(&finding.crd)
+        };
+        let accepted = self.run.forward_plan.findings.iter().filter(is_accepted_loss);
+        let paths = accepted.filter_map(|finding| finding.path.as_ref()).filter(|path| !path.is_root());
+        paths.chain(&self.session.options.allowed_conversion_losses).cloned().collect()
     }
 }
 

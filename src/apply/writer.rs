@@ -3,12 +3,12 @@
 
 use anyhow::anyhow;
 
-use super::compare::shortfalls;
 use super::field_managers;
 use super::for_each_object::Failure;
 use super::session::Session;
 use crate::cluster::{self, Cluster, MAX_CONFLICTS, Resource, Tried, WriteMode, retry_on_conflict};
 use crate::crd::object::managed_fields;
+use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::{Value, json};
 use crate::loss::LossPolicy;

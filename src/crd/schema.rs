@@ -286,20 +286,6 @@ impl Schema {
         }
     }
 
-    /// Whether the value and everything below it is of the declared type.
-    pub fn has_types_of(&self, value: &Value) -> bool {
-        self.has_type_of(value)
-            && match value {
-                Value::Object(fields) => {
-                    fields.iter().all(|(key, child)| self.field(key).is_none_or(|node| node.has_types_of(child)))
-                }
-                Value::Array(items) => {
-                    self.items.as_ref().is_none_or(|node| items.iter().all(|item| node.has_types_of(item)))
-                }
-                _ => true,
-            }
-    }
-
     pub fn type_name(&self) -> &'static str {
         if self.int_or_string { "int-or-string" } else { self.kind.map_or("any", Type::name) }
     }

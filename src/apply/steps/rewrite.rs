@@ -11,7 +11,6 @@ use tokio::time::sleep;
 
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{Coverage, wait_for_mark, wait_for_mark_to_go};
-use crate::apply::compare::shortfalls;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::remove_migration_mark;
 use crate::apply::expected_crd;
@@ -20,6 +19,7 @@ use crate::apply::session::Poll;
 use crate::apply::writer::Writer;
 use crate::cluster::{self, LiveCrd, MigrationMark, Resource, WriteMode, revision_of};
 use crate::crd::Crd;
+use crate::crd::object::shortfall::shortfalls;
 use crate::json::{Value, json};
 use crate::plan::Action;
 use crate::words::counted;

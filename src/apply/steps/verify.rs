@@ -10,11 +10,11 @@ use crate::apply::backup::Backup;
 use crate::apply::catch_up::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
 use crate::apply::catch_up::moved_values::TransformPass;
-use crate::apply::compare::{Shortfall, shortfalls};
 use crate::apply::context::{Outcome, RulesInForce, StepContext};
 use crate::apply::for_each_object::Problems;
 use crate::cluster::{Cursor, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
+use crate::crd::object::shortfall::{Shortfall, shortfalls};
 use crate::crd::{ObjectName, Version, diff};
 use crate::json::Value;
 use crate::plan::Action;
@@ -118,6 +118,7 @@ impl Verify {
         let saved_version = old.version(&backup.note.version).unwrap_or(old.request_version());
         let meter = session.console.meter("verify");
         meter.expect(backup.note.objects);
+        let allowed = cx.allowed_conversion_losses();
         let mut comparison = Comparison::default();
         let mut objects = backup.objects()?;
         while let Some(saved) = objects.next()? {
@@ -132,7 +133,6 @@ impl Verify {
             let name = ObjectName::of(&saved);
             let prediction = self.predict(cx, saved_version, saved);
             let mut differences = shortfalls(&prediction.object, &current);
-            let allowed = &session.options.allowed_conversion_losses;
             differences.retain(|found| !allowed.iter().any(|allowed| allowed.contains(&found.path)));
             let lost: Vec<_> =
                 differences.iter().filter(|found| is_a_loss(found, &prediction, &current, version)).collect();

@@ -9,11 +9,11 @@ mod through_server;
 use anyhow::{Context, Result, bail};
 
 use super::unit::{EarlierChanges, StepUnit};
-use crate::apply::compare::shortfalls;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::session::{Poll, Session};
 use crate::apply::webhook_probe::{TRUST_FLAG, startup_limit};
 use crate::cluster::Resource;
+use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{Crd, FieldPath, ObjectName, Version};
 use crate::json::Value;
 use crate::plan::Action;
@@ -32,6 +32,7 @@ struct Conversion<'a> {
     to: &'a Version,
     /// Whether the plan makes `to` the storage version, so that every object has to be valid in it.
     becomes_storage: bool,
+    allowed_losses: Vec<FieldPath>,
 }
 
 impl StepUnit for CheckConversion<'_> {
@@ -56,6 +57,7 @@ impl CheckConversion<'_> {
             from: self.crd.request_version(),
             to: self.crd.version(self.version).context("the CRD lacks that version")?,
             becomes_storage: cx.plan.steps.iter().any(|step| step.concerns(&self.crd.name) && step.action == switch),
+            allowed_losses: cx.allowed_conversion_losses(),
         })
     }
 }
@@ -112,9 +114,8 @@ impl Conversion<'_> {
 
     /// The paths at which `after` lacks or changes a value of `before`, less those that the user lets go.
     fn differing_paths(&self, before: &Value, after: &Value) -> Vec<FieldPath> {
-        let allowed = &self.session.options.allowed_conversion_losses;
         let paths = shortfalls(before, after).into_iter().map(|found| found.path);
-        paths.filter(|path| !allowed.iter().any(|allowed| allowed.contains(path))).collect()
+        paths.filter(|path| !self.allowed_losses.iter().any(|allowed| allowed.contains(path))).collect()
     }
 
     /// A plain GET is never answered from the watch cache, so it shows whether the API server reaches the webhook.

@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::Conversion;
-use crate::apply::compare::shortfalls;
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::webhook_probe::TRUST_FLAG;
 use crate::apply::writer::ObjectClient;
 use crate::cluster::{Tried, WriteMode, revision_of};
+use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::{Value, json};
 use crate::words::{counted, listed};
