@@ -1,10 +1,12 @@
-apiVersion: crdplan/v1
+apiVersion: crdplan/v2
 kind: Plan
-checksum: bb469a5aca8646bbcdc64e0bbffd9900b0a9d1887c073d20abb7a4f469bf7557
+checksum: 0a6cea5a0de927c8e091d2928783cb7d6674f8b8360487ba1456bf7376fb50af
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
 showsValues: false
+identity:
+  file: testdata/field-renamed/new.yaml
 steps:
 - id: backup/parcels.couriers.example.com
   action: backup
@@ -97,6 +99,8 @@ crds:
     - op: add
       path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/x-kubernetes-preserve-unknown-fields
       value: true
+    fields:
+    - reDelivery
   samples:
   - namespace: default
     name: fragile
@@ -104,45 +108,38 @@ crds:
     - path: spec.reDelivery
       effect: pruned
       type: object
+    fields:
+    - path: spec.reDelivery
+      before:
+        state: holds
+        type: object
+      afterPlainApply:
+        state: absent
+      afterPlan:
+        state: unchanged
 bodies:
   install/parcels.couriers.example.com:
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata:
-      annotations:
+    from: installed/parcels.couriers.example.com
+    patch:
+    - op: add
+      path: /metadata/annotations
+      value:
         crdplan.io/additions-v1: "{\"kept\":[{\"fields\":[\"reDelivery\"],\"kind\":\"marker\",\"path\":\"spec\",\"version\":\"v1\"}],\"target\":\"b5c12b4f8b48\"}"
-      name: parcels.couriers.example.com
-    spec:
-      conversion:
-        strategy: None
-      group: couriers.example.com
-      names:
-        kind: Parcel
-        listKind: ParcelList
-        plural: parcels
-        singular: parcel
-      scope: Namespaced
-      versions:
-      - name: v1
-        schema:
-          openAPIV3Schema:
+    - op: replace
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec
+      value:
+        properties:
+          grams:
+            type: integer
+          redelivery:
             properties:
-              spec:
-                properties:
-                  grams:
-                    type: integer
-                  redelivery:
-                    properties:
-                      attempts:
-                        type: integer
-                      depot:
-                        type: string
-                    type: object
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
+              attempts:
+                type: integer
+              depot:
+                type: string
             type: object
-        served: true
-        storage: true
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
   installed/parcels.couriers.example.com:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition

@@ -1,10 +1,12 @@
-apiVersion: crdplan/v1
+apiVersion: crdplan/v2
 kind: Plan
-checksum: f7a5d1bd9adf0fde280ab8df78e80129c858bc99471f3698a04d432848d685c7
+checksum: d5eef5b6f75b484821d381718379f95eea386e5ab16267c1cefa5c046075edb3
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
 showsValues: false
+identity:
+  file: testdata/new-version-without-conversion/new.yaml
 steps:
 - id: backup/clocks.clocks.example.com
   action: backup
@@ -209,6 +211,8 @@ crds:
     - op: add
       path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/x-kubernetes-preserve-unknown-fields
       value: true
+    fields:
+    - sound
   samples:
   - namespace: default
     name: tower
@@ -216,115 +220,61 @@ crds:
     - path: spec.chime
       effect: pruned
       type: string
+    fields:
+    - path: spec.chime
+      before:
+        state: holds
+        type: string
+      afterPlainApply:
+        state: absent
+      afterPlan:
+        state: moved
+        to: spec.sound.chime
 bodies:
   bridge/clocks.clocks.example.com:
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata:
-      name: clocks.clocks.example.com
-    spec:
-      conversion:
-        strategy: None
-      group: clocks.example.com
-      names:
-        kind: Clock
-        listKind: ClockList
-        plural: clocks
-        singular: clock
-      scope: Namespaced
-      versions:
-      - name: v1alpha1
-        schema:
-          openAPIV3Schema:
-            properties:
-              spec:
-                properties:
-                  chime:
-                    type: string
-                  face:
-                    type: string
-                  sound:
-                    properties:
-                      chime:
-                        type: string
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-            type: object
-        served: true
-        storage: true
-      - name: v1
-        schema:
-          openAPIV3Schema:
-            properties:
-              spec:
-                properties:
-                  chime:
-                    type: string
-                  face:
-                    type: string
-                  sound:
-                    properties:
-                      chime:
-                        type: string
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-            type: object
-        served: true
-        storage: false
+    from: installed/clocks.clocks.example.com
+    patch:
+    - op: add
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/sound
+      value:
+        properties:
+          chime:
+            type: string
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+    - op: add
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/x-kubernetes-preserve-unknown-fields
+      value: true
+    - op: copy
+      from: /spec/versions/0
+      path: /spec/versions/1
+    - op: replace
+      path: /spec/versions/1/name
+      value: v1
+    - op: replace
+      path: /spec/versions/1/storage
+      value: false
   install/clocks.clocks.example.com:
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata:
-      annotations:
+    from: bridge/clocks.clocks.example.com
+    patch:
+    - op: add
+      path: /metadata/annotations
+      value:
         crdplan.io/additions-v1: "{\"kept\":[{\"fields\":[\"sound\"],\"kind\":\"marker\",\"path\":\"spec\",\"version\":\"v1alpha1\"}],\"target\":\"21bb51114316\"}"
-      name: clocks.clocks.example.com
-    spec:
-      conversion:
-        strategy: None
-      group: clocks.example.com
-      names:
-        kind: Clock
-        listKind: ClockList
-        plural: clocks
-        singular: clock
-      scope: Namespaced
-      versions:
-      - name: v1alpha1
-        schema:
-          openAPIV3Schema:
-            properties:
-              spec:
-                properties:
-                  chime:
-                    type: string
-                  face:
-                    type: string
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-            type: object
-        served: true
-        storage: false
-      - name: v1
-        schema:
-          openAPIV3Schema:
-            properties:
-              spec:
-                properties:
-                  face:
-                    type: string
-                  sound:
-                    properties:
-                      chime:
-                        type: string
-                    type: object
-                type: object
-            type: object
-        served: true
-        storage: true
+    - op: remove
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/sound
+    - op: replace
+      path: /spec/versions/0/storage
+      value: false
+    - op: remove
+      path: /spec/versions/1/schema/openAPIV3Schema/properties/spec/x-kubernetes-preserve-unknown-fields
+    - op: remove
+      path: /spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/chime
+    - op: remove
+      path: /spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/sound/x-kubernetes-preserve-unknown-fields
+    - op: replace
+      path: /spec/versions/1/storage
+      value: true
   installed/clocks.clocks.example.com:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition

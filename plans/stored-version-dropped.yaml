@@ -1,10 +1,12 @@
-apiVersion: crdplan/v1
+apiVersion: crdplan/v2
 kind: Plan
-checksum: 57492a25c119c38191c45b3e4ee06e07331d658d57c32623b1a42fc629ae5cb9
+checksum: 6b84c3e1f45fd87f0eff2626ef88d033338b30ef8655a539b89b8e2f31e5ba03
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
 showsValues: false
+identity:
+  file: testdata/stored-version-dropped/new.yaml
 steps:
 - id: backup/kilns.kilns.example.com
   action: backup
@@ -92,10 +94,14 @@ findings:
   crd: kilns.kilns.example.com
   version: v1alpha1
   path: null
-  count: 0
-  examples: []
+  count: 2
+  examples:
+  - namespace: default
+    name: recent
+  - namespace: default
+    name: veteran
   consequence: Clients that use v1alpha1 would get 404.
-  evidence: The new CRD does not serve it. Readers leave no trace, so its clients are unknown.
+  evidence: The new CRD does not serve it. These objects have no managedFields, so their clients are unknown.
   remedy: The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.
   decision: false
   step: upgrade-operator
@@ -157,33 +163,15 @@ crds:
       onRoute: true
 bodies:
   install/kilns.kilns.example.com:
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata:
-      name: kilns.kilns.example.com
-    spec:
-      conversion:
-        strategy: None
-      group: kilns.example.com
-      names:
-        kind: Kiln
-        listKind: KilnList
-        plural: kilns
-        singular: kiln
-      scope: Namespaced
-      versions:
-      - name: v1
-        schema:
-          openAPIV3Schema:
-            properties:
-              spec:
-                properties:
-                  celsius:
-                    type: integer
-                type: object
-            type: object
-        served: true
-        storage: true
+    from: installed/kilns.kilns.example.com
+    patch:
+    - op: copy
+      from: /spec/versions/1
+      path: /spec/versions/0
+    - op: remove
+      path: /spec/versions/2
+    - op: remove
+      path: /spec/versions/1
   installed/kilns.kilns.example.com:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition

@@ -9,7 +9,6 @@ pub mod additions;
 mod api_servers;
 mod backup;
 mod catch_up;
-mod compare;
 mod context;
 mod crd_writer;
 mod dependent_permissions;

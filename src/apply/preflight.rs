@@ -14,6 +14,7 @@ use super::session::Session;
 use super::webhook_probe::check_new_webhook;
 use super::{journal, lease, permissions};
 use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Trial, WriteMode};
+use crate::json::Value;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
 use crate::words::listed;
 
@@ -160,10 +161,18 @@ async fn check_crds_are_accepted(run: &Run<'_>) -> Result<()> {
 }
 
 async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: &[usize]) -> Result<()> {
-    if !steps.iter().any(|index| matches!(run.plan.steps[*index].action, Action::TrimStoredVersions { .. })) {
-        return Ok(());
+    let is_trim = |index: &&usize| matches!(run.plan.steps[**index].action, Action::TrimStoredVersions { .. });
+    let Some(&trim) = steps.iter().find(is_trim) else { return Ok(()) };
+    // An admission policy may accept the CRD only with the labels and annotations that it has by then.
+    let mut json = live.json.clone();
+    if let Some(planned) = run.crd_before(trim, &live.crd.name) {
+        for part in ["labels", "annotations"] {
+            for (key, value) in planned.metadata.get(part).and_then(Value::as_object).into_iter().flatten() {
+                json["metadata"][part][key.as_str()] = value.clone();
+            }
+        }
     }
-    match run.session.cluster.add_migration_mark(live, WriteMode::DryRun).await {
+    match run.session.cluster.add_migration_mark(&LiveCrd::from_json(json)?, WriteMode::DryRun).await {
         Err(error) if !error.is_conflict() => Err(error).with_context(|| {
             let name = &live.crd.name;
             format!("the printer column that proves the migration could not be added to {name}, so nothing was changed")

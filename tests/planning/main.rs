@@ -100,6 +100,8 @@ fn every_check_has_a_fixture() {
             scratch.file("empty.yaml", "")
         ),
         format!("plan {} --kubernetes-version 1.40", inputs("newer-cel")),
+        format!("plan {} --kubernetes-version 1.36", inputs("version-in-use")),
+        verdicts::webhook::plan_with_lossy_webhook(),
         drift("zero-value-dropped", "zero-value-dropped/manifests.yaml"),
         drift("status-in-manifest", "status-in-manifest/manifests.yaml"),
         drift("status-in-manifest", "status-in-manifest/builtin-manifests.yaml"),
@@ -123,7 +125,8 @@ fn every_check_has_a_fixture() {
 
 #[test]
 fn a_crd_with_clean_storage_planned_against_itself_has_no_steps() {
-    for case in cases() {
+    // A CRD that is being deleted is a decision whatever the release holds.
+    for case in cases().into_iter().filter(|case| case != "crd-terminating") {
         let report = report(&format!("plan {}", inputs(&case).replace("new.yaml", "old.yaml")));
         let is_clean = |crd: &Value| crd["storedVersions"].as_array().is_none_or(|stored| stored.len() == 1);
         if report["crds"].as_array().unwrap().iter().all(is_clean) {

@@ -6,7 +6,7 @@ use super::places::{bind, slot};
 use super::{ScalarType, Verb};
 use crate::crd::{FieldPath, Schema, Segment, number};
 use crate::json::{Map, Value};
-use crate::simulate::validate::names;
+use crate::simulate::names;
 
 /// A value that a rule cannot handle.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

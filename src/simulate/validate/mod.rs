@@ -23,7 +23,6 @@ use ratchet::Ratchet;
 use rules::{RuleResults, RuleWalk};
 use scale::ScaleField;
 
-pub use super::names;
 use super::{Verdict, Violation, ViolationKind, format};
 use crate::crd::schema::VALIDATIONS;
 use crate::crd::{FieldPath, KubeVersion, Schema, Trail, Version};
