@@ -9,11 +9,13 @@
 //! `crd_level` covers what is not about a field, and `round_trip` sends made-up objects through a conversion webhook.
 
 mod crd_level;
+mod hints;
 mod isolated;
 mod node;
 mod object_findings;
 mod risk;
 mod round_trip;
+mod scalars;
 mod strings;
 mod version_pair;
 mod witness;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::strings::WantedString;
 use crate::crd::object::is_resource_field;
 use crate::crd::{Additional, Crd, FieldPath, Schema, Segment, Type, Version};
 use crate::json::{Value, json};
@@ -147,6 +148,17 @@ impl<'a> Node<'a> {
             || (self.is_resource() && matches!(name, "apiVersion" | "kind"))
             || (self.is_root && name == "metadata")
             || self.schema.required().any(|required| required == name)
+    }
+
+    /// The strings that the node's pattern and lengths allow.
+    pub fn strings(self) -> WantedString {
+        let (min_length, max_length) = self.size_range("minLength", "maxLength");
+        WantedString {
+            matching: self.schema.text("pattern").map(Into::into),
+            not_matching: None,
+            min_length,
+            max_length,
+        }
     }
 
     pub fn number(self, keyword: &str) -> Option<f64> {

@@ -111,6 +111,11 @@ fn a_change_that_only_widens_is_at_most_a_note() {
             "type: object, properties: {a: {type: integer}}, required: [a]",
             "type: object, properties: {a: {type: integer, default: 5}}",
         ),
+        (
+            "type: object, properties: {a: {type: object}}, required: [a]",
+            "type: object, properties: {a: {type: object}, b: {type: object}}, \
+             x-kubernetes-validations: [{rule: has(self.a) != has(self.b)}], oneOf: [{properties: {a: {}, b: {}}}]",
+        ),
         ("type: integer", "type: number"),
         ("type: integer", "type: integer, format: int64"),
         ("type: string", "x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]"),
@@ -206,6 +211,13 @@ fn a_witness_meets_the_old_rules_and_patterns_around_it() {
     let spec = &compared.witness()["spec"];
     assert_eq!((&spec["mode"], &spec["tls"]), (&json!("Secure"), &json!({"cipher": "example"})));
     assert!(spec["host"].as_str().unwrap().ends_with(".example"));
+}
+
+#[test]
+fn a_newly_required_field_does_not_hide_a_new_rule() {
+    let new = "required: [a], properties: {a: {type: string}, b: {type: integer, x-kubernetes-validations: [{rule: self < 9}]}}";
+    let compared = compare_specs("properties: {a: {type: string}, b: {type: integer}}", new, &[]);
+    assert_eq!(compared.open(), ["error object-invalid spec.a", "error object-invalid spec.b"]);
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use super::{AlteredFields, has_type};
 use crate::crd::schema::{EMBEDDED_RESOURCE, JUNCTORS};
-use crate::crd::{KubeVersion, Type, number};
+use crate::crd::{KubeVersion, Schema, Type, number};
 use crate::diff::node::Node;
 use crate::diff::strings::{StringSearch, WantedString};
-use crate::json::Value;
+use crate::json::{Map, Value};
 use crate::simulate::format;
 
 /// From this release on, the server checks that a number fits its `format`.
@@ -46,15 +46,9 @@ pub fn tightened(old: Node<'_>, new: Node<'_>, altered: &AlteredFields, kube_ver
     found
 }
 
-/// The strings that the node's pattern and lengths allow.
-pub fn strings_of(node: Node<'_>) -> WantedString {
-    let (min_length, max_length) = node.size_range("minLength", "maxLength");
-    WantedString { matching: node.schema.text("pattern").map(Into::into), not_matching: None, min_length, max_length }
-}
-
 impl Tightened {
     fn compare_strings(&mut self, old: Node<'_>, new: Node<'_>, kube_version: KubeVersion) {
-        let (before, after) = (strings_of(old), strings_of(new));
+        let (before, after) = (old.strings(), new.strings());
         if after.min_length > before.min_length {
             self.add_if_possible("minLength", &before.clone().at_most(after.min_length - 1));
         }
@@ -213,7 +207,10 @@ fn junctor_may_fail(junctor: &str, old: Node<'_>, new: Node<'_>, altered: &Alter
     if had == Some(wanted) {
         return false;
     }
-    let (before, after) = (old.schema.list(junctor), new.schema.list(junctor));
+    let branches =
+        |node: Node<'_>| -> Vec<Value> { node.schema.list(junctor).iter().map(without_empty_properties).collect() };
+    let before = branches(old);
+    let after = branches(new);
     let keeps_every_branch = !before.is_empty() && before.iter().all(|branch| after.contains(branch));
     let never_matches = |branch: &Value| {
         let required = branch["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -224,12 +221,21 @@ fn junctor_may_fail(junctor: &str, old: Node<'_>, new: Node<'_>, altered: &Alter
     let is_implied = match junctor {
         "allOf" => added.all(|branch| restates_int_or_string(&branch["anyOf"]) && only_key_is(branch, "anyOf")),
         "anyOf" => keeps_every_branch || restates_int_or_string(wanted),
+        // A single branch that demands nothing always matches.
+        "oneOf" if after == [Value::from(Map::new())] => true,
         "oneOf" => {
             keeps_every_branch && added.clone().count() + before.len() == after.len() && added.all(never_matches)
         }
         _ => never_matches(wanted),
     };
     !is_implied
+}
+
+/// Generators name each field of a branch under `properties`, where an empty schema demands nothing.
+fn without_empty_properties(branch: &Value) -> Value {
+    let mut schema = Schema::from_json(branch);
+    schema.properties.retain(|_, field| *field != Schema::default());
+    schema.to_json()
 }
 
 /// Generators write `anyOf: [{type: integer}, {type: string}]` beside `x-kubernetes-int-or-string`.

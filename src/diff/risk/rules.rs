@@ -11,6 +11,7 @@ use crate::crd::schema::VALIDATIONS;
 use crate::crd::{KubeVersion, Type};
 use crate::diff::isolated::IsolatedRule;
 use crate::diff::node::Node;
+use crate::diff::scalars::likely_values;
 use crate::json::{Map, Value};
 use crate::simulate::Defaults;
 use crate::simulate::cel::Mentions;
@@ -95,7 +96,8 @@ fn combinations(node: Node<'_>, uses: &[(&[String], bool)]) -> Option<Vec<Value>
     for (name, uses) in uses_by_field {
         let Some(field) = node.field(name) else { continue };
         let only_presence_matters = uses.iter().all(|(keys, tests_presence)| keys.is_empty() && *tests_presence);
-        let mut values = if only_presence_matters { vec![Value::Bool(true)] } else { combinations(field, &uses)? };
+        let mut values =
+            if only_presence_matters { vec![any_readable_value(field)] } else { combinations(field, &uses)? };
         if field.admits_null() {
             values.push(Value::Null);
         }
@@ -115,4 +117,13 @@ fn combinations(node: Node<'_>, uses: &[(&[String], bool)]) -> Option<Vec<Value>
         objects = extended;
     }
     Some(objects.into_iter().map(Value::Object).collect())
+}
+
+/// `has` fails on a value that it cannot read.
+fn any_readable_value(node: Node<'_>) -> Value {
+    match node.types().first() {
+        Some(Type::Object) => Map::new().into(),
+        Some(Type::Array) => Vec::new().into(),
+        _ => likely_values(node).into_iter().next().unwrap_or_default(),
+    }
 }

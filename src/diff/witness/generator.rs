@@ -9,12 +9,12 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::hints::Hints;
-use super::scalars;
 use crate::crd::schema::{JUNCTORS, LIST_TYPE, VALIDATIONS};
 use crate::crd::{Crd, FieldPath, KubeVersion, Schema, Segment, Type, Version};
+use crate::diff::hints::Hints;
 use crate::diff::isolated::NodeValidator;
 use crate::diff::node::Node;
+use crate::diff::scalars;
 use crate::json::{Map, Value};
 
 /// The key that stands for `*` in a path.

@@ -1,6 +1,6 @@
 //! Asks the simulator whether the old CRD accepts an object, and whether the new CRD harms it as a risk predicts.
 
-use crate::crd::{Version, object};
+use crate::crd::{FieldPath, Version, object};
 use crate::diff::risk::{Cause, Risk};
 use crate::diff::version_pair::{Relation, VersionPair};
 use crate::json::Value;
@@ -83,6 +83,12 @@ impl Trial<'_> {
             Cause::DefaultChanged { .. } | Cause::DefaultAdded { .. } => self.other_default(&before, &content),
             Cause::MergeChanged => None,
         }
+    }
+
+    /// The fields that the new CRD requires and the manifest lacks.
+    pub fn missing_fields(&self, manifest: &Value) -> Vec<FieldPath> {
+        let violations = self.pair.new.validate_noop_update(&self.read_back(manifest), self.pair.to).invalid;
+        violations.into_iter().filter(|it| it.kind == ViolationKind::Required).map(|violation| violation.path).collect()
     }
 
     fn loss(&self, content: &Value) -> Option<Harm> {

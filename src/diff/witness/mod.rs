@@ -2,15 +2,13 @@
 
 mod generator;
 mod harm;
-mod hints;
-mod scalars;
 
 use std::collections::VecDeque;
 
 pub use self::generator::Generator;
 use self::harm::Trial;
 pub use self::harm::{Harm, created};
-use self::hints::Hints;
+use super::hints::Hints;
 use super::isolated::{IsolatedRule, NodeValidator};
 use super::node::Node;
 use super::risk::keywords::Tightened;
@@ -26,6 +24,8 @@ use crate::simulate::Defaults;
 const RANDOM_VALUES: usize = 600;
 /// How many of those that break it are built into an object, which costs far more.
 const RANDOM_OBJECTS: usize = 12;
+/// How many levels of newly required fields, one inside the other, a witness is given.
+const REQUIRED_LEVELS: usize = 3;
 /// A list or map with more entries is as large as it is on purpose, so no entry is tried for removal.
 const MAX_SHRUNK_SIZE: usize = 140;
 
@@ -100,7 +100,10 @@ impl<'a> Searcher<'a, '_> {
 
     /// Builds an object around the value, and asks the simulator about it.
     fn attempt(&mut self, path: &FieldPath, value: Option<&Value>, unmet: &[String]) -> Option<Witness> {
-        let object = self.generator.object_with(path, value)?;
+        let mut object = self.generator.object_with(path, value)?;
+        if matches!(self.trial.risk.cause, Cause::Rule { .. }) {
+            self.add_newly_required_fields(&mut object);
+        }
         let witness = Witness { harm: self.trial.harm(&object, unmet)?, object };
         if matches!(witness.harm, Harm::RuleFails(_)) {
             self.rule_failure.get_or_insert(witness);
@@ -109,6 +112,19 @@ impl<'a> Searcher<'a, '_> {
         // Pruning harms an empty object too, but the reader should see a value that is lost.
         let kept = matches!(witness.harm, Harm::Lost).then_some(path);
         Some(self.shrunk(witness, kept, unmet))
+    }
+
+    /// The API server skips all CEL rules for an object that lacks a required field.
+    fn add_newly_required_fields(&mut self, object: &mut Value) {
+        for _ in 0..REQUIRED_LEVELS {
+            for path in self.trial.missing_fields(object) {
+                let value = self.trial.pair.old_root().at(&path).and_then(|node| self.generator.smallest(node));
+                let parent = path.parent().and_then(|parent| parent.get_mut(object));
+                if let (Some(value), Some(parent), Some(name)) = (value, parent, path.name()) {
+                    parent[name] = value;
+                }
+            }
+        }
     }
 
     /// Removes every field and item that the witness does not need.

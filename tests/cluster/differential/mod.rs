@@ -7,6 +7,7 @@ mod plans;
 pub mod schema;
 pub mod shape;
 pub mod texts;
+mod witnesses;
 
 use std::ops::RangeInclusive;
 
@@ -31,6 +32,11 @@ pub fn tests() -> Vec<Test> {
         Test::new("schemas", &[Release::Current], || run(Release::Current, seeds(1..=2), schemas)),
         Test::new("schemas_on_1_21", &[Release::LEGACY], || run(Release::LEGACY, seeds(1..=1), schemas)),
         Test::new("plans", &[Release::Current], || plans::run(seeds(1..=1))),
+        Test::private("diff_has_true_witnesses_and_misses_no_harm", Release::Current, |plane| {
+            witnesses::mutations(plane, seeds(1..=2))
+        }),
+        Test::private("diff_has_true_witnesses_for_a_release", Release::Current, |plane| witnesses::of_release(plane)),
+        Test::new("diff_finds_what_a_webhook_loses", &[], witnesses::through_a_webhook),
         Test::new("strings", &[Release::Current], || run(Release::Current, seeds(1..=1), strings)),
     ]
 }

@@ -5,7 +5,6 @@ use fastrand::Rng;
 use super::hints::Hints;
 use crate::crd::{Type, number};
 use crate::diff::node::Node;
-use crate::diff::risk::keywords::strings_of;
 use crate::json::Value;
 
 /// The longest string that is made only because a rule mentions a number.
@@ -21,7 +20,7 @@ pub fn likely_values(node: Node<'_>) -> Vec<Value> {
         let of_format = node.schema.text("format").map(format_examples).unwrap_or_default();
         values.extend(of_format.iter().chain(&["example", "other"]).map(|text| Value::from(*text)));
         for length in [1, 2, 3, 0] {
-            values.extend(strings_of(node).at_least(length).find().map(Value::from));
+            values.extend(node.strings().at_least(length).find().map(Value::from));
         }
     }
     if node.admits(Type::Integer) {
@@ -63,7 +62,7 @@ pub fn hinted_value(node: Node<'_>, valid: &[Value], hints: &Hints, random: &mut
         6 => [piece(random), piece(random), piece(random)].concat(),
         _ => {
             let length = near_a_number(random)?.clamp(0.0, MAX_HINTED_LENGTH) as usize;
-            strings_of(node).at_least(length).find()?
+            node.strings().at_least(length).find()?
         }
     };
     Some(text.into())
