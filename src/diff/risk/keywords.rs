@@ -30,6 +30,15 @@ pub fn tightened(old: Node<'_>, new: Node<'_>, altered: &AlteredFields, kube_ver
     if concerns(Type::String) {
         found.compare_strings(old, new, kube_version);
     }
+    // On a node without a type, a format that the server knows also rejects all but strings and lists.
+    let demands_text = |node: Node<'_>| {
+        let is_untyped = node.schema.kind.is_none() && !node.schema.int_or_string;
+        is_untyped && node.schema.text("format").is_some_and(|name| format::checker_of(kube_version, name).is_some())
+    };
+    let admits_other_types = old.types().iter().any(|kind| !matches!(kind, Type::String | Type::Array));
+    if demands_text(new) && !demands_text(old) && admits_other_types && !found.keywords.contains(&"format") {
+        found.keywords.push("format");
+    }
     if concerns(Type::Integer) || concerns(Type::Number) {
         found.compare_numbers(old, new, kube_version);
     }
@@ -151,7 +160,11 @@ fn key_counts(old: Node<'_>, new: Node<'_>) -> (usize, usize) {
         let new_fields = gained.iter().filter(|name| old.field(name).is_none()).count();
         most = most.min(old.schema.properties.len() + new_fields);
     }
-    let always_present = old.schema.properties.keys().filter(|name| old.always_has(name)).count();
+    let mut always_present = old.schema.properties.keys().filter(|name| old.always_has(name)).count();
+    if old.is_resource() {
+        always_present +=
+            ["apiVersion", "kind"].iter().filter(|name| !old.schema.properties.contains_key(name)).count();
+    }
     (least.max(always_present + gained.len()), most)
 }
 

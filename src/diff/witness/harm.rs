@@ -33,10 +33,11 @@ pub fn created(server: &Server, version: &Version, manifest: &Value) -> Option<V
         return None;
     }
     if version.has_status_subresource() && manifest.get("status").is_some() {
-        // A create discards the status, so a second write has to add it.
+        // A create discards the status, which then shows its default. A second write has to add it.
         let mut without_status = view.object.clone().into_owned();
         set_status(&mut without_status, None);
-        if !server.write(&without_status, &view.object, version).refusals.is_empty() {
+        let after_create = server.read(&without_status, &version.name, version).object;
+        if !server.write(&after_create, &view.object, version).refusals.is_empty() {
             return None;
         }
     }
