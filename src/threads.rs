@@ -10,8 +10,6 @@ use std::thread;
 use crate::json::STACK_SIZE;
 
 const GIB: usize = 1 << 30;
-/// mimalloc reserves a whole GiB by default.
-const SMALL_ARENA_KIB: std::ffi::c_long = 64 << 10;
 
 /// In bytes. None if there is no limit, and outside Linux.
 static ADDRESS_SPACE_LIMIT: LazyLock<Option<usize>> = LazyLock::new(|| {
@@ -20,13 +18,24 @@ static ADDRESS_SPACE_LIMIT: LazyLock<Option<usize>> = LazyLock::new(|| {
     soft_and_hard.split_whitespace().next()?.parse().ok()
 });
 
-/// Has to come before the first allocation, and reading the limit allocates, so every run starts with a small arena.
+/// mimalloc reserves a GiB before `main` begins, and glibc 64 MiB for each thread. Only the environment can change
+/// that, so under a limit the process replaces itself with one that has these variables.
 pub fn size_allocator_arenas() {
-    let option = mimalloc::sys::mi_option_arena_reserve;
-    let default_kib = mimalloc::option_get(option);
-    mimalloc::option_set(option, SMALL_ARENA_KIB);
-    if ADDRESS_SPACE_LIMIT.is_none() {
-        mimalloc::option_set(option, default_kib);
+    #[cfg(unix)]
+    {
+        use std::os::unix::process::CommandExt;
+        use std::{env, process};
+
+        const ARENA_SIZE: &str = "MIMALLOC_ARENA_RESERVE";
+        if ADDRESS_SPACE_LIMIT.is_some()
+            && env::var_os(ARENA_SIZE).is_none()
+            && let Ok(program) = env::current_exe()
+        {
+            let mut again = process::Command::new(program);
+            again.args(env::args_os().skip(1)).env(ARENA_SIZE, "64MiB").env("MALLOC_ARENA_MAX", "1");
+            // `exec` returns only if it fails, and the default arenas may still fit.
+            let _ = again.exec();
+        }
     }
 }
 

@@ -27,7 +27,7 @@ mod self_test;
 mod services;
 mod tls;
 
-pub use api::{APPLY_PATCH, CRDS, JSON, Response, Upstream, wait_for};
+pub use api::{APPLY_PATCH, CRDS, Response, Upstream, wait_for};
 pub use binaries::Release;
 pub use helm::Helm;
 pub use network::Tunnel;
