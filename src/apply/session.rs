@@ -30,6 +30,8 @@ pub struct Options {
     /// How long any wait for the cluster may take.
     pub wait_limit: Duration,
     pub operator_upgrade: OperatorUpgrade,
+    /// Further environment variables for the operator command.
+    pub operator_environment: Vec<(&'static str, std::ffi::OsString)>,
     /// The Deployment to scale to zero at the gate.
     pub operator_to_stop: Option<ObjectName>,
     pub missing_values: MissingValues,

@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 
 use super::Outcome;
 use super::console::Questions;
+use super::fleet::Order;
 use super::helm_options::HelmInputArgs;
-use super::report::read_plan;
+use super::plan_file::read_plan;
 use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, Ending, Extent};
@@ -13,7 +14,7 @@ use crate::cluster::Connection;
 use crate::plan::Plan;
 use crate::plan::model::helm::HelmUpgrade;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Args {
     /// Run only the next step
     #[arg(long, conflicts_with = "until")]
@@ -31,6 +32,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    args.run.for_each_plan(connection, Order::AsPlanned, |run, connection| {
+        apply_plan(Args { run, ..args.clone() }, connection)
+    })
+}
+
+fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut plan = read_plan(&args.run.plan)?;
     apply::check_decisions(&plan)?;
     if args.run.operator_command.is_some() {

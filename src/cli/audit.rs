@@ -2,29 +2,35 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
 use super::Outcome;
+use super::fleet::{self, ContextArgs};
 use super::output::OutputArgs;
-use super::plan::save_plan;
-use super::rules::RulesArg;
+use super::plan_file::save_plan;
+use super::rules::{RulesArg, RulesFromFile};
 use super::run_options::JournalArgs;
 use super::source::SourceArgs;
+use super::terminal::ReadingProgress;
 use crate::apply;
 use crate::check::{Audit, DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
-use crate::input::{self, Inventory, Passes, Scope, describe_paths};
+use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths};
 use crate::plan::releases::Release;
 use crate::plan::{self, Plan, Request};
 use crate::report::Report;
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
+#[command(mut_arg("contexts", |contexts| contexts.conflicts_with_all(["from", "objects", "by"])))]
 pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
-    /// Save a plan that mends what can be mended, for `crdplan apply`
+    #[command(flatten)]
+    contexts: ContextArgs,
+    /// Save a plan that mends what can be mended, for `crdplan apply`. With --contexts, a folder
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -42,7 +48,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let plan = audit(&args, connection)?;
+    let rules = args.rules.read()?;
+    if args.contexts.is_given() {
+        let audit_one = |connection: &Connection, progress| audit(&args, &rules, connection, progress);
+        let clusters = fleet::plan_each(&args.contexts, connection, args.out.as_deref(), audit_one, save_plan)?;
+        args.output.print_fleet(&clusters, args.out.as_deref())?;
+        return fleet::outcome(&clusters, &args.output);
+    }
+    let plan = audit(&args, &rules, connection, Arc::new(ReadingProgress))?;
     if let Some(path) = &args.out {
         save_plan(path, &plan)?;
     }
@@ -51,9 +64,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 /// One cluster in, one finished plan out.
-fn audit(args: &Args, connection: &Connection) -> Result<Plan> {
-    let rules = args.rules.read()?;
-    let inventory = args.source.open(connection, &Scope::EVERY_CRD)?;
+fn audit(args: &Args, rules: &RulesFromFile, connection: &Connection, progress: Arc<dyn Progress>) -> Result<Plan> {
+    let inventory = args.source.open_with_progress(connection, &Scope::EVERY_CRD, progress)?;
     if args.source.lacks_crds(&inventory) {
         bail!("{}: it holds no CRD; give the installed ones with --from", describe_paths(&args.source.objects));
     }

@@ -33,7 +33,7 @@ pub struct HelmPlanArgs {
 }
 
 /// What `apply` may be given again, where the plan's own paths and files are out of reach.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Helm")]
 pub struct HelmInputArgs {
     /// Where the plan's chart is now [default: as at planning]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Outcome;
-use super::report::read_plan;
+use super::plan_file::read_plan;
 use super::run_options::{JournalArgs, StepArgs};
 use super::terminal::{self, block_on};
 use crate::apply::{self, DependentPermissions, permissions};

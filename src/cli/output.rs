@@ -1,10 +1,13 @@
 //! The options that all reports share.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
 use crate::plan::model::file::Verdict;
+use crate::report::fleet::ClusterPlan;
 use crate::report::{self, Format, Options, Report, View};
 
 #[derive(clap::Args)]
@@ -25,20 +28,28 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn print(&self, report: &Report<'_>, plan_file: Option<String>) -> Result<()> {
-        let text = report::render(
-            report,
-            self.format,
-            &Options {
-                width: terminal::width(),
-                verbose: self.verbose,
-                view: self.by,
-                today: today(),
-                working_folder: std::env::current_dir().unwrap_or_default(),
-                plan_file,
-            },
-        );
+        self.print_rendered(&report::render(report, self.format, &self.options(plan_file)))
+    }
+
+    pub fn print_fleet(&self, clusters: &[ClusterPlan], folder: Option<&Path>) -> Result<()> {
+        let options = self.options(folder.map(|path| path.display().to_string()));
+        self.print_rendered(&report::fleet::render(clusters, self.format, &options))
+    }
+
+    fn options(&self, plan_file: Option<String>) -> Options {
+        Options {
+            width: terminal::width(),
+            verbose: self.verbose,
+            view: self.by,
+            today: today(),
+            working_folder: std::env::current_dir().unwrap_or_default(),
+            plan_file,
+        }
+    }
+
+    fn print_rendered(&self, text: &str) -> Result<()> {
         if self.format == Format::Text {
-            terminal::print(&text)
+            terminal::print(text)
         } else {
             terminal::print_data(text.as_bytes()).map(drop)
         }

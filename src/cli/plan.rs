@@ -1,22 +1,24 @@
 //! `crdplan plan`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::Outcome;
 use super::conversion::ConversionArgs;
+use super::fleet::{self, ContextArgs};
 use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
+use super::plan_file::save_plan;
 use super::rules::{RulesArg, RulesFromFile, SuggestRulesArg};
 use super::run_options::JournalArgs;
 use super::source::SourceArgs;
-use super::terminal::write_file;
+use super::terminal::ReadingProgress;
 use crate::apply;
 use crate::check::{DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
-use crate::input::{self, Inventory, Passes, Scope, describe_paths, read_releases};
-use crate::manifest;
+use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths, read_releases};
 use crate::plan::releases::{self, Release};
 use crate::plan::{self, Plan, Request};
 use crate::report::Report;
@@ -25,14 +27,17 @@ use crate::simulate::Converter;
 
 #[derive(clap::Args)]
 #[command(mut_arg("to", |to| to.required(false).required_unless_present("helm_release")))]
+#[command(mut_arg("contexts", |contexts| contexts.conflicts_with_all(["from", "objects", "by"])))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
+    contexts: ContextArgs,
+    #[command(flatten)]
     conversion: ConversionArgs,
-    /// Save the plan, for `crdplan apply`
+    /// Save the plan, for `crdplan apply`. With --contexts, a folder
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -63,6 +68,7 @@ pub struct TargetArgs {
     rules: RulesArg,
 }
 
+#[derive(Clone)]
 pub struct Target {
     pub releases: Vec<Release>,
     pub goal: Option<String>,
@@ -93,14 +99,38 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if let Some(path) = &args.out {
         args.helm.check_plan_is_outside_chart(path)?;
     }
-    let (mut target, helm) = match &args.helm.helm_release {
-        Some(release) => {
-            let (chart, upgrade) = input::read_chart(connection, release, args.helm.request())?;
-            (args.target.with_releases(vec![chart])?, Some(upgrade))
-        }
-        None => (args.target.read()?, None),
+    // Read once for all clusters, as either can come from standard input. A chart is rendered for each cluster.
+    let releases = if args.helm.helm_release.is_some() { Vec::new() } else { read_releases(&args.target.to)? };
+    let target = args.target.with_releases(releases)?;
+    let save = |path: &Path, plan: &Plan| {
+        save_plan(path, plan)?;
+        args.helm.save_beside(path, plan)
     };
-    let inventory = args.source.open(connection, &target.scope())?;
+    if args.contexts.is_given() {
+        let plan_one = |connection: &Connection, progress| plan_cluster(&args, target.clone(), connection, progress);
+        let clusters = fleet::plan_each(&args.contexts, connection, args.out.as_deref(), plan_one, save)?;
+        args.suggest_rules.write(&fleet::findings(&clusters))?;
+        args.output.print_fleet(&clusters, args.out.as_deref())?;
+        return fleet::outcome(&clusters, &args.output);
+    }
+
+    let plan = plan_cluster(&args, target, connection, Arc::new(ReadingProgress))?;
+    if let Some(path) = &args.out {
+        save(path, &plan)?;
+    }
+    args.suggest_rules.write(&plan.findings)?;
+    args.output.print(&Report::Plan(&plan), args.out.as_ref().map(|path| path.display().to_string()))?;
+    Ok(args.output.outcome(&plan.findings, plan.decisions().next().is_some()))
+}
+
+fn plan_cluster(args: &Args, mut target: Target, connection: &Connection, progress: Arc<dyn Progress>) -> Result<Plan> {
+    let mut helm = None;
+    if let Some(release) = &args.helm.helm_release {
+        let (chart, upgrade) = input::read_chart(connection, release, args.helm.request())?;
+        target.releases = vec![chart];
+        helm = Some(upgrade);
+    }
+    let inventory = args.source.open_with_progress(connection, &target.scope(), progress)?;
     if args.source.lacks_crds(&inventory) {
         bail!("{}: it holds none of the installed CRDs; give them with --from", describe_paths(&args.source.objects));
     }
@@ -129,20 +159,5 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         show_values: args.show_values,
         ..Request::new(&installed, &releases, &target.rules_file.rules, facts)
     };
-    let plan = plan::plan(request, &mut Passes::new(&mut objects))?;
-
-    if let Some(path) = &args.out {
-        save_plan(path, &plan)?;
-        args.helm.save_beside(path, &plan)?;
-    }
-    args.suggest_rules.write(&plan.findings)?;
-    args.output.print(&Report::Plan(&plan), args.out.map(|path| path.display().to_string()))?;
-    Ok(args.output.outcome(&plan.findings, plan.decisions().next().is_some()))
-}
-
-pub fn save_plan(path: &Path, plan: &Plan) -> Result<()> {
-    let text = manifest::to_yaml(plan);
-    write_file(path, |file| {
-        file.write_all(text.as_bytes()).with_context(|| format!("{}: cannot write it", path.display()))
-    })
+    plan::plan(request, &mut Passes::new(&mut objects))
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::output::OutputArgs;
-use super::plan::save_plan;
+use super::plan_file::save_plan;
 use super::rules::RulesArg;
 use super::run_options::JournalArgs;
 use super::source::SourceArgs;

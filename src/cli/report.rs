@@ -1,21 +1,24 @@
 //! `crdplan report`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use super::fleet::{self, ContextArgs, Folder};
 use super::output::OutputArgs;
+use super::plan_file::read_plan;
 use super::{Outcome, terminal};
 use crate::crd::object;
 use crate::manifest;
-use crate::plan::Plan;
 use crate::report::Report;
 use crate::words::listed;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`
+    /// A plan saved by `crdplan plan --out`, or a folder of plans
     plan: PathBuf,
+    #[command(flatten)]
+    contexts: ContextArgs,
     /// Print the CRD that this `bridge` or `install` step writes, in place of the report
     #[arg(long, value_name = "STEP", conflicts_with = "format")]
     body: Option<String>,
@@ -23,11 +26,14 @@ pub struct Args {
     output: OutputArgs,
 }
 
-pub fn read_plan(path: &Path) -> Result<Plan> {
-    Plan::from_json(manifest::read_one(path)?.value).with_context(|| path.display().to_string())
-}
-
 pub fn run(args: Args) -> Result<Outcome> {
+    if args.contexts.is_for_folder(&args.plan)? {
+        ensure!(args.body.is_none(), "--body is for one plan; name its file in {}", args.plan.display());
+        let clusters = Folder::open(&args.plan)?.read(&args.contexts)?;
+        args.output.print_fleet(&clusters, Some(&args.plan))?;
+        fleet::check_none_failed(&clusters)?;
+        return Ok(args.output.outcome(&fleet::findings(&clusters), false));
+    }
     let plan = read_plan(&args.plan)?;
     if let Some(step) = &args.body {
         ensure!(

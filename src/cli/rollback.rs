@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::Outcome;
 use super::console::{Questions, ask};
-use super::report::read_plan;
+use super::fleet::Order;
+use super::plan_file::read_plan;
 use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, WithoutBackup};
@@ -21,7 +22,12 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) -> Result<Outcome> {
+pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    let without_backup = if args.without_backup { WithoutBackup::GoOn } else { WithoutBackup::Refuse };
+    args.run.for_each_plan(connection, Order::Reversed, |run, connection| roll_back(run, without_backup, connection))
+}
+
+fn roll_back(args: RunArgs, without_backup: WithoutBackup, connection: &Connection) -> Result<Outcome> {
     let plan = read_plan(&args.plan)?;
     let approve = async |reversal: &Plan| {
         log("The rollback takes these steps:");
@@ -42,7 +48,6 @@ pub fn run(Args { without_backup, run: args }: Args, connection: &Connection) ->
         args.check_can_ask()?;
         if args.yes { Ok(true) } else { ask("Roll back?").await }
     };
-    let without_backup = if without_backup { WithoutBackup::GoOn } else { WithoutBackup::Refuse };
     block_on(async {
         let helm_request = helm::Request { helm_arguments: args.helm_arg.clone(), ..Default::default() };
         let questions = if args.yes { Questions::Never } else { Questions::OnlyAtTheGate };

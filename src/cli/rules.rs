@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 
-use super::terminal::write_file;
+use super::plan_file::write_text;
 use crate::check::Finding;
 use crate::manifest::{self, Location};
 use crate::plan::releases::{CrdSet, Release};
@@ -19,7 +19,7 @@ pub struct RulesArg {
 }
 
 /// Empty without `--rules`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RulesFromFile {
     pub rules: Rules,
     start: Option<Location>,
@@ -67,9 +67,6 @@ impl SuggestRulesArg {
 
     pub fn write(&self, findings: &[Finding]) -> Result<()> {
         let Some(path) = &self.suggest_rules else { return Ok(()) };
-        let text = report::suggested_rules(findings);
-        write_file(path, |file| {
-            file.write_all(text.as_bytes()).with_context(|| format!("{}: cannot write it", path.display()))
-        })
+        write_text(path, &report::suggested_rules(findings))
     }
 }

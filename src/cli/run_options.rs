@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::console::{Questions, Terminal, stop_on_signal};
+use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
 use crate::apply::{Ending, OperatorUpgrade, Options, Session};
 use crate::cluster::{Cluster, Connection, duration};
@@ -20,7 +21,7 @@ use crate::plan::{Plan, model::wording};
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CONCURRENCY: u16 = 16;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct JournalArgs {
     /// Where the journal and the Lease are kept. Everyone who runs plans on a cluster must use the same
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", env = "CRDPLAN_JOURNAL_NAMESPACE")]
@@ -28,7 +29,7 @@ pub struct JournalArgs {
 }
 
 /// How the steps run. `job` passes these on to the `apply` in its pod.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StepArgs {
     /// How many objects are written at once
     #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY, value_parser = clap::value_parser!(u16).range(1..=256))]
@@ -117,10 +118,15 @@ impl StepArgs {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct RunArgs {
-    /// A plan saved by `crdplan plan --out`
+    /// A plan saved by `crdplan plan --out`, or a folder of plans
     pub plan: PathBuf,
+    #[command(flatten)]
+    contexts: ContextArgs,
+    /// Set while one cluster of a folder is run.
+    #[arg(skip)]
+    member: Option<Member>,
     /// Do not ask
     #[arg(long, short = 'y')]
     pub yes: bool,
@@ -146,6 +152,22 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
+    /// Calls `run` for the plan, or for each plan of the folder with its cluster's connection.
+    pub fn for_each_plan(
+        &self,
+        connection: &Connection,
+        order: Order,
+        run: impl Fn(Self, &Connection) -> Result<Outcome>,
+    ) -> Result<Outcome> {
+        if !self.contexts.is_for_folder(&self.plan)? {
+            return run(self.clone(), connection);
+        }
+        fleet::run_each(&self.plan, &self.contexts, connection, order, |member, connection| {
+            let backup_dir = self.backup_dir.as_ref().map(|folder| folder.join(member.file_name()));
+            run(Self { plan: member.plan.clone(), backup_dir, member: Some(member), ..self.clone() }, connection)
+        })
+    }
+
     pub fn check_can_ask(&self) -> Result<()> {
         ensure!(
             self.yes || std::io::stdin().is_terminal(),
@@ -183,6 +205,7 @@ impl RunArgs {
             settle_for_unseen_servers: self.steps.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
             restore_from: self.restore_from.clone(),
+            operator_environment: self.member.as_ref().map(|member| member.environment.clone()).unwrap_or_default(),
             operator_to_stop: self.stop_operator.clone(),
             missing_values: match self.steps.missing_values {
                 MissingValuesArg::Stop => MissingValues::Stop,
@@ -214,7 +237,10 @@ impl RunArgs {
     }
 
     pub fn command(&self, name: &str) -> String {
-        format!("crdplan {name} {}", wording::quote(&self.plan.display().to_string()))
+        match &self.member {
+            Some(member) => format!("crdplan {name} {}", member.arguments()),
+            None => format!("crdplan {name} {}", wording::quote(&self.plan.display().to_string())),
+        }
     }
 
     /// Says how to go on from wherever the run has stopped.

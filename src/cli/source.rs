@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
-use crate::input::{FilePaths, Inventory, Scope};
+use crate::input::{FilePaths, Inventory, Progress, Scope};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -31,7 +31,15 @@ impl SourceArgs {
     }
 
     pub fn open(&self, connection: &Connection, scope: &Scope<'_>) -> Result<Inventory> {
-        let progress = Arc::new(ReadingProgress);
+        self.open_with_progress(connection, scope, Arc::new(ReadingProgress))
+    }
+
+    pub fn open_with_progress(
+        &self,
+        connection: &Connection,
+        scope: &Scope<'_>,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Inventory> {
         let mut inventory = match self.files() {
             Some(paths) => Inventory::from_files(paths, scope, progress)?,
             None => Inventory::from_cluster(connection, scope, progress)?.0,

@@ -1,23 +1,29 @@
 //! `crdplan status`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 
 use super::Outcome;
-use super::report::read_plan;
+use super::fleet::{ContextArgs, Folder};
+use super::plan_file::read_plan;
 use super::run_options::JournalArgs;
 use super::simulate::Format;
 use super::terminal::{self, block_on};
 use crate::apply::journal::{self, Journal};
 use crate::apply::{self, Lease};
 use crate::cluster::{Cluster, Connection};
-use crate::report::status::{Runs, Status};
+use crate::plan::Plan;
+use crate::report::status::{FleetStatus, Runs, Status};
+use crate::words::listed;
 
 #[derive(clap::Args)]
+#[command(mut_arg("contexts", |contexts| contexts.requires("plan")))]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`. Without one, the runs that the cluster has a journal of are listed
+    /// A plan saved by `crdplan plan --out`, or a folder of plans. Without one, the runs that the cluster has a journal of are listed
     plan: Option<PathBuf>,
+    #[command(flatten)]
+    contexts: ContextArgs,
     /// The format
     #[arg(long, short = 'o', value_enum, default_value = "text")]
     format: Format,
@@ -27,7 +33,46 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let Some(path) = &args.plan else { return list_runs(&args, connection) };
-    let mut plan = read_plan(path)?;
+    if args.contexts.is_for_folder(path)? {
+        return show_folder(&args, path, connection);
+    }
+    with_status(&args, read_plan(path)?, connection, |status| print(args.format, status, Status::text))
+}
+
+/// A cluster that cannot be asked is a row with its error, and does not hide the others.
+fn show_folder(args: &Args, path: &Path, connection: &Connection) -> Result<Outcome> {
+    connection.check_each_context_decides_its_server()?;
+    let mut fleet = FleetStatus::default();
+    let mut failed = Vec::new();
+    let mut outcome = Outcome::Done;
+    for cluster in Folder::open(path)?.read(&args.contexts)? {
+        let context = cluster.context;
+        let result = cluster.plan.map_err(|error| anyhow!("planning failed: {error}")).and_then(|plan| {
+            with_status(args, plan, &connection.for_context(&context), |status| {
+                fleet.add(&context, status);
+                Ok(())
+            })
+        });
+        match result {
+            Ok(Outcome::Done) => {}
+            Ok(other) => outcome = other,
+            Err(error) => {
+                fleet.add_error(&context, &format!("{error:#}"));
+                failed.push(context);
+            }
+        }
+    }
+    print(args.format, &fleet, FleetStatus::text)?;
+    ensure!(failed.is_empty(), "there is no status for {}", listed(&failed));
+    Ok(outcome)
+}
+
+fn with_status(
+    args: &Args,
+    mut plan: Plan,
+    connection: &Connection,
+    show: impl FnOnce(&Status<'_>) -> Result<()>,
+) -> Result<Outcome> {
     let namespace = &args.journal.journal_namespace;
     let (cluster, journal, holder) = block_on(async {
         let (cluster, _) = Cluster::connect(connection).await?;
@@ -44,7 +89,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if status.is_finished() {
         status.missing_additions = block_on(apply::additions::find_missing(&cluster, &plan))?;
     }
-    print(args.format, &status, Status::text)?;
+    show(&status)?;
     if status.missing_additions.is_empty() {
         return Ok(Outcome::Done);
     }

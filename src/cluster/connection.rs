@@ -96,6 +96,22 @@ impl Connection {
         self.target().ok()?.namespace.filter(|namespace| !namespace.is_empty())
     }
 
+    /// Refuses the flags that would send every context's requests to one and the same server.
+    pub fn check_each_context_decides_its_server(&self) -> Result<()> {
+        for (flag, value) in [("--context", &self.context), ("--cluster", &self.cluster), ("--server", &self.server)] {
+            anyhow::ensure!(value.is_none(), "{flag} names one cluster; choose among several with --contexts alone");
+        }
+        Ok(())
+    }
+
+    /// The kubeconfig files, in the order in which kubectl merges them.
+    pub fn kubeconfig_files(&self) -> Vec<PathBuf> {
+        match &self.kubeconfig {
+            Some(file) => vec![file.clone()],
+            None => kubeconfig::default_files(),
+        }
+    }
+
     /// The same flags, with another context.
     pub fn for_context(&self, name: &str) -> Self {
         Self { context: Some(name.to_owned()), ..self.clone() }

@@ -22,9 +22,9 @@ pub fn load(explicit: Option<&Path>) -> Result<Kubeconfig> {
         return read(file);
     }
     let variable = env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<PathBuf> = env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect();
+    let listed = listed_files();
     if listed.is_empty() {
-        return match env::home_dir().map(|home| home.join(".kube").join("config")) {
+        return match home_file() {
             Some(file) if !is_missing(&file) => read(&file),
             _ => Ok(Kubeconfig::default()),
         };
@@ -42,6 +42,21 @@ pub fn load(explicit: Option<&Path>) -> Result<Kubeconfig> {
         bail!("no file of KUBECONFIG={} exists", variable.display());
     }
     Ok(merged)
+}
+
+/// The files that `load` reads when no flag names one.
+pub fn default_files() -> Vec<PathBuf> {
+    let listed = listed_files();
+    if listed.is_empty() { home_file().into_iter().collect() } else { listed }
+}
+
+fn listed_files() -> Vec<PathBuf> {
+    let variable = env::var_os("KUBECONFIG").unwrap_or_default();
+    env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+fn home_file() -> Option<PathBuf> {
+    env::home_dir().map(|home| home.join(".kube").join("config"))
 }
 
 fn is_missing(file: &Path) -> bool {

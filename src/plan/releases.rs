@@ -16,6 +16,7 @@ use crate::simulate::drop_unsupported_fields;
 
 pub type CrdSet = BTreeMap<String, Crd>;
 
+#[derive(Clone)]
 pub struct Release {
     pub name: String,
     pub crds: CrdSet,

@@ -25,7 +25,7 @@ pub enum SchemaOf {
 /// What `plan`, `report`, `diff` and `drift` print with `--format json`.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename = "Report", rename_all = "camelCase")]
-struct JsonReport<'a> {
+pub struct JsonReport<'a> {
     /// `crdplan/v1`.
     api_version: &'static str,
     /// `Report`.
@@ -52,22 +52,28 @@ enum AnyVerdict {
 }
 
 pub fn render(report: &Report) -> String {
-    let verdict = match report {
-        Report::Plan(plan) => AnyVerdict::Plan(plan.verdict),
-        Report::Diff(comparison) => AnyVerdict::Plan(comparison.verdict()),
-        Report::Drift { findings, manifests } => AnyVerdict::Drift(DriftVerdict::of(findings, *manifests)),
-    };
-    pretty(&JsonReport {
-        api_version: API_VERSION,
-        kind: "Report",
-        verdict,
-        identity: report.identity(),
-        helm: report.plan().and_then(|plan| plan.helm.as_ref()),
-        findings: report.findings(),
-        steps: report.steps(),
-        crds: report.crds(),
-        releases: report.releases(),
-    })
+    pretty(&JsonReport::of(*report))
+}
+
+impl<'a> JsonReport<'a> {
+    pub fn of(report: Report<'a>) -> Self {
+        let verdict = match report {
+            Report::Plan(plan) => AnyVerdict::Plan(plan.verdict),
+            Report::Diff(comparison) => AnyVerdict::Plan(comparison.verdict()),
+            Report::Drift { findings, manifests } => AnyVerdict::Drift(DriftVerdict::of(findings, manifests)),
+        };
+        Self {
+            api_version: API_VERSION,
+            kind: "Report",
+            verdict,
+            identity: report.identity(),
+            helm: report.plan().and_then(|plan| plan.helm.as_ref()),
+            findings: report.findings(),
+            steps: report.steps(),
+            crds: report.crds(),
+            releases: report.releases(),
+        }
+    }
 }
 
 pub fn json_schema(of: SchemaOf) -> String {

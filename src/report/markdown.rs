@@ -14,7 +14,7 @@ use crate::plan::model::file::{CrdChange, Passage};
 use crate::words::{clipped, counted};
 
 /// GitHub takes 65,536 characters. Counting bytes errs on the safe side, and the rest is for a CI job's own lines.
-const COMMENT_BYTES: usize = 64_000;
+pub const COMMENT_BYTES: usize = 64_000;
 /// The most that a section other than the findings may take.
 const SECTION_BYTES: usize = 5_000;
 /// The longest name or sentence, in characters.
@@ -56,26 +56,26 @@ pub fn render(report: &Report, options: &Options) -> String {
 }
 
 /// A part of the report that can be cut short between its items.
-struct Section {
+pub struct Section {
     opening: String,
     items: Vec<String>,
     closing: String,
 }
 
 #[derive(Default)]
-struct Fitted {
+pub struct Fitted {
     text: String,
     is_whole: bool,
 }
 
 impl Fitted {
-    fn after(self, earlier: String) -> String {
+    pub fn after(self, earlier: String) -> String {
         earlier + &self.text
     }
 }
 
 impl Section {
-    fn new(opening: &str, items: impl IntoIterator<Item = String>) -> Self {
+    pub fn new(opening: &str, items: impl IntoIterator<Item = String>) -> Self {
         Self { opening: opening.to_owned(), items: items.into_iter().collect(), closing: String::new() }
     }
 
@@ -88,7 +88,7 @@ impl Section {
         Self { opening, closing: self.closing + "\n</details>\n", ..self }
     }
 
-    fn within(&self, bytes: usize) -> Fitted {
+    pub fn within(&self, bytes: usize) -> Fitted {
         if self.items.is_empty() {
             return Fitted { text: String::new(), is_whole: true };
         }
@@ -118,11 +118,7 @@ struct Markdown<'a> {
 impl Markdown<'_> {
     fn headline(&self) -> String {
         let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
-        let sign = match judgement.mood {
-            Mood::Good => "✅",
-            Mood::Careful => "⚠️",
-            Mood::Stop => "⛔",
-        };
+        let sign = sign(judgement.mood);
         let subject = subject.map(|subject| format!("{}. ", sentence(&subject))).unwrap_or_default();
         let mut text = format!("## {sign} crdplan: {}\n\n{subject}{}\n", judgement.verdict, judgement.meaning);
         if !summary.is_empty() || !tasks.is_empty() {
@@ -199,20 +195,13 @@ impl Markdown<'_> {
         ];
         let facts = facts.iter().filter(|(_, text)| !text.is_empty());
         let mut body: String = facts.map(|(name, text)| format!("- **{name}:** {text}\n")).collect();
-        // Each line in these blocks starts with a brace or a dash, so none can close the fence.
+        // The witness is one line that starts with a brace, so it cannot close the fence.
         if let Some(witness) = &finding.witness {
             let (line, is_whole) = outline::witness_line(witness);
             let remark = if is_whole { String::new() } else { format!(" {}", outline::WITNESS_IS_ABRIDGED) };
             body += &format!("\nThe old CRD accepts this witness.{remark}\n\n```yaml\n{}\n```\n", terminal_safe(&line));
         }
-        if !finding.suggestions.is_empty() {
-            let rules =
-                finding.suggestions.iter().map(|rule| format!("{}\n", terminal_safe(&outline::rule_item(rule))));
-            let lead = if finding.decision { "To settle it, add" } else { "You may add" };
-            let which = if finding.suggestions.len() > 1 { "one of these rules" } else { "this rule" };
-            body += &format!("\n{lead} {which} to the rules file:\n\n```yaml\n{}```\n", rules.collect::<String>());
-        }
-        body
+        body + &suggested_rules(finding)
     }
 
     fn rules_file(&self, findings: &[&Finding]) -> Section {
@@ -375,17 +364,36 @@ fn graphs(plan: &Plan) -> Section {
         .folded(&format!("Version graph{part}"))
 }
 
-fn row(cells: &[String]) -> String {
+pub fn sign(mood: Mood) -> &'static str {
+    match mood {
+        Mood::Good => "✅",
+        Mood::Careful => "⚠️",
+        Mood::Stop => "⛔",
+    }
+}
+
+/// Each line of the block starts with a dash, so none can close the fence.
+pub fn suggested_rules(finding: &Finding) -> String {
+    if finding.suggestions.is_empty() {
+        return String::new();
+    }
+    let rules = finding.suggestions.iter().map(|rule| format!("{}\n", terminal_safe(&outline::rule_item(rule))));
+    let lead = if finding.decision { "To settle it, add" } else { "You may add" };
+    let which = if finding.suggestions.len() > 1 { "one of these rules" } else { "this rule" };
+    format!("\n{lead} {which} to the rules file:\n\n```yaml\n{}```\n", rules.collect::<String>())
+}
+
+pub fn row(cells: &[String]) -> String {
     cells.iter().map(|cell| format!("| {} ", cell.replace('|', "\\|"))).collect::<String>() + "|\n"
 }
 
 /// Escapes would not do: a forge finds mentions, issue numbers and links in escaped text too, but never in code.
-fn sentence(text: &str) -> String {
+pub fn sentence(text: &str) -> String {
     let spans = prose::spans(&terminal_safe(&clipped(text, LONGEST_TEXT)));
     spans.into_iter().map(|span| if span.is_code { code(&span.text) } else { span.text }).collect()
 }
 
-fn code(text: &str) -> String {
+pub fn code(text: &str) -> String {
     let text = terminal_safe(&clipped(text, LONGEST_TEXT)).into_owned();
     match text.split(|character| character != '`').map(str::len).max().unwrap_or_default() {
         _ if text.is_empty() => text,
@@ -394,7 +402,7 @@ fn code(text: &str) -> String {
     }
 }
 
-fn html(text: &str) -> String {
+pub fn html(text: &str) -> String {
     let Ok(escaped) = escape(terminal_safe(&clipped(text, LONGEST_TEXT)).into_owned(), Html);
     escaped.to_string()
 }

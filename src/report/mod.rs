@@ -7,6 +7,7 @@ mod audit;
 mod by_object;
 mod escape;
 mod explain;
+pub mod fleet;
 mod graph;
 mod headline;
 mod html;

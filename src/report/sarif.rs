@@ -10,31 +10,38 @@ use crate::check::{self, Finding};
 use crate::crd::digest;
 use crate::json::{Value, json};
 use crate::manifest::Location;
+use crate::plan::model::identity::Identity;
 
 const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What a result points at when no input of the report is a file.
 const NO_FILE: &str = "standard-input";
 
 pub fn render(report: &Report, options: &Options) -> String {
-    let checks: BTreeSet<_> = report.findings().iter().map(|finding| finding.check.as_str()).collect();
+    log(run(report.findings(), report.identity(), options))
+}
+
+pub fn log(run: Value) -> String {
+    json::pretty(
+        &json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}),
+    )
+}
+
+pub fn run(findings: &[Finding], identity: Option<&Identity>, options: &Options) -> Value {
+    let checks: BTreeSet<_> = findings.iter().map(|finding| finding.check.as_str()).collect();
     let rules: Vec<_> = checks.into_iter().map(rule).collect();
-    let fallback = fallback_location(report, options);
-    let results: Vec<_> = report.findings().iter().map(|finding| result(finding, &fallback, options)).collect();
-    json::pretty(&json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": {"driver": {"name": "crdplan", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "results": results,
-        }],
-    }))
+    let fallback = fallback_location(findings, identity, options);
+    let results: Vec<_> = findings.iter().map(|finding| result(finding, &fallback, options)).collect();
+    json!({
+        "tool": {"driver": {"name": "crdplan", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "results": results,
+    })
 }
 
 /// GitHub refuses a whole file in which one result has no physical location. Such a result gets line 1 of the first
 /// file of new CRDs.
-fn fallback_location(report: &Report, options: &Options) -> Location {
-    let first_file = report.identity().and_then(|identity| identity.file.as_deref());
-    let of_findings = report.findings().iter().filter_map(|finding| Some(&*finding.location.as_ref()?.file));
+fn fallback_location(findings: &[Finding], identity: Option<&Identity>, options: &Options) -> Location {
+    let first_file = identity.and_then(|identity| identity.file.as_deref());
+    let of_findings = findings.iter().filter_map(|finding| Some(&*finding.location.as_ref()?.file));
     let files = first_file.into_iter().chain(of_findings).chain(options.plan_file.as_deref());
     let mut locations = files.map(|file| Location { file: file.into(), line: 1 });
     locations.find(is_in_a_file).unwrap_or_else(|| Location { file: NO_FILE.into(), line: 1 })
@@ -102,10 +109,14 @@ fn message(finding: &Finding) -> String {
     ];
     let line = |(label, text): &(String, String)| {
         let line = if label.is_empty() { text.clone() } else { format!("{label}: {text}") };
-        // `[text](target)` is a link even in a plain message.
-        literal(&terminal_safe(&line)).replace("](", "\\]\\(")
+        plain_line(&line)
     };
     parts.iter().filter(|(_, text)| !text.is_empty()).map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `[text](target)` is a link even in a plain message.
+pub fn plain_line(line: &str) -> String {
+    literal(&terminal_safe(line)).replace("](", "\\]\\(")
 }
 
 /// SARIF reads `{0}` in a message as a placeholder.

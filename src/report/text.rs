@@ -66,13 +66,13 @@ fn label(indent: usize, name: &str) -> String {
     format!("{:indent$}{name:<LABEL_WIDTH$}", "")
 }
 
-fn field(screen: &mut Screen, indent: usize, name: &str, text: &str) {
+pub fn field(screen: &mut Screen, indent: usize, name: &str, text: &str) {
     if !text.is_empty() {
         screen.beside((DIM, &label(indent, name)), &[(PLAIN, text)]);
     }
 }
 
-fn code_field(screen: &mut Screen, indent: usize, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+pub fn code_field(screen: &mut Screen, indent: usize, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
     for (index, line) in lines.into_iter().enumerate() {
         screen.code(&label(indent, if index == 0 { name } else { "" }), line.as_ref());
     }

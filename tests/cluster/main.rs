@@ -10,6 +10,7 @@ mod corners;
 mod differential;
 mod drift;
 mod faults;
+mod fleet;
 mod foreseen;
 mod gate;
 mod harness;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
         ("faults", faults::tests()),
         ("foreseen", foreseen::tests()),
         ("gate", gate::tests()),
+        ("fleet", fleet::tests()),
         ("harness", harness::tests()),
         ("helm", helm::tests()),
         ("hidden", hidden::tests()),

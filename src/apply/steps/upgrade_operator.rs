@@ -108,6 +108,7 @@ impl ChangeOperator {
             .args([flag, command])
             .env("CRDPLAN_RELEASE", cx.step.release.as_deref().unwrap_or_default())
             .env("CRDPLAN_DIRECTION", direction)
+            .envs(cx.session.options.operator_environment.iter().cloned())
             .stdout(std::io::stderr())
             .kill_on_drop(true)
             .status()

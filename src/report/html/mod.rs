@@ -75,10 +75,27 @@ pub fn render(report: &Report, options: &Options) -> String {
         objects: ByObject::of(report.findings(), false),
         anchors: FindingAnchors::of(report.findings()),
         counts: count_by_rank(report, report.findings().iter()),
-        style: safe_lines(include_str!("style.css")),
+        style: style_sheet(),
         script: safe_lines(concat!(include_str!("filter.js"), include_str!("page.js"))),
     };
     safe_lines(&page.render().expect("the template only writes to a string"))
+}
+
+pub fn style_sheet() -> String {
+    safe_lines(include_str!("style.css"))
+}
+
+/// How a Content-Security-Policy names an inline style or script.
+pub fn content_hash(source: &str) -> String {
+    BASE64_STANDARD.encode(Sha256::digest(source))
+}
+
+pub fn mood_class(mood: Mood) -> &'static str {
+    match mood {
+        Mood::Good => "good",
+        Mood::Careful => "careful",
+        Mood::Stop => "stop",
+    }
 }
 
 fn chapters<'a>(report: &Report<'a>) -> Vec<Chapter<'a>> {
@@ -125,20 +142,15 @@ fn count_of(counts: &[(Rank, u64)], rank: Rank) -> u64 {
 
 impl Page<'_> {
     fn mood(&self) -> &'static str {
-        match self.headline.judgement.mood {
-            Mood::Good => "good",
-            Mood::Careful => "careful",
-            Mood::Stop => "stop",
-        }
+        mood_class(self.headline.judgement.mood)
     }
 
     /// Lets the page run its own style and script, and load nothing.
     fn policy(&self) -> String {
-        let hash = |source: &str| BASE64_STANDARD.encode(Sha256::digest(source));
         format!(
             "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'",
-            hash(&self.style),
-            hash(&self.script)
+            content_hash(&self.style),
+            content_hash(&self.script)
         )
     }
 

@@ -1,5 +1,6 @@
 //! How far a plan has got, as text and as JSON.
 
+mod fleet;
 mod runs;
 
 use anstyle::{AnsiColor, Style};
@@ -11,6 +12,7 @@ use super::terminal_safe;
 use crate::apply::additions::MissingAddition;
 use crate::apply::journal::{Entries, Rollback, State, is_done};
 use crate::plan::{API_VERSION, Plan};
+pub use fleet::FleetStatus;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

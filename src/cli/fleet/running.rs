@@ -1,0 +1,123 @@
+//! Runs the plans of a folder, one cluster after another.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use glob::Pattern;
+use tempfile::NamedTempFile;
+
+use super::contexts::ContextArgs;
+use super::folder::{self, Folder};
+use crate::apply;
+use crate::cli::Outcome;
+use crate::cli::terminal::log;
+use crate::cluster::Connection;
+use crate::plan::model::wording::quote;
+use crate::words::{counted, listed};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    AsPlanned,
+    /// For a rollback, which leaves the canary for last.
+    Reversed,
+}
+
+/// One cluster of a folder.
+#[derive(Clone)]
+pub struct Member {
+    folder: PathBuf,
+    context: String,
+    pub plan: PathBuf,
+    /// What aims an operator command at this cluster.
+    pub environment: Vec<(&'static str, OsString)>,
+}
+
+impl Member {
+    /// The cluster's context, as one component of a path.
+    pub fn file_name(&self) -> String {
+        folder::file_name(&self.context)
+    }
+
+    /// The arguments of a command for this cluster alone, ready for a shell.
+    pub fn arguments(&self) -> String {
+        format!("{} --contexts {}", quote(&self.folder.display().to_string()), quote(&Pattern::escape(&self.context)))
+    }
+}
+
+/// Stops at the first cluster that fails or waits for its operator upgrade. A cluster without a plan is passed over,
+/// and makes the command fail at the end.
+pub fn run_each(
+    path: &Path,
+    selection: &ContextArgs,
+    connection: &Connection,
+    order: Order,
+    mut run_one: impl FnMut(Member, &Connection) -> Result<Outcome>,
+) -> Result<Outcome> {
+    connection.check_each_context_decides_its_server()?;
+    let folder = Folder::open(path)?;
+    let known_contexts = connection.context_names()?;
+    let mut planned = Vec::new();
+    let mut unplanned = Vec::new();
+    // What is known now must not stop the fleet halfway.
+    for cluster in folder.read(selection)? {
+        let context = cluster.context;
+        let Ok(plan) = cluster.plan else {
+            log(&format!("warning: planning failed for {context}, so it is left as it is"));
+            unplanned.push(context);
+            continue;
+        };
+        if !known_contexts.contains(&context) {
+            bail!("the kubeconfig has no context {context}, so nothing was changed; choose others with --contexts");
+        }
+        if order == Order::AsPlanned {
+            apply::check_decisions(&plan).with_context(|| format!("{context}, so no cluster was changed"))?;
+        }
+        planned.push(context);
+    }
+    if order == Order::Reversed {
+        planned.reverse();
+    }
+
+    for (position, context) in planned.iter().enumerate() {
+        log(&format!("== {context} (cluster {} of {})", position + 1, planned.len()));
+        let context_file = kubeconfig_selecting(context)?;
+        let kubeconfig =
+            std::env::join_paths([vec![context_file.path().to_owned()], connection.kubeconfig_files()].concat())?;
+        let member = Member {
+            folder: path.to_owned(),
+            context: context.clone(),
+            plan: folder.plan_path(context),
+            environment: vec![
+                ("KUBECONFIG", kubeconfig),
+                ("CRDPLAN_CONTEXT", context.into()),
+                ("HELM_KUBECONTEXT", context.into()),
+            ],
+        };
+        let result = run_one(member, &connection.for_context(context)).with_context(|| context.clone());
+        if !matches!(result, Ok(Outcome::Done)) {
+            let rest = &planned[position + 1..];
+            let rest = if rest.is_empty() { String::new() } else { format!(" Not begun: {}.", listed(rest)) };
+            log(&format!("Stopped at {context}.{rest} The same command goes on from here."));
+            return result;
+        }
+    }
+    if !unplanned.is_empty() {
+        bail!(
+            "{} done, but there is no plan for {}; plan again with --contexts and the same --out",
+            counted(planned.len() as u64, "cluster"),
+            listed(unplanned)
+        );
+    }
+    Ok(Outcome::Done)
+}
+
+/// Of the files in `$KUBECONFIG`, the first that has a current context decides it. This one has nothing else.
+fn kubeconfig_selecting(context: &str) -> Result<NamedTempFile> {
+    let file = NamedTempFile::new().context("cannot create a temporary file")?;
+    serde_json::to_writer(
+        &file,
+        &serde_json::json!({"apiVersion": "v1", "kind": "Config", "current-context": context}),
+    )?;
+    Ok(file)
+}

@@ -1,0 +1,51 @@
+//! How far each plan of a folder has got.
+
+use serde::Serialize;
+use textwrap::core::display_width;
+
+use super::{RunState, Status, StepState};
+use crate::json::{Value, json};
+use crate::report::terminal_safe;
+
+#[derive(Default, Serialize)]
+pub struct FleetStatus {
+    clusters: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    context: String,
+    #[serde(skip)]
+    summary: String,
+    /// The fields of the cluster's own status, or `error`.
+    #[serde(flatten)]
+    fields: Value,
+}
+
+impl FleetStatus {
+    pub fn add(&mut self, context: &str, status: &Status<'_>) {
+        let done = status.steps.iter().filter(|step| step.state == StepState::Done).count();
+        let mut summary = format!("{}, {done} of {} steps done", status.state.words(), status.steps.len());
+        if let Some(next) = status.next.filter(|_| status.state == RunState::InProgress) {
+            summary += &format!("; next: {next}");
+        }
+        if let Some(holder) = &status.running {
+            summary += &format!("; a run is under way: {holder}");
+        }
+        if !status.missing_additions.is_empty() {
+            summary += "; its additions to the CRDs have been removed since";
+        }
+        self.clusters.push(Row { context: context.to_owned(), summary, fields: json!(status) });
+    }
+
+    pub fn add_error(&mut self, context: &str, error: &str) {
+        let summary = format!("error: {error}");
+        self.clusters.push(Row { context: context.to_owned(), summary, fields: json!({"error": error}) });
+    }
+
+    pub fn text(&self) -> String {
+        let width = self.clusters.iter().map(|row| display_width(&row.context)).max().unwrap_or_default();
+        let line = |row: &Row| format!("{}\n", terminal_safe(&format!("{:<width$}  {}", row.context, row.summary)));
+        self.clusters.iter().map(line).collect()
+    }
+}
