@@ -49,6 +49,8 @@ fn follows_original(plane: &ControlPlane) {
 
     desk.rollback().exits(0);
     edit(4);
+    let planned_again = desk.run("plan --to new.json --rules rules.json --format json").exits(0);
+    assert!(planned_again.steps("action").contains(&"copy".into()), "a new plan would leave the copy stale");
     desk.apply("").exits(0);
     assert_eq!(copied_seats(), 4);
 

@@ -159,9 +159,7 @@ fn reverted_before_trim(plane: &ControlPlane) {
         plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({})).ok();
         plane.stored(&old)[0]["apiVersion"] == "late.faults.test/v1beta1"
     });
-    desk.apply("").exits(1).says("the storage version is v1beta1, not v1");
-    set_storage(plane, &old, "v1");
-    desk.apply("").exits(0).says("rewriting again");
+    desk.apply("").exits(0).says("the storage version is v1beta1, not v1").says("rewriting again");
     assert_migrated(plane, &old);
 }
 

@@ -125,6 +125,9 @@ fn lost_history(plane: &mut ControlPlane) {
 
 fn defaulting_webhook(plane: &ControlPlane) {
     let upgrade = Upgrade::planned(plane, "defaulting", &["night"]);
+    // With no preserved field in spec, the new CRD prunes what the webhook fills in.
+    upgrade.patch("night", json!({"spec": {"bell": null}}));
+    upgrade.desk.run("plan --to new.json --rules rules.json --out plan.yaml").exits(0);
     let webhook = Server::tls(|request| {
         let request = &request.body["request"];
         let mut response = json!({"uid": request["uid"], "allowed": true});

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 
-use super::history::earlier_revisions;
+use super::history::{Revisions, earlier_revisions};
 use super::{Lookup, while_crd_is_unchanged};
 use crate::apply::context::{Direction, StepContext};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::writer::Writer;
-use crate::cluster::{LiveCrd, Revision, Tried, WriteMode};
+use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
 use crate::crd::{Crd, FieldPath, ObjectName};
 use crate::json::Value;
 use crate::plan::rules::ErasableFields;
@@ -87,10 +87,11 @@ struct Restorer<'a> {
 
 impl Restorer<'_> {
     async fn update(&self, object: Value, backup: Option<&Value>) -> Result<bool, Failure> {
+        let history = RefCell::new(Revisions { earlier: Vec::new(), is_complete: true });
         let attempt = async |object: &Value| {
             let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
             let mut whole = object.clone();
-            let paths = self.restore(&mut whole, backup).await?;
+            let paths = self.restore(&mut whole, backup, &history).await?;
             if paths.is_empty() {
                 return Ok(Tried::Done(false));
             }
@@ -103,16 +104,29 @@ impl Restorer<'_> {
         Ok(self.writer.objects.until_written(object, attempt).await? == Some(true))
     }
 
-    /// Takes each value from the newest revision that has it, and from the backup if none does.
-    async fn restore(&self, object: &mut Value, backup: Option<&Value>) -> Result<Vec<FieldPath>, Failure> {
-        let lacks_backup_value =
-            || backup.is_some_and(|backup| !self.fields.restore(backup, &mut object.clone()).is_empty());
-        if self.lookup == Lookup::WhereMissing && !lacks_backup_value() {
+    /// Takes each value from the newest revision that has it, and from the backup if none does. `history` keeps the
+    /// revisions across conflicts, so that a retry reads only the newer ones.
+    async fn restore(
+        &self,
+        object: &mut Value,
+        backup: Option<&Value>,
+        history: &RefCell<Revisions>,
+    ) -> Result<Vec<FieldPath>, Failure> {
+        // Without a lookup of every change, the search ends at the first revision that has all that the backup has.
+        let is_far_enough = |revision: &Value| {
+            self.lookup == Lookup::WhereMissing
+                && backup.is_none_or(|backup| self.fields.restore(backup, &mut revision.clone()).is_empty())
+        };
+        if is_far_enough(object) {
             return Ok(Vec::new());
         }
         let objects = &self.writer.objects;
-        let since = self.since.unwrap_or_default();
-        let history = earlier_revisions(objects.cluster, &objects.resource, object, since, |_| false).await?;
+        let since = history.borrow().earlier.first().and_then(revision_of).or(self.since).unwrap_or_default();
+        let newer = earlier_revisions(objects.cluster, &objects.resource, object, since, is_far_enough).await?;
+        let mut history = history.borrow_mut();
+        history.earlier.splice(0..0, [object.clone()].into_iter().chain(newer.earlier));
+        history.earlier.retain(|earlier| earlier["metadata"]["uid"] == object["metadata"]["uid"]);
+        history.is_complete &= newer.is_complete;
         let mut paths = Vec::new();
         for earlier in &history.earlier {
             paths.extend(self.fields.restore(earlier, object));

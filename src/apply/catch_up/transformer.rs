@@ -48,6 +48,14 @@ pub struct Transformer<'a> {
     unmatched: RefCell<Problems>,
 }
 
+/// What an object's revisions showed, kept across conflicts so that a retry reads only the newer ones.
+#[derive(Clone)]
+struct History {
+    observed: Observed,
+    /// Whether every revision since the previous pass could be read.
+    is_complete: bool,
+}
+
 impl<'a> Transformer<'a> {
     pub fn new(cx: &StepContext<'a>, writer: &'a Writer<'a>, rules: RulesInForce<'a>) -> Self {
         let name = &writer.server.crd.name;
@@ -95,9 +103,10 @@ impl<'a> Transformer<'a> {
 
     /// Returns the object as written, or None if it needed no write.
     pub async fn update(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
+        let history = RefCell::new(None);
         let attempt = async |object: &Value| {
             let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
-            match self.try_update(object, backup).await {
+            match self.try_update(object, backup, &history).await {
                 // A later revision may have settled what is wrong with this one.
                 Err(Failure::Object(_)) if self.is_outdated(object).await? => Ok(Tried::Conflict),
                 tried => tried,
@@ -117,8 +126,13 @@ impl<'a> Transformer<'a> {
         Ok(current.is_none_or(|current| revision_of(&current) != revision_of(object)))
     }
 
-    async fn try_update(&self, object: &Value, backup: Option<&Value>) -> Result<Tried<Option<Value>>, Failure> {
-        let Tried::Done(record) = self.record_of(object, backup).await? else { return Ok(Tried::Conflict) };
+    async fn try_update(
+        &self,
+        object: &Value,
+        backup: Option<&Value>,
+        history: &RefCell<Option<History>>,
+    ) -> Result<Tried<Option<Value>>, Failure> {
+        let Tried::Done(record) = self.record_of(object, backup, history).await? else { return Ok(Tried::Conflict) };
         let desired = self.desired(object, &record, backup, self.goal)?;
         let name = ObjectName::of(object);
         let mut written = None;
@@ -200,7 +214,12 @@ impl<'a> Transformer<'a> {
     }
 
     /// What is known of the object's moved values. `Conflict` if a later revision of it has been seen.
-    async fn record_of(&self, object: &Value, backup: Option<&Value>) -> Result<Tried<MoveRecord>, Failure> {
+    async fn record_of(
+        &self,
+        object: &Value,
+        backup: Option<&Value>,
+        history: &RefCell<Option<History>>,
+    ) -> Result<Tried<MoveRecord>, Failure> {
         let moves = &self.migration.moves;
         if moves.is_empty() {
             return Ok(Tried::Done(MoveRecord::default()));
@@ -230,10 +249,12 @@ impl<'a> Transformer<'a> {
         if self.lookup() == Lookup::WhereMissing && !record.lacks_a_field() {
             return Ok(Tried::Done(record));
         }
-        let Tried::Done((record, is_complete)) = self.record_from_history(object, saved.as_ref()).await? else {
+        let Tried::Done(read) = self.read_history(object, saved.as_ref(), history.take()).await? else {
             return Ok(Tried::Conflict);
         };
-        let record = completed(record);
+        history.replace(Some(read.clone()));
+        let History { observed, is_complete } = read;
+        let record = completed(observed.record);
         if !is_complete && self.session.options.missing_values == MissingValues::Stop {
             self.check_no_write_is_hidden(object, &record, backup)?;
         }
@@ -256,36 +277,44 @@ impl<'a> Transformer<'a> {
         path.begins_with("metadata") || (path.begins_with("status") && self.writer.version().has_status_subresource())
     }
 
-    /// Also returns whether every revision since the previous pass could be read.
-    async fn record_from_history(
+    /// `Conflict` if the replay has seen a later revision than this one.
+    async fn read_history(
         &self,
         object: &Value,
         saved: Option<&MoveRecord>,
-    ) -> Result<Tried<(MoveRecord, bool)>, Failure> {
+        known: Option<History>,
+    ) -> Result<Tried<History>, Failure> {
         let moves = &self.migration.moves;
         let revision = revision_of(object).unwrap_or(Revision::MAX);
         let mut since = self.since.unwrap_or_default();
         let mut observed = None;
+        let mut was_complete = true;
         if let Some(replay) = &self.replay {
             let mut replay = replay.lock().await;
             replay.advance_to(revision, moves).await;
             since = replay.position();
             observed = replay.observed(&ObjectName::of(object));
         }
-        match observed.as_ref().map(|observed| observed.revision.cmp(&revision)) {
-            Some(std::cmp::Ordering::Greater) => return Ok(Tried::Conflict),
-            Some(std::cmp::Ordering::Equal) => {
-                return Ok(Tried::Done((observed.map(|observed| observed.record).unwrap_or_default(), true)));
+        if let Some(known) = known.filter(|known| known.observed.revision > since) {
+            since = known.observed.revision;
+            was_complete = known.is_complete;
+            observed = Some(known.observed);
+        }
+        match observed {
+            Some(observed) if observed.revision > revision => return Ok(Tried::Conflict),
+            Some(observed) if observed.revision == revision => {
+                return Ok(Tried::Done(History { observed, is_complete: was_complete }));
             }
-            Some(std::cmp::Ordering::Less) | None => {}
+            _ => {}
         }
         let objects = &self.writer.objects;
         let is_settled = |revision: &Value| self.settled_record(revision).is_some();
-        let history = earlier_revisions(objects.cluster, &objects.resource, object, since, is_settled).await?;
-        for earlier in history.earlier.iter().rev() {
+        let revisions = earlier_revisions(objects.cluster, &objects.resource, object, since, is_settled).await?;
+        for earlier in revisions.earlier.iter().rev() {
             observed = Some(Observed::next(observed, earlier, moves, saved));
         }
-        Ok(Tried::Done((Observed::next(observed, object, moves, saved).record, history.is_complete)))
+        let observed = Observed::next(observed, object, moves, saved);
+        Ok(Tried::Done(History { observed, is_complete: was_complete && revisions.is_complete }))
     }
 
     /// It takes two writes to set a field and to drop it again, so one unseen write can hide nothing.

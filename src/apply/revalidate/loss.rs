@@ -8,7 +8,8 @@ use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::Plan;
-use crate::plan::rules::{move_sources, removed_paths};
+use crate::plan::rules::moves::{MoveRecord, Moves};
+use crate::plan::rules::{Verb, move_sources, removed_paths};
 use crate::plan::schema::preserve::FieldsToPreserve;
 use crate::simulate::{Stored, Upgrade, Verdict};
 use crate::words::named;
@@ -20,6 +21,8 @@ pub struct LossCheck<'a> {
     from_the_start: Option<Upgrade>,
     plan: &'a Plan,
     policy: LossPolicy,
+    /// The rules whose move records the objects may have.
+    rules: &'a [Verb],
 }
 
 #[derive(Default)]
@@ -51,6 +54,7 @@ impl<'a> LossCheck<'a> {
             from_the_start,
             plan: cx.plan,
             policy,
+            rules: cx.run.rules_in_force(cx.index, &live.name).map_or(&[], |rules| rules.forward),
         }
     }
 
@@ -73,7 +77,11 @@ impl<'a> LossCheck<'a> {
         old.legacy_preserve == new.legacy_preserve && old.possibly_stored().all(is_kept)
     }
 
-    pub fn examine(&self, object: Value) -> Harm {
+    pub fn examine(&self, mut object: Value) -> Harm {
+        if MoveRecord::text_on(&object).is_some() {
+            let moves = Moves::new(self.rules, &self.upgrade.old().request_version().schema);
+            MoveRecord::stored_on(&object, &moves, None).remove_outdated_fields(&moves, &mut object);
+        }
         let stored = Stored::infer(&self.upgrade.installed, object);
         let mut harm = Harm { breakage: self.breakage(&stored), ..Harm::default() };
         for by in self.upgrade.pruned_by_version(&stored, &stored.object).iter().filter(|by| by.on_storage_path) {

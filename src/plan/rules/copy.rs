@@ -77,8 +77,24 @@ impl Copier<'_> {
     }
 }
 
+/// What a copy's annotations say of it.
+pub struct ExistingCopy {
+    pub origin: String,
+    /// The hash of the content that was copied.
+    pub content: String,
+    pub was_edited: bool,
+}
+
+impl ExistingCopy {
+    /// None for an object that is not a copy.
+    pub fn of(object: &Value) -> Option<Self> {
+        let content = object::annotation(object, CONTENT).unwrap_or_default().to_owned();
+        Some(Self { origin: origin_of(object)?.to_owned(), content, was_edited: was_edited(object) })
+    }
+}
+
 /// A hash of what users write: everything but metadata and status.
-fn content_hash(object: &Value) -> String {
+pub fn content_hash(object: &Value) -> String {
     let fields =
         object.as_object().into_iter().flatten().filter(|(key, _)| !object::is_resource_field(key) && *key != "status");
     digest(&fields.map(|(key, value)| (key.clone(), value.clone())).collect())[..12].to_owned()

@@ -4,7 +4,7 @@ use crate::check::{Fate, Need, ObjectMatches, REGISTRY, Seen, served_version_nar
 use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
 use crate::plan::rules::Verb;
-use crate::plan::rules::copy::origin_of;
+use crate::plan::rules::copy::{ExistingCopy, content_hash};
 use crate::plan::upgrade::{CrdUpgrade, ObjectScan, SampleInterest};
 use crate::simulate::{PrunedByVersion, Stored};
 
@@ -21,7 +21,7 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
         scan.names.insert(ObjectName::of(object));
     }
     if crd.receives_copies {
-        scan.existing_in_target.insert(ObjectName::of(object), origin_of(object).map(str::to_owned));
+        scan.existing_in_target.insert(ObjectName::of(object), ExistingCopy::of(object));
     }
     scan_copy(crd, object, scan);
     let is_copied = crd.copy.is_some();
@@ -133,9 +133,10 @@ fn scan_copy(crd: &CrdUpgrade, original: &Value, scan: &mut ObjectScan) {
     if object::is_being_deleted(original) {
         return;
     }
-    scan.originals.insert(ObjectName::of(original));
     let mut copy = original.clone();
-    match crd.transform().contract(&mut copy) {
+    let applied = crd.transform().contract(&mut copy);
+    scan.originals.insert(ObjectName::of(original), content_hash(&copy));
+    match applied {
         Ok(matched) => scan.matched_rules.extend(matched),
         Err(error) => {
             scan.matched_rules.insert(error.rule);

@@ -168,7 +168,7 @@ fn has_copies_to_make(crd: &CrdUpgrade, upgrade: &ReleaseUpgrade<'_>) -> bool {
     let Some(destination) = crd.copy_destination() else { return false };
     // Until the new CRD is installed, objects can only be created in the old one.
     let destination_is_new = upgrade.crd(&destination.name).is_none();
-    destination_is_new || !upgrade.uncopied(crd).is_empty()
+    destination_is_new || !upgrade.uncopied(crd).is_empty() || upgrade.has_outdated_copies(crd)
 }
 
 fn owner_to_repair(crd: &CrdUpgrade) -> Option<OwnerKind> {

@@ -84,9 +84,14 @@ impl<'a> ReleaseUpgrade<'a> {
             upgrade
         };
         let mut crds: Vec<_> = installed.par_iter().map(upgrade).collect();
+        let copy_destinations: BTreeSet<_> =
+            crds.iter().filter_map(|crd| Some(crd.copy_destination()?.name.clone())).collect();
         let replacing: BTreeSet<_> = crds.iter().filter_map(|crd| crd.successor.clone()).collect();
         for crd in &mut crds {
-            crd.compares_names = crd.successor.is_some() || replacing.contains(crd.name());
+            // A `copy` rule says which CRD the new one replaces, so a guess that it also replaces another strands nothing.
+            let is_successor_taken =
+                crd.copy.is_none() && crd.successor.as_ref().is_some_and(|name| copy_destinations.contains(name));
+            crd.compares_names = (crd.successor.is_some() && !is_successor_taken) || replacing.contains(crd.name());
         }
         let contexts = crds.iter().map(|crd| Arc::clone(&crd.context)).collect();
         Self {
@@ -147,10 +152,20 @@ impl<'a> ReleaseUpgrade<'a> {
         let Some(copier) = source.copier() else { return Vec::new() };
         let existing = self.crd(&copier.destination.name).map(|destination| &destination.scan.existing_in_target);
         let has_copy = |original: &ObjectName| {
-            let origin = existing.and_then(|existing| existing.get(&copier.name_of_copy(original)));
-            origin == Some(&Some(copier.origin(original)))
+            let copy = existing.and_then(|existing| existing.get(&copier.name_of_copy(original))?.as_ref());
+            copy.is_some_and(|copy| copy.origin == copier.origin(original))
         };
-        source.scan.originals.iter().filter(|original| !has_copy(original)).collect()
+        source.scan.originals.keys().filter(|original| !has_copy(original)).collect()
+    }
+
+    /// Whether an original has been edited since it was copied, as after a rollback, and its copy has not.
+    pub fn has_outdated_copies(&self, source: &CrdUpgrade) -> bool {
+        let Some(copier) = source.copier() else { return false };
+        let Some(destination) = self.crd(&copier.destination.name) else { return false };
+        source.scan.originals.iter().any(|(original, content)| {
+            let copy = destination.scan.existing_in_target.get(&copier.name_of_copy(original)).and_then(Option::as_ref);
+            copy.is_some_and(|copy| !copy.was_edited && copy.content != *content)
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::check::{Affected, FindingCounts, Need, ObjectMatches};
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::Value;
+use crate::plan::rules::copy::ExistingCopy;
 use crate::plan::schema::preserve::FieldsToPreserve;
 
 const MAX_SAMPLES: usize = 3;
@@ -35,10 +36,10 @@ pub struct ObjectScan {
     pub preserve_in_copies: FieldsToPreserve,
     /// The names of all objects, only for a CRD that is replaced and for the one that replaces it.
     pub names: BTreeSet<ObjectName>,
-    /// The objects to copy.
-    pub originals: BTreeSet<ObjectName>,
+    /// The objects to copy, each with the hash of the content that its copy should have.
+    pub originals: BTreeMap<ObjectName, String>,
     /// The objects of a CRD that receives copies, each with its origin if it is a copy.
-    pub existing_in_target: BTreeMap<ObjectName, Option<String>>,
+    pub existing_in_target: BTreeMap<ObjectName, Option<ExistingCopy>>,
 }
 
 impl ObjectScan {

@@ -200,6 +200,22 @@ impl MoveRecord {
         self
     }
 
+    /// Removes each field that this stored record shows to be outdated, with the latest value in the other field.
+    /// A mutating admission webhook can fill such a field in again at every write.
+    pub fn remove_outdated_fields(self, moves: &Moves<'_>, object: &mut Value) {
+        let record = self.observe(moves, object);
+        for place in moves.places(object).iter().rev() {
+            let Some(tracked) = record.values.get(&place.id()).filter(|tracked| tracked.removal.is_none()) else {
+                continue;
+            };
+            for side in Side::BOTH {
+                if tracked.latest == Latest::only(side) && tracked.is_present[side] {
+                    place.remove(side.other(), object);
+                }
+            }
+        }
+    }
+
     /// Takes the values that this record knows only by their hash from the record of the object's backup.
     pub fn take_values_from(&mut self, backup: &Self) {
         for (id, tracked) in &mut self.values {
