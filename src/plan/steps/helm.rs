@@ -24,7 +24,8 @@ impl StepList {
                 "Run helm upgrade of {} to {} {}, with each CRD's spec held as it is.",
                 helm.release, helm.to.name, helm.to.version
             );
-            step.undo = format!("`crdplan rollback` runs helm rollback to revision {}.", helm.deployed_revision);
+            step.undo =
+                format!("A rollback of the whole plan runs helm rollback to revision {}.", helm.deployed_revision);
         }
     }
 

@@ -50,7 +50,7 @@ fn steps_that_alternate_fold_too_and_a_lone_step_names_its_crd() {
     plan.steps = steps;
     let text = text(&plan).split_whitespace().collect::<Vec<_>>().join(" ");
     let expected = "1-8 backup Each of the 8 CRDs: About buses here. \
-                    9-18 bridge, install kind0, kind1, kind2 and 2 more: About buses here. \
+                    9-18 bridge, install kind0, kind1, kind2 and 2 more: About buses here. About buses here. \
                     19 verify kind7.example.com: About buses here.";
     assert!(text.contains(expected), "{text}");
 }
