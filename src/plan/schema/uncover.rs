@@ -20,7 +20,8 @@ impl HiddenFields {
     /// The installed CRD with what uncovers the fields. None if that changes nothing.
     pub fn uncover(&self, installed: &Crd) -> Option<Crd> {
         let mut preserve = FieldsToPreserve::default();
-        self.preserve_in(installed, &mut preserve);
+        let is_stored = |version: &Version| installed.possibly_stored().any(|stored| stored.name == version.name);
+        self.preserve_in_versions(installed, is_stored, &mut preserve);
         let (mut uncovered, additions) = preserve.apply(installed, &[]);
         if self.has_unknown_paths {
             for version in &mut uncovered.versions {
@@ -30,9 +31,13 @@ impl HiddenFields {
         (self.has_unknown_paths || !additions.is_empty()).then_some(uncovered)
     }
 
+    /// Preserves the fields in `target`, which is installed when all objects are at its storage version.
+    pub fn preserve_in(&self, target: &Crd, preserve: &mut FieldsToPreserve) {
+        self.preserve_in_versions(target, |version| version.storage, preserve);
+    }
+
     /// Preserves the fields in each version of `crd` that would prune them on a read or a write.
-    pub fn preserve_in(&self, crd: &Crd, preserve: &mut FieldsToPreserve) {
-        let is_stored = |version: &Version| crd.possibly_stored().any(|stored| stored.name == version.name);
+    fn preserve_in_versions(&self, crd: &Crd, is_stored: impl Fn(&Version) -> bool, preserve: &mut FieldsToPreserve) {
         // A webhook gives other versions other field names.
         let sees_fields = |version: &&Version| is_stored(version) || (version.served && !crd.conversion.is_webhook());
         for version in crd.versions.iter().filter(sees_fields) {
