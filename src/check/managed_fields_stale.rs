@@ -5,7 +5,7 @@ use super::{
     version_in_use,
 };
 use crate::crd::{FieldPath, object};
-use crate::simulate::{ApplyErrorKind, Outcome};
+use crate::simulate::{ApplyErrorKind, ObjectOutcome};
 
 pub const CHECK: Check = Check {
     id: "managed-fields-stale",
@@ -48,7 +48,7 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
 }
 
 /// Finds the entries whose version cannot describe the object once a write has stored its defaults.
-fn observe_narrower_versions(seen: &Seen<'_>, outcome: &Outcome<'_>, matches: &mut ObjectMatches) {
+fn observe_narrower_versions(seen: &Seen<'_>, outcome: &ObjectOutcome<'_>, matches: &mut ObjectMatches) {
     let context = seen.context;
     let target = &context.upgrade.target;
     let mut written = outcome.view.object.clone().into_owned();

@@ -82,7 +82,7 @@ fn prepare_observers(context: &Context) -> Vec<PreparedObserver> {
     let last_change = LastChange::of(installed);
     vec![Box::new(move |seen, matches| {
         // `values-unseen` reports a CRD that is not the installed one.
-        let is_wrong_crd = !seen.stored.foreign.is_empty();
+        let is_wrong_crd = !seen.stored.undeclared_fields.is_empty();
         if is_wrong_crd || last_change.precedes(&seen.stored.object) {
             return;
         }

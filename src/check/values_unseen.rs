@@ -104,7 +104,7 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
         matches.add(FindingKey::for_crd(&CHECK).because(Unseen::ManagedFields), None);
         matches.need(Need::AssumeAnyManagerVersion);
     }
-    for path in &seen.stored.foreign {
+    for path in &seen.stored.undeclared_fields {
         if diff::first_undeclared(&context.target().request_version().schema, path).is_some() {
             let path = context.handoff_version().schema.generalise(path);
             matches.add(FindingKey::new(&CHECK, "", path).because(Unseen::InstalledSchema), None);

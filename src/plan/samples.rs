@@ -11,7 +11,7 @@ use crate::plan::model::file::{Effect, FieldState, Sample, SampleChange, SampleF
 use crate::plan::prove::Prover;
 use crate::plan::rules::Verb;
 use crate::plan::upgrade::{CrdUpgrade, ObjectState, ReleaseUpgrade};
-use crate::simulate::{Outcome, Stored};
+use crate::simulate::{ObjectOutcome, Stored};
 
 const MAX_FIELDS: usize = 12;
 
@@ -40,7 +40,7 @@ pub fn of_crds<'u>(upgrades: &'u [ReleaseUpgrade<'_>]) -> BTreeMap<&'u str, Vec<
 
 struct Sampler<'a> {
     stored: &'a Stored,
-    plain: &'a Outcome<'a>,
+    plain: &'a ObjectOutcome<'a>,
     /// The object as the plan leaves it. None if a webhook converts it, or a rule fails on it.
     planned: Option<&'a Value>,
     rules: &'a [&'a Verb],

@@ -30,5 +30,5 @@ pub use server::{Server, set_status};
 pub use server_side_apply::{ApplyError, ApplyErrorKind};
 pub use stored::Stored;
 pub use unsupported_fields::drop_unsupported_fields;
-pub use upgrade::{Outcome, PrunedByVersion, Upgrade, storage_is_migrated};
+pub use upgrade::{ObjectOutcome, PrunedByVersion, Upgrade, storage_is_migrated};
 pub use validation_result::{Verdict, Violation, ViolationKind};

@@ -11,7 +11,7 @@ pub struct Stored {
     /// that it was read through: its content in any other is unknown.
     pub versions: Vec<String>,
     /// What was taken out of an object that a server has stored, because no version of the CRD could have shown it.
-    pub foreign: Vec<FieldPath>,
+    pub undeclared_fields: Vec<FieldPath>,
 }
 
 impl Stored {
@@ -26,7 +26,7 @@ impl Stored {
     /// etcd holds an object as it was written, so it is first pruned and defaulted as any read would.
     fn from_etcd(installed: &Server, stored_as: &Version, object: Value) -> Self {
         let view = installed.read(&object, &stored_as.name, stored_as);
-        Self { object: view.object.into_owned(), versions: vec![stored_as.name.clone()], foreign: Vec::new() }
+        Self { object: view.object.into_owned(), versions: vec![stored_as.name.clone()], undeclared_fields: Vec::new() }
     }
 
     /// Narrows `status.storedVersions` to those that could have shown this object. One that none could have
@@ -42,11 +42,12 @@ impl Stored {
                 && installed.defaults(stored).missing(object).iter().all(hidden)
         };
         let mut versions: Vec<_> = possible.iter().copied().filter(|stored| could_show(stored, &object)).collect();
-        let mut foreign = Vec::new();
+        let mut undeclared_fields = Vec::new();
         if versions.is_empty() {
             if !object::meta(&object, "uid").is_empty() {
-                foreign.extend(installed.pruned_fields(shown_through, &object).into_iter().map(|pruned| pruned.path));
-                foreign.retain(|path| {
+                undeclared_fields
+                    .extend(installed.pruned_fields(shown_through, &object).into_iter().map(|pruned| pruned.path));
+                undeclared_fields.retain(|path| {
                     crd.versions.iter().all(|version| first_undeclared(&version.schema, path).is_some())
                 });
             }
@@ -63,6 +64,6 @@ impl Stored {
             };
             versions.sort_by_key(|version| (!only_writer(version), !version.storage));
         }
-        Self { versions: versions.into_iter().map(|version| version.name.clone()).collect(), object, foreign }
+        Self { versions: versions.into_iter().map(|version| version.name.clone()).collect(), object, undeclared_fields }
     }
 }

@@ -12,11 +12,11 @@ pub struct Upgrade {
     pub installed: Server,
     pub target: Server,
     /// The version in which the data leaves the installed release.
-    pub entry: String,
+    pub handoff_version: String,
 }
 
 /// An object under the new CRD, supposing that it is stored in one particular version.
-pub struct Outcome<'a> {
+pub struct ObjectOutcome<'a> {
     pub stored_as: &'a str,
     pub through: &'a Version,
     pub view: View<'a>,
@@ -34,8 +34,12 @@ pub struct PrunedByVersion<'a> {
 }
 
 impl Upgrade {
-    pub fn new(installed: Crd, target: Crd, entry: String, kube_version: KubeVersion) -> Self {
-        Self { installed: Server::new(installed, kube_version), target: Server::new(target, kube_version), entry }
+    pub fn new(installed: Crd, target: Crd, handoff_version: String, kube_version: KubeVersion) -> Self {
+        Self {
+            installed: Server::new(installed, kube_version),
+            target: Server::new(target, kube_version),
+            handoff_version,
+        }
     }
 
     pub fn old(&self) -> &Crd {
@@ -51,7 +55,7 @@ impl Upgrade {
         let target = self.new_crd();
         if target.conversion.is_webhook() {
             target.version(stored_as)
-        } else if self.old().conversion.is_webhook() && stored_as != self.entry {
+        } else if self.old().conversion.is_webhook() && stored_as != self.handoff_version {
             None
         } else {
             Some(target.request_version())
@@ -59,8 +63,8 @@ impl Upgrade {
     }
 
     /// One outcome for each stored version that would give a different one, the likeliest first.
-    pub fn outcomes<'a>(&'a self, stored: &'a Stored) -> Vec<Outcome<'a>> {
-        let mut outcomes: Vec<Outcome<'a>> = Vec::with_capacity(1);
+    pub fn outcomes<'a>(&'a self, stored: &'a Stored) -> Vec<ObjectOutcome<'a>> {
+        let mut outcomes: Vec<ObjectOutcome<'a>> = Vec::with_capacity(1);
         for stored_as in &stored.versions {
             let Some(through) = self.judged_through(stored_as) else { continue };
             let schema = |name: &str| &self.new_crd().version(name).unwrap_or(through).schema;
@@ -69,7 +73,7 @@ impl Upgrade {
             }
             let view = self.target.read(&stored.object, stored_as, through);
             let verdict = self.target.validate_noop_update_as_read(&view.object, stored_as, through);
-            outcomes.push(Outcome { stored_as, through, view, verdict });
+            outcomes.push(ObjectOutcome { stored_as, through, view, verdict });
         }
         outcomes
     }
@@ -88,8 +92,8 @@ impl Upgrade {
     }
 
     /// As [`Self::pruned_by_version`] of the stored object itself, sparing the walk that `outcomes` has made.
-    pub fn pruned_after<'a>(&'a self, outcomes: &[Outcome<'a>], stored: &Stored) -> Vec<PrunedByVersion<'a>> {
-        let is_whole = |outcome: &&Outcome<'_>| {
+    pub fn pruned_after<'a>(&'a self, outcomes: &[ObjectOutcome<'a>], stored: &Stored) -> Vec<PrunedByVersion<'a>> {
+        let is_whole = |outcome: &&ObjectOutcome<'_>| {
             outcome.view.pruned_fields.is_empty()
                 && !outcome.view.defaulted.iter().any(|path| holds_null(path, &stored.object))
                 && self.target.reads_as_it_writes(outcome.stored_as, outcome.through)

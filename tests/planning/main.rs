@@ -112,6 +112,7 @@ fn every_check_has_a_fixture() {
     );
     runs.extend(installers::runs());
     runs.push(audit::RUN.into());
+    runs.push(backups::RECOVER.into());
     let reports: Vec<_> = runs.iter().map(|run| report(run)).collect();
     let page = fs::read_to_string(root().join("docs/checks.md")).unwrap();
     let mut checks: Vec<_> =

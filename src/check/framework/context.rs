@@ -15,7 +15,7 @@ use crate::crd::{Crd, FieldPath, ObjectName, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{Outcome, PrunedByVersion, Server, Stored, Upgrade, Verdict};
+use crate::simulate::{ObjectOutcome, PrunedByVersion, Server, Stored, Upgrade, Verdict};
 
 /// What a release does with an installed CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +162,7 @@ impl Context {
 }
 
 fn handoff_version(upgrade: &Upgrade) -> &Version {
-    upgrade.old().version(&upgrade.entry).unwrap_or(upgrade.old().storage())
+    upgrade.old().version(&upgrade.handoff_version).unwrap_or(upgrade.old().storage())
 }
 
 /// The contexts of all installed CRDs, to look up by group and kind.
@@ -228,7 +228,7 @@ pub struct Seen<'a> {
     pub context: &'a Context,
     pub stored: &'a Stored,
     /// One for each version that the object may be stored in, where that makes a difference.
-    pub outcomes: &'a [Outcome<'a>],
+    pub outcomes: &'a [ObjectOutcome<'a>],
     pub pruned_fields: &'a [PrunedByVersion<'a>],
 }
 

@@ -33,7 +33,7 @@ impl Conversion<'_> {
             }
             Ok(false)
         };
-        let pass = session.for_each_object("convert", self.crd, |object| check(object)).await?;
+        let pass = session.for_each_object("convert", self.crd, &check).await?;
         pass.problems.refuse("did not survive the webhook", &self.advice())?;
 
         let untraced = untraced.take();
