@@ -5,7 +5,7 @@ use super::{
 use crate::crd::Version;
 use crate::crd::object::{self, managed_fields};
 use crate::json::Value;
-use crate::simulate::{Server, Stored, Verdict, Violation};
+use crate::simulate::{Server, Stored, ValidationResult, Violation};
 use crate::words::named;
 
 pub const CHECK: Check = Check {
@@ -36,7 +36,7 @@ struct Held<'a> {
 }
 
 impl Held<'_> {
-    fn validate(&self, through: &Version) -> Verdict {
+    fn validate(&self, through: &Version) -> ValidationResult {
         self.server.validate_noop_update(&self.server.read(self.content, self.stored_as, through).object, through)
     }
 }

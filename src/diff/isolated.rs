@@ -8,7 +8,7 @@ use crate::crd::{KubeVersion, Schema, Type, Version};
 use crate::json::{Map, Value};
 use crate::simulate::cel::{FailureKind, NodeRules, RequestBudget, RuleFailure};
 use crate::simulate::validate::Validator;
-use crate::simulate::{Defaults, Verdict, ViolationKind};
+use crate::simulate::{Defaults, ValidationResult, ViolationKind};
 
 /// The field of a made-up root under which a value is validated.
 const HOLDER: &str = "value";
@@ -52,7 +52,7 @@ impl NodeValidator {
         Self { validator, defaults: Defaults::of(node.schema), is_root: node.is_root }
     }
 
-    fn assess(&self, value: &Value) -> Verdict {
+    fn assess(&self, value: &Value) -> ValidationResult {
         let mut value = value.clone();
         self.defaults.apply(&mut value);
         let object = if self.is_root { value } else { Value::from_iter([(HOLDER, value)]) };

@@ -31,4 +31,4 @@ pub use server_side_apply::{ApplyError, ApplyErrorKind};
 pub use stored::Stored;
 pub use unsupported_fields::drop_unsupported_fields;
 pub use upgrade::{ObjectOutcome, PrunedByVersion, Upgrade, storage_is_migrated};
-pub use validation_result::{Verdict, Violation, ViolationKind};
+pub use validation_result::{ValidationResult, Violation, ViolationKind};

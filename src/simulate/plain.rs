@@ -1,6 +1,6 @@
 //! An object as it would read back after a forced server-side apply of the new CRD, with no plan.
 
-use super::{ApplyError, Stored, Upgrade, Verdict};
+use super::{ApplyError, Stored, Upgrade, ValidationResult};
 use crate::crd::object::managed_fields;
 use crate::crd::{Crd, FieldPath, KubeVersion, Version, object};
 use crate::json::Value;
@@ -16,7 +16,7 @@ pub struct Simulated<'a> {
     pub pruned: Vec<FieldPath>,
     pub defaulted: Vec<FieldPath>,
     /// None where a webhook would convert the object first. `after` is then in the version that it was read in.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ValidationResult>,
     /// Why a server-side apply of `after` would fail.
     pub apply_errors: Vec<ApplyError>,
     /// Whether the result would be another if the object were stored in another of the possible versions.
@@ -42,7 +42,7 @@ impl PlainApply {
     }
 
     pub fn simulate<'a>(&'a self, stored: &'a Stored) -> Simulated<'a> {
-        let (target, before) = (self.upgrade.new_crd(), &stored.object);
+        let (target, before) = (self.upgrade.target_crd(), &stored.object);
         let mut outcomes = self.upgrade.outcomes(stored).into_iter();
         let Some(likeliest) = outcomes.next() else {
             return Simulated {

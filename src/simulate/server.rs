@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::prune::{self, PruneCause, PrunedField};
 use super::server_side_apply::{self, ApplyError, ApplyErrorKind};
 use super::validate::Validator;
-use super::{Defaults, Verdict, Violation};
+use super::{Defaults, ValidationResult, Violation};
 use crate::crd::schema::{DOCUMENTATION, VALIDATIONS};
 use crate::crd::{Crd, FieldPath, KubeVersion, Version, object};
 use crate::json::Value;
@@ -120,7 +120,7 @@ impl Server {
     }
 
     /// The verdict on a write that changes only a label.
-    pub fn validate_noop_update(&self, view: &Value, through: &Version) -> Verdict {
+    pub fn validate_noop_update(&self, view: &Value, through: &Version) -> ValidationResult {
         let mut new = Cow::Borrowed(view);
         if !self.fill(through, &mut new).is_empty() && through.has_status_subresource() {
             set_status(new.to_mut(), view.get("status"));
@@ -129,7 +129,7 @@ impl Server {
     }
 
     /// As [`Self::validate_noop_update`], for a view that was read from `stored_as`.
-    pub fn validate_noop_update_as_read(&self, view: &Value, stored_as: &str, through: &Version) -> Verdict {
+    pub fn validate_noop_update_as_read(&self, view: &Value, stored_as: &str, through: &Version) -> ValidationResult {
         if self.reads_as_it_writes(stored_as, through) {
             self.validator(through).assess(view, view)
         } else {

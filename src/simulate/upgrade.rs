@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::prune::{PruneCause, PrunedField};
 use super::server::View;
-use super::{Server, Stored, Verdict};
+use super::{Server, Stored, ValidationResult};
 use crate::crd::{Crd, FieldPath, KubeVersion, Subtrees, Version};
 use crate::json::Value;
 
@@ -20,7 +20,7 @@ pub struct ObjectOutcome<'a> {
     pub stored_as: &'a str,
     pub through: &'a Version,
     pub view: View<'a>,
-    pub verdict: Verdict,
+    pub verdict: ValidationResult,
 }
 
 /// What one version of the new CRD prunes from an object.
@@ -46,13 +46,13 @@ impl Upgrade {
         &self.installed.crd
     }
 
-    pub fn new_crd(&self) -> &Crd {
+    pub fn target_crd(&self) -> &Crd {
         &self.target.crd
     }
 
     /// The version of the new CRD through which this content can be judged; none if a webhook comes first.
     pub fn judged_through(&self, stored_as: &str) -> Option<&Version> {
-        let target = self.new_crd();
+        let target = self.target_crd();
         if target.conversion.is_webhook() {
             target.version(stored_as)
         } else if self.old().conversion.is_webhook() && stored_as != self.handoff_version {
@@ -67,7 +67,7 @@ impl Upgrade {
         let mut outcomes: Vec<ObjectOutcome<'a>> = Vec::with_capacity(1);
         for stored_as in &stored.versions {
             let Some(through) = self.judged_through(stored_as) else { continue };
-            let schema = |name: &str| &self.new_crd().version(name).unwrap_or(through).schema;
+            let schema = |name: &str| &self.target_crd().version(name).unwrap_or(through).schema;
             if outcomes.iter().any(|earlier| Arc::ptr_eq(schema(earlier.stored_as), schema(stored_as))) {
                 continue;
             }
@@ -79,7 +79,7 @@ impl Upgrade {
     }
 
     /// The verdict on a label change under the installed CRD.
-    pub fn verdict_before(&self, stored: &Stored, stored_as: &str) -> Verdict {
+    pub fn verdict_before(&self, stored: &Stored, stored_as: &str) -> ValidationResult {
         let old = self.old();
         let through = old.version(stored_as).filter(|_| old.conversion.is_webhook()).unwrap_or(old.request_version());
         self.installed.validate_noop_update(&self.installed.read(&stored.object, stored_as, through).object, through)
@@ -108,7 +108,7 @@ impl Upgrade {
         stored: &Stored,
         content: &Value,
     ) -> Vec<PrunedByVersion<'a>> {
-        let (old, new) = (self.old(), self.new_crd());
+        let (old, new) = (self.old(), self.target_crd());
         let mut found = Vec::new();
 
         if stored.versions.iter().all(|stored_as| self.judged_through(stored_as).is_none()) {

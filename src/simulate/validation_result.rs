@@ -32,7 +32,7 @@ pub struct Violation {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
+pub struct ValidationResult {
     /// The errors that a create of the same object would get, and the errors in its status.
     pub invalid: Vec<Violation>,
     /// Why the update would be refused, after ratcheting. Empty if it would be accepted.
@@ -41,7 +41,7 @@ pub struct Verdict {
     pub not_evaluated: Vec<Violation>,
 }
 
-impl Verdict {
+impl ValidationResult {
     pub fn is_clean(&self) -> bool {
         self.invalid.is_empty() && self.blocking.is_empty() && self.not_evaluated.is_empty()
     }

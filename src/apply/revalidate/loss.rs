@@ -11,7 +11,7 @@ use crate::plan::Plan;
 use crate::plan::rules::moves::{MoveRecord, Moves};
 use crate::plan::rules::{Verb, move_sources, removed_paths};
 use crate::plan::schema::preserve::FieldsToPreserve;
-use crate::simulate::{Stored, Upgrade, Verdict};
+use crate::simulate::{Stored, Upgrade, ValidationResult};
 use crate::words::named;
 
 pub struct LossCheck<'a> {
@@ -65,7 +65,7 @@ impl<'a> LossCheck<'a> {
 
     /// Whether the schemas alone show that no value can be pruned.
     pub fn is_lossless(&self) -> bool {
-        let (old, new) = (self.upgrade.old(), self.upgrade.new_crd());
+        let (old, new) = (self.upgrade.old(), self.upgrade.target_crd());
         let is_kept = |stored: &Version| {
             let relabelled =
                 [new.request_version(), new.storage()].into_iter().filter(|_| !new.conversion.is_webhook());
@@ -118,7 +118,7 @@ impl<'a> LossCheck<'a> {
         None
     }
 
-    fn verdict_before(&self, stored: &Stored, stored_as: &str) -> Verdict {
+    fn verdict_before(&self, stored: &Stored, stored_as: &str) -> ValidationResult {
         let mut verdict = self.upgrade.verdict_before(stored, stored_as);
         if let Some(earlier) = self.from_the_start.as_ref().map(|upgrade| upgrade.verdict_before(stored, stored_as)) {
             verdict.invalid.extend(earlier.invalid);

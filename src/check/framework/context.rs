@@ -15,7 +15,7 @@ use crate::crd::{Crd, FieldPath, ObjectName, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{ObjectOutcome, PrunedByVersion, Server, Stored, Upgrade, Verdict};
+use crate::simulate::{ObjectOutcome, PrunedByVersion, Server, Stored, Upgrade, ValidationResult};
 
 /// What a release does with an installed CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub struct Context {
 impl Context {
     pub fn new(upgrade: Upgrade, fate: Fate, facts: Arc<Facts>) -> Self {
         Self {
-            changed: !upgrade.old().same_spec(upgrade.new_crd()),
+            changed: !upgrade.old().same_spec(upgrade.target_crd()),
             loss: LossPolicy::for_objects_of(&handoff_version(&upgrade).schema),
             upgrade,
             fate,
@@ -75,8 +75,8 @@ impl Context {
     }
 
     /// The validation errors that do not count as new: those under the installed CRD, unless this is an audit.
-    pub fn existing_errors(&self, stored: &Stored, stored_as: &str) -> Verdict {
-        if self.is_audit() { Verdict::default() } else { self.upgrade.verdict_before(stored, stored_as) }
+    pub fn existing_errors(&self, stored: &Stored, stored_as: &str) -> ValidationResult {
+        if self.is_audit() { ValidationResult::default() } else { self.upgrade.verdict_before(stored, stored_as) }
     }
 
     pub fn installed(&self) -> &Crd {
@@ -84,7 +84,7 @@ impl Context {
     }
 
     pub fn target(&self) -> &Crd {
-        self.upgrade.new_crd()
+        self.upgrade.target_crd()
     }
 
     /// The version of the installed CRD in which objects pass to the next release.

@@ -11,7 +11,7 @@ use super::validity::{self, Validity};
 use super::violation::{self, Constraint};
 use crate::crd::Version;
 use crate::json::Value;
-use crate::simulate::{Verdict, ViolationKind};
+use crate::simulate::{ValidationResult, ViolationKind};
 
 /// The hooks by kind, so that an object meets only the checks that observe objects.
 #[derive(Default)]
@@ -90,8 +90,8 @@ impl Registry {
     /// installed CRD.
     pub fn count_violations(
         &self,
-        verdict: &Verdict,
-        before: impl FnOnce() -> Verdict,
+        verdict: &ValidationResult,
+        before: impl FnOnce() -> ValidationResult,
         version: &Version,
         object: &Value,
         matches: &mut ObjectMatches,

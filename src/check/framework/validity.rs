@@ -1,7 +1,7 @@
 //! Sorts the validation errors of one object into classes, so that one cause gives one finding.
 
 use crate::crd::Subtrees;
-use crate::simulate::{Verdict, Violation, ViolationKind};
+use crate::simulate::{ValidationResult, Violation, ViolationKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Validity {
@@ -16,7 +16,7 @@ pub enum Validity {
 }
 
 /// `before` gives the verdict under the installed CRD: an error that exists already needs no decision now.
-pub fn classify(verdict: &Verdict, before: impl FnOnce() -> Verdict) -> Vec<(Validity, &Violation)> {
+pub fn classify(verdict: &ValidationResult, before: impl FnOnce() -> ValidationResult) -> Vec<(Validity, &Violation)> {
     if verdict.is_clean() {
         return Vec::new();
     }

@@ -16,7 +16,7 @@ use crate::plan::model::wording;
 use crate::plan::rules::{Problem, RuleError, Transform, Verb};
 use crate::plan::upgrade::CrdUpgrade;
 use crate::simulate::prune::PrunedField;
-use crate::simulate::{Server, Stored, Verdict, Violation, ViolationKind, exceeded_limit};
+use crate::simulate::{Server, Stored, ValidationResult, Violation, ViolationKind, exceeded_limit};
 
 pub struct StepSimulator<'a> {
     crd: &'a CrdUpgrade,
@@ -245,7 +245,7 @@ impl<'a> StepSimulator<'a> {
         view: &Value,
         through: &Version,
         written_by_rules: &BTreeSet<FieldPath>,
-        before: impl FnOnce() -> Verdict,
+        before: impl FnOnce() -> ValidationResult,
         observed: &mut Observed,
     ) -> bool {
         let mut verdict = self.last_server().validate_noop_update(view, through);

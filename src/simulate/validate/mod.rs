@@ -23,7 +23,7 @@ use ratchet::Ratchet;
 use rules::{RuleResults, RuleWalk};
 use scale::ScaleField;
 
-use super::{Verdict, Violation, ViolationKind, format};
+use super::{ValidationResult, Violation, ViolationKind, format};
 use crate::crd::schema::VALIDATIONS;
 use crate::crd::{FieldPath, KubeVersion, Schema, Trail, Version};
 use crate::json::Value;
@@ -57,7 +57,7 @@ impl Validator {
 
     /// The verdict on creating `new`, and on updating `old` to `new` through the main resource.
     /// Both are already pruned and defaulted.
-    pub fn assess(&self, old: &Value, new: &Value) -> Verdict {
+    pub fn assess(&self, old: &Value, new: &Value) -> ValidationResult {
         let KeywordWalk { mut errors, mut not_evaluated, .. } = KeywordWalk::of(self.root(), new, Trail::Root);
         errors.extend(self.scale.iter().filter_map(|field| field.check(new)));
         let mut update = Update::new(self.root(), old, new, self.server >= RATCHETS_SINCE);
@@ -90,7 +90,7 @@ impl Validator {
             }
             invalid.extend(rules.root_on_create.into_iter().chain(rules.on_create));
         }
-        Verdict { invalid, blocking, not_evaluated }
+        ValidationResult { invalid, blocking, not_evaluated }
     }
 
     /// Why a write to `/status` would be refused. It checks the schema of `status` alone, but every CEL rule.
@@ -129,7 +129,7 @@ impl Validator {
 }
 
 /// The verdict on a `default`, as the server reaches it when the CRD is written: `invalid` is all that it refuses.
-pub fn assess_default(schema: &Schema, default: &Value, server: KubeVersion) -> Verdict {
+pub fn assess_default(schema: &Schema, default: &Value, server: KubeVersion) -> ValidationResult {
     // Here the server forgets int-or-string, and keeps unknown formats, which act like one that any string has.
     let mut effective = schema.clone();
     effective.edit_all(&mut |node| {
@@ -153,7 +153,7 @@ pub fn assess_default(schema: &Schema, default: &Value, server: KubeVersion) -> 
         invalid.dedup();
         not_evaluated.append(&mut rules.not_evaluated);
     }
-    Verdict { invalid, blocking: Vec::new(), not_evaluated }
+    ValidationResult { invalid, blocking: Vec::new(), not_evaluated }
 }
 
 /// Tells the errors that refuse an update from those that ratcheting lets it keep.

@@ -13,7 +13,7 @@ fn paths(violations: &[Violation]) -> Vec<String> {
     violations.iter().map(|violation| violation.path.to_string()).collect()
 }
 
-fn validate_noop_update(spec: &Value, value: Value, minor: u32) -> Verdict {
+fn validate_noop_update(spec: &Value, value: Value, minor: u32) -> ValidationResult {
     let object = json!({"spec": value});
     validator(spec.clone(), minor).assess(&object, &object)
 }
