@@ -10,6 +10,7 @@ use crate::apply::context::{Direction, StepContext};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
+use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, FieldPath, ObjectName};
 use crate::json::Value;
 use crate::plan::rules::ErasableFields;
@@ -51,6 +52,10 @@ pub async fn restore_fields_absent_from(
         lookup,
         since: cx.run.progress_of(&crd.name).values_seen_to,
         always_uses_backup: matches!(cx.run.direction, Direction::Rollback(_)),
+        upgraded_release: match cx.run.direction {
+            Direction::Apply => cx.plan.helm.as_ref().map(|helm| &helm.release),
+            Direction::Rollback(_) => None,
+        },
         restored: RefCell::default(),
     };
     let mut backup = cx.run.backups.comparable_objects(crd)?;
@@ -82,6 +87,8 @@ struct Restorer<'a> {
     since: Option<Revision>,
     /// A rollback also brings back what the new operator erased long ago.
     always_uses_backup: bool,
+    /// The Helm release that this run upgrades.
+    upgraded_release: Option<&'a HelmRelease>,
     restored: RefCell<Problems>,
 }
 
@@ -104,6 +111,19 @@ impl Restorer<'_> {
         Ok(self.writer.objects.until_written(object, attempt).await? == Some(true))
     }
 
+    /// A value that only the chart had set is not put back: `helm upgrade` removed it because the new chart lacks it.
+    fn restore_from(&self, earlier: &Value, object: &mut Value) -> Vec<FieldPath> {
+        let mut restored = Vec::new();
+        for path in self.fields.restore(earlier, object) {
+            if self.upgraded_release.is_some_and(|release| release.alone_manages(earlier, &path)) {
+                path.remove(object);
+            } else {
+                restored.push(path);
+            }
+        }
+        restored
+    }
+
     /// Takes each value from the newest revision that has it, and from the backup if none does. `history` keeps the
     /// revisions across conflicts, so that a retry reads only the newer ones.
     async fn restore(
@@ -115,7 +135,7 @@ impl Restorer<'_> {
         // Without a lookup of every change, the search ends at the first revision that has all that the backup has.
         let is_far_enough = |revision: &Value| {
             self.lookup == Lookup::WhereMissing
-                && backup.is_none_or(|backup| self.fields.restore(backup, &mut revision.clone()).is_empty())
+                && backup.is_none_or(|backup| self.restore_from(backup, &mut revision.clone()).is_empty())
         };
         if is_far_enough(object) {
             return Ok(Vec::new());
@@ -129,12 +149,12 @@ impl Restorer<'_> {
         history.is_complete &= newer.is_complete;
         let mut paths = Vec::new();
         for earlier in &history.earlier {
-            paths.extend(self.fields.restore(earlier, object));
+            paths.extend(self.restore_from(earlier, object));
         }
         if let Some(backup) = backup
             && (self.always_uses_backup || !history.is_complete)
         {
-            paths.extend(self.fields.restore(backup, object));
+            paths.extend(self.restore_from(backup, object));
         }
         Ok(paths)
     }
