@@ -74,16 +74,20 @@ pub async fn apply(session: &Session, plan: &Plan, extent: Extent) -> Result<End
         let (journal, backups) = open_journal(session, plan).await?;
         let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
         let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
-        expected_crd::check_all(&run).await?;
-        preflight::check_remaining_steps(&run).await?;
-        stop_operator::check_can_stop(session).await?;
-        check_helm(&run).await?;
+        check_before_first_write(&run).await?;
         match runner::run_through(&run, extent.last_step(next)).await? {
             Ending::Finished => finish(session, plan).await,
             other => Ok(other),
         }
     })
     .await
+}
+
+async fn check_before_first_write(run: &Run<'_>) -> Result<()> {
+    expected_crd::check_all(run).await?;
+    preflight::check_remaining_steps(run).await?;
+    stop_operator::check_can_stop(run.session).await?;
+    check_helm(run).await
 }
 
 /// What follows the last step. It has no record in the journal, so a finished plan that is run again repeats it.
@@ -108,10 +112,7 @@ pub async fn dry_run(session: &Session, plan: &Plan, extent: Extent) -> Result<E
     let (journal, backups) = open_journal(session, plan).await?;
     let Some(next) = next_step(plan, &journal.entries()) else { return Ok(Ending::Finished) };
     let run = Run::new(session, plan, &journal, &backups, Direction::Apply);
-    expected_crd::check_all(&run).await?;
-    preflight::check_remaining_steps(&run).await?;
-    stop_operator::check_can_stop(session).await?;
-    check_helm(&run).await?;
+    check_before_first_write(&run).await?;
     dry_run::try_through(&run, extent.last_step(next)).await?;
     Ok(Ending::Paused)
 }

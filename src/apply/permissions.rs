@@ -113,3 +113,14 @@ pub fn touches_dependents(steps: &[Step]) -> bool {
         .iter()
         .any(|step| matches!(&step.action, Action::Copy { .. } | Action::Rewrite(Rewrite::OwnerReferences { .. })))
 }
+
+#[test]
+fn a_run_that_resumes_at_install_asks_to_update_objects() {
+    let plan = serde_yaml::from_str(include_str!("../../testdata/formats/v1-at-the-gate/plan.yaml")).unwrap();
+    let plan = Plan::from_json(plan).unwrap();
+    let install = plan.steps.iter().position(|step| step.action == Action::Install).unwrap();
+    let needed = required(&plan, &plan.steps[install..=install], "kube-system");
+    for resource in ["buses", "buses/status"] {
+        assert!(needed.contains(&Permission::new("update", "gate.example.com", resource)), "{resource}");
+    }
+}

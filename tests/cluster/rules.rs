@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         Test::private("copies_take_over_status_and_dependents", Release::Current, |plane| copy(plane)),
         Test::shared("edits_between_expand_and_contract_are_carried_over", expand_then_contract),
         Test::shared("a_drop_is_not_rolled_back_without_its_backup_unless_asked", drop_without_backup),
+        Test::shared("a_rollback_that_cannot_finish_stops_before_its_first_write", unprovable_rollback),
         Test::shared("a_value_moves_from_status_to_spec", across_status),
     ]
 }
@@ -197,4 +198,17 @@ fn drop_without_backup(plane: &ControlPlane) {
     assert!(plane.crd(crd::name(&old))["spec"] != old["spec"]);
     desk.run("rollback plan.yaml --yes --without-backup").exits(0);
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
+}
+
+fn unprovable_rollback(plane: &ControlPlane) {
+    let (group, desk) = ("unprovable.rules.test", Desk::new(plane, "unprovable"));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1*", &fields(&["seats"]))]), 1, &["seats"]);
+    let rules = json!([{"crd": crd::name(&old), "convert": {"path": "spec.seats", "to": "string"}}]);
+    desk.plan(&[buses::crd(group, &[("v1*", &json!({"seats": {"type": "string"}}))])], rules).exits(0);
+    desk.apply("").exits(0);
+    plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({"spec": {"seats": "many"}})).ok();
+    let generation = || plane.crd(crd::name(&old))["metadata"]["generation"].take();
+    let before = generation();
+    desk.rollback().exits(1).says("default/bus-000: field-type-changed at spec.seats");
+    assert_eq!(generation(), before);
 }

@@ -13,7 +13,7 @@ use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{Coverage, wait_for_mark, wait_for_mark_to_go};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::remove_migration_mark;
-use crate::apply::expected_crd;
+use crate::apply::expected_crd::{self, Mismatch};
 use crate::apply::for_each_object::{Failure, PassResult};
 use crate::apply::session::Poll;
 use crate::apply::writer::Writer;
@@ -171,6 +171,10 @@ async fn mark_expected_crd(cx: &StepContext<'_>, name: &str) -> Result<(Crd, Mig
     let mark = async || {
         let live = cluster.crd(name).await?.with_context(|| format!("{name} was deleted"))?;
         if let Some(mismatch) = expected_crd::mismatch(cx.run, cx.index, name, Some(&live)) {
+            // The runner puts such a CRD back at once, and begins the step again.
+            if let Mismatch::Overwritten(differences) = mismatch {
+                bail!("{name} was overwritten: {differences}");
+            }
             return Ok(Poll::Waiting(mismatch.to_string()));
         }
         match cluster.add_migration_mark(&live, WriteMode::Persist).await {
