@@ -1,5 +1,5 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Hook, Severity};
 use crate::words::{listed, named};
 
 pub const CHECK: Check = Check {
