@@ -27,7 +27,7 @@ const HARMS: &[Harm] = &[
         effect: "would lose, at their next write, hidden values",
         before_fields: None,
     },
-    Harm { checks: &[&check::values_lost::CHECK], effect: "no longer have", before_fields: Some("") },
+    Harm { checks: &[&check::values_lost::CHECK], effect: "lost", before_fields: Some("") },
     Harm { checks: &[&check::crd_deleted::CHECK], effect: "would be deleted with their CRD", before_fields: None },
     Harm {
         checks: &[&check::field_pruned::CHECK, &check::conversion_lossy::CHECK],
