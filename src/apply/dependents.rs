@@ -76,7 +76,7 @@ impl ReferenceChange<'_> {
             };
             Ok(objects.until_written(dependent, attempt).await? == Some(true))
         };
-        let pass = session.for_each(dependents, |dependent| update(dependent), || {}).await?;
+        let pass = session.for_each(dependents, &update, || {}).await?;
         pass.problems.refuse(
             "could not have their ownerReferences changed",
             "Correct these or what refuses them, then run the same command again.",

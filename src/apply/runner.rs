@@ -65,7 +65,7 @@ async fn run_step(run: &Run<'_>, index: usize) -> Result<Option<Outcome>> {
         let mut live = None;
         if let Some(name) = &cx.step.crd {
             match steps::restore_crd(&cx, name).await? {
-                Prepared::Ready(ready) => live = ready,
+                Prepared::Ready(ready) => live = ready.map(|live| *live),
                 Prepared::EarlierStepsReopened => {
                     run.session.console.say(&format!("  {name} was overwritten, so some earlier steps are run again"));
                     return Ok(None);

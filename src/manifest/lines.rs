@@ -213,9 +213,9 @@ enum Step<'a> {
 }
 
 enum Position {
-    AtKey,
-    AtValue,
-    AtItem(usize),
+    Key,
+    Value,
+    Item(usize),
 }
 
 /// Calls `visit` with the depth, the last step and the line of each key and list item, until it returns false or
@@ -238,21 +238,21 @@ fn visit_nodes(text: &Text, mut visit: impl FnMut(usize, Step<'_>, usize) -> boo
         let depth = open.len();
         let line = text.line + span.start.line() - 1;
         let opened = match event {
-            Event::MappingStart(..) => Some(Position::AtKey),
-            Event::SequenceStart(..) => Some(Position::AtItem(0)),
+            Event::MappingStart(..) => Some(Position::Key),
+            Event::SequenceStart(..) => Some(Position::Item(0)),
             _ => None,
         };
         let goes_on = match open.last_mut() {
-            Some(Position::AtItem(index)) => {
+            Some(Position::Item(index)) => {
                 *index += 1;
                 visit(depth, Step::Index(*index - 1), line)
             }
-            Some(position @ Position::AtKey) => {
-                *position = Position::AtValue;
+            Some(position @ Position::Key) => {
+                *position = Position::Value;
                 visit(depth, Step::Key(&key_of(event).unwrap_or_default()), line)
             }
-            Some(position @ Position::AtValue) => {
-                *position = Position::AtKey;
+            Some(position @ Position::Value) => {
+                *position = Position::Key;
                 true
             }
             None => true,

@@ -69,7 +69,7 @@ impl Revalidation<'_> {
                 _ => Ok(false),
             }
         };
-        let pass = self.session.for_each_object(label, self.live, |object| check(object)).await?;
+        let pass = self.session.for_each_object(label, self.live, &check).await?;
         Ok(Revalidated { pass, to_preserve: to_preserve.take() })
     }
 }

@@ -50,7 +50,7 @@ impl<'a> Gate<'a> {
     async fn restored_crd(&self, name: &str) -> Result<Option<LiveCrd>> {
         let Prepared::Ready(Some(live)) = restore_crd(&self.cx, name).await? else { return Ok(None) };
         restore_values(&self.cx, &live).await?;
-        Ok(Some(live))
+        Ok(Some(*live))
     }
 
     /// Brings both fields of each move in step once, and notes the revision from which a later run catches up. What

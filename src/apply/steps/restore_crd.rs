@@ -20,7 +20,7 @@ const MAX_RESTORATIONS: usize = 5;
 
 pub enum Prepared {
     /// The CRD is as the step expects. None if it is rightly absent.
-    Ready(Option<LiveCrd>),
+    Ready(Option<Box<LiveCrd>>),
     /// The installer has undone earlier steps. They are pending again, and come first.
     EarlierStepsReopened,
 }
@@ -44,7 +44,7 @@ pub async fn restore_crd(cx: &StepContext<'_>, name: &str) -> Result<Prepared> {
             cx.run.reopen(name, &undone).await?;
             return Ok(Prepared::EarlierStepsReopened);
         }
-        let Some(differences) = differences else { return Ok(Prepared::Ready(Some(live))) };
+        let Some(differences) = differences else { return Ok(Prepared::Ready(Some(Box::new(live)))) };
         if cx.run.note_foreign_crd(live.crd.clone()) > MAX_RESTORATIONS {
             bail!(
                 "something keeps overwriting {name}: {differences}. Until the run's CRD is back, each write to an object erases the values that this CRD does not declare. Pause that tool now, then run the same command again; do not plan again."

@@ -46,7 +46,9 @@ pub fn plan_each(
             let plan = plan_one(&connection.for_context(context), progress).map_err(|error| format!("{error:#}"));
             bar.advance(1);
             let result = if plan.is_ok() { "read" } else { "failed" };
-            bar.0.suspend(|| log(&format!("[{}/{}] {context}: {result}", bar.0.position(), contexts.len())));
+            // The bar is locked while it is suspended, so its position is read first.
+            let line = format!("[{}/{}] {context}: {result}", bar.0.position(), contexts.len());
+            bar.0.suspend(|| log(&line));
             finished.push((position, ClusterPlan { context: context.clone(), plan }));
         }
     };

@@ -35,11 +35,11 @@ impl<'a> Message<'a> {
     }
 
     pub fn number(&self, field: u64) -> u64 {
-        let numbers = self.0.iter().filter_map(|entry| match entry {
+        let mut numbers = self.0.iter().filter_map(|entry| match entry {
             (own, Field::Number(number)) if *own == field => Some(*number),
             _ => None,
         });
-        numbers.last().unwrap_or_default()
+        numbers.next_back().unwrap_or_default()
     }
 
     fn repeated(&self, field: u64) -> impl Iterator<Item = &'a [u8]> {

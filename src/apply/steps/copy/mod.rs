@@ -89,7 +89,7 @@ impl StepUnit for UndoCopy<'_> {
             }
             Ok(false)
         };
-        let edited = cx.session.for_each_object("copies", &destination, |copy| check(copy)).await?.problems;
+        let edited = cx.session.for_each_object("copies", &destination, &check).await?.problems;
         edited.warn(cx.session, &format!("in {} have edits that their originals do not get", destination.name));
         Ok(Outcome::done(format!(
             "{} pointed back at the originals; the copies stay in {}",
