@@ -1,7 +1,5 @@
 //! Parts of sentences.
 
-use crate::crd::FieldPath;
-
 /// `1 object`, `2 objects`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -16,11 +14,6 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         few => few.concat(),
     }
-}
-
-/// A path for a sentence.
-pub fn named(path: &FieldPath) -> String {
-    if path.is_root() { "the object root".into() } else { path.to_string() }
 }
 
 /// One word of a POSIX shell command.

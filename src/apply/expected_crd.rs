@@ -9,9 +9,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::context::Run;
 use crate::cluster::LiveCrd;
 use crate::crd::diff::{self, Difference};
+use crate::crd::wording::named;
 use crate::crd::{Crd, object};
 use crate::plan::{Action, Plan};
-use crate::words::{listed, named};
+use crate::words::listed;
 
 /// Why a live CRD is not the expected one.
 pub enum Mismatch {

@@ -20,6 +20,15 @@ pub async fn last_runs(cluster: &Cluster, namespace: &str) -> BTreeMap<String, L
             *latest = run.max(*latest);
         }
     }
+    // A run that is killed during a storage version migration has not recorded the write of its mark. An installer's
+    // write would have removed the mark, so nobody else has written the versions since.
+    for (name, run) in runs.iter_mut().filter(|(_, run)| !run.is_finished) {
+        if let Ok(Some(live)) = cluster.crd(name).await
+            && live.has_migration_mark
+        {
+            run.generation = live.generation();
+        }
+    }
     runs
 }
 

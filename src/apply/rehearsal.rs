@@ -13,11 +13,12 @@ use super::steps::read_saved_objects;
 use super::writer::Writer;
 use crate::cluster::WriteMode;
 use crate::crd::Crd;
+use crate::crd::wording::named;
 use crate::json::Value;
 use crate::plan::rules::Problem;
 use crate::plan::{Action, Rewrite, Step};
 use crate::simulate::{Server, Violation, exceeded_limit};
-use crate::words::{listed, named};
+use crate::words::listed;
 
 const ADVICE: &str = "They differ from the objects that the plan was made for. This run has changed nothing. Correct them and run the same command again, or plan again from this cluster.";
 const ROLLBACK_ADVICE: &str = "They cannot go back to the old CRD as they are. This run has changed nothing. Correct them and run the same command again.";

@@ -2,10 +2,11 @@ use std::collections::BTreeSet;
 
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, suggest};
 use crate::crd::additions::{Addition, AdditionIndex, AdditionKind};
+use crate::crd::wording::named;
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
 use crate::loss::Pruning;
 use crate::simulate::prune::{PruneCause, PrunedField};
-use crate::words::{listed, named};
+use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "field-pruned",

@@ -1,5 +1,5 @@
 use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, suggest, violation};
-use crate::words::named;
+use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "object-frozen",

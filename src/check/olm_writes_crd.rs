@@ -1,6 +1,7 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
 use super::{Check, Evidence, Finding, Hook, Severity};
-use crate::words::{listed, named};
+use crate::crd::wording::named;
+use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "olm-writes-crd",

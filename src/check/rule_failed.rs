@@ -1,5 +1,5 @@
 use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
-use crate::words::named;
+use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "rule-failed",

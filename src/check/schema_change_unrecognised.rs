@@ -4,9 +4,10 @@ use super::{Check, Context, Evidence, Finding, FindingKey, Hook, PreparedObserve
 use crate::crd::diff::Difference;
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
+use crate::crd::wording::named;
 use crate::crd::{FieldPath, Schema, Version};
 use crate::json::Value;
-use crate::words::{counted, listed, named};
+use crate::words::{counted, listed};
 
 pub const CHECK: Check = Check {
     id: "schema-change-unrecognised",

@@ -2,7 +2,8 @@ use super::field_pruned::{reported_path, with_remedy};
 use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, suggest};
 use crate::crd::Subtrees;
 use crate::crd::additions::AdditionIndex;
-use crate::words::{listed, named};
+use crate::crd::wording::named;
+use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "served-version-narrower",

@@ -4,9 +4,9 @@ use super::{
 };
 use crate::crd::Version;
 use crate::crd::object::{self, managed_fields};
+use crate::crd::wording::named;
 use crate::json::Value;
 use crate::simulate::{Server, Stored, ValidationResult, Violation};
-use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "served-version-stricter",

@@ -1,6 +1,6 @@
 use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
+use crate::crd::wording::named;
 use crate::simulate::SizeLimit;
-use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "step-unproved",

@@ -7,12 +7,12 @@ use super::{
 };
 use crate::crd::additions::{AdditionKind, AdditionsRecord, KeptField};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
+use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Segment, Version, diff};
 use crate::json::Value;
 use crate::simulate::hidden::{self, LastChange};
 use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::simulate::storage_is_migrated;
-use crate::words::named;
 
 pub const CHECK: Check = Check {
     id: "values-hidden",

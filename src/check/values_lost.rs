@@ -1,6 +1,6 @@
 use super::{Affected, Check, Finding, Hook, Severity};
 use crate::crd::FieldPath;
-use crate::words::named;
+use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "values-lost",

@@ -4,9 +4,10 @@ use super::{
     Check, Context, Evidence, Finding, FindingKey, Hook, InputEvidence, Need, ObjectMatches, Probe, Seen, Severity,
     StepKind, Test,
 };
+use crate::crd::wording::named;
 use crate::crd::{FieldPath, Segment, Unsimulated, Version, diff, object};
 use crate::simulate::storage_is_migrated;
-use crate::words::{listed, named};
+use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "values-unseen",

@@ -1,20 +1,12 @@
 //! Reads and writes single objects: as JSON for any resource, and as k8s-openapi types for built-in ones.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use k8s_openapi::{Metadata, NamespaceResourceScope};
 use kube::core::params::{GetParams, ListParams};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::request::Part;
-use super::{Cluster, Error, Request, Resource, WriteMode};
+use super::{BuiltIn, Cluster, Error, Request, Resource, WriteMode};
 use crate::crd::ObjectName;
 use crate::json::Value;
-
-/// A namespaced built-in kind, such as `ConfigMap` or `Lease`.
-pub trait BuiltIn: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned {}
-
-impl<K: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned> BuiltIn for K {}
 
 #[derive(Deserialize)]
 struct Items<K> {

@@ -3,11 +3,26 @@
 use std::fmt;
 
 use base64::Engine;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{Metadata, NamespaceResourceScope};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::objects::BuiltIn;
-use super::url_encode;
 use crate::crd::{Crd, ObjectName};
+
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+/// Text as one segment of a URL, or one query value.
+pub fn url_encode(text: &str) -> String {
+    utf8_percent_encode(text, UNRESERVED).to_string()
+}
+
+/// A namespaced built-in kind, such as `ConfigMap` or `Lease`.
+pub trait BuiltIn: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned {}
+
+impl<K: Metadata<Ty = ObjectMeta, Scope = NamespaceResourceScope> + Serialize + DeserializeOwned> BuiltIn for K {}
 
 /// One version of a resource, built-in or custom.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@ mod provenance;
 pub mod schema;
 pub mod successor;
 mod v1beta1;
+pub mod wording;
 
 pub use definition::{CRD_KIND, Conversion, Crd, Version};
 pub use json_path::PathUse;

@@ -6,11 +6,12 @@ use super::witness::{Generator, created};
 use crate::check::{self, Check, Finding, Severity, suggest};
 use crate::crd::diff::gaps;
 use crate::crd::names::{self, NameIndex};
+use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, KubeVersion, Version};
 use crate::json::Value;
 use crate::plan::releases::CrdSet;
 use crate::simulate::{Server, crd_validation};
-use crate::words::{listed, named};
+use crate::words::listed;
 
 /// `old` is None for a CRD that is new.
 pub fn refusals(old: Option<&Crd>, new: &Crd, kube_version: KubeVersion) -> Vec<Finding> {

@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::witness::{Generator, created, paths_below};
 use crate::check::{self, Finding, Severity, suggest};
+use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, KubeVersion, Version};
 use crate::json::Value;
 use crate::simulate::{Converter, Server};
-use crate::words::{clipped, counted, named};
+use crate::words::{clipped, counted};
 
 /// The longest message of a webhook that a finding quotes.
 const LONGEST_MESSAGE: usize = 300;

@@ -5,11 +5,12 @@ use super::version_pair::{Relation, VersionPair};
 use super::witness::{Harm, Search, Witness};
 use crate::check::suggest::Renames;
 use crate::check::{self, Check, Finding, Severity, suggest};
+use crate::crd::wording::named;
 use crate::crd::{FieldPath, Type};
 use crate::json::{Value, json};
 use crate::simulate::cel::Mentions;
 use crate::simulate::{Violation, ViolationKind};
-use crate::words::{clipped, counted, listed, named};
+use crate::words::{clipped, counted, listed};
 
 /// The longest default, pattern or rule that a sentence quotes.
 const LONGEST_QUOTE: usize = 200;

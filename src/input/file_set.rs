@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::etcd::{self, EtcdSnapshot};
-use super::inventory::EachDocuments;
+use super::reading::EachDocuments;
 use super::related::reduce_built_in;
 use super::snapshot::{self, Description, Header, SnapshotReader};
 use super::velero::{self, Part, VeleroBackup};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::releases::{ONLY_RELEASE, last_copies};
+use super::release_contents::{ONLY_RELEASE, last_copies};
 use crate::check::version_unserved::departing;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;

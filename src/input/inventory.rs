@@ -5,12 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::file_objects::FileObjects;
+use super::reading::EachBatch;
 use super::related::RelatedObjects;
 use super::{Progress, cluster};
 use crate::cluster::Cluster;
 use crate::crd::{Crd, Provenance, Unsimulated};
-use crate::json::Value;
-use crate::manifest::Document;
 use crate::plan::OwnerKind;
 use crate::plan::releases::CrdSet;
 
@@ -31,20 +30,10 @@ pub struct ObjectSource {
     pub unsimulated: Vec<Unsimulated>,
 }
 
-/// What a reading adds to the lists of the same names in [`ObjectSource`].
-pub(super) struct Gaps {
-    pub unlisted: Vec<String>,
-    pub unsimulated: Vec<Unsimulated>,
-}
-
 pub(super) enum Origin {
     Cluster(Cluster, RelatedObjects),
     Files(FileObjects),
 }
-
-/// Receives objects a batch at a time, so that memory does not grow with their number.
-pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
-pub type EachDocuments<'a> = &'a mut dyn FnMut(Vec<Document>) -> Result<()>;
 
 impl ObjectSource {
     pub(super) fn new(origin: Origin, progress: Arc<dyn Progress>) -> Self {

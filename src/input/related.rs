@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::Scope;
-use super::inventory::EachBatch;
+use super::reading::EachBatch;
 use crate::cluster::{Cluster, Error, Resource};
 use crate::crd::object::references;
 use crate::crd::{Crd, ObjectName, admission, object};
@@ -192,5 +192,5 @@ fn keep_admission_rules(item: &Value, reduced: &mut Value) {
 }
 
 fn pick(holder: &Value, keys: &[&str]) -> Value {
-    keys.iter().filter_map(|key| Some((*key, holder.get(*key)?.clone()))).collect()
+    keys.iter().filter_map(|key| Some((*key, holder.get(key)?.clone()))).collect()
 }

@@ -8,14 +8,12 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use regex::Regex;
 
+use super::release_contents::{ONLY_RELEASE, last_copies};
 use super::{describe_paths, helm, olm, targets};
 use crate::crd::Crd;
-use crate::crd::packaging::{Duplicate, Packaging};
+use crate::crd::packaging::Packaging;
 use crate::manifest::{Document, Location};
-use crate::plan::releases::{CrdSet, Release, by_name};
-
-/// The name of the release when `--to` holds only one.
-pub(super) const ONLY_RELEASE: &str = "target";
+use crate::plan::releases::{CrdSet, Release};
 
 /// The releases in `--to`, oldest first. There is at least one.
 pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
@@ -37,27 +35,6 @@ fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
     let helm = helm::recognise_render(&crds, &manifests);
     let (crds, duplicates) = last_copies(crds)?;
     Ok(Release { name, crds, manifests, packaging: Packaging { helm, olm: None, duplicates } })
-}
-
-/// Of two copies of a CRD in one file or chart, an installer ends with the last. Two files that differ are refused,
-/// as they are more likely two releases.
-pub(super) fn last_copies(crds: impl IntoIterator<Item = Crd>) -> Result<(CrdSet, Vec<Duplicate>)> {
-    let file = |crd: &Crd| crd.location.as_ref().map(|location| location.file.clone());
-    let place = |crd: &Crd| match (&crd.helm_source, &crd.location) {
-        (Some(source), _) => source.to_string(),
-        (None, Some(location)) => location.to_string(),
-        (None, None) => "a hook".to_owned(),
-    };
-    let mut last_in_file = BTreeMap::<_, Crd>::new();
-    let mut duplicates = Vec::new();
-    for crd in crds {
-        let key = (file(&crd), crd.name.clone());
-        if let Some(earlier) = last_in_file.remove(&key).filter(|earlier| !earlier.same_spec(&crd)) {
-            duplicates.push(Duplicate { earlier_place: place(&earlier), later_place: place(&crd), earlier });
-        }
-        last_in_file.insert(key, crd);
-    }
-    Ok((by_name(last_in_file.into_values().collect())?, duplicates))
 }
 
 /// Gives the releases' CRDs what their installer adds to them, which depends on what is installed.

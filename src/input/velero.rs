@@ -12,7 +12,7 @@ use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::inventory::EachDocuments;
+use super::reading::EachDocuments;
 use crate::manifest::{self, File, MAX_OBJECT_BYTES};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";

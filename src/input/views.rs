@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::inventory::EachBatch;
 use super::keyed_spool::KeyedSpoolWriter;
+use super::reading::EachBatch;
 use super::seen::{Seen, full_name, strong_hash};
 use crate::cluster::wider_versions;
 use crate::crd::{Crd, object};

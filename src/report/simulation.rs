@@ -49,8 +49,9 @@ pub fn diff(result: &Simulated<'_>, show_values: bool) -> String {
         value if show_values => format!("{path}: {value}"),
         value => format!("{path} ({})", Type::of(value).map_or("null", Type::name)),
     };
-    let words =
-        |v: &Violation| format!("{}: {}", crate::words::named(&v.path), if show_values { &v.message } else { &v.rule });
+    let words = |v: &Violation| {
+        format!("{}: {}", crate::crd::wording::named(&v.path), if show_values { &v.message } else { &v.rule })
+    };
     result.pruned.iter().for_each(|path| line('-', AnsiColor::Red, field(path, result.before)));
     result.defaulted.iter().for_each(|path| line('+', AnsiColor::Green, field(path, &result.after)));
     match &result.verdict {
@@ -75,7 +76,7 @@ pub fn diff(result: &Simulated<'_>, show_values: bool) -> String {
             format!(
                 "server-side apply fails: as {}, {} {}",
                 error.version,
-                crate::words::named(&error.path),
+                crate::crd::wording::named(&error.path),
                 error.kind
             ),
         );

@@ -160,7 +160,8 @@ fn lost_answers(plane: &ControlPlane) {
     let old = buses::fleet(plane, &with(&["wait"]), 1, &["wait"]);
     let desk = Desk::new(plane, "servers-lost");
     let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.wait", "to": "spec.dwell"}}]);
-    let added = buses::crd("added.servers.test", &[("v1*", &fields(&["seats"]))]);
+    // Of another kind, or it would be taken for the successor of other tests' buses.
+    let added = crd::with_schema("lost.servers.test", json!({"type": "object"}));
     desk.plan(&[with(&["dwell"]), added], rules).exits(0);
 
     let upstream = plane.upstream(plane.port());

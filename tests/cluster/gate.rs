@@ -1,6 +1,8 @@
 //! Typed controllers, users and admission webhooks write the objects while the operator is upgraded.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -18,6 +20,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_run_resumed_on_another_machine_catches_up_with_typed_operators", unwatched_gate),
         Test::shared("both_fields_are_kept_in_step_while_the_operator_command_runs", watched_gate),
         Test::shared("a_value_that_goes_from_both_fields_stops_the_run", removed_value),
+        Test::shared("on_a_terminal_the_run_watches_while_it_waits", on_a_terminal),
+        Test::shared("the_rollback_of_a_finished_run_asks_about_a_removed_value", removed_after_the_run),
         Test::private("lost_history_stops_the_run", Release::Current, lost_history),
         Test::shared("a_webhook_that_fills_in_the_old_field_does_not_replace_the_value", defaulting_webhook),
         Test::shared("the_old_operator_is_stopped_and_the_new_one_started", stopped_operator),
@@ -97,6 +101,36 @@ fn removed_value(plane: &ControlPlane) {
     desk.apply("--missing-values restore").exits(0);
     assert_eq!(NEW.values(&upgrade.stored("late")), json!(["north", [30, 60], "i-1"]));
     assert_eq!(upgrade.stored("cleared")["spec"]["garage"], "west");
+}
+
+fn on_a_terminal(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "terminal", &["night"]);
+    upgrade.desk.apply(&format!("--until transform/{}", crd::name(&upgrade.old))).exits(0);
+    let command = format!("{} apply plan.yaml", shlex::try_quote(env!("CARGO_BIN_EXE_crdplan")).unwrap());
+    // util-linux's script gives the command a terminal, and copies what it shows to a file.
+    let mut script = upgrade.desk.program("script");
+    script.args(["--quiet", "--return", "--flush", "--command", &command, "screen"]);
+    let mut child = script.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut keyboard = child.stdin.take().unwrap();
+    let screen = || std::fs::read_to_string(upgrade.desk.path("screen")).unwrap_or_default();
+    writeln!(keyboard, "y").unwrap();
+    wait_for("the question at the gate", || screen().contains("Is the other version running"));
+
+    upgrade.create("created");
+    wait_for("the new field to be added", || NEW.values(&upgrade.stored("created")) == initial_values());
+    upgrade.reconcile_all(NEW);
+    write!(keyboard, "{}", "y\n".repeat(5)).unwrap();
+    assert!(child.wait().unwrap().success(), "{}", screen());
+    assert_eq!(NEW.values(&upgrade.stored("created")), initial_values());
+}
+
+fn removed_after_the_run(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "afterwards", &["night"]);
+    upgrade.desk.apply("").exits(0);
+    upgrade.patch("night", json!({"spec": {"garage": null}}));
+    upgrade.desk.rollback().exits(1).says("default/night").says("--missing-values");
+    upgrade.desk.run("rollback plan.yaml --yes --operator-command true --missing-values restore").exits(0);
+    assert_eq!(OLD.values(&upgrade.stored("night")), initial_values());
 }
 
 fn lost_history(plane: &mut ControlPlane) {

@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("the_crd_is_put_back_while_the_operator_command_runs", during_the_gate),
         Test::shared("a_crd_that_the_plan_does_not_know_is_replaced_only_on_request", unknown_crd),
         Test::shared("a_rollback_uncovers_hidden_values_and_restores_erased_ones", rolled_back),
+        Test::shared("an_installer_that_keeps_overwriting_stops_the_run", keeps_overwriting),
     ]
 }
 
@@ -82,4 +83,21 @@ fn rolled_back(plane: &ControlPlane) {
     assert_whole(&upgrade, OLD, "hidden", json!(["north", [30, 60], "i-1"]));
     assert_whole(&upgrade, OLD, "written", initial_values());
     assert_eq!(plane.crd(crd::name(&upgrade.old))["spec"], upgrade.old["spec"]);
+}
+
+fn keeps_overwriting(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "healing", &["night"]);
+    let mut run = upgrade.start_and_hold_at_the_gate("apply");
+    let name = crd::name(&upgrade.old);
+    let bridge = plane.crd(name);
+    for _ in 0..5 {
+        plane.apply_crd(&OLD.crd(&upgrade.group)).ok();
+        run.until("putting this run's CRD back");
+        wait_for("the bridge to be back", || plane.crd(name)["spec"] == bridge["spec"]);
+    }
+    plane.apply_crd(&OLD.crd(&upgrade.group)).ok();
+    upgrade.open_gate();
+    run.finish().exits(1).says("something keeps overwriting");
+    upgrade.desk.apply("").exits(0);
+    assert_whole(&upgrade, NEW, "night", initial_values());
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::apply::context::StepContext;
 use crate::check::{Finding, Validity, field_type_changed, object_frozen, validity};
+use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
@@ -12,7 +13,6 @@ use crate::plan::rules::moves::{MoveRecord, Moves};
 use crate::plan::rules::{Verb, move_sources, removed_paths};
 use crate::plan::schema::preserve::FieldsToPreserve;
 use crate::simulate::{Stored, Upgrade, ValidationResult};
-use crate::words::named;
 
 pub struct LossCheck<'a> {
     upgrade: Upgrade,

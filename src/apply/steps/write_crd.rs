@@ -17,10 +17,11 @@ use crate::apply::webhook_probe::check_new_webhook;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Resource, Watch, WriteMode};
 use crate::crd::Crd;
+use crate::crd::wording::named;
 use crate::json::Value;
 use crate::plan::model::file::Addition;
 use crate::plan::{Transition, superseded_key};
-use crate::words::{listed, named};
+use crate::words::listed;
 
 /// After a long pass over a busy CRD, the server may no longer have the watch events since the pass began.
 const MAX_PASSES: usize = 3;

@@ -18,7 +18,7 @@ use bbolt::{Database, Error};
 use protobuf::{BuiltInObject, Message};
 use rayon::prelude::*;
 
-use super::inventory::EachDocuments;
+use super::reading::EachDocuments;
 use super::related::{names_kinds_in_spec, reduce_built_in};
 use super::seen::{Seen, strong_hash};
 use crate::crd::{Coverage, KubeVersion, Provenance, object, to_v1};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
-use crate::plan::rules::Verb;
+use crate::plan::rules::{Stage, Verb};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
@@ -101,16 +101,6 @@ pub struct RestoreSource {
     pub backups: Vec<PathBuf>,
     /// A digest of the CRD's objects in those backups.
     pub digest: String,
-}
-
-/// How far a transform goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
-    /// Writes the new fields and leaves the old ones for the operator that still runs.
-    Expand,
-    /// Leaves only the new fields.
-    Contract,
 }
 
 /// A kind that objects may name as their owner.

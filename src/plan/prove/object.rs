@@ -11,8 +11,9 @@ use crate::check::{
 use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::model::step::{Action, Rewrite, Stage};
+use crate::plan::model::step::{Action, Rewrite};
 use crate::plan::model::wording;
+use crate::plan::rules::Stage;
 use crate::plan::rules::{Problem, RuleError, Transform, Verb};
 use crate::plan::upgrade::CrdUpgrade;
 use crate::simulate::prune::PrunedField;

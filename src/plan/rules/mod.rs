@@ -13,7 +13,7 @@ mod undo;
 
 pub use apply::{Problem, RuleError, Transform};
 pub use erased::ErasableFields;
-pub use model::{Rule, RulesFile, ScalarType, Verb};
+pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
 pub use read::RulesError;
 pub use undo::Undo;
 

@@ -78,6 +78,16 @@ impl ScalarType {
     }
 }
 
+/// How far a transform goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// Writes the new fields and leaves the old ones for the operator that still runs.
+    Expand,
+    /// Leaves only the new fields.
+    Contract,
+}
+
 impl Verb {
     /// Whether the rule changes the field at `path`, or one that contains it.
     pub fn changes(&self, path: &FieldPath) -> bool {

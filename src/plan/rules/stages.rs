@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::apply::{RuleError, Transform};
+use super::model::Stage;
 use super::moves::{Desired, Goal, Migration, MoveRecord, Moves};
 use crate::json::Value;
-use crate::plan::model::step::Stage;
 use crate::simulate::Defaults;
 
 impl Transform<'_> {

@@ -5,10 +5,11 @@ use anyhow::{Context, Result};
 use super::Conversion;
 use crate::apply::for_each_object::Problems;
 use crate::cluster::ConversionWebhook;
+use crate::crd::wording::named;
 use crate::crd::{ObjectName, Version};
 use crate::json::Value;
 use crate::simulate::Server;
-use crate::words::{counted, listed, named};
+use crate::words::{counted, listed};
 
 impl Conversion<'_> {
     pub(super) async fn round_trip_all(&self, webhook: &ConversionWebhook) -> Result<String> {

@@ -47,9 +47,30 @@ fn each_schema_has_the_verdict_in_the_table() {
     }
 }
 
+/// Kubernetes 1.37 adds `includes`, so these are not in the table, which also runs on a real 1.34 server.
+const INCLUDES: [(&str, bool); 4] = [
+    ("[1, 2].includes(2)", true),
+    ("[1, 2].includes(3)", false),
+    ("'a'.includes('a')", true),
+    ("'ab'.includes('a')", false),
+];
+
+#[test]
+fn includes_takes_a_list_or_a_single_value() {
+    for (rule, holds) in INCLUDES {
+        let schema = Schema::from_json(&table::schema(json!([{"rule": rule}])));
+        let mut failures = Vec::new();
+        let rules = NodeRules::compile(&schema, true, KubeVersion(37)).unwrap();
+        rules.evaluate(&table::object("a"), None, &mut RequestBudget::new(), &mut failures);
+        let outcomes: Vec<_> = failures.iter().map(|failure| failure.outcome).collect();
+        assert_eq!(outcomes, if holds { vec![] } else { vec![FailureKind::False] }, "{rule}");
+    }
+}
+
 #[test]
 fn the_table_calls_every_function() {
-    let text: String = table::expressions().into_iter().map(|(rule, _)| rule).collect();
+    let rules = table::expressions().into_iter().map(|(rule, _)| rule);
+    let text: String = rules.chain(INCLUDES.map(|(rule, _)| rule)).collect();
     let named = library::all().map(|function| function.name).filter(|name| name.starts_with(char::is_alphabetic));
     assert_eq!(named.filter(|name| !text.contains(&format!("{name}("))).collect::<Vec<_>>(), [""; 0]);
 }

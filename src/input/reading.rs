@@ -1,0 +1,17 @@
+//! What every reader of objects passes them to, and what it returns.
+
+use anyhow::Result;
+
+use crate::crd::Unsimulated;
+use crate::json::Value;
+use crate::manifest::Document;
+
+/// Receives objects a batch at a time, so that memory does not grow with their number.
+pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
+pub type EachDocuments<'a> = &'a mut dyn FnMut(Vec<Document>) -> Result<()>;
+
+/// What a reading adds to the lists of the same names in `ObjectSource`.
+pub(super) struct Gaps {
+    pub unlisted: Vec<String>,
+    pub unsimulated: Vec<Unsimulated>,
+}
