@@ -1,6 +1,6 @@
 //! The one answer to "which CRD of a release replaces this one, which the release lacks?".
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Crd, diff};
 
@@ -22,6 +22,7 @@ pub struct Successor<'a> {
 #[derive(Default)]
 pub struct Successors<'a> {
     by_kind: HashMap<&'a str, Vec<&'a Crd>>,
+    installed: HashSet<&'a str>,
     not_installed_by_group: HashMap<&'a str, Vec<&'a Crd>>,
 }
 
@@ -30,7 +31,9 @@ impl<'a> Successors<'a> {
         let mut index = Self::default();
         for crd in release {
             index.by_kind.entry(&crd.kind).or_default().push(crd);
-            if !is_installed(crd) {
+            if is_installed(crd) {
+                index.installed.insert(&crd.name);
+            } else {
                 index.not_installed_by_group.entry(&crd.group).or_default().push(crd);
             }
         }
@@ -40,7 +43,11 @@ impl<'a> Successors<'a> {
     /// The same kind under another name, or else a new CRD of the same group that declares all the fields of `old`.
     pub fn of(&self, old: &Crd) -> Option<Successor<'a>> {
         let same_kind = self.by_kind.get(old.kind.as_str()).into_iter().flatten().filter(|new| new.name != old.name);
-        let judged = same_kind.map(|crd| Successor { crd, confidence: confidence_in_same_kind(old, crd) });
+        // Unrelated projects live side by side under groups that begin alike: `cluster.x-k8s.io`, `cluster.karmada.io`.
+        let is_unrelated = |new: &Crd| self.installed.contains(new.name.as_str()) && !declares_half_the_spec(new, old);
+        let judged = same_kind
+            .filter(|new| !is_unrelated(new))
+            .map(|crd| Successor { crd, confidence: confidence_in_same_kind(old, crd) });
         if let Some(best) = judged.min_by_key(|successor| std::cmp::Reverse(successor.confidence)) {
             return Some(best);
         }
@@ -55,6 +62,14 @@ fn confidence_in_same_kind(old: &Crd, new: &Crd) -> Confidence {
     let is_likely = is_same_project(&old.group, &new.group)
         || (have_same_owner(&old.group, &new.group) && declares_all_fields(new, old));
     if is_likely { Confidence::Likely } else { Confidence::Possible }
+}
+
+fn declares_half_the_spec(new: &Crd, old: &Crd) -> bool {
+    let Some(old_spec) = old.storage().schema.properties.get("spec") else { return true };
+    let new_spec = new.storage().schema.properties.get("spec");
+    let shared =
+        old_spec.properties.keys().filter(|name| new_spec.is_some_and(|spec| spec.properties.get(name).is_some()));
+    2 * shared.count() >= old_spec.properties.len()
 }
 
 fn declares_all_fields(new: &Crd, old: &Crd) -> bool {
@@ -85,7 +100,8 @@ fn a_successor_is_found_by_kind_or_by_fields() {
     use crate::json::json;
     let crd = |kind: &str, group: &str, field: &str| {
         let plural = format!("{}s", kind.to_lowercase());
-        let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {field: {}}}}});
+        let version =
+            json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"spec": {"properties": {field: {}}}}}}});
         let manifest = json!({
             "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.{group}")},
             "spec": {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural}, "versions": [version]},
@@ -99,4 +115,8 @@ fn a_successor_is_found_by_kind_or_by_fields() {
     assert_eq!(judge(crd("Mill", "energy.example.com", "blades")), Some(Confidence::Possible));
     assert_eq!(judge(crd("Turbine", "mills.example.com", "sails")), Some(Confidence::Possible));
     assert_eq!(judge(crd("Turbine", "mills.example.com", "blades")), None);
+
+    let judge_installed = |new: Crd| Successors::new([&new], |_| true).of(&old).map(|successor| successor.confidence);
+    assert_eq!(judge_installed(crd("Mill", "mills.example.org", "sails")), Some(Confidence::Likely));
+    assert_eq!(judge_installed(crd("Mill", "mills.example.org", "blades")), None);
 }

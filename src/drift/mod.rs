@@ -105,7 +105,7 @@ impl Comparison {
     pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], settings: Settings) -> Self {
         let server = |crd: Crd| Server::new(crd, settings.kube_version);
         let targets_by_kind: HashMap<_, _> = targets.iter().map(|new| (GroupKind::defined_by(new), *new)).collect();
-        let successors = Successors::new(targets.iter().copied(), |_| true);
+        let successors = Successors::new(targets.iter().copied(), |_| false);
         let mut servers = BTreeMap::new();
         for (name, mut kind) in kinds {
             let installed = kind.crd.take();

@@ -23,6 +23,7 @@ type Iter<'a, V> = iter::Map<slice::Iter<'a, (Text, V)>, fn(&(Text, V)) -> (&Tex
 /// `==` without the call to `memcmp`, which costs more than comparing a short key does.
 #[inline]
 fn is_same(own: &Text, key: &str) -> bool {
+    #[inline]
     fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }

@@ -215,8 +215,9 @@ fn changed_object(plane: &ControlPlane) {
     desk.run("apply plan.yaml --dry-run").exits(1).says("default/bus-001: would lose spec.doors");
     desk.apply("").exits(1).says("default/bus-001: would lose spec.doors");
     assert_eq!(plane.get(&path).ok()["spec"]["doors"], 4);
+    assert_eq!(desk.backup_folder(), None, "the run stops before its first step");
     plane.patch(&path, &json!({"spec": {"doors": null}})).ok();
-    desk.apply("").exits(0).says("1 edited by others");
+    desk.apply("").exits(0).says("3 objects as predicted");
 }
 
 fn backup(plane: &ControlPlane) {

@@ -30,7 +30,7 @@ fn move_rule(old: &Value, from: &str, to: &str) -> Value {
 }
 
 fn changed_object(plane: &ControlPlane) {
-    let with = |names| buses::crd("changed.foreseen.test", &[("v1*", &fields(names))]);
+    let with = |names| buses::crd("differing.foreseen.test", &[("v1*", &fields(names))]);
     let old = buses::fleet(plane, &with(&["wait", "doors"]), 2, &["wait"]);
     let desk = Desk::new(plane, "foreseen-changed");
     desk.plan(&[with(&["dwell"])], move_rule(&old, "spec.wait", "spec.dwell")).exits(0);
@@ -39,7 +39,7 @@ fn changed_object(plane: &ControlPlane) {
 }
 
 fn large_object(plane: &ControlPlane) {
-    let with = |name: &str| buses::crd("large.foreseen.test", &[("v1*", &json!({name: {"type": "string"}}))]);
+    let with = |name: &str| buses::crd("outgrowing.foreseen.test", &[("v1*", &json!({name: {"type": "string"}}))]);
     let old = buses::fleet(plane, &with("route"), 1, &[]);
     let desk = Desk::new(plane, "foreseen-large");
     let set_size = |field: &str, bytes: usize| {

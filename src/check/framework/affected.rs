@@ -84,6 +84,10 @@ impl Affected {
         }
         self.count += other.count;
         for example in other.examples {
+            // Both lists are sorted, so once one name comes too late, all the rest do.
+            if self.examples.get(self.max_names - 1).is_some_and(|last| last.object < example.object) {
+                break;
+            }
             self.offer(example);
         }
     }
