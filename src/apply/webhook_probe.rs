@@ -58,7 +58,9 @@ pub async fn check_new_webhook(cx: &StepContext<'_>, live: &Crd, next: &Crd) -> 
 async fn call(cluster: &Cluster, live: &Crd, crd: &Crd) -> Result<()> {
     let webhook = cluster.conversion_webhook(crd).await?;
     let read_as = live.request_version();
-    let other = crd.served().find(|version| version.name != read_as.name);
+    // A bridge also serves old versions, which the new webhook need not know. It does know a version that it brings.
+    let others = crd.served().filter(|version| version.name != read_as.name);
+    let other = others.max_by_key(|version| live.version(&version.name).is_none());
     let api_version = crd.api_version(&other.unwrap_or(crd.storage()).name);
     let mut sample = None;
     if other.is_some() && read_as.served && crd.version(&read_as.name).is_some() {

@@ -51,7 +51,7 @@ fn after_a_plain_apply(plane: &ControlPlane) {
 
 fn after_an_interrupted_run(plane: &ControlPlane) {
     let desk = Desk::new(plane, "hidden-gate");
-    let (old, new) = old_and_new("gate.hidden.test");
+    let (old, new) = old_and_new("replanned.hidden.test");
     buses::fleet(plane, &old, 2, &["seats", "doors"]);
     desk.plan(std::slice::from_ref(&new), json!([])).exits(0);
     desk.run("apply plan.yaml --yes --settle 500ms").exits(4);
@@ -67,7 +67,7 @@ fn after_an_interrupted_run(plane: &ControlPlane) {
 /// The list is atomic and there is no last-applied annotation, so only the CRD's record of additions shows the field.
 fn after_a_sync(plane: &ControlPlane) {
     let desk = Desk::new(plane, "hidden-sync");
-    let [old, new] = [&["wait", "platform"][..], &["platform"]].map(|names| with_stops("sync.hidden.test", names));
+    let [old, new] = [&["wait", "platform"][..], &["platform"]].map(|names| with_stops("resynced.hidden.test", names));
     plane.create(&plane.install(&old), &buses::bus(&old, "night", json!({"stops": [{"wait": 7}]})));
     assert_eq!(hidden_paths(&desk, &new, json!([])), [Value::Null; 0]);
     desk.apply("").exits(0);

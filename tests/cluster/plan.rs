@@ -129,7 +129,7 @@ fn hidden_by_the_storage_version(plane: &ControlPlane) {
 }
 
 fn exec_plugin(plane: &ControlPlane) {
-    let (mut desk, target) = (Desk::new(plane, "exec"), buses::crd("exec.plan.test", &[("v1*", &fields(&["seats"]))]));
+    let (mut desk, target) = (Desk::new(plane, "exec"), buses::crd("execplugin.test", &[("v1*", &fields(&["seats"]))]));
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": plane.token()}});
     let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig()).unwrap()).unwrap();
     config["users"][0]["user"] = json!({"exec": {"apiVersion": credential["apiVersion"], "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"}});

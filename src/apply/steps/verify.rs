@@ -17,6 +17,7 @@ use crate::crd::object::managed_fields;
 use crate::crd::object::shortfall::{Shortfall, shortfalls};
 use crate::crd::{ObjectName, Version, diff};
 use crate::json::Value;
+use crate::loss::LossPolicy;
 use crate::plan::Action;
 use crate::plan::rules::Transform;
 use crate::plan::rules::moves::Goal;
@@ -119,6 +120,7 @@ impl Verify {
         let meter = session.console.meter("verify");
         meter.expect(backup.note.objects);
         let allowed = cx.allowed_conversion_losses();
+        let loss = LossPolicy::for_objects_of(&saved_version.schema);
         let mut comparison = Comparison::default();
         let mut objects = backup.objects()?;
         while let Some(saved) = objects.next()? {
@@ -134,6 +136,8 @@ impl Verify {
             let prediction = self.predict(cx, saved_version, saved);
             let mut differences = shortfalls(&prediction.object, &current);
             differences.retain(|found| !allowed.iter().any(|allowed| allowed.contains(&found.path)));
+            // The plan keeps no default that nobody set.
+            differences.retain(|found| !(found.is_missing && loss.is_unset_default(&found.path, &prediction.object)));
             let lost: Vec<_> =
                 differences.iter().filter(|found| is_a_loss(found, &prediction, &current, version)).collect();
             if !lost.is_empty() {
