@@ -1,6 +1,6 @@
 apiVersion: crdplan/v2
 kind: Plan
-checksum: 0a6cea5a0de927c8e091d2928783cb7d6674f8b8360487ba1456bf7376fb50af
+checksum: 005fe34ef9340e1b5055cf97b2fe851f16d6cdaf2649f7cef46d715f761488b6
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -22,7 +22,7 @@ steps:
   what: Install the new CRD, with the additions that keep values in use.
   why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
-  undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
+  undo: A rollback of the whole plan puts the old CRD back. One that is new stays.
   kubectl: crdplan report PLAN --body install/parcels.couriers.example.com | kubectl apply --server-side --force-conflicts -f -
 - id: verify/parcels.couriers.example.com
   action: verify

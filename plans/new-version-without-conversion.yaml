@@ -1,6 +1,6 @@
 apiVersion: crdplan/v2
 kind: Plan
-checksum: d5eef5b6f75b484821d381718379f95eea386e5ab16267c1cefa5c046075edb3
+checksum: 8e152e3ae68421468033014f2a420ee86255bc1333596ecf1608a045b6933030
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -22,7 +22,7 @@ steps:
   what: Install a temporary CRD that holds old and new fields, serves v1alpha1 and v1, and still stores v1alpha1.
   why: No value is pruned under it, whichever operator writes.
   precondition: Every object, simulated again, keeps its values under it.
-  undo: "`crdplan rollback` puts the old CRD back."
+  undo: A rollback of the whole plan puts the old CRD back.
   kubectl: crdplan report PLAN --body bridge/clocks.clocks.example.com | kubectl apply --server-side --force-conflicts -f -
 - id: transform/clocks.clocks.example.com
   action: transform
@@ -35,14 +35,14 @@ steps:
   what: Apply the rules (move spec.chime to spec.sound.chime), and leave the old fields in place.
   why: The new operator needs the new fields, and the old one still reads the old.
   precondition: The CRD is as the plan expects.
-  undo: "`crdplan rollback` restores the values from the backup."
+  undo: A rollback of the whole plan restores the values from the backup.
 - id: upgrade-operator
   action: upgrade-operator
   crd: null
   what: Upgrade the operator, without letting its installer touch the CRDs.
   why: "The rest would break the old operator, or needs the new one: Clock has a field that moves."
   precondition: The CRDs serve both the old operator and the new.
-  undo: "`crdplan rollback` stops for you to downgrade it."
+  undo: A rollback of the whole plan stops for you to downgrade it.
 - id: transform-2/clocks.clocks.example.com
   action: transform
   stage: contract
@@ -54,7 +54,7 @@ steps:
   what: Apply the rules (move spec.chime to spec.sound.chime) for good.
   why: The old operator is gone, so the old fields can go too.
   precondition: The CRD is as the plan expects.
-  undo: "`crdplan rollback` restores the values from the backup."
+  undo: A rollback of the whole plan restores the values from the backup.
 - id: switch-storage/clocks.clocks.example.com
   action: switch-storage
   version: v1
@@ -62,7 +62,7 @@ steps:
   what: Make v1 the storage version, and wait until the server stores it.
   why: Writes are stored in the storage version, whichever one they come through.
   precondition: Every object, simulated again, keeps its values under it.
-  undo: "`crdplan rollback` moves storage back and rewrites the objects."
+  undo: A rollback of the whole plan moves storage back and rewrites the objects.
   kubectl: kubectl patch crd clocks.clocks.example.com --type json -p '[{"op":"replace","path":"/spec/versions/0/storage","value":false},{"op":"replace","path":"/spec/versions/1/storage","value":true}]'
 - id: rewrite/clocks.clocks.example.com
   action: rewrite
@@ -73,7 +73,7 @@ steps:
   what: Rewrite every object, so that etcd holds it as v1, and repair its managedFields.
   why: An object stays in its old version in etcd until it is written.
   precondition: The server stores that version, and the write prunes nothing.
-  undo: "`crdplan rollback` migrates them to the old storage version again."
+  undo: A rollback of the whole plan migrates them to the old storage version again.
   kubectl: "kubectl get clocks.v1.clocks.example.com -A -o json --show-managed-fields | kubectl replace -f -  # does not repair managedFields"
 - id: trim-stored-versions/clocks.clocks.example.com
   action: trim-stored-versions
@@ -90,7 +90,7 @@ steps:
   what: Install the new CRD, with the additions that keep values in use.
   why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
-  undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
+  undo: A rollback of the whole plan puts the old CRD back. One that is new stays.
   kubectl: crdplan report PLAN --body install/clocks.clocks.example.com | kubectl apply --server-side --force-conflicts -f -
 - id: verify/clocks.clocks.example.com
   action: verify

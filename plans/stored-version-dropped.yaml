@@ -1,6 +1,6 @@
 apiVersion: crdplan/v2
 kind: Plan
-checksum: 6b84c3e1f45fd87f0eff2626ef88d033338b30ef8655a539b89b8e2f31e5ba03
+checksum: 505e96d1b9cfd48dc743abac0f3c383e32ec2856703af28a6dfe5dbbcc5b8ec3
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -22,7 +22,7 @@ steps:
   what: Upgrade the operator, without letting its installer touch the CRDs.
   why: "The rest would break the old operator, or needs the new one: Kiln stops serving v1alpha1."
   precondition: The CRDs serve both the old operator and the new.
-  undo: "`crdplan rollback` stops for you to downgrade it."
+  undo: A rollback of the whole plan stops for you to downgrade it.
 - id: rewrite/kilns.kilns.example.com
   action: rewrite
   keepManagersOf:
@@ -31,7 +31,7 @@ steps:
   what: Rewrite every object, so that etcd holds it as v1, and repair its managedFields.
   why: An object stays in its old version in etcd until it is written.
   precondition: The server stores that version, and the write prunes nothing.
-  undo: "`crdplan rollback` migrates them to the old storage version again."
+  undo: A rollback of the whole plan migrates them to the old storage version again.
   kubectl: "kubectl get kilns.v1.kilns.example.com -A -o json --show-managed-fields | kubectl replace -f -  # does not repair managedFields"
 - id: rewrite/owner-references
   action: rewrite
@@ -44,7 +44,7 @@ steps:
   what: Repair ownerReferences, in objects of every kind, that name a version of Kiln that will not be served.
   why: The garbage collector cannot find an owner through a version that is not served.
   precondition: The versions that stay are served.
-  undo: "`crdplan rollback` changes any that the old CRDs do not serve."
+  undo: A rollback of the whole plan changes any that the old CRDs do not serve.
 - id: trim-stored-versions/kilns.kilns.example.com
   action: trim-stored-versions
   version: v1
@@ -60,7 +60,7 @@ steps:
   what: Install the new CRD.
   why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
-  undo: "`crdplan rollback` puts the old CRD back. One that is new stays."
+  undo: A rollback of the whole plan puts the old CRD back. One that is new stays.
   kubectl: crdplan report PLAN --body install/kilns.kilns.example.com | kubectl apply --server-side --force-conflicts -f -
 - id: verify/kilns.kilns.example.com
   action: verify
