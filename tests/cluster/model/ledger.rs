@@ -87,11 +87,13 @@ impl Ledger {
     pub fn compare(&self, objects: &[Value], end: Side) -> Vec<Mismatch> {
         self.mismatches(objects, |object, node, field, entry| {
             let found = node.get(object, field.key(end));
-            // A rollback cannot tell a mapped value from one that a user wrote in the new spelling.
-            let keeps_new_spelling = field.change == Change::Mapped && !entry.is_backed_up;
+            // Both schemas admit both spellings of a mapped value, so users can write either after the last pass.
+            let has_any_spelling = field.change == Change::Mapped && !entry.is_backed_up;
             match found {
                 None => may_be_absent(field, entry, end),
-                Some(found) if keeps_new_spelling && *found == field.value(entry.serial, Side::New) => true,
+                Some(found) if has_any_spelling => {
+                    [Side::Old, Side::New].iter().any(|side| *found == field.value(entry.serial, *side))
+                }
                 Some(found) => *found == field.value(entry.serial, end),
             }
         })

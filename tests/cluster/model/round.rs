@@ -229,7 +229,8 @@ impl Round<'_> {
 
     /// The outgoing operator goes on for a while, then the incoming one starts and reconciles everything.
     fn change_operator(&mut self, command: Command) {
-        self.clients.is_at_the_gate = self.log.contains("] upgrade-operator");
+        // Without a gate, the operator is changed after the last pass over the objects.
+        self.clients.is_at_the_gate = self.log.contains("] upgrade-operator") && !self.log.contains("] verify/");
         for _ in 0..self.random.u8(..16) {
             self.clients.act();
         }
