@@ -90,9 +90,9 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.extend(on_objects(&["update"], "/status", name));
             }
             Action::Verify => {
-                // Moved and preserved values that clients have erased are put back, here and at the gate.
+                // Values that clients have erased, or written in their old form, are mended here and at the gate.
                 let rules = plan.rules_before(index, name).concat();
-                if rules.iter().any(|rule| matches!(rule, Verb::Move { .. })) {
+                if !rules.is_empty() {
                     needed.extend(to_apply_rules(&rules, name));
                 }
                 if plan.has_additions(name) {

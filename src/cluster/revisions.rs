@@ -18,9 +18,12 @@ pub enum Past {
     Object(Value),
     /// No object had the name then.
     Absent,
-    /// etcd no longer has that revision.
-    Compacted,
+    /// etcd has compacted that revision, or holds it in a version that the CRD no longer has.
+    Unavailable,
 }
+
+/// The server answers a read of a removed version with a 500, and only its message tells that from any other.
+const REMOVED_VERSION: &str = "request to convert CR from an invalid group/version";
 
 impl Cluster {
     /// The revision from which a watch of the resource shows every later write.
@@ -38,11 +41,12 @@ impl Cluster {
             .at(&revision.to_string())
             .matching(VersionMatch::Exact);
         let mut list = match self.call(Request::list(resource, name.namespace.as_deref(), &params)?).await {
-            Err(error) if error.code() == Some(410) => return Ok(Past::Compacted),
+            Err(error) if error.code() == Some(410) => return Ok(Past::Unavailable),
+            Err(Error::Refused(status)) if status.message.contains(REMOVED_VERSION) => return Ok(Past::Unavailable),
             answer => answer?,
         };
         if revision_of(&list) != Some(revision) {
-            return Ok(Past::Compacted);
+            return Ok(Past::Unavailable);
         }
         Ok(list["items"].as_array_mut().and_then(Vec::pop).map_or(Past::Absent, Past::Object))
     }

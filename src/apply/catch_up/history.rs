@@ -10,7 +10,7 @@ const MAX_REVISIONS: usize = 200;
 pub struct Revisions {
     /// The newest first, without the object itself.
     pub earlier: Vec<Value>,
-    /// False if etcd has compacted some of those that were asked for.
+    /// False if some of those that were asked for can no longer be read.
     pub is_complete: bool,
 }
 
@@ -36,7 +36,7 @@ pub async fn earlier_revisions(
                 earlier.push(previous)
             }
             Past::Object(_) | Past::Absent => return Ok(Revisions { earlier, is_complete: true }),
-            Past::Compacted => break,
+            Past::Unavailable => break,
         }
     }
     Ok(Revisions { earlier, is_complete: false })

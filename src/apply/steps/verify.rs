@@ -1,5 +1,5 @@
-//! The `verify` step: puts back moved and preserved values that have gone since the earlier steps, removes the move
-//! records, and compares every object with what the plan should have made of its backup.
+//! The `verify` step: puts back values that have gone since the earlier steps, applies the rules a last time, removes
+//! the move records, and compares every object with what the plan should have made of its backup.
 
 use std::collections::BTreeSet;
 
@@ -56,7 +56,9 @@ impl StepUnit for Verify {
             return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
         }
         restore_preserved_fields(cx, &self.live, Lookup::WhereMissing).await?;
-        if let Some(rules) = cx.run.rules_in_force(cx.index, &self.live.crd.name).filter(RulesInForce::has_moves) {
+        // Until the server had reloaded the last CRD, clients could still write values in their old form.
+        let rules = cx.run.rules_in_force(cx.index, &self.live.crd.name);
+        if let Some(rules) = rules.filter(|rules| !rules.forward.is_empty()) {
             TransformPass::new(&self.live, RulesInForce { goal: Goal::Finished, ..rules }).run(cx).await?;
         }
         let Some(backup) = cx.run.backups.of(&self.live.crd.name) else {

@@ -6,6 +6,8 @@ use tokio::time::{Instant, sleep};
 
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
+use crate::apply::catch_up::Lookup;
+use crate::apply::catch_up::erased_values::restore_preserved_fields;
 use crate::apply::catch_up::transformer::Transformer;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
@@ -76,6 +78,7 @@ impl StepUnit for WriteCrd {
         let mut reload = Reload::Confirmed;
         if !live.same_spec(&written) {
             check_new_webhook(cx, live, &written).await?;
+            self.restore_from_departing_versions(cx).await?;
             let additions;
             (written, additions, reload) = self.replace_without_loss(cx, live).await?;
             if !additions.is_empty() {
@@ -100,8 +103,7 @@ impl StepUnit for WriteCrd {
         }
         let generation = wait_until_served(session, &written).await?;
         // Until the reload, clients could still write through a version that this CRD removes.
-        let removes_version = previous.versions.iter().any(|version| written.version(&version.name).is_none());
-        if removes_version && written.request_version().served {
+        if removes_version(&previous, &written) && written.request_version().served {
             update_field_managers(cx, &written).await?;
         }
         Ok(Outcome::done(detail).at_generation(generation))
@@ -114,6 +116,17 @@ impl StepUnit for WriteCrd {
 }
 
 impl WriteCrd {
+    /// Once a version is gone, the earlier revisions that are stored in it cannot be read, so `verify` comes too late
+    /// to take a preserved field from them.
+    async fn restore_from_departing_versions(&self, cx: &StepContext<'_>) -> Result<()> {
+        match &self.live {
+            Some(live) if self.role != CrdRole::Intermediate && removes_version(&live.crd, &self.planned) => {
+                restore_preserved_fields(cx, live, Lookup::WhereMissing).await
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn loss_check<'a>(&self, cx: &StepContext<'a>, live: &Crd, next: &Crd) -> LossCheck<'a> {
         let check = LossCheck::new(cx, live, next);
         match cx.plan.installed(&live.name) {
@@ -285,6 +298,10 @@ impl WriteCrd {
         };
         replace_crd(cx.session, live, next, superseded.as_ref()).await
     }
+}
+
+fn removes_version(previous: &Crd, next: &Crd) -> bool {
+    previous.versions.iter().any(|version| next.version(&version.name).is_none())
 }
 
 async fn update_field_managers(cx: &StepContext<'_>, crd: &Crd) -> Result<()> {

@@ -19,7 +19,7 @@ pub struct Clients<'a> {
     plane: &'a ControlPlane,
     scenario: &'a Scenario,
     random: Rng,
-    last_serial: u32,
+    pub last_serial: u32,
     pub side: Side,
     pub has_plan_begun: bool,
     /// Whether crdplan still has a pass to make in which it can put back a preserved field that a typed operator erases.
@@ -204,6 +204,7 @@ impl<'a> Clients<'a> {
             let must_be_put_back = self.is_at_the_gate && field.change == Change::Undeclared;
             if !field.is_declared(side) && !must_be_put_back {
                 entry.is_erased_by_its_operator = true;
+                entry.last_erased_at = self.last_serial;
             }
         }
     }
@@ -238,7 +239,7 @@ impl<'a> Clients<'a> {
         let values = &mut self.ledger.0.get_mut(name).unwrap().values;
         for Intent { node, field, serial } in intents {
             if node.get(written, field.key(self.side)) == Some(&field.value(serial, self.side)) {
-                let entry = Entry { serial, is_backed_up: !self.has_plan_begun, is_erased_by_its_operator: false };
+                let entry = Entry { serial, is_backed_up: !self.has_plan_begun, is_erased_by_its_operator: false, last_erased_at: 0 };
                 values.insert((node, field), entry);
             } else {
                 // The installed CRD pruned the field. The client gave up the earlier value, and the new one was never stored.

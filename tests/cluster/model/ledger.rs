@@ -56,6 +56,16 @@ pub struct Entry {
     pub is_backed_up: bool,
     /// A typed client erased a field that only the other release declares, at a time when crdplan cannot answer for it.
     pub is_erased_by_its_operator: bool,
+    /// The serial of the latest update in which a typed client dropped this field, or would have.
+    pub last_erased_at: u32,
+}
+
+/// How a finished run has left the objects.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub side: Side,
+    /// The writes up to this serial were acknowledged before `verify`, the run's last pass over the objects, began.
+    pub last_serial_before_verify: u32,
 }
 
 #[derive(Debug, Default)]
@@ -83,19 +93,22 @@ pub struct Mismatch {
 }
 
 impl Ledger {
-    /// `end` is the side that a finished run has left the objects on.
-    pub fn compare(&self, objects: &[Value], end: Side) -> Vec<Mismatch> {
+    pub fn compare(&self, objects: &[Value], end: End) -> Vec<Mismatch> {
         self.mismatches(objects, |object, node, field, entry| {
-            let found = node.get(object, field.key(end));
-            // Both schemas admit both spellings of a mapped value, so users can write either after the last pass.
-            let has_any_spelling = field.change == Change::Mapped && !entry.is_backed_up;
-            match found {
-                None => may_be_absent(field, entry, end),
-                Some(found) if has_any_spelling => {
-                    [Side::Old, Side::New].iter().any(|side| *found == field.value(entry.serial, *side))
-                }
-                Some(found) => *found == field.value(entry.serial, end),
-            }
+            let Some(found) = node.get(object, field.key(end.side)) else {
+                // Without a gate, the new operator still runs after a rollback has made its last pass.
+                let was_erased_after_the_last_pass = entry.last_erased_at > end.last_serial_before_verify;
+                return may_be_absent(field, entry, end.side) || (end.side == Side::Old && was_erased_after_the_last_pass);
+            };
+            let may_have_either_spelling = field.change == Change::Mapped
+                && match end.side {
+                    // Both schemas admit both spellings, so users can write the old one after the last pass.
+                    Side::New => entry.serial > end.last_serial_before_verify,
+                    // A rollback cannot tell a mapped value from one that a user wrote in the new spelling.
+                    Side::Old => !entry.is_backed_up,
+                };
+            let is_spelled_as = |side| *found == field.value(entry.serial, side);
+            is_spelled_as(end.side) || (may_have_either_spelling && [Side::Old, Side::New].into_iter().any(is_spelled_as))
         })
     }
 

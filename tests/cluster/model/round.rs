@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::clients::Clients;
-use super::ledger::Mismatch;
+use super::ledger::{End, Mismatch};
 use super::scenario::{Scenario, Side};
 use crate::harness::{CRDS, ControlPlane, crd};
 use crate::support::{Desk, buses};
@@ -83,6 +83,7 @@ struct Round<'a> {
     faults: Vec<ScheduledFault>,
     /// What the current command has printed, over all its attempts.
     log: String,
+    last_serial_before_verify: u32,
 }
 
 /// Returns how each command ended. Panics, with the history of the round, if a value is lost.
@@ -98,7 +99,7 @@ pub fn play(plane: &ControlPlane, seed: u64) -> Vec<(Command, Ending)> {
     let step_count = desk.plan(&[scenario.crd(Side::New)], scenario.rules()).exits(0).steps("id").len();
     clients.has_plan_begun = true;
 
-    let mut round = Round { plane, scenario: &scenario, desk, clients, random, faults: Vec::new(), log: String::new() };
+    let mut round = Round { plane, scenario: &scenario, desk, clients, random, faults: Vec::new(), log: String::new(), last_serial_before_verify: 0 };
     let mut endings = vec![(Command::Apply, round.run_to_the_end(Command::Apply, step_count))];
     if endings[0].1 != Ending::Finished || round.random.bool() {
         endings.push((Command::Rollback, round.run_to_the_end(Command::Rollback, step_count)));
@@ -161,6 +162,9 @@ impl Round<'_> {
             self.log = earlier_log.clone() + &fs::read_to_string(self.desk.path("log")).unwrap();
             if self.log.len() > known {
                 self.clients.note(format!("crdplan: {}", self.log[known..].trim_end()));
+            }
+            if !self.log.contains("] verify/") {
+                self.last_serial_before_verify = self.clients.last_serial;
             }
             if let Some(status) = status {
                 break Exit::Code(status.code().expect("crdplan was not killed"));
@@ -249,7 +253,7 @@ impl Round<'_> {
         let stored = self.plane.stored(&definition);
         let served = self.plane.objects_at(&definition, self.scenario.version(end));
         for (source, objects) in [("etcd", &stored), ("the API", &served)] {
-            let mismatches = self.clients.ledger.compare(objects, end);
+            let mismatches = self.clients.ledger.compare(objects, End { side: end, last_serial_before_verify: self.last_serial_before_verify });
             if !mismatches.is_empty() {
                 self.fail(
                     &format!("{} exited with 0, and {source} differs from the ledger", command.name()),

@@ -107,7 +107,7 @@ impl<'a> CopyWriter<'a> {
         match self.session.cluster.object_at(&self.originals, &ObjectName::of(original), revision).await? {
             Past::Object(earlier) => Ok(earlier["metadata"]["uid"] == original["metadata"]["uid"]),
             // Where it cannot be known, a missing copy is the greater harm.
-            Past::Absent | Past::Compacted => Ok(false),
+            Past::Absent | Past::Unavailable => Ok(false),
         }
     }
 
