@@ -3,9 +3,12 @@
 //! A load balancer picks a server for each connection, so each question is asked on several new connections.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::session::{Poll, Session};
 use crate::cluster::{self, Cluster, MigrationMark, Resource};
@@ -14,6 +17,8 @@ use crate::cluster::{self, Cluster, MigrationMark, Resource};
 const CONNECTIONS_PER_SERVER: usize = 5;
 /// Several servers can count as one, as when they share a host name.
 const MIN_CONNECTIONS: usize = 8;
+/// A TLS handshake costs the server more than a question, so the questions of this long share their connections.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(1);
 
 /// How many of the cluster's API servers were seen to have loaded a CRD.
 #[derive(Clone, Copy)]
@@ -27,14 +32,26 @@ pub enum Coverage {
     Uncounted,
 }
 
+/// The connections of the latest round of questions, and when they were opened. The lock is held during a round.
+#[derive(Default)]
+pub struct Connections(Mutex<Option<(Instant, Vec<Cluster>)>>);
+
 /// The answers of one round of questions.
 async fn ask_on_new_connections<T>(
     session: &Session,
     question: impl AsyncFn(&Cluster) -> Result<T, cluster::Error>,
 ) -> Result<Vec<T>> {
-    let connections = (session.api_server_count.unwrap_or(1) * CONNECTIONS_PER_SERVER).max(MIN_CONNECTIONS);
-    let ask = async |_| question(&session.cluster.with_new_connection().await?).await;
-    Ok(try_join_all((0..connections).map(ask)).await?)
+    let mut latest = session.shared.connections.0.lock().await;
+    let (opened_at, connections) = match latest.take() {
+        Some((opened_at, connections)) if opened_at.elapsed() < CONNECTION_LIFETIME => (opened_at, connections),
+        _ => {
+            let count = (session.api_server_count.unwrap_or(1) * CONNECTIONS_PER_SERVER).max(MIN_CONNECTIONS);
+            (Instant::now(), try_join_all((0..count).map(|_| session.cluster.with_new_connection())).await?)
+        }
+    };
+    let answers = try_join_all(connections.iter().map(|connection| question(connection))).await?;
+    *latest = Some((opened_at, connections));
+    Ok(answers)
 }
 
 pub async fn do_all_have_generation(session: &Session, name: &str, generation: i64) -> Result<bool> {

@@ -54,6 +54,7 @@ fn with_earlier_ones(folder: PathBuf) -> Vec<PathBuf> {
 
 /// The folder appears under its name only once everything in it is on disk.
 async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &str) -> Result<BackupNote> {
+    let _turn = session.shared.turn_for_pass().await;
     let root = &session.options.backup_folder;
     let cannot = || format!("{}: cannot write the backup", root.display());
     let folder = folder_of(root, &live.crd.name);
@@ -152,7 +153,7 @@ impl Backups {
         for (crd, note) in notes {
             match Backup::find(&session.options.backup_folder, crd, note)? {
                 Some(backup) => drop(found.insert(crd.clone(), backup)),
-                None => session.console.say(&format!(
+                None => session.say(&format!(
                     "warning: the backup of {crd} is not on this machine, so {consequence}. It was taken by {}, in {}; copy it here and give its parent as --backup-dir.",
                     note.taken_by, note.folder.display()
                 )),

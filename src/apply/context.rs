@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::backup::Backups;
-use super::journal::{CrdProgress, Journal, Record, Section, State, is_done};
+use super::journal::{CrdProgress, Entries, Journal, Record, Section, State, is_done};
 use super::session::Session;
 use crate::check::{Finding, conversion_lossy};
 use crate::cluster::Revision;
@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn is_done(&self, step: &Step) -> bool {
-        self.record_of(step).is_some_and(|record| record.state == State::Done)
+        is_done(self.journal.entries().records(self.section()), step)
     }
 
     /// The steps that are not done, each with its index in the plan.
@@ -125,7 +125,12 @@ impl<'a> Run<'a> {
         if let (Some(name), Some(generation)) = (&step.crd, outcome.generation) {
             self.edit_progress(name, |progress| progress.generation = Some(generation));
         }
-        self.journal.update(|entries| _ = entries.records_mut(self.section()).insert(step.id.clone(), record)).await
+        let insert = |entries: &mut Entries| entries.records_mut(self.section()).insert(step.id.clone(), record);
+        match &step.crd {
+            Some(name) => self.journal.edit_crd(name, insert),
+            None => self.journal.edit(insert),
+        };
+        self.journal.save().await
     }
 
     /// The CRD as it should be once the steps before `index` are done. None if it does not exist then.
@@ -141,7 +146,8 @@ impl<'a> Run<'a> {
     pub async fn reopen(&self, crd: &str, indexes: &[usize]) -> Result<()> {
         self.amended_crds.borrow_mut().remove(crd);
         for index in indexes {
-            self.journal.edit(|entries| entries.records_mut(self.section()).remove(&self.plan.steps[*index].id));
+            self.journal
+                .edit_crd(crd, |entries| entries.records_mut(self.section()).remove(&self.plan.steps[*index].id));
         }
         self.journal.save().await
     }
@@ -163,7 +169,7 @@ impl<'a> Run<'a> {
 
     /// The change is written with the journal's next `save`.
     pub fn edit_progress(&self, crd: &str, change: impl FnOnce(&mut CrdProgress)) {
-        self.journal.edit(|entries| change(entries.crds.entry(crd.to_owned()).or_default()));
+        self.journal.edit_crd(crd, |entries| change(entries.crds.entry(crd.to_owned()).or_default()));
     }
 
     fn forward_steps_of<'s>(&'s self, crd: &'s str) -> impl Iterator<Item = &'s Step> {

@@ -38,7 +38,7 @@ impl ReferenceChange<'_> {
         let (mut resources, mut unreachable_apis) = session.cluster.ownable_resources().await?;
         if !self.must_reach_every_api && !unreachable_apis.is_empty() {
             let apis = listed(unreachable_apis.drain(..));
-            session.console.say(&format!("  not checked, because it does not answer: {apis}"));
+            session.say(&format!("  not checked, because it does not answer: {apis}"));
         }
         resources.retain(|resource| !self.exempt.contains(&resource.to_string().as_str()));
         let unlisted = RefCell::new(unreachable_apis);
@@ -89,7 +89,7 @@ impl ReferenceChange<'_> {
                     unlisted.join(", ")
                 );
             }
-            session.console.say(&format!("  not checked: {}", listed(unlisted)));
+            session.say(&format!("  not checked: {}", listed(unlisted)));
         }
         Ok(pass.written)
     }

@@ -23,7 +23,7 @@ pub async fn try_through(run: &Run<'_>, last: usize) -> Result<()> {
         let outcome = steps::attempt(&run.context(index), live, Attempt::DryRun(earlier))
             .await
             .with_context(|| format!("step {} would fail", step.id))?;
-        run.session.console.say(&format!("[{}/{}] {}: {}", index + 1, run.plan.steps.len(), step.id, outcome.detail));
+        run.session.say(&format!("[{}/{}] {}: {}", index + 1, run.plan.steps.len(), step.id, outcome.detail));
         if run.plan.crd_written_by(index).is_some() || matches!(step.action, Action::Transform { .. }) {
             changed_crds.extend(step.crd.as_ref());
         }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::context::Run;
 use crate::cluster::LiveCrd;
@@ -121,7 +120,7 @@ pub async fn check_all<'a>(run: &Run<'a>) -> Result<()> {
         let live = run.session.cluster.crd(name).await?;
         anyhow::Ok(mismatch(run, index, name, live.as_ref()).map(|mismatch| (name, mismatch)))
     };
-    let answers: Vec<_> = stream::iter(next_step_of).map(check).buffered(4).try_collect().await?;
+    let answers = run.session.for_each_crd(next_step_of.into_iter().map(&check)).await?;
     let mut changes: Vec<_> = answers.into_iter().flatten().collect();
     changes.retain(|(_, mismatch)| !matches!(mismatch, Mismatch::Overwritten(_)));
     if changes.is_empty() { Ok(()) } else { Err(changed_since_planning(run, &changes)) }

@@ -63,7 +63,7 @@ impl Problems {
 
     pub fn warn(&self, session: &Session, headline: &str) {
         if self.count > 0 {
-            session.console.say(&format!("warning: {}", self.list(headline)));
+            session.say(&format!("warning: {}", self.list(headline)));
         }
     }
 
@@ -97,6 +97,7 @@ impl Session {
     where
         F: Future<Output = Result<bool, Failure>>,
     {
+        let _turn = self.shared.turn_for_pass().await;
         let objects = self.cluster.objects(crd, &crd.request_version().name)?;
         let meter = self.console.meter(label);
         let mut listed = 0;
@@ -130,6 +131,7 @@ impl Session {
             let begun = object.map(|object| (ObjectName::of(&object), work(object)));
             async move {
                 let (name, work) = begun?;
+                let _turn = self.shared.turn_for_object().await;
                 anyhow::Ok((name, work.await))
             }
         });

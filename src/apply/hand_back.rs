@@ -5,6 +5,7 @@
 
 use anyhow::{Context, Result, bail};
 
+use super::session::Session;
 use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, Tried, WriteMode, crd_resource, retry_on_conflict};
 use crate::crd::ObjectName;
 use crate::crd::installer::{HELM_FIELD_MANAGER, HelmRelease, RESOURCE_POLICY};
@@ -20,34 +21,36 @@ const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Hands back every CRD that the plan has steps for. It writes nothing where crdplan manages no field.
-pub async fn after_run(cluster: &Cluster, plan: &Plan) -> Result<()> {
+pub async fn after_run(session: &Session, plan: &Plan) -> Result<()> {
     let names: std::collections::BTreeSet<_> = plan.steps.iter().filter_map(|step| step.crd.as_deref()).collect();
-    hand_back(cluster, names).await
+    hand_back(session, names).await
 }
 
 /// A CRD that crdplan created goes to the installer of the others.
-pub async fn hand_back<'a>(cluster: &Cluster, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+pub async fn hand_back<'a>(session: &Session, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let cluster = &session.cluster;
+    let read_managers = async |name: &'a str| {
+        let object_name = ObjectName { namespace: None, name: name.to_owned() };
+        let crd = cluster.get_metadata(&crd_resource(), &object_name).await?.unwrap_or_default();
+        Ok((installer(entries(&crd), &crd).cloned(), entries(&crd).iter().any(is_crdplan).then_some(name)))
+    };
     let mut installers = Vec::new();
     let mut held = Vec::new();
-    for name in names {
-        let object_name = ObjectName { namespace: None, name: name.to_owned() };
-        let Some(crd) = cluster.get_metadata(&crd_resource(), &object_name).await? else { continue };
-        if let Some(found) = installer(entries(&crd), &crd)
-            && !installers.iter().any(|known| is_same_manager(known, found))
+    for (found, held_name) in session.for_each_crd(names.into_iter().map(&read_managers)).await? {
+        if let Some(found) = found
+            && !installers.iter().any(|known| is_same_manager(known, &found))
         {
-            installers.push(found.clone());
+            installers.push(found);
         }
-        if entries(&crd).iter().any(is_crdplan) {
-            held.push(name);
-        }
+        held.extend(held_name);
     }
-    for name in held {
+    let hand_over = async |name: &'a str| {
         let cannot = || format!("cannot hand {name} back to its installer; run the same command again");
         edit_crd(cluster, name, update_last_applied).await.with_context(cannot)?;
         // A write that changes a field makes crdplan its manager, so this one must change nothing else.
-        edit_crd(cluster, name, |crd| give_up_fields(crd, &installers)).await.with_context(cannot)?;
-    }
-    Ok(())
+        edit_crd(cluster, name, |crd| give_up_fields(crd, &installers)).await.with_context(cannot)
+    };
+    session.for_each_crd(held.into_iter().map(&hand_over)).await.map(drop)
 }
 
 /// Writes the CRD if `edit` changes it. `edit` must leave the spec alone.

@@ -48,21 +48,16 @@ pub async fn check_before_run(run: &Run<'_>) -> Result<()> {
     )
 }
 
-/// Before a step: fails if it would stop serving a version that a release names. A rollback only warns.
-///
-/// Reading every release's record is costly, so the first such step of a row of like steps checks for all of them.
-pub async fn check_before_step(run: &Run<'_>, index: usize) -> Result<()> {
+pub fn stops_serving_a_version(run: &Run<'_>, index: usize) -> bool {
+    !departures_at(run, index).is_empty()
+}
+
+/// Fails if one of these steps would stop serving a version that a release names. A rollback only warns.
+pub async fn check_before_steps(run: &Run<'_>, indexes: &[usize]) -> Result<()> {
     let steps = &run.plan.steps;
-    let is_in_row = |other: &usize| steps[*other].action == steps[index].action;
-    let has_departures = |index: usize| !departures_at(run, index).is_empty();
-    if !has_departures(index) || (0..index).rev().take_while(is_in_row).any(has_departures) {
-        return Ok(());
-    }
-    let row: Vec<_> = (index..steps.len()).take_while(is_in_row).collect();
-    let departures: BTreeMap<_, _> = row.iter().flat_map(|index| departures_at(run, *index)).collect();
-    let console = &run.session.console;
+    let departures: BTreeMap<_, _> = indexes.iter().flat_map(|index| departures_at(run, *index)).collect();
     let Some(users) = users_of(run, &departures).await? else {
-        let step_ids: BTreeSet<_> = row.iter().map(|index| &steps[*index].id).collect();
+        let step_ids: BTreeSet<_> = indexes.iter().map(|index| &steps[*index].id).collect();
         let is_expected = |finding: &Finding| {
             let is_about =
                 |version: &NamedVersion| version.api_version.rsplit('/').next() == finding.version.as_deref();
@@ -74,7 +69,7 @@ pub async fn check_before_step(run: &Run<'_>, index: usize) -> Result<()> {
                 "cannot list Helm's records in all namespaces, to see whether the releases in the version-in-use finding have moved"
             );
         }
-        console.say("  warning: Helm's records cannot be listed, so a release that names a version that goes would not be noticed");
+        run.session.say("  warning: Helm's records cannot be listed, so a release that names a version that goes would not be noticed");
         return Ok(());
     };
     let lines: String = users
@@ -85,7 +80,7 @@ pub async fn check_before_step(run: &Run<'_>, index: usize) -> Result<()> {
         return Ok(());
     }
     if let Direction::Rollback(_) = run.direction {
-        console.say(&format!(
+        run.session.say(&format!(
             "  warning: Helm cannot upgrade these releases until their version is served again:\n{lines}"
         ));
         return Ok(());

@@ -128,7 +128,7 @@ impl Lease {
                     bail!("another run is under way, by {holder}; nothing was changed");
                 }
                 let wait = duration_of(lease);
-                session.console.say(&format!(
+                session.say(&format!(
                     "The Lease is held by {holder}. Waiting up to {} s to see whether that run is alive.",
                     wait.as_secs()
                 ));

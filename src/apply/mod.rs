@@ -1,9 +1,10 @@
 //! Runs a plan on a cluster, and rolls it back.
 //!
 //! [`apply`] and [`rollback`] check what they can before the first write (`preflight`), take the Lease, and hand the
-//! steps to `runner`, which records each one in the `journal`. Each kind of step is one file of `steps/`. A step gets
-//! a `context::StepContext`, and writes objects through `writer`. Before a CRD is written, `revalidate/` simulates the
-//! objects again as they are at that moment. `catch_up/` puts back what other clients erase during the run.
+//! steps to `runner`, which runs them a `phase` at a time and records each in the `journal`. Each kind of step is one
+//! file of `steps/`. A step gets a `context::StepContext`, and writes objects through `writer`. Before a CRD is
+//! written, `revalidate/` simulates the objects again as they are at that moment. `catch_up/` puts back what other
+//! clients erase during the run.
 
 pub mod additions;
 mod api_servers;
@@ -23,7 +24,9 @@ pub mod journal;
 mod last_runs;
 mod lease;
 pub mod permissions;
+mod phase;
 mod preflight;
+mod progress;
 mod rehearsal;
 mod revalidate;
 mod rollback;
@@ -42,9 +45,10 @@ use journal::{Entries, Journal, is_done};
 pub use last_runs::last_runs;
 pub use lease::Lease;
 pub use preflight::{check_cluster, check_decisions};
+pub use progress::RunProgress;
 pub use rollback::{WithoutBackup, rollback};
 pub use runner::Ending;
-pub use session::{Console, Meter, OperatorUpgrade, Options, Session, Stop};
+pub use session::{Console, Meter, NumberedStep, OperatorUpgrade, Options, Session, SharedBySteps, Stop};
 
 use crate::plan::Plan;
 
@@ -92,7 +96,7 @@ async fn check_before_first_write(run: &Run<'_>) -> Result<()> {
 
 /// What follows the last step. It has no record in the journal, so a finished plan that is run again repeats it.
 async fn finish(session: &Session, plan: &Plan) -> Result<Ending> {
-    hand_back::after_run(&session.cluster, plan).await?;
+    hand_back::after_run(session, plan).await?;
     let missing = additions::find_missing(&session.cluster, plan).await?;
     ensure!(missing.is_empty(), "the plan's steps are done, but {}", additions::describe(&missing));
     Ok(Ending::Finished)

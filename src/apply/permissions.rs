@@ -11,13 +11,14 @@ use crate::plan::{Action, Plan, Rewrite, Step};
 /// What `steps` need on the CRDs, their objects, the journal and the Lease.
 pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSet<Permission> {
     let mut needed = BTreeSet::new();
-    for (group, resource, name) in
-        [("", "configmaps", journal::name(plan)), ("coordination.k8s.io", "leases", lease::NAME.to_owned())]
-    {
-        needed.insert(Permission::new("create", group, resource).within(journal_namespace));
-        needed.extend(
-            ["get", "update"].map(|verb| Permission::new(verb, group, resource).within(journal_namespace).named(&name)),
-        );
+    let own_objects = [
+        ("", "configmaps", journal::config_map_names(plan)),
+        ("coordination.k8s.io", "leases", vec![lease::NAME.into()]),
+    ];
+    for (group, resource, names) in own_objects {
+        let permission = |verb| Permission::new(verb, group, resource).within(journal_namespace);
+        needed.insert(permission("create"));
+        needed.extend(names.iter().flat_map(|name| ["get", "update"].map(|verb| permission(verb).named(name))));
     }
     let crds = crd_resource();
     let on_crd = |verb, subresource: &str, name: &str| {

@@ -109,7 +109,7 @@ async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: 
 
 /// Everything that can be known about the remaining steps without writing. `apply`, its dry run and `rollback` begin here.
 pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
-    check_crds_are_accepted(run).await?;
+    run.session.for_each_crd(run.pending_steps().map(|(_, step)| check_crd_is_accepted(run, step))).await?;
     check_dependents_can_be_found(run).await?;
     let mut steps_by_crd = BTreeMap::<&str, Vec<usize>>::new();
     for (index, step) in run.pending_steps() {
@@ -118,46 +118,52 @@ pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
         }
     }
     let is_gate = |step: &Step| step.action == Action::UpgradeOperator;
-    let has_reached_a_gate = run.plan.steps.iter().any(|step| is_gate(step) && run.record_of(step).is_some());
-    let next_gate = run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index);
-    for (name, steps) in steps_by_crd {
-        let Some(live) = run.session.cluster.crd(name).await? else { continue };
-        // Under an installer's CRD the objects do not show all their values. The run first puts its own back.
-        if mismatch(run, steps[0], name, Some(&live)).is_some() {
-            continue;
-        }
-        check_migration_mark_is_accepted(run, &live, &steps).await?;
-        // A webhook that the plan needs after the gate comes with the new operator.
-        for &index in steps.iter().filter(|index| **index < next_gate) {
-            if let Some(next) = run.plan.crd_written_by(index) {
-                check_new_webhook(&run.context(index), &live.crd, &next).await?;
-            }
-        }
-        // After the gate, the transform first mends what the two operators did to the objects, and must not be held up.
-        let is_catching_up = has_reached_a_gate && matches!(run.plan.steps[steps[0]].action, Action::Transform { .. });
-        if !is_catching_up {
-            rehearse(run, &live.crd, &steps).await?;
-        }
-    }
-    Ok(())
+    let gates = Gates {
+        is_any_reached: run.plan.steps.iter().any(|step| is_gate(step) && run.record_of(step).is_some()),
+        next: run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index),
+    };
+    let checks = steps_by_crd.iter().map(|(name, steps)| check_steps_of_crd(run, name, steps, gates));
+    run.session.for_each_crd(checks).await.map(drop)
 }
 
-/// Sends every CRD of the plan as a server-side dry run, so that CRD validation cannot fail halfway through the run.
-async fn check_crds_are_accepted(run: &Run<'_>) -> Result<()> {
-    for (_, step) in run.pending_steps() {
-        let Some(body) = run.plan.body(&step.id) else { continue };
-        match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {
-            Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
-            Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
-                "the server would not store the CRD of {} as planned, so nothing was changed: {}\nKubernetes {} drops fields that it does not support, and admission may change others. Plan again from this cluster, or with --kubernetes-version {2}.",
-                step.id,
-                differences(&body, &stored),
-                run.session.kube_version
-            ),
-            Trial::Accepted(_) => {}
+#[derive(Clone, Copy)]
+struct Gates {
+    is_any_reached: bool,
+    /// The index of the next one, or past every step.
+    next: usize,
+}
+
+async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: Gates) -> Result<()> {
+    let Some(live) = run.session.cluster.crd(name).await? else { return Ok(()) };
+    // Under an installer's CRD the objects do not show all their values. The run first puts its own back.
+    if mismatch(run, steps[0], name, Some(&live)).is_some() {
+        return Ok(());
+    }
+    check_migration_mark_is_accepted(run, &live, steps).await?;
+    // A webhook that the plan needs after the gate comes with the new operator.
+    for &index in steps.iter().filter(|index| **index < gates.next) {
+        if let Some(next) = run.plan.crd_written_by(index) {
+            check_new_webhook(&run.context(index), &live.crd, &next).await?;
         }
     }
-    Ok(())
+    // After the gate, the transform first mends what the two operators did to the objects, and must not be held up.
+    let is_catching_up = gates.is_any_reached && matches!(run.plan.steps[steps[0]].action, Action::Transform { .. });
+    if is_catching_up { Ok(()) } else { rehearse(run, &live.crd, steps).await }
+}
+
+/// Sends the step's CRD, if it has one, as a server-side dry run, so that CRD validation cannot fail halfway through.
+async fn check_crd_is_accepted(run: &Run<'_>, step: &Step) -> Result<()> {
+    let Some(body) = run.plan.body(&step.id) else { return Ok(()) };
+    match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {
+        Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
+        Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
+            "the server would not store the CRD of {} as planned, so nothing was changed: {}\nKubernetes {} drops fields that it does not support, and admission may change others. Plan again from this cluster, or with --kubernetes-version {2}.",
+            step.id,
+            differences(&body, &stored),
+            run.session.kube_version
+        ),
+        Trial::Accepted(_) => Ok(()),
+    }
 }
 
 async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: &[usize]) -> Result<()> {

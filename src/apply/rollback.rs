@@ -38,7 +38,6 @@ pub async fn rollback(
     let load = async || Journal::load(&session.cluster, &session.options.journal_namespace, plan).await;
     let Some(reversal) = next_reversal(session, plan, &load().await?).await? else {
         session
-            .console
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
         return Ok(Ending::Finished);
     };
@@ -46,7 +45,7 @@ pub async fn rollback(
     stop_operator::check_can_stop(session).await?;
     let changes_operator = reversal.plan.steps.iter().any(|step| step.action == Action::UpgradeOperator);
     if !changes_operator && matches!(session.options.operator_upgrade, OperatorUpgrade::Command(_)) {
-        session.console.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
+        session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
     }
     Lease::hold(session, async {
         let journal = load().await?;
@@ -68,10 +67,10 @@ pub async fn rollback(
             if ending != Ending::Finished {
                 return Ok(ending);
             }
-            super::hand_back::after_run(&session.cluster, plan).await?;
+            super::hand_back::after_run(session, plan).await?;
             journal.update(|entries| forget_steps_from(entries, plan, reversal.from, &session.who)).await?;
         }
-        session.console.say("Rolled back.");
+        session.say("Rolled back.");
         Ok(Ending::Finished)
     })
     .await

@@ -1,8 +1,11 @@
-//! Runs the steps of a plan in order, and records each in the journal.
+//! Runs the steps of a plan, a phase at a time, and records each in the journal.
 
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::{StreamExt, stream};
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
 use super::catch_up::CrdChanged;
@@ -10,9 +13,12 @@ use super::context::{Outcome, Run, StepContext};
 use super::expected_crd::{self, Mismatch};
 use super::helm_records;
 use super::journal::State;
+use super::phase::next_phase;
+use super::progress::{RunProgress, work_of_steps};
+use super::session::{NumberedStep, naming_step};
 use super::steps::{self, Attempt, Prepared};
 use crate::cluster;
-use crate::plan::Step;
+use crate::plan::{Action, Step};
 
 /// How long writes in flight get to finish after a request to stop.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -33,60 +39,154 @@ pub enum Ending {
 /// Runs the steps that are not done yet, up to and including the one at `last`.
 pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
     let session = run.session;
-    while let Some((index, step)) = run.pending_steps().next().filter(|(index, _)| *index <= last) {
-        let question = session.console.confirm(step, index + 1, run.plan.steps.len());
-        if !session.stop.unless_stopped(Duration::ZERO, question).await? {
+    let work = work_of_steps(run);
+    let mut work_done = 0;
+    loop {
+        let indexes = next_phase(run, last);
+        if indexes.is_empty() {
+            return Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused });
+        }
+        let progress = RunProgress {
+            steps_done: run.plan.steps.len() - run.pending_steps().count(),
+            steps: run.plan.steps.len(),
+            work_done,
+            work_of_running_steps: 0,
+            work_left: run.pending_steps().filter(|(index, _)| *index <= last).map(|(index, _)| work[index]).sum(),
+        };
+        let phase = Phase { run, indexes, work: &work, progress: Cell::new(progress), helm_check: OnceCell::new() };
+        session.stop.check()?;
+        let steps: Vec<_> = phase.indexes.iter().map(|index| phase.numbered(*index)).collect();
+        if !session.stop.unless_stopped(Duration::ZERO, session.console.confirm(&steps)).await? {
             return Ok(Ending::Declined);
         }
-        session.stop.check()?;
-        let start = Instant::now();
-        let outcome = match session.stop.unless_stopped(GRACE_PERIOD, run_step(run, index)).await {
-            Ok(Some(outcome)) => outcome,
-            Ok(None) => continue,
-            Err(error) => {
-                record_failure(run, step, &error).await;
-                return Err(error.context(format!("step {} did not finish", step.id)));
-            }
-        };
-        run.record(step, &outcome).await?;
-        if outcome.state == State::Waiting {
+        let outcome = phase.run_all().await;
+        session.console.hide_progress();
+        outcome?;
+        if run.record_of(steps[0].step).is_some_and(|record| record.state == State::Waiting) {
             return Ok(Ending::AtTheGate);
         }
-        session.console.say(&format!("  done in {:.1} s: {}", start.elapsed().as_secs_f32(), outcome.detail));
+        work_done = phase.progress.get().work_done;
     }
-    Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
 }
 
-/// None if an installer has undone earlier steps, which have to run again first.
-async fn run_step(run: &Run<'_>, index: usize) -> Result<Option<Outcome>> {
-    let mut attempts = 0;
-    loop {
-        let cx = run.context(index);
-        let mut live = None;
-        if let Some(name) = &cx.step.crd {
-            match steps::restore_crd(&cx, name).await? {
-                Prepared::Ready(ready) => live = ready.map(|live| *live),
-                Prepared::EarlierStepsReopened => {
-                    run.session.console.say(&format!("  {name} was overwritten, so some earlier steps are run again"));
-                    return Ok(None);
+/// Steps that run side by side.
+struct Phase<'a> {
+    run: &'a Run<'a>,
+    indexes: Vec<usize>,
+    /// For each step of the plan.
+    work: &'a [u64],
+    progress: Cell<RunProgress>,
+    /// Reading every Helm release's record is costly, so it is done once for the whole phase.
+    helm_check: OnceCell<()>,
+}
+
+impl<'a> Phase<'a> {
+    fn numbered(&self, index: usize) -> NumberedStep<'a> {
+        let steps = &self.run.plan.steps;
+        NumberedStep { step: &steps[index], number: index + 1, steps: steps.len(), is_alone: self.indexes.len() == 1 }
+    }
+
+    /// After a failure no more steps are begun, and those that have begun finish.
+    async fn run_all(&self) -> Result<()> {
+        let session = self.run.session;
+        let failures = RefCell::new(Vec::<(usize, anyhow::Error)>::new());
+        let run_one = async |index: usize| {
+            if !failures.borrow().is_empty() || session.stop.check().is_err() {
+                return;
+            }
+            if let Err(error) = self.run_and_record(index).await {
+                failures.borrow_mut().push((index, error));
+            }
+        };
+        stream::iter(self.indexes.clone()).for_each_concurrent(session.options.parallel_crds, &run_one).await;
+
+        let mut failures = failures.take();
+        failures.sort_by_key(|(index, _)| *index);
+        failures.dedup_by_key(|(_, error)| format!("{error:#}"));
+        let mut errors = failures
+            .into_iter()
+            .map(|(index, error)| error.context(format!("step {} did not finish", self.run.plan.steps[index].id)));
+        let Some(first) = errors.next() else { return Ok(()) };
+        for error in errors {
+            session.say(&format!("error: {error:#}"));
+        }
+        Err(first)
+    }
+
+    async fn run_and_record(&self, index: usize) -> Result<()> {
+        let (run, session) = (self.run, self.run.session);
+        let numbered = self.numbered(index);
+        session.console.announce(numbered);
+        self.update_progress(|progress| progress.work_of_running_steps += self.work[index]);
+        let start = Instant::now();
+        let attempts = naming_step(numbered, Box::pin(self.run_step(index)));
+        let outcome = match session.stop.unless_stopped(GRACE_PERIOD, attempts).await {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                record_failure(run, numbered.step, &error).await;
+                return Err(error);
+            }
+        };
+        self.update_progress(|progress| progress.work_of_running_steps -= self.work[index]);
+        let Some(outcome) = outcome else { return Ok(()) };
+        run.record(numbered.step, &outcome).await?;
+        if outcome.state == State::Done {
+            self.update_progress(|progress| {
+                progress.steps_done += 1;
+                progress.work_done += self.work[index];
+                progress.work_left -= self.work[index];
+            });
+            let which = if numbered.is_alone { String::new() } else { format!("{}: ", numbered.step.id) };
+            session.say(&format!("  {which}done in {:.1} s: {}", start.elapsed().as_secs_f32(), outcome.detail));
+        }
+        Ok(())
+    }
+
+    fn update_progress(&self, change: impl FnOnce(&mut RunProgress)) {
+        let mut progress = self.progress.get();
+        change(&mut progress);
+        self.progress.set(progress);
+        // In these steps the user, Helm or the operator command has the terminal, and takes a time that nobody knows.
+        let action = &self.run.plan.steps[self.indexes[0]].action;
+        if !matches!(action, Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback) {
+            self.run.session.console.show_progress(progress);
+        }
+    }
+
+    /// None if an installer has undone earlier steps, which have to run again first.
+    async fn run_step(&self, index: usize) -> Result<Option<Outcome>> {
+        let run = self.run;
+        let mut attempts = 0;
+        loop {
+            let cx = run.context(index);
+            let mut live = None;
+            if let Some(name) = &cx.step.crd {
+                match steps::restore_crd(&cx, name).await? {
+                    Prepared::Ready(ready) => live = ready.map(|live| *live),
+                    Prepared::EarlierStepsReopened => {
+                        run.session.say(&format!("  {name} was overwritten, so some earlier steps are run again"));
+                        return Ok(None);
+                    }
                 }
             }
-        }
-        helm_records::check_before_step(run, index).await?;
-        // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
-        if cx.earlier_state != Some(State::Waiting) {
-            run.record(cx.step, &Outcome::new(State::Started, "")).await?;
-        }
-        let attempt = async {
-            if let Some(live) = &live {
-                steps::restore_values(&cx, live).await?;
+            if helm_records::stops_serving_a_version(run, index) {
+                self.helm_check.get_or_try_init(|| helm_records::check_before_steps(run, &self.indexes)).await?;
             }
-            steps::attempt(&cx, live, Attempt::Run).await
-        };
-        attempts += 1;
-        match attempt.await {
-            Err(error) if attempts < MAX_ATTEMPTS && is_due_to_crd_change(&cx, &error).await => {}
-            outcome => return outcome.map(Some),
+            // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
+            if cx.earlier_state != Some(State::Waiting) {
+                run.record(cx.step, &Outcome::new(State::Started, "")).await?;
+            }
+            let attempt = async {
+                if let Some(live) = &live {
+                    steps::restore_values(&cx, live).await?;
+                }
+                steps::attempt(&cx, live, Attempt::Run).await
+            };
+            attempts += 1;
+            match attempt.await {
+                Err(error) if attempts < MAX_ATTEMPTS && is_due_to_crd_change(&cx, &error).await => {}
+                outcome => return outcome.map(Some),
+            }
         }
     }
 }

@@ -63,7 +63,7 @@ pub async fn stop(session: &Session, journal: &Journal, name: &ObjectName) -> Re
         Ok(if running == 0 { Poll::Ready(()) } else { Poll::Waiting(format!("{} left", counted(running, "pod"))) })
     };
     session.wait_for(&format!("the pods of {name} to end"), session.options.wait_limit * 2, has_no_pods).await?;
-    session.console.say(&format!("  the Deployment {name} is scaled to 0"));
+    session.say(&format!("  the Deployment {name} is scaled to 0"));
     Ok(())
 }
 
@@ -91,13 +91,13 @@ pub async fn start_again(session: &Session, journal: &Journal, wanted: Wanted) -
         && deployment["spec"]["replicas"] == 0
     {
         if wanted == Wanted::Replacement && template_digest(&deployment) == stopped.template {
-            session.console.say(&format!(
+            session.say(&format!(
                 "warning: the Deployment {name} still has the pod template that was stopped, so it stays at 0 replicas"
             ));
             return Ok(());
         }
         scale(session, deployment, stopped.replicas).await?;
-        session.console.say(&format!("  the Deployment {name} is scaled to {} again", stopped.replicas));
+        session.say(&format!("  the Deployment {name} is scaled to {} again", stopped.replicas));
     }
     journal.update(|entries| entries.stopped_operator = None).await
 }

@@ -62,7 +62,7 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
     }
     let helm_request = args.helm.request(&args.run.plan, &plan, &args.run.helm_arg)?;
     block_on(async {
-        let questions = if args.run.yes { Questions::Never } else { Questions::BeforeEachStep };
+        let questions = if args.run.yes { Questions::Never } else { Questions::BeforeEachPhase };
         let session = args.run.session(connection, &plan, questions, helm_request).await?;
         let run = async {
             if args.dry_run {

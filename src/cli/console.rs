@@ -1,29 +1,32 @@
 //! The terminal side of a run: questions, progress, and Ctrl-C.
 
-use std::cell::Cell;
-use std::io::{self, IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::io::{self, Write};
+use std::rc::Rc;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 
-use super::terminal::{self, Bar, log};
-use crate::apply::{Console, Meter, Stop};
-use crate::plan::Step;
-use crate::report::step_card;
-
-/// How often progress is logged where no bar can be drawn.
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
+use super::run_progress::{PassMeter, ProgressDisplay};
+use super::terminal::{self, log};
+use crate::apply::{Console, Meter, NumberedStep, RunProgress, Stop};
+use crate::report::phase_card;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Questions {
-    BeforeEachStep,
+    BeforeEachPhase,
     OnlyAtTheGate,
     Never,
 }
 
 pub struct Terminal {
-    pub questions: Questions,
+    questions: Questions,
+    progress: Rc<ProgressDisplay>,
+}
+
+impl Terminal {
+    pub fn new(questions: Questions) -> Self {
+        Self { questions, progress: Rc::default() }
+    }
 }
 
 /// Any answer but "y" or "yes" counts as no.
@@ -38,18 +41,37 @@ pub async fn ask(question: &str) -> Result<bool> {
 
 impl Console for Terminal {
     fn say(&self, message: &str) {
-        log(message);
+        self.progress.log(message);
     }
 
-    fn confirm<'a>(&'a self, step: &'a Step, position: usize, total: usize) -> LocalBoxFuture<'a, Result<bool>> {
+    fn confirm<'a>(&'a self, phase: &'a [NumberedStep<'a>]) -> LocalBoxFuture<'a, Result<bool>> {
         Box::pin(async move {
-            if self.questions != Questions::BeforeEachStep {
-                log(&format!("[{position}/{total}] {}: {}", step.id, step.what));
+            if self.questions != Questions::BeforeEachPhase {
                 return Ok(true);
             }
-            write!(anstream::stderr(), "\n[{position}/{total}] {}", step_card(step, terminal::width()))?;
-            ask("Run this step?").await
+            let steps: Vec<_> = phase.iter().map(|numbered| numbered.step).collect();
+            let card = phase_card(&steps, terminal::width());
+            write!(anstream::stderr(), "\n[{}/{}] {card}", phase[0].number, phase[0].steps)?;
+            match phase.len() {
+                1 => ask("Run this step?").await,
+                count => ask(&format!("Run these {count} steps?")).await,
+            }
         })
+    }
+
+    fn announce(&self, NumberedStep { step, number, steps, is_alone }: NumberedStep<'_>) {
+        let was_just_shown = is_alone && self.questions == Questions::BeforeEachPhase;
+        if !was_just_shown {
+            self.say(&format!("[{number}/{steps}] {}: {}", step.id, step.what));
+        }
+    }
+
+    fn show_progress(&self, progress: RunProgress) {
+        self.progress.show(progress);
+    }
+
+    fn hide_progress(&self) {
+        self.progress.hide();
     }
 
     fn wait_for_operator(&self) -> LocalBoxFuture<'_, Result<bool>> {
@@ -65,34 +87,7 @@ impl Console for Terminal {
     }
 
     fn meter(&self, label: &str) -> Box<dyn Meter> {
-        Box::new(Progress { bar: Bar::new(&format!("  {label}")), last_logged: Cell::new(Instant::now()) })
-    }
-}
-
-struct Progress {
-    bar: Bar,
-    last_logged: Cell<Instant>,
-}
-
-impl Meter for Progress {
-    fn expect(&self, total: u64) {
-        self.bar.expect(total.saturating_sub(self.bar.0.position()));
-    }
-
-    fn advance(&self, count: u64) {
-        self.bar.advance(count);
-        if self.last_logged.get().elapsed() >= LOG_INTERVAL && !io::stderr().is_terminal() {
-            self.last_logged.set(Instant::now());
-            let bar = &self.bar.0;
-            log(&format!(
-                "{}: {} of {}, {:.0} a second, {} s left",
-                bar.prefix(),
-                bar.position(),
-                bar.length().unwrap_or(0),
-                bar.per_sec(),
-                bar.eta().as_secs()
-            ));
-        }
+        Box::new(PassMeter::new(self.progress.clone(), label))
     }
 }
 

@@ -35,7 +35,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             log(&format!("No run with a journal in {namespace} is finished."));
         }
         for journal in chosen {
-            journal::delete(&cluster, namespace, &journal.plan_id).await?;
+            journal::delete(&cluster, namespace, journal).await?;
             log(&format!("Removed the journal of {}. That plan can no longer be rolled back.", journal.plan_id));
         }
         Ok(Outcome::Done)

@@ -20,6 +20,7 @@ mod report;
 mod rollback;
 mod rules;
 mod run_options;
+mod run_progress;
 mod simulate;
 mod snapshot;
 mod source;

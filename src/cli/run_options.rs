@@ -10,7 +10,7 @@ use super::Outcome;
 use super::console::{Questions, Terminal, stop_on_signal};
 use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
-use crate::apply::{Ending, OperatorUpgrade, Options, Session};
+use crate::apply::{Ending, OperatorUpgrade, Options, Session, SharedBySteps};
 use crate::cluster::{Cluster, Connection, duration};
 use crate::crd::{FieldPath, ObjectName};
 use crate::helm::{self, HelmRun};
@@ -20,6 +20,9 @@ use crate::plan::{Plan, model::wording};
 /// How long after Ctrl-C a run ends even if the server does not answer.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CONCURRENCY: u16 = 16;
+const DEFAULT_PARALLEL_CRDS: u16 = 50;
+/// About what a step sends while it waits for the API servers. With less, its waits would run out of time.
+const REQUESTS_A_SECOND_PER_STEP: u32 = 10;
 
 #[derive(Clone, clap::Args)]
 pub struct JournalArgs {
@@ -34,7 +37,10 @@ pub struct StepArgs {
     /// How many objects are written at once
     #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY, value_parser = clap::value_parser!(u16).range(1..=256))]
     concurrency: u16,
-    /// The most requests a second; 0 leaves the pace to the server
+    /// How many CRDs have a step running at once
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_PARALLEL_CRDS, value_parser = clap::value_parser!(u16).range(1..=256))]
+    parallel_crds: u16,
+    /// The most requests a second, on average; 0 leaves the pace to the server
     #[arg(long, value_name = "N", default_value_t = 0)]
     qps: u32,
     /// The wait before a storage version migration [default: 2s, or 30s if some API servers cannot be asked]
@@ -77,10 +83,16 @@ fn namespaced_name(text: &str) -> Result<ObjectName, &'static str> {
 }
 
 impl StepArgs {
+    fn parallel_crds(&self) -> usize {
+        let allowed_by_rate = if self.qps == 0 { u32::MAX } else { self.qps.div_ceil(REQUESTS_A_SECOND_PER_STEP) };
+        allowed_by_rate.min(self.parallel_crds.into()) as usize
+    }
+
     /// The arguments that give these settings.
     pub fn to_arguments(&self) -> Vec<String> {
         let Self {
             concurrency,
+            parallel_crds,
             qps,
             settle,
             allow_unlisted,
@@ -92,6 +104,9 @@ impl StepArgs {
         let mut arguments = Vec::new();
         if *concurrency != DEFAULT_CONCURRENCY {
             arguments.push(format!("--concurrency={concurrency}"));
+        }
+        if *parallel_crds != DEFAULT_PARALLEL_CRDS {
+            arguments.push(format!("--parallel-crds={parallel_crds}"));
         }
         if *qps != 0 {
             arguments.push(format!("--qps={qps}"));
@@ -201,6 +216,7 @@ impl RunArgs {
                 .clone()
                 .unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id()))),
             concurrency: self.steps.concurrency.into(),
+            parallel_crds: self.steps.parallel_crds(),
             settle: self.steps.settle.unwrap_or(Duration::from_secs(2)),
             settle_for_unseen_servers: self.steps.settle.unwrap_or(Duration::from_secs(30)),
             wait_limit: connection.limit(),
@@ -229,8 +245,9 @@ impl RunArgs {
             cluster,
             kube_version,
             saved_objects: Default::default(),
+            shared: SharedBySteps::new(&options),
             options,
-            console: Box::new(Terminal { questions }),
+            console: Box::new(Terminal::new(questions)),
             stop: stop_on_signal()?,
             who,
         })

@@ -218,6 +218,7 @@ impl Cluster {
     /// One exchange, and a second with a renewed credential if the server no longer accepts the current one.
     async fn attempt(&self, request: &Request) -> Result<Body, Failure> {
         self.limiter.wait_for_turn().await;
+        let _connection = self.limiter.wait_for_connection().await;
         let login = self.transport.login(None).await?;
         let mut response = self.exchange(request, &login).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.transport.can_renew_credential() {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::rate_limiter::RateLimiter;
+
 pub const MAX_CONFLICTS: u32 = 20;
 
 /// How one attempt at a conditional write ended.
@@ -23,7 +25,8 @@ impl<T> Tried<T> {
 /// Repeats `attempt`, which must read afresh each time. Returns `Conflict` after [`MAX_CONFLICTS`] in a row.
 pub async fn retry_on_conflict<T, E>(mut attempt: impl AsyncFnMut() -> Result<Tried<T>, E>) -> Result<Tried<T>, E> {
     for conflicts in 0..MAX_CONFLICTS {
-        if let Tried::Done(done) = attempt().await? {
+        // Under --qps, a write that queued again after its read would always come too late for a busy object.
+        if let Tried::Done(done) = RateLimiter::in_one_turn(attempt()).await? {
             return Ok(Tried::Done(done));
         }
         tokio::time::sleep(Duration::from_millis(u64::from(conflicts * conflicts))).await;

@@ -36,7 +36,7 @@ pub use escape::terminal_safe;
 pub use explain::{check_list, explain};
 pub use json::{SchemaOf, json_schema};
 pub use suggest::suggested_rules;
-pub use text::step_card;
+pub use text::phase_card;
 
 use self::outline::Rank;
 use crate::check::Finding;

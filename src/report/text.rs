@@ -46,11 +46,21 @@ pub fn render(report: &Report, options: &Options) -> String {
     text.screen.finish()
 }
 
-/// Everything about one step, for the person who is about to approve it.
-pub fn step_card(step: &Step, width: usize) -> String {
+/// Everything about the steps of one phase, for the person who is about to approve them. They do the same to
+/// different CRDs, so the first is shown in full, and the others by what they do.
+pub fn phase_card(steps: &[&Step], width: usize) -> String {
     let mut screen = Screen::new(width);
-    screen.paragraph(0, &[(BOLD, &step.id)]);
-    step_details(&mut screen, step, 2);
+    let Some((first, others)) = steps.split_first() else { return String::new() };
+    screen.paragraph(0, &[(BOLD, &first.id)]);
+    step_details(&mut screen, first, 2);
+    let mut ids_by_effect = std::collections::BTreeMap::<&str, Vec<&str>>::new();
+    for step in others {
+        ids_by_effect.entry(&step.what).or_default().push(&step.id);
+    }
+    for (what, ids) in ids_by_effect {
+        screen.paragraph(0, &[(BOLD, &ids.join(", "))]);
+        screen.paragraph(2, &[(PLAIN, what)]);
+    }
     screen.finish()
 }
 

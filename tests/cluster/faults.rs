@@ -30,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("admission_refuses_some_objects", admission),
         Test::shared("the_backups_disk_is_full", disk_full),
         Test::shared("two_runs_start_at_once", two_runs),
+        Test::shared("under_a_rate_limit_busy_objects_are_migrated", busy_objects),
     ]
 }
 
@@ -225,4 +226,23 @@ fn two_runs(plane: &ControlPlane) {
     winner.exits(0);
     assert!(!loser.exits(1).says("another run is under way").err.contains("[1/"));
     assert_migrated(plane, &old);
+}
+
+/// At ten requests a second, the sixteen writes in flight queue for longer than any object stays unchanged.
+fn busy_objects(plane: &ControlPlane) {
+    const BUSY: usize = 20;
+    let (group, desk, spec) = ("busy.faults.test", Desk::new(plane, "busy"), fields(&["seats"]));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &spec)]), BUSY, &["seats"]);
+    desk.plan(&[buses::crd(group, &[("v1beta1", &spec), ("v1*", &spec)])], json!([])).exits(0);
+    desk.apply(&format!("--until switch-storage/buses.{group}")).exits(0);
+    let mut run = desk.start_apply(&format!("--qps 10 --until rewrite/buses.{group}"));
+    for beat in 0.. {
+        if run.child.try_wait().unwrap().is_some() {
+            break;
+        }
+        let path = buses::path(&old, "v1beta1", &buses::name(beat % BUSY));
+        plane.patch(&format!("{path}/status"), &json!({"status": {"depot": beat.to_string()}})).ok();
+        sleep(Duration::from_millis(40));
+    }
+    run.finish().exits(0).says("20 objects stored as v1");
 }

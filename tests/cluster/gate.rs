@@ -26,6 +26,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_webhook_that_fills_in_the_old_field_does_not_replace_the_value", defaulting_webhook),
         Test::shared("the_old_operator_is_stopped_and_the_new_one_started", stopped_operator),
         Test::shared("without_a_gate_the_operator_command_runs_last_and_in_a_rollback_first", no_gate),
+        Test::shared("a_preserved_field_is_put_back_before_its_version_goes", preserved_in_departing_version),
+        Test::shared("a_value_written_in_its_old_type_under_the_bridge_is_converted", late_old_type),
         Test::shared("a_run_that_0_1_left_at_the_gate_is_finished_and_rolled_back", left_by_first_release),
     ]
 }
@@ -289,4 +291,50 @@ fn left_by_first_release(plane: &ControlPlane) {
             .iter()
             .all(|bus| bus["apiVersion"] == "gate.example.com/v1alpha1" && bus["spec"]["conductor"] == "rota-2")
     );
+}
+
+fn preserved_in_departing_version(plane: &ControlPlane) {
+    let (group, desk) = ("departing.gate.test", Desk::new(plane, "departing"));
+    let old =
+        buses::fleet(plane, &buses::crd(group, &[("v1alpha1*", &fields(&["seats", "bell"]))]), 2, &["seats", "bell"]);
+    let new = buses::crd(group, &[("v1*", &fields(&["seats"]))]);
+    desk.plan(std::slice::from_ref(&new), json!([])).exits(0);
+    let set_bell = |number, bell: Value| {
+        plane.patch(&buses::path(&old, "v1", &buses::name(number)), &json!({"spec": {"bell": bell}})).ok();
+    };
+    desk.apply("--until upgrade-operator").exits(0);
+    set_bell(0, json!(7));
+    set_bell(0, Value::Null);
+    desk.apply(&format!("--until install/buses.{group}")).exits(0);
+    let bells = || plane.stored(&old).iter().map(|bus| bus["spec"]["bell"].clone()).collect::<Value>();
+    assert_eq!(bells(), json!([7, 2]));
+
+    // The server cannot read a revision that is stored in the version that has gone.
+    let before_the_migration = old["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+    let revisions =
+        before_the_migration..plane.objects(&new)[0]["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap();
+    let list_at = |revision| {
+        plane.get(&format!("/apis/{group}/v1/buses?limit=2&resourceVersionMatch=Exact&resourceVersion={revision}"))
+    };
+    let refusal = revisions.map(list_at).find(|answer| !answer.is_ok()).unwrap();
+    assert!(refusal.message().contains("request to convert CR from an invalid group/version"), "{}", refusal.body);
+
+    set_bell(1, Value::Null);
+    desk.apply("").exits(0);
+    assert_eq!(bells(), json!([7, 2]));
+}
+
+fn late_old_type(plane: &ControlPlane) {
+    let (group, desk) = ("late.gate.test", Desk::new(plane, "late"));
+    let old = plane.install(&buses::crd(group, &[("v1*", &json!({"axles": {"type": "string"}}))]));
+    plane.create(&old, &buses::bus(&old, "night", json!({"axles": "2"})));
+    let rules = json!([{"crd": crd::name(&old), "convert": {"path": "spec.axles", "to": "integer"}}]);
+    desk.plan(&[buses::crd(group, &[("v1*", &fields(&["axles"]))])], rules).exits(0);
+    desk.apply(&format!("--until install/buses.{group}")).exits(0);
+    // As a write does that the server accepts just before it reloads the CRD.
+    let mut bus = plane.stored(&old).remove(0);
+    bus["spec"]["axles"] = "3".into();
+    plane.store(&old, &bus);
+    desk.apply("").exits(0);
+    assert_eq!(plane.stored(&old)[0]["spec"]["axles"], 3);
 }

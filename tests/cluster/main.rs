@@ -19,6 +19,7 @@ mod hidden;
 mod install;
 mod journals;
 mod manifest;
+mod many_crds;
 mod model;
 mod overwritten;
 mod plan;
@@ -53,6 +54,7 @@ fn main() -> std::process::ExitCode {
         ("install", install::tests()),
         ("journals", journals::tests()),
         ("manifest", manifest::tests()),
+        ("many_crds", many_crds::tests()),
         ("model", model::tests()),
         ("overwritten", overwritten::tests()),
         ("plan", plan::tests()),

@@ -67,7 +67,7 @@ pub async fn restore_fields_absent_from(
     let restored = restorer.restored.take();
     if restored.count > 0 {
         let headline = "had lost fields that one of the two releases does not declare, which were put back";
-        cx.session.console.say(&format!("  {}", restored.list(headline)));
+        cx.session.say(&format!("  {}", restored.list(headline)));
     }
     pass.problems.refuse(
         "lost values that could not be put back",

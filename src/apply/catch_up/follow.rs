@@ -22,6 +22,8 @@ use crate::cluster::{LiveCrd, WriteMode};
 use crate::crd::ObjectName;
 
 const ROUND: Duration = Duration::from_millis(100);
+/// Over all CRDs, so that a release with a thousand does not flood the API server.
+const MIN_TIME_BETWEEN_POLLS: Duration = Duration::from_millis(10);
 const JOURNAL_INTERVAL: Duration = Duration::from_secs(5);
 /// Well within the five minutes for which etcd keeps the revisions that preserved fields are restored from.
 const PRESERVED_FIELDS_INTERVAL: Duration = Duration::from_secs(120);
@@ -32,6 +34,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 pub struct Follower<'a> {
     cx: StepContext<'a>,
     is_over: &'a Cell<bool>,
+    crd_poll_interval: Duration,
     /// None if the CRD has no moves.
     rules: Option<RulesInForce<'a>>,
     /// Whether the replay cannot start from the journal's revision, so that a whole pass has to come first.
@@ -47,8 +50,16 @@ struct Pause {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(cx: StepContext<'a>, crd: &str, rules: Option<RulesInForce<'a>>, is_over: &'a Cell<bool>) -> Self {
+    /// `followers` is the number of CRDs that are followed at the same time.
+    pub fn new(
+        cx: StepContext<'a>,
+        crd: &str,
+        rules: Option<RulesInForce<'a>>,
+        is_over: &'a Cell<bool>,
+        followers: usize,
+    ) -> Self {
         Self {
+            crd_poll_interval: CRD_POLL_INTERVAL.max(MIN_TIME_BETWEEN_POLLS * followers as u32),
             cx,
             is_over,
             rules,
@@ -62,7 +73,7 @@ impl<'a> Follower<'a> {
     /// Problems at the gate do not stop the operator upgrade. The pass after it meets them again, and stops the run.
     pub fn warn_once(&mut self, message: String) {
         if !self.reported.contains(&message) {
-            self.cx.session.console.say(&format!("  warning: {message}"));
+            self.cx.session.say(&format!("  warning: {message}"));
             self.reported.insert(message);
         }
     }
@@ -92,7 +103,7 @@ impl<'a> Follower<'a> {
                 }
                 _ => sleep(ROUND).await,
             }
-            if crd_checked_at.elapsed() < CRD_POLL_INTERVAL && !self.is_over.get() {
+            if crd_checked_at.elapsed() < self.crd_poll_interval && !self.is_over.get() {
                 continue;
             }
             crd_checked_at = Instant::now();

@@ -93,7 +93,7 @@ impl<'a> Transformer<'a> {
     pub fn report(&self) {
         let restored = self.restored.take();
         if restored.count > 0 {
-            self.session.console.say(&format!("  {}", restored.list("had lost moved values, which were put back")));
+            self.session.say(&format!("  {}", restored.list("had lost moved values, which were put back")));
         }
         self.unmatched.take().warn(
             self.session,

@@ -56,18 +56,21 @@ impl<'a> Gate<'a> {
     /// Brings both fields of each move in step once, and notes the revision from which a later run catches up. What
     /// fails here is met again by the pass after the gate, so it is only a warning.
     pub async fn synchronise(&self) {
-        for (name, moves) in &self.crds {
-            let Some(moves) = moves else { continue };
-            let pass = async {
-                if let Some(live) = self.restored_crd(name).await? {
-                    TransformPass::new(&live, *moves).run(&self.cx).await?;
-                }
-                anyhow::Ok(())
-            };
-            if let Err(error) = pass.await {
-                self.cx.session.console.say(&format!("  warning: {error:#}"));
+        let passes = self.crds.iter().filter_map(|(name, moves)| Some(self.synchronise_crd(name, (*moves)?)));
+        self.cx.session.for_each_crd(passes).await.ok();
+    }
+
+    async fn synchronise_crd(&self, name: &str, moves: RulesInForce<'a>) -> Result<()> {
+        let pass = async {
+            if let Some(live) = self.restored_crd(name).await? {
+                TransformPass::new(&live, moves).run(&self.cx).await?;
             }
+            anyhow::Ok(())
+        };
+        if let Err(error) = pass.await {
+            self.cx.session.say(&format!("  warning: {error:#}"));
         }
+        Ok(())
     }
 
     /// Keeps both fields of each move in step, and the run's CRDs in place, for as long as `change` takes.
@@ -83,7 +86,7 @@ impl<'a> Gate<'a> {
     }
 
     async fn follow(&self, name: &str, moves: Option<RulesInForce<'a>>, is_over: &Cell<bool>) {
-        let mut follower = Follower::new(self.cx, name, moves, is_over);
+        let mut follower = Follower::new(self.cx, name, moves, is_over, self.crds.len());
         // A change that ends at once needs no follower.
         tokio::task::yield_now().await;
         while !is_over.get() {
@@ -101,11 +104,10 @@ impl<'a> Gate<'a> {
 
     /// The new operator has reconciled the objects by now, and has dropped the preserved fields if it is typed.
     pub async fn restore_preserved_fields(&self) -> Result<()> {
-        for (name, _) in &self.crds {
-            if let Some(live) = self.restored_crd(name).await? {
-                restore_preserved_fields(&self.cx, &live, Lookup::EveryChange).await?;
-            }
-        }
-        Ok(())
+        let restore = async |name: &'a str| match self.restored_crd(name).await? {
+            Some(live) => restore_preserved_fields(&self.cx, &live, Lookup::EveryChange).await,
+            None => Ok(()),
+        };
+        self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| restore(name))).await.map(drop)
     }
 }

@@ -70,7 +70,7 @@ impl StepUnit for HelmUpgrade {
             Position::Upgraded => return Ok(Outcome::done("the release is upgraded already")),
             Position::Pending { revision } if cx.earlier_state.is_none() => return Err(in_progress(helm, revision)),
             Position::Pending { revision } => {
-                cx.session.console.say(&format!("  Helm was interrupted: marking revision {revision} as failed"));
+                cx.session.say(&format!("  Helm was interrupted: marking revision {revision} as failed"));
                 helm.mark_failed(revision).await?;
             }
             Position::AtStart | Position::Failed => {}
@@ -144,6 +144,6 @@ async fn prepare_crds(session: &Session, helm: &HelmRun, templates: &BTreeSet<St
             edit_crd(&session.cluster, name, |crd| crd["metadata"]["annotations"][RESOURCE_POLICY] = "keep".into());
         protect.await.with_context(|| format!("cannot stop Helm from deleting {name}"))?;
     }
-    hand_back(&session.cluster, recorded.union(templates).map(String::as_str)).await?;
+    hand_back(session, recorded.union(templates).map(String::as_str)).await?;
     Ok(if leaving.is_empty() { String::new() } else { format!(", and Helm has left {} in place", listed(leaving)) })
 }

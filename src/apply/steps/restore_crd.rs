@@ -50,7 +50,7 @@ pub async fn restore_crd(cx: &StepContext<'_>, name: &str) -> Result<Prepared> {
                 "something keeps overwriting {name}: {differences}. Until the run's CRD is back, each write to an object erases the values that this CRD does not declare. Pause that tool now, then run the same command again; do not plan again."
             );
         }
-        cx.session.console.say(&format!("  {name} was overwritten ({differences}); putting this run's CRD back"));
+        cx.session.say(&format!("  {name} was overwritten ({differences}); putting this run's CRD back"));
         cx.run.journal.save().await?;
         put_back(cx, live).await.with_context(|| format!("cannot put {name} back"))?;
     }

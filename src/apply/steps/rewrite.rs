@@ -98,7 +98,7 @@ impl MigrateStorage<'_> {
                     "an API server lagged behind the CRD, which voids the migration; beginning again"
                 }
             };
-            cx.session.console.say(&format!("  {message}"));
+            cx.session.say(&format!("  {message}"));
         }
         bail!(
             "{name} keeps changing, or its API servers do not agree on it; status.storedVersions is as it was. Pause whatever writes the CRD, check the API servers, then run the same command again"
@@ -143,7 +143,7 @@ impl MigrateStorage<'_> {
         let mut settle = session.options.settle;
         if let Coverage::Partial { seen, counted } = coverage {
             settle = session.options.settle_for_unseen_servers;
-            session.console.say(&format!(
+            session.say(&format!(
                 "  only {seen} of {counted} API servers could be seen to load the CRD; waiting {} s for the others (--settle)",
                 settle.as_secs_f32()
             ));
@@ -222,7 +222,7 @@ async fn confirm_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<()> {
             return Ok(());
         }
         let changed = counted(pass.written, "object");
-        cx.session.console.say(&format!("  {changed} changed when written again, so an API server may have lagged"));
+        cx.session.say(&format!("  {changed} changed when written again, so an API server may have lagged"));
     }
     bail!(
         "objects of {} keep being stored in another version, so an API server lags; status.storedVersions is as it was",

@@ -27,7 +27,7 @@ impl StepUnit for TrimStoredVersions<'_> {
             let live = expected_crd::require_installed(cx.run, cx.index, name).await?;
             let generation = live.generation();
             if has_several_stored_versions(&live.crd) && proved_at != Some(generation) {
-                cx.session.console.say(match proved_at {
+                cx.session.say(match proved_at {
                     Some(_) => "  the CRD has changed since the rewrite, which voids it; rewriting again",
                     None => "  the journal has no proof of the rewrite; rewriting again",
                 });

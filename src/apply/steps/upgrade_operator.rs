@@ -95,7 +95,7 @@ impl ChangeOperator {
         if cx.session.options.operator_to_stop.is_none() {
             warning += " For the incoming operator to find them from its start, use --operator-command, or --stop-operator NAMESPACE/DEPLOYMENT.";
         }
-        cx.session.console.say(&warning);
+        cx.session.say(&warning);
     }
 
     async fn run_command(&self, cx: &StepContext<'_>, command: &str) -> Result<()> {

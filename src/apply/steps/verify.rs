@@ -77,7 +77,7 @@ impl StepUnit for Verify {
         )?;
         // After a rollback, generations cannot tell who wrote what.
         if self.expectation == Expectation::AsBackedUp && edited.count > 0 {
-            cx.session.console.say(&edited.list("not as in the backup, which is right only if others edited them"));
+            cx.session.say(&edited.list("not as in the backup, which is right only if others edited them"));
         }
         let unchanged = counted(backup.note.objects - edited.count - deleted, "object");
         let mut detail = match comparable {
@@ -115,6 +115,7 @@ impl Verify {
         comparable: Option<&Version>,
     ) -> Result<Comparison> {
         let session = cx.session;
+        let _turn = session.shared.turn_for_pass().await;
         let through = comparable.unwrap_or(self.live.crd.request_version());
         let mut live = Cursor::new(&session.cluster, Resource::of(&self.live.crd, &through.name));
         let old = cx.plan.installed(&self.live.crd.name).unwrap_or_else(|| self.live.crd.clone());

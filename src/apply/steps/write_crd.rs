@@ -211,7 +211,7 @@ impl WriteCrd {
             if let Some(reload) = self.replace_under_watch(cx, live, &crd, watch).await? {
                 return Ok((crd, additions, reload));
             }
-            cx.session.console.say(
+            cx.session.say(
                 "  objects were written that the watch did not show, so the previous CRD was restored to check them",
             );
         }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::plan::model::file::{Passage, VersionEdge};
 use crate::plan::rules::RulesFile;
-use crate::report::{step_card, suggested_rules};
+use crate::report::{phase_card, suggested_rules};
 
 #[test]
 fn every_format_for_people_opens_with_the_verdict_and_what_it_leaves_out() {
@@ -62,12 +62,12 @@ fn only_a_plan_that_can_run_suggests_running_it() {
 }
 
 #[test]
-fn a_step_card_says_why_and_how_to_undo() {
+fn a_phase_card_says_why_and_how_to_undo() {
     let mut step = plan_saying("buses").steps.remove(1);
     (step.why, step.precondition, step.undo) = ("Because.".into(), "A backup.".into(), "Roll back.".into());
     let expected = "install/buses\n  About buses here.\n  why       Because.\n  needs     A backup.\n  \
                     rollback  Roll back.\n  by hand   kubectl get buses\n";
-    assert_eq!(unstyled(&step_card(&step, 80)), expected);
+    assert_eq!(unstyled(&phase_card(&[&step], 80)), expected);
 }
 
 #[test]

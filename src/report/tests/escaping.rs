@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
 use super::*;
-use crate::report::{escape, step_card, suggested_rules, terminal_safe};
+use crate::report::{escape, phase_card, suggested_rules, terminal_safe};
 
 /// Each means something in at least one format.
 const AWKWARD: &[&str] = &[
@@ -34,7 +34,7 @@ fn no_format_passes_on_a_control_character() {
         let plan = plan_saying(word);
         let verbose = Options { verbose: true, plan_file: Some(word.to_string()), ..options() };
         let formats = Format::value_variants().iter().map(|format| render(&Report::Plan(&plan), *format, &verbose));
-        for output in formats.chain([text(&plan), step_card(&plan.steps[0], 80), suggested_rules(&plan.findings)]) {
+        for output in formats.chain([text(&plan), phase_card(&[&plan.steps[0]], 80), suggested_rules(&plan.findings)]) {
             assert!(!invisible.is_match(&own_styles.replace_all(&output, "")), "{output:?}");
         }
     }

@@ -239,7 +239,12 @@ impl<'a> Clients<'a> {
         let values = &mut self.ledger.0.get_mut(name).unwrap().values;
         for Intent { node, field, serial } in intents {
             if node.get(written, field.key(self.side)) == Some(&field.value(serial, self.side)) {
-                let entry = Entry { serial, is_backed_up: !self.has_plan_begun, is_erased_by_its_operator: false, last_erased_at: 0 };
+                let entry = Entry {
+                    serial,
+                    is_backed_up: !self.has_plan_begun,
+                    is_erased_by_its_operator: false,
+                    last_erased_at: 0,
+                };
                 values.insert((node, field), entry);
             } else {
                 // The installed CRD pruned the field. The client gave up the earlier value, and the new one was never stored.

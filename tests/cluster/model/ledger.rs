@@ -98,7 +98,8 @@ impl Ledger {
             let Some(found) = node.get(object, field.key(end.side)) else {
                 // Without a gate, the new operator still runs after a rollback has made its last pass.
                 let was_erased_after_the_last_pass = entry.last_erased_at > end.last_serial_before_verify;
-                return may_be_absent(field, entry, end.side) || (end.side == Side::Old && was_erased_after_the_last_pass);
+                return may_be_absent(field, entry, end.side)
+                    || (end.side == Side::Old && was_erased_after_the_last_pass);
             };
             let may_have_either_spelling = field.change == Change::Mapped
                 && match end.side {
@@ -108,7 +109,8 @@ impl Ledger {
                     Side::Old => !entry.is_backed_up,
                 };
             let is_spelled_as = |side| *found == field.value(entry.serial, side);
-            is_spelled_as(end.side) || (may_have_either_spelling && [Side::Old, Side::New].into_iter().any(is_spelled_as))
+            is_spelled_as(end.side)
+                || (may_have_either_spelling && [Side::Old, Side::New].into_iter().any(is_spelled_as))
         })
     }
 

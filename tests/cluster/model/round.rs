@@ -99,7 +99,16 @@ pub fn play(plane: &ControlPlane, seed: u64) -> Vec<(Command, Ending)> {
     let step_count = desk.plan(&[scenario.crd(Side::New)], scenario.rules()).exits(0).steps("id").len();
     clients.has_plan_begun = true;
 
-    let mut round = Round { plane, scenario: &scenario, desk, clients, random, faults: Vec::new(), log: String::new(), last_serial_before_verify: 0 };
+    let mut round = Round {
+        plane,
+        scenario: &scenario,
+        desk,
+        clients,
+        random,
+        faults: Vec::new(),
+        log: String::new(),
+        last_serial_before_verify: 0,
+    };
     let mut endings = vec![(Command::Apply, round.run_to_the_end(Command::Apply, step_count))];
     if endings[0].1 != Ending::Finished || round.random.bool() {
         endings.push((Command::Rollback, round.run_to_the_end(Command::Rollback, step_count)));
@@ -253,7 +262,10 @@ impl Round<'_> {
         let stored = self.plane.stored(&definition);
         let served = self.plane.objects_at(&definition, self.scenario.version(end));
         for (source, objects) in [("etcd", &stored), ("the API", &served)] {
-            let mismatches = self.clients.ledger.compare(objects, End { side: end, last_serial_before_verify: self.last_serial_before_verify });
+            let mismatches = self
+                .clients
+                .ledger
+                .compare(objects, End { side: end, last_serial_before_verify: self.last_serial_before_verify });
             if !mismatches.is_empty() {
                 self.fail(
                     &format!("{} exited with 0, and {source} differs from the ledger", command.name()),

@@ -83,7 +83,7 @@ impl Conversion<'_> {
             Err(error) => error,
         };
         if self.to.served {
-            self.session.console.say(&format!(
+            self.session.say(&format!(
                 "  the API server reaches the conversion webhook, but crdplan does not ({error:#}); checking through the API server"
             ));
             return self.check_through_server().await;

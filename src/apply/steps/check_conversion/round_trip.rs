@@ -24,6 +24,7 @@ impl Conversion<'_> {
             anyhow::Ok(as_read.collect::<Vec<_>>())
         };
 
+        let _turn = session.shared.turn_for_pass().await;
         let mut pages = session.cluster.pages(&self.resource(self.from));
         let meter = session.console.meter("convert");
         let mut seen = 0;

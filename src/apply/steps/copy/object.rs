@@ -117,9 +117,7 @@ impl<'a> CopyWriter<'a> {
         }
         if was_edited(existing) {
             let name = ObjectName::of(existing);
-            self.session
-                .console
-                .say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
+            self.session.say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
             return Ok(Tried::Done(existing.clone()));
         }
         self.copies.replace(&updated(existing, wanted)).await

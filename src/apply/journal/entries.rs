@@ -1,0 +1,157 @@
+//! What a journal says.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::apply::backup::BackupNote;
+use crate::cluster::Revision;
+use crate::crd::ObjectName;
+use crate::plan::{Action, Plan, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// The step is running, or its run was killed.
+    Started,
+    Failed,
+    /// The run stopped at the gate, for the user to upgrade the operator.
+    Waiting,
+    Done,
+}
+
+/// The times are those of the machine that ran the step. They are for people, and no decision rests on them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub state: State,
+    pub by: String,
+    /// When the step was first begun.
+    pub started_at: Timestamp,
+    /// When the step reached this state.
+    pub at: Timestamp,
+    /// What the step did, or why it failed.
+    pub detail: String,
+    /// The CRD's generation when the step ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// The revision of the list of objects that the step worked through, where a later step depends on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// Whether this is a storage version migration in which every write was proved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_migration_proved: bool,
+}
+
+/// By step id.
+pub type Records = BTreeMap<String, Record>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollback {
+    pub by: String,
+    pub at: Timestamp,
+    pub is_finished: bool,
+    pub steps: Records,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entries {
+    /// The plan's checksum.
+    pub(super) plan: String,
+    /// How many steps the plan has, so that the journal can be read without it. Earlier releases did not record this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_count: Option<usize>,
+    pub steps: Records,
+    /// By CRD.
+    pub backups: BTreeMap<String, BackupNote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
+    /// By CRD.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub crds: BTreeMap<String, CrdProgress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_operator: Option<StoppedOperator>,
+}
+
+/// How far a run, and then its rollback, has seen what other clients do to one CRD and its objects.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CrdProgress {
+    /// The CRD's generation when it was last written, or seen to be as expected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// Whether another client has replaced the CRD, and the values erased meanwhile have yet to be put back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_overwritten: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moves: Option<MovesSeen>,
+    /// The revision up to which no value is missing that the rules do not concern.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values_seen_to: Option<Revision>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MovesSeen {
+    /// The objects' annotations account for every write of a moved field up to this revision.
+    pub revision: Revision,
+    /// Whether the objects had both fields of each move then.
+    pub is_expanded: bool,
+}
+
+/// A Deployment that `--stop-operator` has scaled to zero.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoppedOperator {
+    pub deployment: ObjectName,
+    pub replicas: i64,
+    /// The digest of its pod template, which shows whether it has been upgraded since.
+    pub template: String,
+}
+
+/// A rollback has steps of its own, whose ids can equal those of the plan.
+#[derive(Clone, Copy)]
+pub enum Section {
+    Apply,
+    Rollback,
+}
+
+impl Entries {
+    pub(super) fn before_the_run(plan: &Plan) -> Self {
+        Self { plan: plan.checksum.clone(), step_count: Some(plan.steps.len()), ..Self::default() }
+    }
+
+    /// Whether the plan has run to its end, or has been rolled back whole.
+    pub fn is_finished(&self) -> bool {
+        if let Some(rollback) = &self.rollback {
+            return rollback.is_finished;
+        }
+        // A plan backs up each CRD that it changes before anything else, and verifies each at its end.
+        let is_verified = |crd: &String| self.steps.contains_key(&format!("{}/{crd}", Action::Verify));
+        let has_begun_every_step = match self.step_count {
+            Some(count) => self.steps.len() >= count,
+            None => !self.backups.is_empty() && self.backups.keys().all(is_verified),
+        };
+        has_begun_every_step && self.steps.values().all(|record| record.state == State::Done)
+    }
+
+    pub fn records(&self, section: Section) -> &Records {
+        match (section, &self.rollback) {
+            (Section::Rollback, Some(rollback)) => &rollback.steps,
+            _ => &self.steps,
+        }
+    }
+
+    pub fn records_mut(&mut self, section: Section) -> &mut Records {
+        match (section, &mut self.rollback) {
+            (Section::Rollback, Some(rollback)) => &mut rollback.steps,
+            _ => &mut self.steps,
+        }
+    }
+}
+
+pub fn is_done(records: &Records, step: &Step) -> bool {
+    records.get(&step.id).is_some_and(|record| record.state == State::Done)
+}

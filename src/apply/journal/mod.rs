@@ -1,0 +1,120 @@
+//! The journal: which steps of a plan are done. It is kept in ConfigMaps, so that any machine can resume a run.
+
+mod entries;
+mod format;
+mod list;
+mod store;
+
+use std::cell::{Cell, Ref, RefCell};
+
+use anyhow::{Result, ensure};
+use futures::lock::Mutex;
+
+pub use self::entries::{
+    CrdProgress, Entries, MovesSeen, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
+};
+use self::format::{Layout, part_names};
+pub use self::list::{Listed, delete, list};
+use self::store::{NAME_PREFIX, Store, place};
+use crate::cluster::Cluster;
+use crate::plan::Plan;
+
+pub struct Journal {
+    entries: RefCell<Entries>,
+    place: String,
+    layout: Layout,
+    /// Edits are numbered from 1.
+    last_edit: Cell<u64>,
+    last_edit_of_part: RefCell<Vec<u64>>,
+    last_saved_edit: Cell<u64>,
+    /// The lock is held during a write, so that writes go one at a time.
+    store: Mutex<Store>,
+}
+
+/// The name of the main ConfigMap.
+pub fn name(plan: &Plan) -> String {
+    format!("{NAME_PREFIX}{}", plan.id())
+}
+
+/// The names of all the ConfigMaps that a run of the plan may write.
+pub fn config_map_names(plan: &Plan) -> Vec<String> {
+    let main = name(plan);
+    let parts = (0..Layout::of(plan).part_count).flat_map(|part| part_names(&main, part));
+    [main.clone()].into_iter().chain(parts).collect()
+}
+
+impl Journal {
+    /// Gives an empty journal if the plan was never begun, and writes nothing.
+    pub async fn load(cluster: &Cluster, namespace: &str, plan: &Plan) -> Result<Self> {
+        let layout = Layout::of(plan);
+        let place = place(namespace, &name(plan));
+        let mut store = Store::new(cluster, namespace, name(plan));
+        let mut entries = store.load(layout.part_count).await?.unwrap_or_else(|| Entries::before_the_run(plan));
+        ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
+        entries.step_count = Some(plan.steps.len());
+        // A new journal has no parts yet, and neither has one that an earlier release wrote.
+        let needs_every_part = store.part_count() != layout.part_count;
+        let journal = Self {
+            entries: RefCell::new(entries),
+            place,
+            last_edit: Cell::new(0),
+            last_edit_of_part: RefCell::new(vec![0; layout.part_count]),
+            last_saved_edit: Cell::new(0),
+            layout,
+            store: Mutex::new(store),
+        };
+        if needs_every_part {
+            journal.edit(|_| ());
+        }
+        Ok(journal)
+    }
+
+    pub fn place(&self) -> String {
+        self.place.clone()
+    }
+
+    /// The borrow must end before the next `await`.
+    pub fn entries(&self) -> Ref<'_, Entries> {
+        self.entries.borrow()
+    }
+
+    /// Changes the entries in memory. The change is written with the next `save`.
+    pub fn edit<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
+        self.last_edit.update(|edit| edit + 1);
+        self.last_edit_of_part.borrow_mut().fill(self.last_edit.get());
+        change(&mut self.entries.borrow_mut())
+    }
+
+    /// As `edit`, for a change that concerns one CRD, so that `save` writes only its part.
+    pub fn edit_crd<T>(&self, crd: &str, change: impl FnOnce(&mut Entries) -> T) -> T {
+        self.last_edit.update(|edit| edit + 1);
+        if let Some(part) = self.layout.part_of(crd) {
+            self.last_edit_of_part.borrow_mut()[part] = self.last_edit.get();
+        }
+        change(&mut self.entries.borrow_mut())
+    }
+
+    pub async fn update(&self, change: impl FnOnce(&mut Entries)) -> Result<()> {
+        self.edit(change);
+        self.save().await
+    }
+
+    /// Returns once every edit so far is stored. Steps that wait for the same write share the next one.
+    pub async fn save(&self) -> Result<()> {
+        let wanted_edit = self.last_edit.get();
+        let mut store = self.store.lock().await;
+        let last_saved_edit = self.last_saved_edit.get();
+        if last_saved_edit >= wanted_edit {
+            return Ok(());
+        }
+        let last_edit = self.last_edit.get();
+        let rest = self.layout.rest(&self.entries());
+        let mut parts = Vec::new();
+        for (part, edit) in self.last_edit_of_part.borrow().iter().enumerate() {
+            parts.push((*edit > last_saved_edit).then(|| self.layout.part(&self.entries(), part)));
+        }
+        store.save(rest, parts).await?;
+        self.last_saved_edit.set(last_edit);
+        Ok(())
+    }
+}

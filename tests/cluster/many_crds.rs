@@ -1,0 +1,154 @@
+//! Runs with several CRDs, whose steps run side by side, and with so many that the journal has parts.
+
+use std::fs;
+use std::io::Write;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::harness::{ControlPlane, Release, Test, crd};
+use crate::support::Desk;
+use crate::support::buses::{self, assert_intact, fields, stored_versions};
+
+const BUSES: usize = 3;
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::shared("steps_run_side_by_side_and_stop_where_asked", side_by_side),
+        Test::shared("a_failed_step_ends_the_run_after_its_phase", failed_step),
+        Test::shared("on_a_terminal_there_is_one_question_for_each_phase", on_a_terminal),
+        Test::private("a_long_journal_is_kept_in_parts", Release::Current, |plane| long_journal(plane)),
+    ]
+}
+
+/// Three CRDs that each get a new storage version. Returns them as installed.
+fn planned(plane: &ControlPlane, name: &str) -> (Desk, Vec<Value>) {
+    let spec = fields(&["seats"]);
+    let groups = ["a", "b", "c"].map(|letter| format!("{name}-{letter}.many.test"));
+    let old =
+        groups.iter().map(|group| buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &spec)]), BUSES, &["seats"]));
+    let (old, desk) = (old.collect(), Desk::new(plane, name));
+    desk.plan(&groups.map(|group| buses::crd(&group, &[("v1beta1", &spec), ("v1*", &spec)])), json!([])).exits(0);
+    (desk, old)
+}
+
+fn steps_done(desk: &Desk) -> Vec<String> {
+    let status = desk.run("status plan.yaml -o json").exits(0);
+    let steps = status.steps("id").into_iter().zip(status.steps("state"));
+    steps.filter(|(_, state)| state == "done").map(|(id, _)| id).collect()
+}
+
+fn side_by_side(plane: &ControlPlane) {
+    let (desk, old) = planned(plane, "parallel");
+    let ids = desk.run("status plan.yaml -o json").exits(0).steps("id");
+    desk.apply("--step").exits(0);
+    assert_eq!(steps_done(&desk), ids[..1]);
+
+    let [first, second] = [0, 1].map(|position| format!("rewrite/{}", crd::name(&old[position])));
+    let log = desk.apply(&format!("--until {second}")).exits(0).err;
+    assert_eq!(steps_done(&desk), ids[..=ids.iter().position(|id| *id == second).unwrap()]);
+    let position_of = |words: String| log.find(&words).unwrap_or_else(|| panic!("no {words} in {log}"));
+    assert!(position_of(format!("] {second}")) < position_of(format!("{first}: done")), "{log}");
+
+    let log = desk.apply("--parallel-crds 1").exits(0).err;
+    let kinds_of_line: String =
+        log.lines().filter_map(|line| line.chars().next().filter(|_| line.contains(" verify/"))).collect();
+    assert_eq!(kinds_of_line, "[ [ [ ", "each step ends before the next begins: {log}");
+    for definition in &old {
+        assert_eq!(stored_versions(plane, definition), json!(["v1"]));
+        assert_intact(plane, definition, BUSES, &["seats"]);
+    }
+}
+
+fn failed_step(plane: &ControlPlane) {
+    let (desk, old) = planned(plane, "failing");
+    let rules = json!([{"apiGroups": [old[1]["spec"]["group"]], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["buses"]}]);
+    let webhook = json!({
+        "name": "down.many.test", "clientConfig": {"url": "https://127.0.0.1:1"}, "rules": rules, "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    plane.post(webhooks, &json!({"metadata": {"name": "failing-many"}, "webhooks": [webhook]})).ok();
+
+    desk.apply("").exits(1).says(&format!("step rewrite/{} did not finish", crd::name(&old[1])));
+    plane.delete(&format!("{webhooks}/failing-many")).ok();
+    assert!(steps_done(&desk).contains(&format!("rewrite/{}", crd::name(&old[2]))));
+    for definition in &old {
+        assert_eq!(stored_versions(plane, definition), json!(["v1beta1", "v1"]));
+    }
+}
+
+fn on_a_terminal(plane: &ControlPlane) {
+    let (desk, _) = planned(plane, "questions");
+    let step_count = desk.run("status plan.yaml -o json").exits(0).steps("id").len();
+    let program = shlex::try_quote(env!("CARGO_BIN_EXE_crdplan")).unwrap();
+    let command = format!("stty cols 120; TERM=xterm {program} apply plan.yaml --settle 300ms");
+    let mut script = desk.program("script");
+    script.args(["--quiet", "--return", "--flush", "--command", &command, "screen"]);
+    let mut child = script.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut keyboard = child.stdin.take().unwrap();
+    write!(keyboard, "{}", "y\n".repeat(step_count / 3)).unwrap();
+    let has_succeeded = child.wait().unwrap().success();
+
+    let screen = fs::read_to_string(desk.path("screen")).unwrap();
+    assert!(has_succeeded, "{screen}");
+    assert_eq!(screen.matches("[y/N]").count(), step_count / 3, "{screen}");
+    for words in ["Run these 3 steps?", &format!("of {step_count} steps done, about ")] {
+        assert!(screen.contains(words), "no {words} in {screen}");
+    }
+}
+
+fn long_journal(plane: &ControlPlane) {
+    const CRDS: usize = 105;
+    let release = |names: &[&str]| -> Vec<_> {
+        (0..CRDS).map(|number| buses::crd(&format!("g{number:03}.test"), &[("v1*", &fields(names))])).collect()
+    };
+    plane.install_all(&release(&["seats"]));
+    let desk = Desk::new(plane, "long");
+    desk.plan(&release(&["seats", "doors"]), json!([])).exits(0);
+    let collection = "/api/v1/namespaces/long/configmaps";
+    let config_maps = || plane.get(collection).ok()["items"].as_array().unwrap().clone();
+    let content = |config_map: &Value, key: &str| -> Value {
+        serde_json::from_str(config_map["data"][key].as_str().unwrap()).unwrap()
+    };
+    let path_of = |name: &Value| format!("{collection}/{}", name.as_str().unwrap());
+
+    // The first release kept all in one ConfigMap, however long the plan.
+    desk.apply("--until install/buses.g002.test").exits(0);
+    let main_path = path_of(&config_maps()[0]["metadata"]["name"]);
+    let mut whole = content(&plane.get(&main_path).ok(), "journal.json");
+    assert_eq!(whole["apiVersion"], "crdplan/v2");
+    for reference in whole.as_object_mut().unwrap().remove("parts").unwrap().as_array().unwrap() {
+        let part = content(&plane.get(&path_of(&reference["configMap"])).ok(), "part.json");
+        for key in ["steps", "backups"] {
+            whole[key].as_object_mut().unwrap().extend(part[key].as_object().unwrap().clone());
+        }
+    }
+    whole["apiVersion"] = "crdplan/v1".into();
+    plane.patch(&main_path, &json!({"data": {"journal.json": whole.to_string()}})).ok();
+    for part in &config_maps()[1..] {
+        plane.delete(&path_of(&part["metadata"]["name"])).ok();
+    }
+    assert_eq!(steps_done(&desk).len(), CRDS + 3);
+
+    desk.apply("--until install/buses.g004.test").exits(0);
+    let named = content(&plane.get(&main_path).ok(), "journal.json")["parts"].take();
+    assert_eq!(named.as_array().unwrap().len(), 2);
+    // A run that is killed between the writes of a part and of the main ConfigMap leaves a part that nothing names.
+    for part in &config_maps()[1..] {
+        let name = &part["metadata"]["name"];
+        let is_named = named.as_array().unwrap().iter().any(|reference| reference["configMap"] == *name);
+        plane.patch(&path_of(name), &json!({"data": {"part.json": "{}"}})).ok();
+        if is_named {
+            desk.run("status plan.yaml").exits(1).says(&format!("its part {}", name.as_str().unwrap()));
+            plane.patch(&path_of(name), &json!({"data": part["data"]})).ok();
+        }
+    }
+    assert_eq!(steps_done(&desk).len(), CRDS + 5);
+
+    desk.rollback().exits(0);
+    assert_eq!(steps_done(&desk).len(), 0);
+    assert_eq!(desk.run("status -o json").exits(0).json()["runs"][0]["state"], "rolled-back");
+    desk.run("forget --finished").exits(0);
+    assert_eq!(config_maps(), Vec::<Value>::new());
+}
