@@ -24,13 +24,17 @@ pub fn create(workload: &Workload, numbers: Range<usize>) {
 
 pub fn run(workload: &Workload, size: usize) {
     create(workload, workload.samples.len()..size / 10);
-    measure::crdplan(workload, "plan --to new.json --out plan.yaml");
-    let small = [APPLY, ROLLBACK].map(|command| measure::crdplan(workload, command));
+    workload.crdplan("plan --to new.json --out plan.yaml");
+    let small = [APPLY, ROLLBACK].map(|command| workload.crdplan(command));
     create(workload, size / 10..size);
 
-    let get =
-        || measure::process(workload, workload.plane.kubectl().args(["get", &workload.resource(), "-A", "-o", "json"]));
-    let (get, plan) = (get(), measure::crdplan(workload, "plan --to new.json --out plan.yaml"));
+    let get = || {
+        measure::process(
+            workload.folder.path(),
+            workload.plane.kubectl().args(["get", &workload.resource(), "-A", "-o", "json"]),
+        )
+    };
+    let (get, plan) = (get(), workload.crdplan("plan --to new.json --out plan.yaml"));
     println!(
         "live plan, {size} objects: {:.1} s; kubectl get: {:.1} s; {:.2} times as fast",
         plan.seconds,
@@ -38,7 +42,7 @@ pub fn run(workload: &Workload, size: usize) {
         get.seconds / plan.seconds
     );
 
-    let large = [APPLY, ROLLBACK].map(|command| measure::crdplan(workload, command));
+    let large = [APPLY, ROLLBACK].map(|command| workload.crdplan(command));
     for ((name, small), large) in ["apply, with verify", "rollback"].iter().zip(&small).zip(&large) {
         println!(
             "{name}: {:.0} s and {:.0} MB; {:.0} MB with a tenth of the objects",
@@ -89,7 +93,7 @@ fn replace_all(workload: &Workload) -> Measured {
         .arg(workload.plane.kubectl().get_program())
         .arg(workload.resource());
     measure::process(
-        workload,
+        workload.folder.path(),
         shell.env("KUBECONFIG", workload.plane.kubeconfig()).env("KUBECACHEDIR", workload.path("cache")),
     )
 }

@@ -6,8 +6,10 @@
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
 mod live;
+mod many_crds;
 mod measure;
 mod offline;
+mod schemas;
 
 use std::path::PathBuf;
 
@@ -35,6 +37,13 @@ struct Options {
     /// Objects in the cluster. Memory is also measured with a tenth. 0 leaves the cluster out
     #[arg(long, default_value_t = 10_000)]
     stored: usize,
+    /// CRDs in the larger release that is planned from files, with twenty times as many fields in the larger schema.
+    /// The smaller ones have a tenth. 0 leaves them out
+    #[arg(long, default_value_t = 1_000)]
+    crds_in_files: usize,
+    /// CRDs in the larger upgrade that is applied, and in the audit with 100 objects each. 0 leaves them out
+    #[arg(long, default_value_t = 100)]
+    crds_in_cluster: usize,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -62,13 +71,31 @@ impl Workload {
         object
     }
 
+    fn crdplan(&self, arguments: &str) -> measure::Measured {
+        measure::process(self.folder.path(), self.plane.crdplan().args(arguments.split(' ')))
+    }
+
     fn resource(&self) -> String {
         crd::name(&self.old).to_owned()
     }
 }
 
 fn main() {
-    let (options, plane) = (Options::parse(), ControlPlane::start(Release::Current));
+    let options = Options::parse();
+    println!("{} cores", std::thread::available_parallelism().unwrap());
+    if options.crds_in_files > 0 {
+        schemas::run(options.crds_in_files);
+    }
+    if options.crds_in_cluster > 0 {
+        many_crds::run(options.crds_in_cluster);
+    }
+    if options.dumped > 0 || options.stored > 0 {
+        run_one_crd(&options);
+    }
+}
+
+fn run_one_crd(options: &Options) {
+    let plane = ControlPlane::start(Release::Current);
     let definition = |file| {
         plane
             .read_manifests(file)
@@ -82,12 +109,7 @@ fn main() {
     let workload = Workload { plane, folder: tempfile::tempdir().unwrap(), old, new, samples };
     std::fs::write(workload.path("old.json"), workload.old.to_string()).unwrap();
     std::fs::write(workload.path("new.json"), workload.new.to_string()).unwrap();
-    println!(
-        "{} on Kubernetes {}, {} cores",
-        workload.resource(),
-        workload.plane.version(),
-        std::thread::available_parallelism().unwrap()
-    );
+    println!("{} on Kubernetes {}", workload.resource(), workload.plane.version());
 
     live::create(&workload, 0..workload.samples.len());
     if options.dumped > 0 {

@@ -2,30 +2,27 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::Workload;
-
 const AT_ONCE: usize = 16;
 
 pub struct Measured {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub megabytes: f64,
     pub log: String,
 }
 
 /// The kernel keeps the peak, so polling can miss only the last few milliseconds.
-pub fn process(workload: &Workload, command: &mut Command) -> Measured {
-    let (log, start, mut peak) = (workload.path("log"), Instant::now(), 0.0);
-    let mut child = command
-        .current_dir(workload.path(""))
-        .stdout(Stdio::null())
-        .stderr(File::create(&log).unwrap())
-        .spawn()
-        .unwrap();
+pub fn process(folder: &Path, command: &mut Command) -> Measured {
+    let (log, start, mut peak) = (folder.join("log"), Instant::now(), 0.0);
+    let cpu_before = cpu_seconds_of_ended_children();
+    let mut child =
+        command.current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log).unwrap()).spawn().unwrap();
     let status = loop {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         let kibibytes = status
@@ -39,11 +36,15 @@ pub fn process(workload: &Workload, command: &mut Command) -> Measured {
     };
     let log = fs::read_to_string(log).unwrap();
     assert!(status.success(), "{command:?} failed: {log}");
-    Measured { seconds: start.elapsed().as_secs_f64(), megabytes: peak * 1024.0 / 1e6, log }
+    let cpu_seconds = cpu_seconds_of_ended_children() - cpu_before;
+    Measured { seconds: start.elapsed().as_secs_f64(), cpu_seconds, megabytes: peak * 1024.0 / 1e6, log }
 }
 
-pub fn crdplan(workload: &Workload, arguments: &str) -> Measured {
-    process(workload, workload.plane.crdplan().args(arguments.split(' ')))
+/// `cutime` and `cstime` in proc_pid_stat(5), which count hundredths of a second.
+fn cpu_seconds_of_ended_children() -> f64 {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    let after_name = stat.rsplit_once(')').unwrap().1;
+    after_name.split_whitespace().skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// Requests a second, sixteen at once.

@@ -14,7 +14,7 @@ const DRY_RUNS: usize = 2_000;
 pub fn run(workload: &Workload, size: usize) {
     let plan = |format: &str, size: usize| {
         let file = write_dump(workload, format, size);
-        let measured = measure::crdplan(workload, &format!("plan --from old.json --to new.json --objects {file}"));
+        let measured = workload.crdplan(&format!("plan --from old.json --to new.json --objects {file}"));
         let bytes = workload.path(&file).metadata().unwrap().len() as usize / size;
         println!(
             "plan from {format}, {size} objects of {bytes} bytes: {:.1} s, {:.0} objects/s, {:.0} MB",

@@ -1,10 +1,11 @@
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use super::zero_value_defaulted::is_zero;
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, PreparedObserver, Severity, suggest};
 use crate::crd::schema::VALIDATIONS;
 use crate::crd::{FieldPath, KubeVersion, Schema, Type, Version};
-use crate::json::{Map, Value, json};
+use crate::json::{Text, Value, json};
 use crate::simulate::validate::Validator;
 use crate::words::listed;
 
@@ -24,11 +25,19 @@ pub const HOOKS: &[Hook] = &[Hook::PrepareObservers(observers), Hook::ReportUpgr
 struct NewDefaults(Vec<String>);
 
 /// How objects use the parent's siblings, which tells whether the parent is one of several alternatives.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Usage {
     NeitherParentNorSibling,
-    SiblingWithoutParent(String),
-    SiblingBesideParent(String),
+    SiblingWithoutParent(Text),
+    SiblingBesideParent(Text),
+}
+
+/// An optional parent that gains defaults below it.
+struct Parent {
+    key: FindingKey,
+    holder_path: FieldPath,
+    /// The report asks only whether a usage occurs, so each is counted for the first object that shows it.
+    usages_counted: RwLock<BTreeSet<Usage>>,
 }
 
 fn observers(context: &Context) -> Vec<PreparedObserver> {
@@ -51,33 +60,46 @@ fn observers(context: &Context) -> Vec<PreparedObserver> {
         }
         if !defaulted.is_empty() {
             let key = FindingKey::new(&CHECK, &new.name, path.clone()).because(NewDefaults(defaulted));
-            let holder_path = path.parent().unwrap_or_default();
-            observers.push(Box::new(move |seen, matches| observe(&seen.stored.object, &key, &holder_path, matches)));
+            let parent =
+                Parent { key, holder_path: path.parent().unwrap_or_default(), usages_counted: RwLock::default() };
+            observers.push(Box::new(move |seen, matches| parent.observe(&seen.stored.object, matches)));
         }
     });
     observers
 }
 
-fn observe(object: &Value, key: &FindingKey, holder_path: &FieldPath, matches: &mut ObjectMatches) {
-    let name = key.path.name().unwrap_or_default();
-    let is_section =
-        |value: &Value| value.is_object() || value.as_array().is_some_and(|items| items.iter().any(Value::is_object));
-    holder_path.visit(object, &mut |holder| {
-        let Some(fields) = holder.as_object() else { return };
-        let has_parent = fields.contains_key(name);
-        let siblings: Vec<_> =
-            fields.iter().filter(|(sibling, value)| sibling.as_str() != name && is_section(value)).collect();
-        if !has_parent {
-            matches.add(key.clone(), None);
+impl Parent {
+    fn observe(&self, object: &Value, matches: &mut ObjectMatches) {
+        let name = self.key.path.name().unwrap_or_default();
+        let is_section = |value: &Value| {
+            value.is_object() || value.as_array().is_some_and(|items| items.iter().any(Value::is_object))
+        };
+        let mut lacks_parent = false;
+        self.holder_path.visit(object, &mut |holder| {
+            let Some(fields) = holder.as_object() else { return };
+            let has_parent = fields.contains_key(name);
+            lacks_parent |= !has_parent;
+            let mut has_sibling = false;
+            for (sibling, _) in fields.iter().filter(|(sibling, value)| sibling.as_str() != name && is_section(value)) {
+                let usage = if has_parent { Usage::SiblingBesideParent } else { Usage::SiblingWithoutParent };
+                self.count_once(usage(sibling.clone()), matches);
+                has_sibling = true;
+            }
+            if !has_parent && !has_sibling {
+                self.count_once(Usage::NeitherParentNorSibling, matches);
+            }
+        });
+        if lacks_parent {
+            matches.add(self.key.clone(), None);
         }
-        if !has_parent && siblings.is_empty() {
-            matches.add(key.clone().because(Usage::NeitherParentNorSibling), None);
+    }
+
+    fn count_once(&self, usage: Usage, matches: &mut ObjectMatches) {
+        if !self.usages_counted.read().unwrap_or_else(PoisonError::into_inner).contains(&usage) {
+            self.usages_counted.write().unwrap_or_else(PoisonError::into_inner).insert(usage.clone());
+            matches.add(self.key.clone().because(usage), None);
         }
-        for (sibling, _) in siblings {
-            let usage = if has_parent { Usage::SiblingBesideParent } else { Usage::SiblingWithoutParent };
-            matches.add(key.clone().because(usage(sibling.to_string())), None);
-        }
-    });
+    }
 }
 
 /// Whether the schema makes the presence of a field a choice: by a junctor, a CEL rule, or a limit of one property.
@@ -105,7 +127,7 @@ fn objects_choose_another(key: &FindingKey, evidence: &Evidence<'_>) -> bool {
 }
 
 fn accepts_empty_default(node: &Schema, version: &Version, server: KubeVersion) -> bool {
-    let root = Schema { properties: Map::from_iter([("parent", node.clone())]), ..Schema::of_type(Type::Object) };
+    let root = Schema { properties: [("parent", node.clone())].into_iter().collect(), ..Schema::of_type(Type::Object) };
     let holder = Version { schema: Arc::new(root), settings: Default::default(), ..version.clone() };
     let object = json!({"apiVersion": "a.b/v1", "kind": "A", "metadata": {"name": "a"}, "parent": {}});
     Validator::new(&holder, server).assess(&object, &object).is_clean()

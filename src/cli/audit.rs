@@ -10,18 +10,16 @@ use super::Outcome;
 use super::fleet::{self, ContextArgs};
 use super::output::OutputArgs;
 use super::plan_file::save_plan;
+use super::planning_options::PlanningArgs;
 use super::rules::{RulesArg, RulesFromFile};
-use super::run_options::JournalArgs;
 use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
-use crate::apply;
-use crate::check::{Audit, DEFAULT_MAX_NAMES, Facts};
+use crate::check::Audit;
 use crate::cluster::Connection;
 use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths};
 use crate::plan::releases::Release;
 use crate::plan::{self, Plan, Request};
 use crate::report::Report;
-use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 #[command(mut_arg("contexts", |contexts| contexts.conflicts_with_all(["from", "objects", "by"])))]
@@ -35,14 +33,8 @@ pub struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     rules: RulesArg,
-    /// How many affected objects each finding names
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
-    max_names: usize,
-    /// Put stored values in the plan and the report. They can be secrets
-    #[arg(long)]
-    show_values: bool,
     #[command(flatten)]
-    journal: JournalArgs,
+    planning: PlanningArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -73,14 +65,13 @@ fn audit(args: &Args, rules: &RulesFromFile, connection: &Connection, progress: 
     let releases = [Release::as_installed(&installed)];
     rules.check_against(&installed, &releases)?;
 
-    let mut facts = Facts::new(provenance);
-    facts.max_names = args.max_names;
+    let mut facts = args.planning.facts(provenance, &objects);
     let mut webhook_failures = BTreeMap::new();
     if let Some(cluster) = objects.cluster() {
-        facts.last_runs = block_on(apply::last_runs(cluster, &args.journal.journal_namespace));
         webhook_failures = input::failing_webhooks(cluster, &installed);
     }
     facts.audit = Some(Audit { now: jiff::Timestamp::now(), webhook_failures });
-    let request = Request { show_values: args.show_values, ..Request::new(&installed, &releases, &rules.rules, facts) };
+    let request =
+        Request { show_values: args.planning.show_values, ..Request::new(&installed, &releases, &rules.rules, facts) };
     plan::plan(request, &mut Passes::new(&mut objects))
 }

@@ -13,6 +13,7 @@ mod job;
 mod output;
 mod plan;
 mod plan_file;
+mod planning_options;
 mod post_render;
 mod recover;
 mod reference;

@@ -11,18 +11,15 @@ use super::fleet::{self, ContextArgs};
 use super::helm_options::HelmPlanArgs;
 use super::output::OutputArgs;
 use super::plan_file::save_plan;
+use super::planning_options::PlanningArgs;
 use super::rules::{RulesArg, RulesFromFile, SuggestRulesArg};
-use super::run_options::JournalArgs;
 use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
-use crate::apply;
-use crate::check::{DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
 use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths, read_releases};
 use crate::plan::releases::{self, Release};
 use crate::plan::{self, Plan, Request};
 use crate::report::Report;
-use crate::runtime::block_on;
 use crate::simulate::Converter;
 
 #[derive(clap::Args)]
@@ -42,14 +39,8 @@ pub struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     suggest_rules: SuggestRulesArg,
-    /// How many affected objects each finding names
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
-    max_names: usize,
-    /// Put stored values in the plan and the report. They can be secrets
-    #[arg(long)]
-    show_values: bool,
     #[command(flatten)]
-    journal: JournalArgs,
+    planning: PlanningArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -140,10 +131,8 @@ fn plan_cluster(args: &Args, mut target: Target, connection: &Connection, progre
     let (releases, releases_aside) = releases::towards(target.releases, &installed, target.goal.as_deref())?;
     target.rules_file.check_against(&installed, &releases)?;
 
-    let mut facts = Facts::new(provenance);
-    facts.max_names = args.max_names;
+    let mut facts = args.planning.facts(provenance, &objects);
     if let Some(cluster) = objects.cluster() {
-        facts.last_runs = block_on(apply::last_runs(cluster, &args.journal.journal_namespace));
         facts.helm_records = input::read_helm_records(cluster, &installed, &releases)?;
     }
     let converter = args.conversion.converter(connection);
@@ -156,7 +145,7 @@ fn plan_cluster(args: &Args, mut target: Target, connection: &Connection, progre
         helm,
         releases_aside,
         identity: input::identify(&installed, &releases[releases.len() - 1]),
-        show_values: args.show_values,
+        show_values: args.planning.show_values,
         ..Request::new(&installed, &releases, &target.rules_file.rules, facts)
     };
     plan::plan(request, &mut Passes::new(&mut objects))

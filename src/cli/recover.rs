@@ -7,17 +7,14 @@ use anyhow::{Result, ensure};
 use super::Outcome;
 use super::output::OutputArgs;
 use super::plan_file::save_plan;
+use super::planning_options::PlanningArgs;
 use super::rules::RulesArg;
-use super::run_options::JournalArgs;
 use super::source::SourceArgs;
-use crate::apply;
-use crate::check::{DEFAULT_MAX_NAMES, Facts};
 use crate::cluster::Connection;
 use crate::input::{Inventory, Passes, SavedObjects, Scope, describe_paths};
 use crate::plan::releases::Release;
 use crate::plan::{Request, recover};
 use crate::report::Report;
-use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,14 +28,8 @@ pub struct Args {
     /// Save the plan, for `crdplan apply`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// How many affected objects each finding names
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
-    max_names: usize,
-    /// Put the values that come back in the plan and the report. They can be secrets
-    #[arg(long)]
-    show_values: bool,
     #[command(flatten)]
-    journal: JournalArgs,
+    planning: PlanningArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -61,12 +52,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         describe_paths(&args.backup)
     );
 
-    let mut facts = Facts::new(provenance);
-    facts.max_names = args.max_names;
-    if let Some(cluster) = objects.cluster() {
-        facts.last_runs = block_on(apply::last_runs(cluster, &args.journal.journal_namespace));
-    }
-    let request = Request { show_values: args.show_values, ..Request::new(&installed, &releases, &rules.rules, facts) };
+    let facts = args.planning.facts(provenance, &objects);
+    let request =
+        Request { show_values: args.planning.show_values, ..Request::new(&installed, &releases, &rules.rules, facts) };
     let plan = recover::plan(request, &saved, &mut Passes::new(&mut objects))?;
     if let Some(path) = &args.out {
         save_plan(path, &plan)?;

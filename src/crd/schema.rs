@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{FieldPath, Segment};
-use crate::json::{Map, Value};
+use crate::json::{Map, SharedMap, Value};
 
 pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
@@ -106,11 +106,11 @@ pub struct Schema {
     pub preserve_unknown: bool,
     pub embedded_resource: bool,
     pub default: Option<Value>,
-    pub properties: Map<Schema>,
+    pub properties: SharedMap<Schema>,
     pub additional: Additional,
     pub items: Option<Box<Schema>>,
     /// Every other keyword, and any of the above in a form that the server refuses.
-    pub keywords: Map,
+    pub keywords: SharedMap,
 }
 
 impl Schema {
@@ -129,15 +129,16 @@ impl Schema {
                 (EMBEDDED_RESOURCE, Value::Bool(on)) => schema.embedded_resource = *on,
                 (PRESERVE_UNKNOWN, Value::Bool(true)) => schema.preserve_unknown = true,
                 ("properties", Value::Object(fields)) => {
-                    schema.properties =
-                        fields.iter().map(|(name, child)| (name.to_string(), Self::from_json(child))).collect();
+                    *schema.properties =
+                        fields.iter().map(|(name, child)| (name.clone(), Self::from_json(child))).collect();
                 }
                 ("additionalProperties", Value::Bool(allowed)) => schema.additional = Additional::Allowed(*allowed),
                 ("additionalProperties", Value::Object(_)) => {
                     schema.additional = Additional::Schema(Box::new(Self::from_json(value)))
                 }
                 ("items", Value::Object(_)) => schema.items = Some(Box::new(Self::from_json(value))),
-                _ => schema.keywords.extend(stored_keyword(keyword, value).map(|value| (keyword.clone(), value))),
+                _ if let Some(stored) = stored_keyword(keyword, value) => schema.keywords.insert(keyword, stored),
+                _ => {}
             }
         }
         schema
@@ -162,7 +163,7 @@ impl Schema {
 
     /// This node's keywords, without those that hold child schemas.
     pub fn own_keywords(&self) -> Map {
-        let mut json = self.keywords.clone();
+        let mut json = Map::clone(&self.keywords);
         let flags = [
             ("nullable", self.nullable),
             (INT_OR_STRING, self.int_or_string),

@@ -38,7 +38,7 @@ impl NodeValidator {
         let root = if node.is_root {
             schema
         } else {
-            Schema { properties: Map::from_iter([(HOLDER, schema)]), ..Schema::of_type(Type::Object) }
+            Schema { properties: Map::from_iter([(HOLDER, schema)]).into(), ..Schema::of_type(Type::Object) }
         };
         let version = Version {
             name: String::new(),

@@ -4,16 +4,13 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 
-use super::reading::{EachBatch, Gaps};
+use super::reading::{EachBatch, Gaps, LISTS_AHEAD};
 use super::related::RelatedObjects;
 use super::{Counter, Progress};
 use crate::cluster::{Cluster, WholeObjects};
 use crate::crd::{Crd, Unsimulated};
 use crate::plan::OwnerKind;
 use crate::runtime::block_on;
-
-/// Each holds up to two pages, so this also bounds memory.
-const LISTS_AHEAD: usize = 3;
 
 pub(super) fn read_objects(
     cluster: &Cluster,

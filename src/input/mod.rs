@@ -44,7 +44,7 @@ pub use files::FilePaths;
 pub use git::read_crds_at;
 pub use helm::{read_chart, read_helm_records};
 pub use identity::identify;
-pub use inventory::Inventory;
+pub use inventory::{Inventory, ObjectSource};
 pub use passes::Passes;
 pub use progress::{Counter, Progress};
 pub use releases::{adapt_to_installer, read_releases};

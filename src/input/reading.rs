@@ -15,3 +15,6 @@ pub(super) struct Gaps {
     pub unlisted: Vec<String>,
     pub unsimulated: Vec<Unsimulated>,
 }
+
+/// How many lists are begun before their turn. Each holds up to two pages, so this also bounds memory.
+pub(super) const LISTS_AHEAD: usize = 3;

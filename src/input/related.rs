@@ -3,12 +3,12 @@
 //! Each is reduced to the fields that the checks read. Labels, annotations and specs can hold secrets, as a Secret's
 //! last applied configuration does, and a snapshot stores whatever is passed on.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use anyhow::Result;
 
 use super::Scope;
-use super::reading::EachBatch;
+use super::reading::{EachBatch, LISTS_AHEAD};
 use crate::cluster::{Cluster, Error, Resource};
 use crate::crd::object::references;
 use crate::crd::{Crd, ObjectName, admission, object};
@@ -17,6 +17,9 @@ use crate::json::{Value, json};
 use crate::plan::OwnerKind;
 
 const HELM_RELEASE_ANNOTATIONS: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+
+/// By group and kind.
+type OwnersByKind<'a> = HashMap<(&'a str, &'a str), &'a OwnerKind>;
 
 /// Says which objects to read besides those of the CRDs in scope.
 pub(super) struct RelatedObjects {
@@ -73,18 +76,24 @@ impl RelatedObjects {
         };
         let already_read: HashSet<_> = already_read.iter().map(|(crd, _)| &crd.name).collect();
         resources.retain(|resource| !already_read.contains(&resource.to_string()));
-        for resource in &resources {
-            let needs_whole_objects = self.may_hold_references(resource);
-            if !needs_whole_objects && owners.is_empty() && !self.is_wanted_service(resource) {
-                continue;
-            }
-            let mut pages =
-                if needs_whole_objects { cluster.pages(resource) } else { cluster.metadata_pages(resource) };
+        resources.retain(|resource| {
+            self.may_hold_references(resource) || !owners.is_empty() || self.is_wanted_service(resource)
+        });
+        let owners_by_kind: OwnersByKind<'_> =
+            owners.iter().map(|owner| ((owner.group.as_str(), owner.kind.as_str()), owner)).collect();
+        // A list fetches its first page as soon as it is made, so the next few are under way while one is read.
+        let mut not_begun = resources.iter().map(|resource| match self.may_hold_references(resource) {
+            true => (resource, cluster.pages(resource)),
+            false => (resource, cluster.metadata_pages(resource)),
+        });
+        let mut begun: VecDeque<_> = not_begun.by_ref().take(LISTS_AHEAD).collect();
+        while let Some((resource, mut pages)) = begun.pop_front() {
+            begun.extend(not_begun.next());
             loop {
                 match pages.next().await {
-                    Ok(Some(page)) => {
-                        each(page.items.iter().filter_map(|item| self.reduce(item, resource, owners)).collect())?
-                    }
+                    Ok(Some(page)) => each(
+                        page.items.iter().filter_map(|item| self.reduce(item, resource, &owners_by_kind)).collect(),
+                    )?,
                     Ok(None) => break,
                     Err(error) if error.downcast_ref::<Error>().is_some_and(|error| error.code().is_some()) => {
                         unlisted.push(resource.to_string());
@@ -125,9 +134,12 @@ impl RelatedObjects {
     }
 
     /// None for an object that has nothing to do with the upgrade.
-    fn reduce(&self, item: &Value, resource: &Resource, owners: &[OwnerKind]) -> Option<Value> {
+    fn reduce(&self, item: &Value, resource: &Resource, owners: &OwnersByKind<'_>) -> Option<Value> {
         let mut reduced = name_and_owners(item);
-        let is_stale = |reference: &Value| owners.iter().any(|owner| owner.is_stale(reference));
+        let is_stale = |reference: &Value| {
+            let owner = owners.get(&(object::group_version(reference).0, object::kind(reference)));
+            owner.is_some_and(|owner| owner.is_stale(reference))
+        };
         let is_dependent = object::meta_list(item, "ownerReferences").iter().any(is_stale);
 
         let mut has_reference = false;

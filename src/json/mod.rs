@@ -5,6 +5,7 @@
 
 mod codec;
 mod map;
+mod shared_map;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -13,6 +14,7 @@ pub use codec::{MAX_DEPTH, STACK_SIZE, parse};
 pub use compact_str::CompactString as Text;
 pub use map::Map;
 pub use serde_json::Number;
+pub use shared_map::SharedMap;
 pub use value::Value;
 
 macro_rules! json {

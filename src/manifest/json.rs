@@ -1,6 +1,6 @@
 //! Builds a value from JSON, with numbers as Kubernetes holds them, and within the limits.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -12,7 +12,12 @@ use crate::json::{MAX_DEPTH, Map, Text, Value};
 
 /// Parses one document. Lines in an error count from the start of `text`.
 pub fn parse(text: &str, limits: Limits) -> Result<Value, ParseError> {
-    let state = State { max_nodes: limits.nodes, nodes: Cell::new(0), refusal: Cell::new(None) };
+    let state = State {
+        max_nodes: limits.nodes,
+        nodes: Cell::new(0),
+        refusal: Cell::new(None),
+        entries: RefCell::new(Vec::with_capacity(32)),
+    };
     let mut parser = serde_json::Deserializer::from_str(text);
     parser.disable_recursion_limit();
     let parsed = Node { state: &state, depth: 0 }.deserialize(&mut parser);
@@ -51,6 +56,8 @@ struct State {
     nodes: Cell<usize>,
     /// Why the parse was stopped, if it was not the parser that stopped it. serde's errors carry only text.
     refusal: Cell<Option<ErrorKind>>,
+    /// The entries of every object that is open, so that each object is allocated once, in its final size.
+    entries: RefCell<Vec<(Text, Value)>>,
 }
 
 impl State {
@@ -136,15 +143,16 @@ impl<'de> Visitor<'de> for Node<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let child = self.child()?;
-        let mut entries = Vec::new();
+        let first_entry = self.state.entries.borrow().len();
         let mut type_keys = TypeKeys::default();
         while let Some(key) = access.next_key::<Text>()? {
             self.state.count_node()?;
             if self.depth == 0 {
                 type_keys.count(&key).map_err(|kind| self.state.refuse(kind))?;
             }
-            entries.push((key, access.next_value_seed(child)?));
+            let value = access.next_value_seed(child)?;
+            self.state.entries.borrow_mut().push((key, value));
         }
-        Ok(Map::from(entries).into())
+        Ok(Map::from(self.state.entries.borrow_mut().split_off(first_entry)).into())
     }
 }

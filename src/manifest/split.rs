@@ -1,7 +1,7 @@
 //! Splits a file into pieces that can be parsed apart: documents, and the items of long lists.
 //!
 //! kubectl writes `items` before `kind`, and a custom resource may have `items` of its own. So items are held back
-//! until their document ends, or grows larger than any one object may be.
+//! until their document ends, grows larger than any one object may be, or is known by its beginning.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -171,7 +171,11 @@ impl<'a> Splitter<'a> {
             Boundary::NeedsMoreInput => {
                 let held_from = document.list.as_ref().and(document.items.back()).map(|item| item.end);
                 let held_from = held_from.unwrap_or(self.buffer.start());
-                if self.buffer.end() - held_from <= self.limits.bytes && document.items.len() <= self.limits.nodes {
+                if let Some(first) = self.first_item_of_kubectl_json(document) {
+                    document.list = Some(self.open_list(first, ItemType::Unknown));
+                } else if self.buffer.end() - held_from <= self.limits.bytes
+                    && document.items.len() <= self.limits.nodes
+                {
                     self.buffer.read_more()?;
                 } else if let (None, Some(first)) = (&document.list, document.items.front()) {
                     let closing: &[u8] = if document.syntax == Syntax::Json { b"]}" } else { b"" };
@@ -189,6 +193,18 @@ impl<'a> Splitter<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Where the items start, if the document has grown long and begins as `kubectl get -o json` does. No custom
+    /// resource is in the core group, and these items name their own type, so there is no need to hold them back.
+    fn first_item_of_kubectl_json(&self, document: &OpenDocument) -> Option<usize> {
+        static BEGINNING: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r#"(?-u)\A\{\s*"apiVersion":\s*"v1",\s*"items":\s*\[\s*\{\s*"apiVersion":"#;
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        let held = self.buffer.since(self.buffer.start());
+        let is_long = document.list.is_none() && held.len() > SHORT_LIST_BYTES;
+        Some(document.items.front().filter(|_| is_long && BEGINNING.is_match(held))?.start)
     }
 
     /// The type of the items, if this complete document is a list that is better split than parsed whole.

@@ -42,7 +42,10 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
         audit::leave_unsafe_crds_alone(&mut upgrades[0], &findings, input.unsimulated());
     }
     let planned = steps_and_findings(&request, &upgrades);
-    Ok(assemble(request, &route, &upgrades, scanned, planned, input)?.sealed())
+    let plan = assemble(request, &route, &upgrades, scanned, planned, input)?;
+    // The checksum takes a second copy of the plan, which can reuse this memory.
+    drop(upgrades);
+    Ok(plan.sealed())
 }
 
 /// Adds the findings about the input and the server's answers, and puts it all in a plan that is yet to be sealed.

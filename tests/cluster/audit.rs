@@ -47,13 +47,13 @@ fn many_faults(plane: &ControlPlane) {
         "object-frozen frozen",
         "storage-migration-pending frozen",
         "version-in-use frozen",
-        "version-in-use stale",
     ];
     let mendable = [
         "managed-fields-stale gone",
         "owner-reference-stale gone",
         "storage-migration-pending stale",
         "values-hidden hidden",
+        "version-in-use stale",
     ];
     let mut all = [&needs_a_person[..], &mendable].concat();
     all.sort();
@@ -68,6 +68,8 @@ fn many_faults(plane: &ControlPlane) {
     assert_intact(plane, &hidden, 1, &["doors"]);
     assert_eq!(plane.get(&dependent).ok()["metadata"]["ownerReferences"][0]["apiVersion"], "gone.audit.test/v1");
 
+    // A field manager that still writes through the old version shows again.
+    plane.patch(&buses::path(&stale, "v1beta1", &buses::name(0)), &json!({"spec": {"seats": 9}})).ok();
     as_a_reader_of_one_group(plane, desk);
 }
 

@@ -303,11 +303,13 @@ fn preserved_in_departing_version(plane: &ControlPlane) {
         plane.patch(&buses::path(&old, "v1", &buses::name(number)), &json!({"spec": {"bell": bell}})).ok();
     };
     desk.apply("--until upgrade-operator").exits(0);
+    plane.create(&old, &buses::bus(&old, &buses::name(2), json!({"bell": 9})));
     set_bell(0, json!(7));
     set_bell(0, Value::Null);
+    set_bell(2, Value::Null);
     desk.apply(&format!("--until install/buses.{group}")).exits(0);
     let bells = || plane.stored(&old).iter().map(|bus| bus["spec"]["bell"].clone()).collect::<Value>();
-    assert_eq!(bells(), json!([7, 2]));
+    assert_eq!(bells(), json!([7, 2, 9]));
 
     // The server cannot read a revision that is stored in the version that has gone.
     let before_the_migration = old["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
@@ -321,7 +323,7 @@ fn preserved_in_departing_version(plane: &ControlPlane) {
 
     set_bell(1, Value::Null);
     desk.apply("").exits(0);
-    assert_eq!(bells(), json!([7, 2]));
+    assert_eq!(bells(), json!([7, 2, 9]));
 }
 
 fn late_old_type(plane: &ControlPlane) {

@@ -20,8 +20,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::context::StepContext;
 use super::session::Session;
 use crate::cluster::LiveCrd;
+use crate::plan::Action;
 
 const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -34,12 +36,20 @@ pub enum Lookup {
     WhereMissing,
 }
 
+impl Lookup {
+    /// Until the gate, the operator that runs knows the fields that the plan preserves, and drops none of them.
+    pub fn for_preserved_fields(cx: &StepContext<'_>) -> Self {
+        let is_past_a_gate = cx.plan.steps[..cx.index].iter().any(|step| step.action == Action::UpgradeOperator);
+        if is_past_a_gate { Self::EveryChange } else { Self::WhereMissing }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0} changed during this step")]
 pub struct CrdChanged(pub String);
 
 /// Runs a pass, and abandons it once the CRD changes: under a narrower CRD, each write would erase values.
-async fn while_crd_is_unchanged<T>(
+pub async fn while_crd_is_unchanged<T>(
     session: &Session,
     live: &LiveCrd,
     pass: impl Future<Output = Result<T>>,

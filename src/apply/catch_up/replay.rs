@@ -41,9 +41,13 @@ impl Observed {
         let mut diverged_at = revision;
         if let Some(earlier) = earlier.filter(|earlier| earlier.uid == uid) {
             // crdplan writes a new annotation together with the values, unless the server prunes those.
-            let is_own_write = annotation.is_some() && annotation != earlier.annotation && record.agrees_with(&stored);
-            if !is_own_write {
-                record = earlier.record.observe(moves, object);
+            let has_new_annotation = annotation.is_some() && annotation != earlier.annotation;
+            if !has_new_annotation || !record.agrees_with(&stored) {
+                let from_annotation = std::mem::replace(&mut record, earlier.record.observe(moves, object));
+                // Read through an installer's CRD, no revision shows the values, and only the annotation has them.
+                if has_new_annotation {
+                    record.add_unknown_values_of(from_annotation);
+                }
                 diverged_at = earlier.diverged_at;
             }
         }
@@ -150,4 +154,24 @@ impl Replay {
             self.diverged.insert(name, observed);
         }
     }
+}
+
+#[test]
+fn values_that_no_revision_shows_are_taken_from_the_annotation() {
+    use crate::json::json;
+    use crate::plan::rules::moves::{Goal, Migration, MissingValues};
+
+    let rules: Vec<_> = json!([{"move": {"from": "spec.depot", "to": "spec.garage"}}]).decode().unwrap();
+    let (schema, defaults) = Default::default();
+    let migration = Migration { moves: Moves::new(&rules, &schema), undo: None, defaults: &defaults };
+    let mut before = json!({"metadata": {"uid": "u"}, "spec": {"depot": "south"}});
+    let mut written = migration.predict(&before, None, Goal::Contracted).unwrap().object;
+    // As a CRD that declares neither field shows them.
+    before["spec"] = json!({});
+    written["spec"] = json!({});
+
+    let earlier = Observed::next(None, &before, &migration.moves, None);
+    let record = Observed::next(Some(earlier), &written, &migration.moves, None).record;
+    let desired = migration.desired(&written, &record, None, Goal::Contracted, |_| MissingValues::Restore).unwrap();
+    assert_eq!(desired.object["spec"], json!({"garage": "south"}));
 }

@@ -263,6 +263,9 @@ impl<'a> Transformer<'a> {
 
     /// The stored record, if the object agrees with it and no earlier revision can add anything to it.
     fn settled_record(&self, object: &Value) -> Option<MoveRecord> {
+        if self.period == Period::CrdOverwritten {
+            return None;
+        }
         let moves = &self.migration.moves;
         let stored = MoveRecord::stored_on(object, moves, None);
         let record = stored.clone().observe(moves, object);
@@ -311,10 +314,20 @@ impl<'a> Transformer<'a> {
         let is_settled = |revision: &Value| self.settled_record(revision).is_some();
         let revisions = earlier_revisions(objects.cluster, &objects.resource, object, since, is_settled).await?;
         for earlier in revisions.earlier.iter().rev() {
-            observed = Some(Observed::next(observed, earlier, moves, saved));
+            observed = Some(self.observe(observed, earlier, saved));
         }
-        let observed = Observed::next(observed, object, moves, saved);
+        let observed = self.observe(observed, object, saved);
         Ok(Tried::Done(History { observed, is_complete: was_complete && revisions.is_complete }))
+    }
+
+    fn observe(&self, earlier: Option<Observed>, revision: &Value, saved: Option<&MoveRecord>) -> Observed {
+        let moves = &self.migration.moves;
+        let mut next = Observed::next(earlier.clone(), revision, moves, saved);
+        // An annotation that crdplan wrote under the installer's CRD lacks the values that this CRD hid from it.
+        if let (Some(earlier), Period::CrdOverwritten) = (earlier, self.period) {
+            next.record.add_unknown_values_of(earlier.record.observe(moves, revision));
+        }
+        next
     }
 
     /// It takes two writes to set a field and to drop it again, so one unseen write can hide nothing.

@@ -55,7 +55,7 @@ impl StepUnit for Verify {
         if self.live.crd.served().next().is_none() {
             return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
         }
-        restore_preserved_fields(cx, &self.live, Lookup::WhereMissing).await?;
+        restore_preserved_fields(cx, &self.live, Lookup::for_preserved_fields(cx)).await?;
         // Until the server had reloaded the last CRD, clients could still write values in their old form.
         let rules = cx.run.rules_in_force(cx.index, &self.live.crd.name);
         if let Some(rules) = rules.filter(|rules| !rules.forward.is_empty()) {

@@ -6,11 +6,12 @@ use tokio::time::{Instant, sleep};
 
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
-use crate::apply::catch_up::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
 use crate::apply::catch_up::transformer::Transformer;
+use crate::apply::catch_up::{Lookup, while_crd_is_unchanged};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
+use crate::apply::expected_crd;
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::revalidate::loss::LossCheck;
 use crate::apply::revalidate::objects::{OnLoss, Revalidated, Revalidation};
@@ -121,7 +122,7 @@ impl WriteCrd {
     async fn restore_from_departing_versions(&self, cx: &StepContext<'_>) -> Result<()> {
         match &self.live {
             Some(live) if self.role != CrdRole::Intermediate && removes_version(&live.crd, &self.planned) => {
-                restore_preserved_fields(cx, live, Lookup::WhereMissing).await
+                restore_preserved_fields(cx, live, Lookup::for_preserved_fields(cx)).await
             }
             _ => Ok(()),
         }
@@ -197,7 +198,11 @@ impl WriteCrd {
             }
             Ok::<_, Failure>(object)
         };
-        let revalidated = self.revalidation(cx, live).update_and_check_all(update).await?;
+        let revalidation = self.revalidation(cx, live);
+        // An earlier round of this step may have written the CRD and restored it, so its generation is read again.
+        let current = expected_crd::require_installed(cx.run, cx.index, &live.name).await?;
+        let revalidated =
+            while_crd_is_unchanged(cx.session, &current, revalidation.update_and_check_all(update)).await?;
         if let Some(transformer) = &transformer {
             transformer.report();
         }

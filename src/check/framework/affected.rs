@@ -39,6 +39,8 @@ pub struct Affected {
     pub count: u64,
     pub examples: Vec<Example>,
     max_names: usize,
+    /// In a part of a total that has all its names, the last of those. A later name would be dropped in the merge.
+    last_name_of_total: Option<ObjectName>,
 }
 
 impl Default for Affected {
@@ -50,7 +52,18 @@ impl Default for Affected {
 impl Affected {
     /// Keeps the names of this many objects, and at least one for a sentence to quote.
     pub fn naming(max_names: usize) -> Self {
-        Self { count: 0, examples: Vec::new(), max_names: max_names.max(1) }
+        Self { count: 0, examples: Vec::new(), max_names: max_names.max(1), last_name_of_total: None }
+    }
+
+    /// No objects, in a part that will be merged into this total.
+    pub fn new_part(&self, max_names: usize) -> Self {
+        let part = Self::naming(max_names);
+        Self { last_name_of_total: self.examples.get(part.max_names - 1).map(|last| last.object.clone()), ..part }
+    }
+
+    /// As [`Self::new_part`] of `total`, with the limit that `self` has.
+    pub(super) fn new_part_of(&self, total: Option<&Self>) -> Self {
+        total.unwrap_or(self).new_part(self.max_names)
     }
 
     pub fn add(&mut self, example: Example) {
@@ -62,8 +75,8 @@ impl Affected {
     pub fn add_object(&mut self, object: &Value, value: Option<Value>) {
         self.count += 1;
         let name = (object::namespace(object), object::name(object));
-        let comes_later = |last: &Example| name > (last.object.namespace.as_deref(), last.object.name.as_str());
-        if !self.examples.get(self.max_names - 1).is_some_and(comes_later) {
+        let last = self.examples.get(self.max_names - 1).map(|last| &last.object).or(self.last_name_of_total.as_ref());
+        if last.is_none_or(|last| name <= (last.namespace.as_deref(), last.name.as_str())) {
             self.offer(Example { value, ..Example::of(object) });
         }
     }
@@ -103,4 +116,16 @@ fn examples_are_the_first_by_name_whatever_the_order() {
     let [mut all, odd] = halves;
     all.merge(odd);
     assert_eq!((all.count, all.examples), (40, (0..10).map(example).collect()));
+}
+
+#[test]
+fn a_part_keeps_only_the_names_that_its_total_would() {
+    let object = |name: &str| crate::json::json!({"metadata": {"name": name}});
+    let mut total = Affected::naming(2);
+    ["b", "d"].iter().for_each(|name| total.add_object(&object(name), None));
+    let mut part = total.new_part(2);
+    ["e", "c"].iter().for_each(|name| part.add_object(&object(name), None));
+    assert_eq!(part.examples, [Example::of(&object("c"))]);
+    total.merge(part);
+    assert_eq!((total.count, total.examples), (4, vec![Example::of(&object("b")), Example::of(&object("c"))]));
 }

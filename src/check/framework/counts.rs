@@ -132,31 +132,37 @@ impl FindingCounts {
         Self { no_objects: Affected::naming(max_names), ..Self::default() }
     }
 
-    pub fn record(&mut self, object: &Value, matches: ObjectMatches) {
+    /// `total` is what these counts will be merged into.
+    pub fn record(&mut self, object: &Value, matches: ObjectMatches, total: &Self) {
         let groups: BTreeSet<_> = matches.keys.keys().filter_map(FindingKey::sibling_group).collect();
         for group in groups {
-            let new_group = || SiblingGroup { objects: self.no_objects.clone(), members: 0 };
-            self.sibling_groups.entry(group).or_insert_with(new_group).objects.add_object(object, None);
+            let new_group = |key: &FindingKey| SiblingGroup {
+                objects: self.no_objects.new_part_of(total.sibling_groups.get(key).map(|group| &group.objects)),
+                members: 0,
+            };
+            self.sibling_groups.entry(group).or_insert_with_key(new_group).objects.add_object(object, None);
         }
         for (key, value) in matches.keys {
-            if let Some(affected) = self.entry(key) {
+            if let Some(affected) = self.by_key.get_mut(&key) {
                 affected.add_object(object, value);
+                continue;
             }
+            let mut affected = self.no_objects.new_part_of(total.by_key.get(&key));
+            affected.add_object(object, value);
+            self.add_key(key, affected);
         }
     }
 
-    /// None for a new key in a group that is too large.
-    fn entry(&mut self, key: FindingKey) -> Option<&mut Affected> {
-        if !self.by_key.contains_key(&key)
-            && let Some(group) = key.sibling_group()
-        {
+    /// A key in a group that is too large is not counted apart.
+    fn add_key(&mut self, key: FindingKey, affected: Affected) {
+        if let Some(group) = key.sibling_group() {
             let group = self.sibling_groups.entry(group).or_default();
             group.members += 1;
             if group.is_too_large() {
-                return None;
+                return;
             }
         }
-        Some(self.by_key.entry(key).or_insert_with(|| self.no_objects.clone()))
+        self.by_key.insert(key, affected);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -169,8 +175,9 @@ impl FindingCounts {
             own.objects.merge(group.objects);
         }
         for (key, affected) in other.by_key {
-            if let Some(own) = self.entry(key) {
-                own.merge(affected);
+            match self.by_key.get_mut(&key) {
+                Some(own) => own.merge(affected),
+                None => self.add_key(key, affected),
             }
         }
     }

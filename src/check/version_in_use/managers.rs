@@ -1,6 +1,6 @@
 //! The field managers that write through an outdated version.
 
-use super::{CHECK, Outdated, replacement};
+use super::{CHECK, Outdated, replacement, versions_to_replace_in_managed_fields};
 use crate::check::{Evidence, Finding, FindingKey, ObjectMatches, Seen, Severity, StepKind};
 use crate::crd::object::managed_fields;
 use crate::crd::{FieldPath, object};
@@ -105,10 +105,17 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
             if moves_on_by_itself && !evidence.context.is_audit() {
                 finding.severity = Severity::Note;
             }
+            let mut remedy = format!("{change}, before a release removes {version}.");
+            if versions_to_replace_in_managed_fields(evidence.context).contains(&version)
+                && evidence.step(&[StepKind::RewriteObjects]).is_some()
+            {
+                remedy +=
+                    " The plan's rewrite updates these entries, so the next audit names only those that write again.";
+            }
             finding.saying(
                 format!("{subject} would go on using {version}, which {}.", deprecated.predicate()),
                 cause,
-                format!("{change}, before a release removes {version}."),
+                remedy,
             )
         }
         Written::Narrower => {

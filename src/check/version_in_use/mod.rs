@@ -65,6 +65,17 @@ impl Outdated {
     }
 }
 
+/// The versions that an audit's rewrite takes out of `managedFields`. An entry may be years old, and once it is changed
+/// the next audit shows who still writes. The paths in an entry cannot be translated across a conversion webhook.
+pub fn versions_to_replace_in_managed_fields(context: &Context) -> Vec<String> {
+    let crd = context.installed();
+    if !context.is_audit() || crd.conversion.is_webhook() {
+        return Vec::new();
+    }
+    let others = crd.served().map(|version| &version.name).filter(|name| **name != crd.request_version().name);
+    others.filter(|name| Outdated::of(context, name).is_some()).cloned().collect()
+}
+
 fn is_superseded(context: &Context, version: &str) -> bool {
     let age = |name: &str| kube::core::Version::parse(name).generation();
     let storage = context.target().storage();

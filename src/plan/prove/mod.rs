@@ -58,7 +58,7 @@ impl<'u> Prover<'u> {
             let mut observed = Observed::new(self.upgrade.show_values);
             self.crds[position].0.simulate(&stored, &trips, &mut observed);
             let result = part.entry(position).or_insert_with(|| ProofResult::naming(self.upgrade.facts.max_names));
-            result.counts.record(&stored.object, observed.matches);
+            result.counts.record(&stored.object, observed.matches, &self.crds[position].1.counts);
             result.freezing_markers.extend(observed.freezing_markers);
             part
         };

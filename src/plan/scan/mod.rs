@@ -92,12 +92,16 @@ impl<'u, 'a> Scanner<'u, 'a> {
 
     fn scan_object(&self, ObjectState { object, is_converted }: ObjectState, part: &mut Part) {
         let upgrade = &*self.upgrade;
-        let new_scan = || ObjectScan::naming(upgrade.facts.max_names);
+        let new_scan = |position: &usize| upgrade.crds[*position].scan.new_part(upgrade.facts.max_names);
         let mut by_crd = MatchesByCrd::default();
         REGISTRY.observe_any_object(&object, &upgrade.contexts, &mut by_crd);
         for (name, matches) in by_crd.into_entries() {
             if let Some(position) = upgrade.position(&name) {
-                part.scans.entry(position).or_insert_with(new_scan).record(&object, matches);
+                part.scans.entry(position).or_insert_with_key(new_scan).record(
+                    &object,
+                    matches,
+                    &upgrade.crds[position].scan,
+                );
             }
         }
         let Some(position) = upgrade.position_of_object(&object) else {
@@ -111,12 +115,12 @@ impl<'u, 'a> Scanner<'u, 'a> {
             return;
         };
         let crd = &upgrade.crds[position];
-        let scan = part.scans.entry(position).or_insert_with(new_scan);
+        let scan = part.scans.entry(position).or_insert_with_key(new_scan);
         scan.objects.add_object(&object, None);
         if is_converted {
             let mut matches = ObjectMatches::default();
             conversion_webhook_unverified::count_unknown_content(&crd.context, &mut matches);
-            scan.record(&object, matches);
+            scan.record(&object, matches, &crd.scan);
             return;
         }
         let stored = upgrade.stored(position, object);

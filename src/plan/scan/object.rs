@@ -45,7 +45,7 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
             scan.matched_rules.extend(rules_touching(crd, hidden));
         }
     }
-    scan.record(object, matches);
+    scan.record(object, matches, &crd.scan);
     let rules_matter = scan_after_rules(crd, &seen, scan);
     if let Some(view) = outcomes.first().map(|outcome| &outcome.view) {
         if rules_matter || !view.pruned_fields.is_empty() {

@@ -70,7 +70,7 @@ fn merge_nodes(first: &Schema, second: &Schema, holders: Holders) -> (Schema, bo
             None if allows_any_key => Additional::Allowed(true),
             None => Additional::Absent,
         },
-        keywords: shared_keywords(first, second),
+        keywords: shared_keywords(first, second).into(),
         preserve_unknown: first.preserve_unknown || second.preserve_unknown,
         kind: first.kind,
         int_or_string: first.int_or_string,

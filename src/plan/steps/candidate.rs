@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::order::StepGraph;
 use super::per_crd::Transition;
 use crate::check::version_unserved::departing;
-use crate::check::{Fate, Need, default_changed, values_hidden};
+use crate::check::{Fate, Need, default_changed, values_hidden, version_in_use};
 use crate::crd::names::{self, NameIndex};
 use crate::crd::{Crd, FieldPath};
 use crate::json::Value;
@@ -219,6 +219,7 @@ fn transition(crd: &CrdUpgrade) -> Transition<'_> {
         defaults_to_persist: if writes_crd { defaults_to_persist(crd) } else { Vec::new() },
         manager_versions: managers_are_known.then_some(&crd.scan.manager_versions),
         has_stale_managers: has_stale_managers(crd, writes_crd),
+        outdated_manager_versions: version_in_use::versions_to_replace_in_managed_fields(&crd.context),
         direction: Direction::Forward,
     }
 }

@@ -31,6 +31,8 @@ pub struct Transition<'a> {
     pub manager_versions: Option<&'a BTreeSet<String>>,
     /// Whether `managedFields` may name a version that cannot describe the objects afterwards.
     pub has_stale_managers: bool,
+    /// Versions that describe the objects, and that a rewrite takes out of `managedFields` all the same.
+    pub outdated_manager_versions: Vec<String>,
     pub direction: Direction,
 }
 
@@ -240,7 +242,9 @@ impl Transition<'_> {
                 RewriteFor::StorageMigration => "An object stays in its old version in etcd until it is written.",
                 RewriteFor::ManagedFields => "managedFields may name a version that can no longer describe the object.",
             };
-            chain.rewrite(Phase::Rewrite, Self::sound_manager_versions(self.result), why);
+            let mut kept_versions = Self::sound_manager_versions(self.result);
+            kept_versions.retain(|version| !self.outdated_manager_versions.contains(version));
+            chain.rewrite(Phase::Rewrite, kept_versions, why);
         }
         if !self.rules_after_conversion.is_empty() {
             let rules = self.rules_after_conversion.to_vec();

@@ -87,6 +87,7 @@ impl Plan {
                 defaults_to_persist: Vec::new(),
                 manager_versions: None,
                 has_stale_managers: live.versions.iter().any(|version| !goal.serves(&version.name)),
+                outdated_manager_versions: Vec::new(),
                 direction: Direction::Back,
             };
             let only_copied = begun.iter().all(|step| matches!(step.action, Action::Copy { .. }));

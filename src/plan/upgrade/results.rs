@@ -43,17 +43,19 @@ pub struct ObjectScan {
 }
 
 impl ObjectScan {
-    pub fn naming(max_names: usize) -> Self {
-        Self { objects: Affected::naming(max_names), counts: FindingCounts::naming(max_names), ..Self::default() }
+    /// An empty scan that will be merged into this one.
+    pub fn new_part(&self, max_names: usize) -> Self {
+        Self { objects: self.objects.new_part(max_names), counts: FindingCounts::naming(max_names), ..Self::default() }
     }
 
-    pub fn record(&mut self, object: &Value, matches: ObjectMatches) {
+    /// `total` is what this scan will be merged into.
+    pub fn record(&mut self, object: &Value, matches: ObjectMatches, total: &Self) {
         for need in matches.needs() {
             if !self.needs.contains(need) {
                 self.needs.insert(need.clone());
             }
         }
-        self.counts.record(object, matches);
+        self.counts.record(object, matches, &total.counts);
     }
 
     pub fn add_sample(&mut self, interest: SampleInterest, object: &Value) {

@@ -54,12 +54,15 @@ impl CostTracker {
 
     #[inline]
     pub fn check(&self) -> Result<(), EvalError> {
+        if self.cost > CERTAINLY_TOO_COSTLY || self.work > WORK_LIMIT { Err(self.exceeded_limit()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn exceeded_limit(&self) -> EvalError {
         if self.cost > CERTAINLY_TOO_COSTLY {
-            Err(EvalError::fatal("operation cancelled: actual cost limit exceeded"))
-        } else if self.work > WORK_LIMIT {
-            Err(EvalError::unknown("it compares or builds too much data"))
+            EvalError::fatal("operation cancelled: actual cost limit exceeded")
         } else {
-            Ok(())
+            EvalError::unknown("it compares or builds too much data")
         }
     }
 }

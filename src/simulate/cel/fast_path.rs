@@ -11,7 +11,7 @@ use super::library::Function;
 use super::literal::Literal;
 use super::shape::{Form, ListShape, Shape};
 use super::syntax::{Access, Expr, ExprKind, Field, Loop, LoopKind};
-use super::value::{Evaluated, List, Text, Val};
+use super::value::{Evaluated, List, Text, Val, characters};
 use crate::json::{Map, Value};
 
 #[derive(Clone, Copy)]
@@ -165,6 +165,11 @@ fn call<'a>(
             tracker.tick();
             return Some(Plain::Int(items.len() as i64));
         }
+        (Plain::Text(text), []) if function.name == "size" => {
+            tracker.work(text.len() / 64).ok()?;
+            tracker.tick();
+            return Some(Plain::Int(characters(text) as i64));
+        }
         // The zero of an empty `sum` depends on types that only the full evaluator has.
         (Plain::List(..), []) => return None,
         (_, []) => return Plain::of(&function.call(&[first.to_val()], tracker)),
@@ -182,6 +187,9 @@ fn call<'a>(
     };
     let (result, cost) = match (function.name, first, second) {
         (name::EQUALS, Plain::Text(a), Plain::Text(b)) => (Plain::Bool(a == b), CallCost::of_comparing(a, b)),
+        (name::NOT_EQUALS, Plain::Text(a), Plain::Text(b)) => (Plain::Bool(a != b), CallCost::of_comparing(a, b)),
+        (name::EQUALS, Plain::Int(a), Plain::Int(b)) => (Plain::Bool(a == b), 1),
+        (name::LESS_EQUALS, Plain::Int(a), Plain::Int(b)) => (Plain::Bool(a <= b), 1),
         (name::GREATER, Plain::Int(a), Plain::Int(b)) => (Plain::Bool(a > b), 1),
         (name::ADD, Plain::Int(a), Plain::Int(b)) => (Plain::Int(a.checked_add(b)?), 1),
         _ => return Plain::of(&function.call(&[first.to_val(), second.to_val()], tracker)),

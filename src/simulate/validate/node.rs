@@ -109,16 +109,18 @@ impl SchemaNode {
             rules: has_rules.then(|| Box::new(LazyRules { path: path.clone(), compiled: OnceLock::new() })),
             ..Self::default()
         };
+        let mut properties = Vec::with_capacity(schema.properties.len());
         for (segment, child) in schema.children() {
             path.0.push(segment);
             let child = Self::at(child, path, server);
             node.leads_to_rules |= child.leads_to_rules;
             match path.0.pop() {
-                Some(Segment::Field(name)) => node.properties.insert(&name, child),
+                Some(Segment::Field(name)) => properties.push((name.into(), child)),
                 Some(Segment::EachValue) => node.values = Some(Box::new(child)),
                 _ => node.items = Some(Box::new(child)),
             }
         }
+        node.properties = properties.into();
         node
     }
 

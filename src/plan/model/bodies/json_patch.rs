@@ -10,7 +10,7 @@ const VERSIONS: &str = "/spec/versions";
 /// An operation takes about as much room in the file as this many values do.
 const VALUES_PER_OPERATION: usize = 4;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "op", rename_all = "lowercase")]
 pub enum Operation {
     Add { path: String, value: Value },

@@ -1,14 +1,14 @@
 //! The CRD manifests of a plan, in the form in which the plan file keeps them.
 //!
 //! Format 1 has every manifest whole. Format 2 has each CRD once, and each later form of it as a JSON Patch. A large
-//! schema that occurs several times, such as an embedded pod template, is kept once too.
+//! schema that occurs several times, such as an embedded pod template, is kept once too, and so is a patch.
 
 mod json_patch;
 mod schemas;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -20,6 +20,8 @@ use crate::json::Value;
 
 /// etcd stores about 1.5 MB, so no real CRD has this many JSON values. A damaged file could expand without end.
 const MAX_VALUES: usize = 2_000_000;
+/// A shorter patch is easier to read in place.
+const MIN_SHARED_OPERATIONS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -41,15 +43,28 @@ enum Body {
         /// Whether descriptions, titles and examples are removed before the patch is applied.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         without_documentation: bool,
-        patch: Vec<Operation>,
+        patch: Patch,
     },
     Whole(Value),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Patch {
+    Operations(Vec<Operation>),
+    /// Generated CRDs often all change alike.
+    Shared {
+        /// The key of the body that has the operations.
+        same_as: String,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
     #[error("it has no CRD under {0}")]
     Absent(String),
+    #[error("it has no patch under {0}")]
+    NoSuchPatch(String),
     #[error("a patch names {0}, which the CRD lacks")]
     NoSuchPath(String),
     #[error("a CRD is made from itself, or expands past any real size")]
@@ -74,6 +89,7 @@ impl Bodies {
             by_crd.entry(&entry.1.name).or_default().push(entry);
         }
         let mut bodies: BTreeMap<_, _> = by_crd.par_iter().flat_map_iter(|(_, forms)| differences(forms)).collect();
+        share_patches(&mut bodies);
         let mut sharing = schemas::Sharing::default();
         let first_forms: Vec<_> =
             by_crd.values().map(|forms| (&forms[0].0, sharing.add(forms[0].1.to_manifest()))).collect();
@@ -110,9 +126,35 @@ impl Bodies {
             if without_documentation {
                 schemas::remove_documentation(&mut manifest);
             }
-            json_patch::apply(patch, &mut manifest, &mut budget)?;
+            json_patch::apply(self.operations(patch)?, &mut manifest, &mut budget)?;
         }
         Ok(manifest)
+    }
+
+    fn operations<'a>(&'a self, patch: &'a Patch) -> Result<&'a [Operation], BodyError> {
+        match patch {
+            Patch::Operations(operations) => Ok(operations),
+            Patch::Shared { same_as } => match self.bodies.get(same_as) {
+                Some(Body::Difference { patch: Patch::Operations(operations), .. }) => Ok(operations),
+                _ => Err(BodyError::NoSuchPatch(same_as.clone())),
+            },
+        }
+    }
+}
+
+/// Replaces each patch that an earlier body has too by that body's key.
+fn share_patches(bodies: &mut BTreeMap<String, Body>) {
+    let mut first_keys = HashMap::<Vec<Operation>, &String>::new();
+    for (key, body) in bodies {
+        if let Body::Difference { patch, .. } = body
+            && let Patch::Operations(operations) = patch
+            && operations.len() >= MIN_SHARED_OPERATIONS
+        {
+            let first_key = *first_keys.entry(operations.clone()).or_insert(key);
+            if first_key != key {
+                *patch = Patch::Shared { same_as: first_key.clone() };
+            }
+        }
     }
 }
 
@@ -128,7 +170,7 @@ fn differences(forms: &[&(String, Crd)]) -> Vec<(String, Body)> {
         let mut from = base.1.clone();
         // A bridge has no documentation, and one flag says so better than a patch for each description.
         let without_documentation = !schemas::has_documentation(crd) && schemas::remove_documentation(&mut from);
-        let patch = json_patch::between(&from, &manifest);
+        let patch = Patch::Operations(json_patch::between(&from, &manifest));
         bodies.push((key.clone(), Body::Difference { from: base.0.clone(), without_documentation, patch }));
         if !without_documentation {
             base = (key, manifest);

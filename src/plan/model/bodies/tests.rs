@@ -57,6 +57,16 @@ fn every_manifest_comes_back_whole() {
 }
 
 #[test]
+fn crds_that_change_alike_share_a_patch() {
+    let form =
+        |plural: &str, seed| (format!("{plural}-{seed}"), random_crd(&mut fastrand::Rng::with_seed(seed), plural));
+    let crds = [form("as", 1), form("as", 2), form("bs", 1), form("bs", 2)];
+    let packed = json!(Bodies::pack(&crds));
+    assert_eq!(packed["bodies"]["bs-2"]["patch"], json!({"sameAs": "as-2"}));
+    assert_eq!(packed.decode::<Bodies>().unwrap().manifest("bs-2").unwrap(), crds[3].1.to_manifest());
+}
+
+#[test]
 fn bodies_that_never_end_are_refused() {
     let with_schema =
         |schema: Value| json!({"spec": {"versions": [{"name": "v1", "schema": {"openAPIV3Schema": schema}}]}});

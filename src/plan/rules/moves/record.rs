@@ -228,6 +228,15 @@ impl MoveRecord {
         }
     }
 
+    /// Takes over what `other` knows of each place at which this record knows no value.
+    pub fn add_unknown_values_of(&mut self, other: Self) {
+        for (id, tracked) in other.values.into_iter().filter(|(_, tracked)| tracked.has_value()) {
+            if !self.values.get(&id).is_some_and(Tracked::has_value) {
+                self.values.insert(id, tracked);
+            }
+        }
+    }
+
     /// For an object without an annotation: a value that its backup has and it lacks counts as removed.
     pub fn expect_values_of(&mut self, backup: &Self) {
         for (id, tracked) in &mut self.values {
