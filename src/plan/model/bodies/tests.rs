@@ -58,9 +58,19 @@ fn every_manifest_comes_back_whole() {
 
 #[test]
 fn crds_that_change_alike_share_a_patch() {
-    let form =
-        |plural: &str, seed| (format!("{plural}-{seed}"), random_crd(&mut fastrand::Rng::with_seed(seed), plural));
-    let crds = [form("as", 1), form("as", 2), form("bs", 1), form("bs", 2)];
+    let form = |plural: &str, release: u8, field_type: &str| {
+        let field = json!({"type": field_type});
+        let schema = json!({"type": "object", "properties": {"a": field, "b": field, "c": field}});
+        let manifest = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.a.b")},
+            "spec": {
+                "group": "a.b", "scope": "Cluster", "names": {"kind": "A", "plural": plural},
+                "versions": [{"name": "v1", "schema": {"openAPIV3Schema": schema}}],
+            },
+        });
+        (format!("{plural}-{release}"), Crd::from_json(&manifest).unwrap())
+    };
+    let crds = [form("as", 1, "string"), form("as", 2, "integer"), form("bs", 1, "string"), form("bs", 2, "integer")];
     let packed = json!(Bodies::pack(&crds));
     assert_eq!(packed["bodies"]["bs-2"]["patch"], json!({"sameAs": "as-2"}));
     assert_eq!(packed.decode::<Bodies>().unwrap().manifest("bs-2").unwrap(), crds[3].1.to_manifest());
