@@ -59,7 +59,7 @@ fn every_manifest_comes_back_whole() {
 #[test]
 fn crds_that_change_alike_share_a_patch() {
     let form = |plural: &str, release: u8, field_type: &str| {
-        let field = json!({"type": field_type});
+        let field = json!({"type": field_type, "nullable": true, "description": "Stays as it is."});
         let schema = json!({"type": "object", "properties": {"a": field, "b": field, "c": field}});
         let manifest = json!({
             "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.a.b")},
