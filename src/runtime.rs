@@ -10,8 +10,9 @@ use crate::threads;
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = Builder::new_multi_thread();
-        if let Some(count) = threads::pool_size() {
-            builder.worker_threads(count).max_blocking_threads(count);
+        builder.worker_threads(threads::pool_size());
+        if let Some(count) = threads::max_blocking_threads() {
+            builder.max_blocking_threads(count);
         }
         let runtime = builder.enable_all().thread_stack_size(threads::stack_size()).build();
         runtime.expect("the operating system refused to start threads")

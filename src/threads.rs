@@ -1,7 +1,7 @@
 //! How many threads to start, and with what stack.
 //!
-//! A stack or an allocator's arena takes memory only as it is used, so a container's memory limit does not matter here.
-//! A limit on the address space (`ulimit -v`) counts them whole.
+//! A container's memory limit counts only the used part of a stack or of an allocator's arena. A limit on the address
+//! space (`ulimit -v`) counts them whole.
 
 use std::num::NonZero;
 use std::sync::LazyLock;
@@ -10,6 +10,9 @@ use std::thread;
 use crate::json::STACK_SIZE;
 
 const GIB: usize = 1 << 30;
+/// A container without a CPU limit sees every core of its node, and each busy thread keeps over a megabyte of memory.
+/// One thread splits the input, and could not feed many more than these.
+const MAX_POOL_SIZE: usize = 16;
 
 /// In bytes. None if there is no limit, and outside Linux.
 static ADDRESS_SPACE_LIMIT: LazyLock<Option<usize>> = LazyLock::new(|| {
@@ -44,9 +47,24 @@ pub fn stack_size() -> usize {
     ADDRESS_SPACE_LIMIT.map_or(STACK_SIZE, |limit| STACK_SIZE.min(limit / 32))
 }
 
-/// The most threads for one pool. None leaves that to the pool, which starts one for each core.
-pub fn pool_size() -> Option<usize> {
-    let limit = (*ADDRESS_SPACE_LIMIT)?;
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    Some(cores.min((limit / (2 * GIB)).max(2)))
+/// The number of threads in a pool that computes.
+pub fn pool_size() -> usize {
+    pool_size_for(thread::available_parallelism().map_or(1, NonZero::get), *ADDRESS_SPACE_LIMIT)
+}
+
+/// The most threads in a pool that waits. They cost only address space, so without a limit on that there is none.
+pub fn max_blocking_threads() -> Option<usize> {
+    ADDRESS_SPACE_LIMIT.map(|_| pool_size())
+}
+
+fn pool_size_for(cores: usize, address_space_limit: Option<usize>) -> usize {
+    cores.min(address_space_limit.map_or(MAX_POOL_SIZE, |limit| (limit / (2 * GIB)).clamp(2, MAX_POOL_SIZE)))
+}
+
+#[test]
+fn a_pool_does_not_grow_with_a_large_node() {
+    let sizes = |limit| [1, 8, 192].map(|cores| pool_size_for(cores, limit));
+    assert_eq!(sizes(None), [1, 8, 16]);
+    assert_eq!(sizes(Some(GIB)), [1, 2, 2]);
+    assert_eq!(sizes(Some(512 * GIB)), [1, 8, 16]);
 }

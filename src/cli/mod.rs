@@ -146,7 +146,7 @@ pub fn run() -> ExitCode {
     connection.print_warning = Some(terminal::log);
     let work = || -> anyhow::Result<Outcome> {
         const CANNOT: &str = "cannot start a thread; is `ulimit -v` below 1 GB?";
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads::pool_size().unwrap_or_default());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads::pool_size());
         pool.stack_size(threads::stack_size()).build_global().context(CANNOT)?;
         let worker = std::thread::Builder::new().stack_size(threads::stack_size());
         let worker = worker.spawn(move || command.run(&connection)).context(CANNOT)?;
