@@ -20,6 +20,13 @@ fn random_schema(random: &mut fastrand::Rng, depth: usize) -> Value {
     node
 }
 
+fn crd_manifest(plural: &str, versions: Value) -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.a.b")},
+        "spec": {"group": "a.b", "scope": "Cluster", "names": {"kind": "A", "plural": plural}, "versions": versions},
+    })
+}
+
 fn random_crd(random: &mut fastrand::Rng, plural: &str) -> Crd {
     let mut names = ["v1", "v2", "v3", "v4"];
     random.shuffle(&mut names);
@@ -30,10 +37,7 @@ fn random_crd(random: &mut fastrand::Rng, plural: &str) -> Crd {
         json!({"name": name, "served": random.bool(), "schema": {"openAPIV3Schema": schema}})
     };
     let versions: Value = names[..count].iter().map(version).collect();
-    let mut manifest = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.a.b")},
-        "spec": {"group": "a.b", "scope": "Cluster", "names": {"kind": "A", "plural": plural}, "versions": versions},
-    });
+    let mut manifest = crd_manifest(plural, versions);
     if random.bool() {
         schemas::remove_documentation(&mut manifest);
     }
@@ -61,13 +65,7 @@ fn crds_that_change_alike_share_a_patch() {
     let form = |plural: &str, release: u8, field_type: &str| {
         let field = json!({"type": field_type, "nullable": true, "description": "Stays as it is."});
         let schema = json!({"type": "object", "properties": {"a": field, "b": field, "c": field}});
-        let manifest = json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "metadata": {"name": format!("{plural}.a.b")},
-            "spec": {
-                "group": "a.b", "scope": "Cluster", "names": {"kind": "A", "plural": plural},
-                "versions": [{"name": "v1", "schema": {"openAPIV3Schema": schema}}],
-            },
-        });
+        let manifest = crd_manifest(plural, json!([{"name": "v1", "schema": {"openAPIV3Schema": schema}}]));
         (format!("{plural}-{release}"), Crd::from_json(&manifest).unwrap())
     };
     let crds = [form("as", 1, "string"), form("as", 2, "integer"), form("bs", 1, "string"), form("bs", 2, "integer")];
