@@ -45,9 +45,9 @@ pub fn mutations(plane: &ControlPlane, seeds: Vec<u64>) {
     assert!(totals.witnesses >= totals.schemas / 2 && totals.harmed_objects >= totals.schemas / 2, "{totals:?}");
 }
 
-/// `CRDPLAN_RELEASE` names another folder with an `old.yaml` and a `new.yaml`, such as two releases of an operator.
+/// `CRDPLAN_UPGRADE` names another folder with an `old.yaml` and a `new.yaml`, such as two releases of an operator.
 pub fn of_release(plane: &ControlPlane) {
-    let folder = std::env::var_os("CRDPLAN_RELEASE").map_or_else(|| testdata("breaking-changes"), Into::into);
+    let folder = std::env::var_os("CRDPLAN_UPGRADE").map_or_else(|| testdata("breaking-changes"), Into::into);
     let new = plane.read_manifests(&folder.join("new.yaml"));
     let pair = |old: Value| {
         let new = new.iter().find(|new| crd::name(new) == crd::name(&old))?.clone();
