@@ -27,7 +27,6 @@ pub fn tests() -> Vec<Test> {
         Test::shared("guards_refuse_before_any_write", guards),
         Test::shared("an_object_that_changed_since_planning_stops_the_run", changed_object),
         Test::shared("a_value_written_as_the_crd_goes_in_is_not_lost", late_write),
-        Test::private("a_journal_and_backup_of_format_v1_still_open", Release::Current, |plane| format_v1(plane)),
         Test::shared("the_backup_is_private_checked_and_usable_by_kubectl", backup),
         Test::shared("a_default_that_changes_is_pinned", pinned_default),
         Test::shared("a_field_is_declared_again_where_a_marker_would_freeze", declared_again),
@@ -320,25 +319,4 @@ fn late_write(plane: &ControlPlane) {
     } else {
         ran.exits(0);
     }
-}
-
-/// The files stand for a run that was stopped after its bridge. Never regenerate them.
-fn format_v1(plane: &ControlPlane) {
-    let (saved, desk) = (testdata("formats/v1"), Desk::new(plane, "formats"));
-    plane.load_case(&testdata("every-rule"));
-    fs::copy(saved.join("plan.yaml"), desk.path("plan.yaml")).unwrap();
-    fs::write(desk.path("bridge.yaml"), desk.run("report plan.yaml --body bridge/buses.example.com").exits(0).out)
-        .unwrap();
-    plane.install(&plane.read_manifests(&desk.path("bridge.yaml"))[0]);
-    let data = json!({"journal.json": fs::read_to_string(saved.join("journal.json")).unwrap()});
-    plane
-        .post(
-            "/api/v1/namespaces/formats/configmaps",
-            &json!({"metadata": {"name": "crdplan-7682d1392484"}, "data": data}),
-        )
-        .ok();
-    assert_eq!(desk.run("status plan.yaml -o json").exits(0).json()["next"], "transform/buses.example.com");
-    let backup = shlex::try_quote(saved.join("backup").to_str().unwrap()).unwrap().into_owned();
-    // The backup is of another cluster's objects.
-    desk.apply(&format!("--backup-dir {backup}")).exits(0).says("2 deleted by others");
 }

@@ -8,10 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
+use crate::support::Desk;
 use crate::support::buses::{self, fields};
 use crate::support::http::Server;
 use crate::support::operators::{NEW, OLD, Upgrade, initial_values};
-use crate::support::{Desk, testdata};
 
 const BY_HAND: &str = "plan.yaml --yes --settle 300ms";
 
@@ -28,7 +28,6 @@ pub fn tests() -> Vec<Test> {
         Test::shared("without_a_gate_the_operator_command_runs_last_and_in_a_rollback_first", no_gate),
         Test::shared("a_preserved_field_is_put_back_before_its_version_goes", preserved_in_departing_version),
         Test::shared("a_value_written_in_its_old_type_under_the_bridge_is_converted", late_old_type),
-        Test::shared("a_run_that_0_1_left_at_the_gate_is_finished_and_rolled_back", left_by_first_release),
     ]
 }
 
@@ -247,50 +246,6 @@ fn no_gate(plane: &ControlPlane) {
     run("rollback", "sh operator.sh").exits(0);
     assert_eq!(fs::read_to_string(desk.path("under-the-new-crd")).unwrap(), "apply\nrollback\n");
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
-}
-
-/// The files are what crdplan 0.1 left when it exited at the gate, and what etcd then held. Never regenerate them.
-fn left_by_first_release(plane: &ControlPlane) {
-    let saved = testdata("formats/v1-at-the-gate");
-    let desk = Desk::new(plane, "first-release");
-    fs::copy(saved.join("plan.yaml"), desk.path("plan.yaml")).unwrap();
-    let bridge = desk.run("report plan.yaml --body bridge/buses.gate.example.com").exits(0).out;
-    fs::write(desk.path("bridge.yaml"), bridge).unwrap();
-    let bridge = plane.install(&plane.read_manifests(&desk.path("bridge.yaml"))[0]);
-    for line in fs::read_to_string(saved.join("stored.json")).unwrap().lines() {
-        plane.store(&bridge, &serde_json::from_str(line).unwrap());
-    }
-    let data = json!({"journal.json": fs::read_to_string(saved.join("journal.json")).unwrap()});
-    let journal = json!({"metadata": {"name": "crdplan-16d3c9a86a4f"}, "data": data});
-    plane.post("/api/v1/namespaces/first-release/configmaps", &journal).ok();
-
-    let path = |name: &str| buses::path(&bridge, "v1alpha1", name);
-    let edit = json!({"spec": {"depot": "north", "stops": [{"name": "market", "wait": 30, "dwell": 60}]}});
-    wait_for("the objects to be served", || plane.patch(&path("edited"), &edit).is_ok());
-    NEW.reconcile(plane, &path("edited"));
-    OLD.reconcile(plane, &path("erased"));
-    NEW.reconcile(plane, &path("erased"));
-    let expected =
-        json!([["north", [30], "i-edited"], ["south", [30, 60], "i-erased"], ["south", [30, 60], "i-untouched"]]);
-
-    let backup = format!("--backup-dir {}", shlex::try_quote(saved.join("backup").to_str().unwrap()).unwrap());
-    desk.run(&format!("apply {BY_HAND} {backup}")).exits(0);
-    let stored = plane.stored(&bridge);
-    assert_eq!(stored.iter().map(|bus| NEW.values(bus)).collect::<Value>(), expected);
-    assert!(
-        stored
-            .iter()
-            .all(|bus| bus["apiVersion"] == "gate.example.com/v1" && bus["metadata"].get("annotations").is_none())
-    );
-
-    desk.run(&format!("rollback {BY_HAND} {backup} --operator-command true")).exits(0);
-    let stored = plane.stored(&bridge);
-    assert_eq!(stored.iter().map(|bus| OLD.values(bus)).collect::<Value>(), expected);
-    assert!(
-        stored
-            .iter()
-            .all(|bus| bus["apiVersion"] == "gate.example.com/v1alpha1" && bus["spec"]["conductor"] == "rota-2")
-    );
 }
 
 fn preserved_in_departing_version(plane: &ControlPlane) {

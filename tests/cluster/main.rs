@@ -12,6 +12,7 @@ mod drift;
 mod faults;
 mod fleet;
 mod foreseen;
+mod formats;
 mod gate;
 mod harness;
 mod helm;
@@ -46,6 +47,7 @@ fn main() -> std::process::ExitCode {
         ("drift", drift::tests()),
         ("faults", faults::tests()),
         ("foreseen", foreseen::tests()),
+        ("formats", formats::tests()),
         ("gate", gate::tests()),
         ("fleet", fleet::tests()),
         ("harness", harness::tests()),
