@@ -1,26 +1,24 @@
-//! How a journal is divided among ConfigMaps, each of which holds at most 1 MiB.
+//! How a journal is stored in ConfigMaps, each of which holds at most 1 MiB.
 //!
 //! A short plan's journal is one ConfigMap, in the format `crdplan/v1`. In `crdplan/v2`, what concerns single CRDs is
 //! in parts, and the main ConfigMap names each part with its digest. A part has two ConfigMaps, and a change goes to
 //! the one that is not named. So the write of the main ConfigMap makes all changes at once, and a kill makes none.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::entries::{CrdProgress, Entries, Records, Rollback};
+use super::entries::{CrdProgress, Entries, Records};
 use crate::apply::backup::BackupNote;
 use crate::json::Value;
-use crate::plan::{API_VERSION, Plan, Step};
+use crate::plan::API_VERSION;
 
 pub const MAIN_KEY: &str = "journal.json";
 pub const PART_KEY: &str = "part.json";
 const API_VERSION_WITH_PARTS: &str = "crdplan/v2";
-/// About 100 kB. That leaves room for a rollback's records, for errors, and for the longest paths of backups.
-const STEPS_PER_PART: usize = 300;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,16 +42,10 @@ pub struct PartReference {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Part {
-    steps: Records,
-    rollback_steps: Records,
-    backups: BTreeMap<String, BackupNote>,
-    crds: BTreeMap<String, CrdProgress>,
-}
-
-/// Which part holds each CRD. Neighbours in the order of names share one, as they are the ones that run side by side.
-pub struct Layout {
-    part_of: HashMap<String, usize>,
-    pub part_count: usize,
+    pub steps: Records,
+    pub rollback_steps: Records,
+    pub backups: BTreeMap<String, BackupNote>,
+    pub crds: BTreeMap<String, CrdProgress>,
 }
 
 pub fn text_of<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
@@ -112,62 +104,4 @@ impl Main {
         }
         Ok(entries)
     }
-}
-
-impl Layout {
-    pub fn of(plan: &Plan) -> Self {
-        let mut step_counts = BTreeMap::<&str, usize>::new();
-        for crd in plan.steps.iter().filter_map(|step| step.crd.as_deref()) {
-            *step_counts.entry(crd).or_default() += 1;
-        }
-        let mut layout = Self { part_of: HashMap::new(), part_count: 0 };
-        if step_counts.values().sum::<usize>() <= STEPS_PER_PART {
-            return layout;
-        }
-        let mut earlier_steps = 0;
-        for (crd, count) in step_counts {
-            let part = earlier_steps / STEPS_PER_PART;
-            layout.part_of.insert(crd.to_owned(), part);
-            layout.part_count = part + 1;
-            earlier_steps += count;
-        }
-        layout
-    }
-
-    /// None for a CRD whose entries are in the main ConfigMap.
-    pub fn part_of(&self, crd: &str) -> Option<usize> {
-        self.part_of.get(crd).copied()
-    }
-
-    pub fn part(&self, entries: &Entries, part: usize) -> Part {
-        self.select(entries, Some(part))
-    }
-
-    /// The entries that are in no part.
-    pub fn rest(&self, entries: &Entries) -> Entries {
-        let Part { steps, rollback_steps, backups, crds } = self.select(entries, None);
-        let rollback = entries.rollback.as_ref().map(|rollback| Rollback {
-            by: rollback.by.clone(),
-            steps: rollback_steps,
-            ..*rollback
-        });
-        let (plan, stopped_operator) = (entries.plan.clone(), entries.stopped_operator.clone());
-        Entries { plan, step_count: entries.step_count, steps, backups, rollback, crds, stopped_operator }
-    }
-
-    fn select(&self, entries: &Entries, part: Option<usize>) -> Part {
-        let has_crd = |crd: &str| self.part_of(crd) == part;
-        let has_step = |id: &str| Step::crd_in_id(id).and_then(|crd| self.part_of(crd)) == part;
-        let rollback_steps = entries.rollback.as_ref().map(|rollback| with_keys(&rollback.steps, &has_step));
-        Part {
-            steps: with_keys(&entries.steps, &has_step),
-            rollback_steps: rollback_steps.unwrap_or_default(),
-            backups: with_keys(&entries.backups, &has_crd),
-            crds: with_keys(&entries.crds, &has_crd),
-        }
-    }
-}
-
-fn with_keys<T: Clone>(map: &BTreeMap<String, T>, is_wanted: &dyn Fn(&str) -> bool) -> BTreeMap<String, T> {
-    map.iter().filter(|(key, _)| is_wanted(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }

@@ -2,6 +2,7 @@
 
 mod entries;
 mod format;
+mod layout;
 mod list;
 mod store;
 
@@ -13,7 +14,8 @@ use futures::lock::Mutex;
 pub use self::entries::{
     CrdProgress, Entries, MovesSeen, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
 };
-use self::format::{Layout, part_names};
+use self::format::part_names;
+use self::layout::Layout;
 pub use self::list::{Listed, delete, list};
 use self::store::{NAME_PREFIX, Store, place};
 use crate::cluster::Cluster;
@@ -23,6 +25,9 @@ pub struct Journal {
     entries: RefCell<Entries>,
     place: String,
     layout: Layout,
+    /// What the main ConfigMap holds of `entries`. It takes a pass over them all to find, so it is kept until an edit
+    /// may change it.
+    rest: RefCell<Option<Entries>>,
     /// Edits are numbered from 1.
     last_edit: Cell<u64>,
     last_edit_of_part: RefCell<Vec<u64>>,
@@ -39,7 +44,7 @@ pub fn name(plan: &Plan) -> String {
 /// The names of all the ConfigMaps that a run of the plan may write.
 pub fn config_map_names(plan: &Plan) -> Vec<String> {
     let main = name(plan);
-    let parts = (0..Layout::of(plan).part_count).flat_map(|part| part_names(&main, part));
+    let parts = (0..Layout::of(plan).part_count()).flat_map(|part| part_names(&main, part));
     [main.clone()].into_iter().chain(parts).collect()
 }
 
@@ -49,18 +54,19 @@ impl Journal {
         let layout = Layout::of(plan);
         let place = place(namespace, &name(plan));
         let mut store = Store::new(cluster, namespace, name(plan));
-        let mut entries = store.load(layout.part_count).await?.unwrap_or_else(|| Entries::before_the_run(plan));
+        let mut entries = store.load(layout.part_count()).await?.unwrap_or_else(|| Entries::before_the_run(plan));
         ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
         entries.step_count = Some(plan.steps.len());
         // A new journal has no parts yet, and neither has one that an earlier release wrote.
-        let needs_every_part = store.part_count() != layout.part_count;
+        let needs_every_part = store.part_count() != layout.part_count();
         let journal = Self {
             entries: RefCell::new(entries),
             place,
             last_edit: Cell::new(0),
-            last_edit_of_part: RefCell::new(vec![0; layout.part_count]),
+            last_edit_of_part: RefCell::new(vec![0; layout.part_count()]),
             last_saved_edit: Cell::new(0),
             layout,
+            rest: RefCell::default(),
             store: Mutex::new(store),
         };
         if needs_every_part {
@@ -82,14 +88,16 @@ impl Journal {
     pub fn edit<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
         self.last_edit.update(|edit| edit + 1);
         self.last_edit_of_part.borrow_mut().fill(self.last_edit.get());
+        self.rest.take();
         change(&mut self.entries.borrow_mut())
     }
 
-    /// As `edit`, for a change that concerns one CRD, so that `save` writes only its part.
+    /// As `edit`, for a change to the entries of one CRD alone, so that `save` writes only its part.
     pub fn edit_crd<T>(&self, crd: &str, change: impl FnOnce(&mut Entries) -> T) -> T {
         self.last_edit.update(|edit| edit + 1);
-        if let Some(part) = self.layout.part_of(crd) {
-            self.last_edit_of_part.borrow_mut()[part] = self.last_edit.get();
+        match self.layout.part_of(crd) {
+            Some(part) => self.last_edit_of_part.borrow_mut()[part] = self.last_edit.get(),
+            None => *self.rest.borrow_mut() = None,
         }
         change(&mut self.entries.borrow_mut())
     }
@@ -108,7 +116,7 @@ impl Journal {
             return Ok(());
         }
         let last_edit = self.last_edit.get();
-        let rest = self.layout.rest(&self.entries());
+        let rest = self.rest.borrow_mut().get_or_insert_with(|| self.layout.rest(&self.entries())).clone();
         let mut parts = Vec::new();
         for (part, edit) in self.last_edit_of_part.borrow().iter().enumerate() {
             parts.push((*edit > last_saved_edit).then(|| self.layout.part(&self.entries(), part)));
