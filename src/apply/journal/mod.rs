@@ -9,7 +9,7 @@ mod store;
 use std::cell::{Cell, Ref, RefCell};
 
 use anyhow::{Result, ensure};
-use futures::lock::Mutex;
+use tokio::sync::Mutex;
 
 pub use self::entries::{
     CrdProgress, Entries, MovesSeen, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
@@ -32,7 +32,8 @@ pub struct Journal {
     last_edit: Cell<u64>,
     last_edit_of_part: RefCell<Vec<u64>>,
     last_saved_edit: Cell<u64>,
-    /// The lock is held during a write, so that writes go one at a time.
+    /// The lock is held during a write, so that writes go one at a time. It has to be fair, as Tokio's is: steps keep
+    /// arriving in a run of many CRDs, and would pass one that waits for as long as the phase lasts.
     store: Mutex<Store>,
 }
 
