@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, Release, Test, crd};
+use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
 use crate::support::buses::{self, bus, fields};
 use crate::support::{Desk, Ran};
 
@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
             brings_back_every_spec_that_a_stub_schema_took(plane);
             restores_only_what_a_schema_pruned(plane);
             uncovers_without_a_backup(plane);
+            resumes_a_killed_restore_from_a_velero_backup(plane);
         }),
         Test::shared("an_etcd_snapshot_gives_the_plan_that_the_cluster_gives", plans_from_etcd_as_from_the_cluster),
     ]
@@ -142,6 +143,39 @@ fn uncovers_without_a_backup(plane: &ControlPlane) {
     assert_eq!(stored_specs(plane, &new), expected);
     desk.rollback().exits(0);
     assert_eq!(stored_specs(plane, &new), expected);
+}
+
+fn resumes_a_killed_restore_from_a_velero_backup(plane: &ControlPlane) {
+    const BUSES: usize = 30;
+    let desk = Desk::new(plane, "recover-velero");
+    let before = ["seats", "bells"];
+    let old = buses::fleet(plane, &buses::crd("velero.example.com", &[("v1*", &fields(&before))]), BUSES, &before);
+    let expected = stored_specs(plane, &old);
+    let resource = crd::name(&old);
+    let crd_file = format!("nightly/resources/customresourcedefinitions.apiextensions.k8s.io/cluster/{resource}.json");
+    desk.write(&crd_file, std::slice::from_ref(&old));
+    for object in plane.objects(&old) {
+        desk.write(&format!("nightly/resources/{resource}/namespaces/default/{}.json", crd::name(&object)), &[object]);
+    }
+    Ran::of(desk.program("tar").args(["czf", "nightly.tar.gz", "-C", "nightly", "resources"])).exits(0);
+
+    let new = plane.install(&buses::crd("velero.example.com", &[("v1*", &fields(&["seats"]))]));
+    for number in 0..BUSES {
+        label(plane, &new, "v1", &buses::name(number));
+    }
+    let with_bells = || plane.stored(&new).iter().filter(|bus| bus["spec"].get("bells").is_some()).count();
+    assert_eq!(with_bells(), 0);
+
+    desk.run("recover --backup nightly.tar.gz --out plan.yaml").exits(0);
+    desk.apply(&format!("--until bridge/{resource}")).exits(0);
+    let run = desk.start_apply("--qps 10 --concurrency 1");
+    wait_for("a value to be restored", || with_bells() > 0);
+    drop(run);
+    assert!(with_bells() < BUSES);
+    plane.delete("/apis/coordination.k8s.io/v1/namespaces/recover-velero/leases/crdplan").ok();
+    desk.apply("").exits(0);
+    assert_eq!(stored_specs(plane, &new), expected);
+    assert_nothing_left_to_recover(&desk, "--backup nightly.tar.gz");
 }
 
 fn plans_from_etcd_as_from_the_cluster(plane: &ControlPlane) {
