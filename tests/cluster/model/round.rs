@@ -293,11 +293,17 @@ impl Round<'_> {
         if !unnamed.is_empty() {
             self.fail("the run stopped without naming the objects that lack a value", &unnamed);
         }
+        // A stop may not happen again with the same seed, so this is the only account of it.
+        println!("{}", self.account("the run stopped, and lost nothing", &[]));
         let error = output.lines().find(|line| line.starts_with("error:")).unwrap_or_default();
         Ending::SafeStop(error.replace(&self.scenario.group, "GROUP").replace(char::is_numeric, ""))
     }
 
     fn fail(&self, problem: &str, mismatches: &[Mismatch]) -> ! {
+        panic!("{}", self.account(problem, mismatches));
+    }
+
+    fn account(&self, problem: &str, mismatches: &[Mismatch]) -> String {
         let mut report = format!("{problem}\n{:?}\n", self.scenario);
         for mismatch in mismatches {
             report += &format!("{} {}\n", mismatch.object, mismatch.description);
@@ -310,7 +316,7 @@ impl Round<'_> {
                 report += &format!("  {event}\n");
             }
         }
-        panic!("{report}");
+        report
     }
 }
 
