@@ -192,8 +192,13 @@ impl<'a> Run<'a> {
         self.forward_steps_of(crd).all(|step| is_done(&self.journal.entries().steps, step))
     }
 
+    /// Whether this CRD's objects were last given both fields of each move.
+    pub fn has_expanded_objects(&self, crd: &str) -> bool {
+        self.progress_of(crd).moves.map_or_else(|| self.is_between_expand_and_contract(crd), |seen| seen.is_expanded)
+    }
+
     /// Whether the last transform that `apply` finished for this CRD left both fields of each move.
-    pub fn is_between_expand_and_contract(&self, crd: &str) -> bool {
+    fn is_between_expand_and_contract(&self, crd: &str) -> bool {
         let done = self.forward_steps_of(crd).filter(|step| is_done(&self.journal.entries().steps, step));
         let last_transform = done.filter(|step| matches!(step.action, Action::Transform { .. })).last();
         last_transform.is_some_and(|step| matches!(step.action, Action::Transform { stage: Stage::Expand, .. }))

@@ -25,9 +25,20 @@ const ROLLBACK_ADVICE: &str = "They cannot go back to the old CRD as they are. T
 
 /// What one step does to an object.
 enum Effect<'a> {
-    Transform { writer: Writer<'a>, rules: RulesInForce<'a> },
-    Migrate { writer: Writer<'a> },
-    ReplaceCrd { check: Box<LossCheck<'a>>, next: Server, role: Role },
+    /// `reads_history` is whether the step learns from the earlier revisions which of two fields was written last.
+    Transform {
+        writer: Writer<'a>,
+        rules: RulesInForce<'a>,
+        reads_history: bool,
+    },
+    Migrate {
+        writer: Writer<'a>,
+    },
+    ReplaceCrd {
+        check: Box<LossCheck<'a>>,
+        next: Server,
+        role: Role,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +83,7 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
 fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, Effect<'a>)> {
     let mut current = live.clone();
     let mut effects = Vec::new();
+    let reads_history = run.has_expanded_objects(&live.name);
     for cx in steps.iter().map(|index| run.context(*index)) {
         let writer = || Writer::new(cx.session, &current, WriteMode::DryRun);
         if let Some(mut next) = cx.plan.crd_written_by(cx.index) {
@@ -85,7 +97,7 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             if cx.step.action == Action::Install
                 && let Some(rules) = run.rules_in_force(cx.index, &live.name).filter(|rules| !rules.forward.is_empty())
             {
-                effects.push((cx.step, Effect::Transform { writer: writer(), rules }));
+                effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
             }
             effects.extend(replacement(&cx, &current, &next).map(|effect| (cx.step, effect)));
             current = next;
@@ -93,7 +105,7 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
         }
         match &cx.step.action {
             Action::Transform { .. } if let Some(rules) = run.rules_in_force(cx.index, &live.name) => {
-                effects.push((cx.step, Effect::Transform { writer: writer(), rules }));
+                effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
             }
             Action::Rewrite(Rewrite::Objects { .. }) => effects.push((cx.step, Effect::Migrate { writer: writer() })),
             Action::TrimStoredVersions { version } => current.stored_versions = Some(vec![version.clone()]),
@@ -122,12 +134,14 @@ impl Effect<'_> {
     /// The object as the next step reads it. None if that depends on the object's earlier revisions.
     fn on(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
         match self {
-            Self::Transform { writer, rules } => {
+            Self::Transform { writer, rules, reads_history } => {
                 let new = match rules.migration(&writer.server).predict(&object, backup, rules.goal) {
                     Ok(desired) => desired.object,
                     Err(error) if matches!(error.problem, Problem::BothEdited | Problem::ValueUnknown) => {
                         return Ok(None);
                     }
+                    // An object that was created at the gate has no annotation to tell which field is the later one.
+                    Err(error) if error.problem == Problem::Occupied && *reads_history => return Ok(None),
                     Err(error) => return Err(Failure::Object(error.to_string())),
                 };
                 if new == object {

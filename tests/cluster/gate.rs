@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
+use std::sync::{Mutex, mpsc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -24,6 +25,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("the_rollback_of_a_finished_run_asks_about_a_removed_value", removed_after_the_run),
         Test::private("lost_history_stops_the_run", Release::Current, lost_history),
         Test::shared("a_webhook_that_fills_in_the_old_field_does_not_replace_the_value", defaulting_webhook),
+        Test::shared("the_rollback_of_an_object_created_and_edited_at_the_gate_keeps_the_edit", created_at_the_gate),
+        Test::shared("a_status_that_is_edited_between_two_writes_of_a_transform_keeps_the_edit", between_two_writes),
         Test::shared("the_old_operator_is_stopped_and_the_new_one_started", stopped_operator),
         Test::shared("without_a_gate_the_operator_command_runs_last_and_in_a_rollback_first", no_gate),
         Test::shared("a_preserved_field_is_put_back_before_its_version_goes", preserved_in_departing_version),
@@ -158,6 +161,21 @@ fn lost_history(plane: &mut ControlPlane) {
     assert_eq!((NEW.values(&bus), &bus["spec"]["bell"]), (initial_values(), &json!("brass")));
 }
 
+/// Has the API server call a `mutating` or `validating` webhook for each update of a bus, but not of its status.
+fn register_webhook(upgrade: &Upgrade<'_>, kind: &str, webhook: &Server) {
+    let rule =
+        json!({"apiGroups": [upgrade.group], "apiVersions": ["*"], "resources": ["buses"], "operations": ["UPDATE"]});
+    let hook = json!({
+        "name": upgrade.group, "rules": [rule], "clientConfig": webhook.client_config(), "timeoutSeconds": 30,
+        "admissionReviewVersions": ["v1"], "sideEffects": "None",
+    });
+    let configuration = json!({"metadata": {"name": upgrade.group}, "webhooks": [hook]});
+    upgrade
+        .plane
+        .post(&format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"), &configuration)
+        .ok();
+}
+
 fn defaulting_webhook(plane: &ControlPlane) {
     let upgrade = Upgrade::planned(plane, "defaulting", &["night"]);
     // With no preserved field in spec, the new CRD prunes what the webhook fills in.
@@ -173,11 +191,7 @@ fn defaulting_webhook(plane: &ControlPlane) {
         }
         (200, json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
     });
-    let rule =
-        json!({"apiGroups": [upgrade.group], "apiVersions": ["*"], "resources": ["buses"], "operations": ["UPDATE"]});
-    let hook = json!({"name": "depot.operators.test", "rules": [rule], "clientConfig": webhook.client_config(), "admissionReviewVersions": ["v1"], "sideEffects": "None"});
-    let configuration = json!({"metadata": {"name": "defaulting"}, "webhooks": [hook]});
-    plane.post("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", &configuration).ok();
+    register_webhook(&upgrade, "mutating", &webhook);
     let without_depot = json!({"spec": {"depot": null}});
     wait_for("the webhook", || {
         plane.patch(&upgrade.path("night?dryRun=All"), &without_depot).ok()["spec"]["depot"] == "standard"
@@ -187,6 +201,53 @@ fn defaulting_webhook(plane: &ControlPlane) {
     assert_eq!(NEW.values(&upgrade.stored("night")), initial_values());
     upgrade.desk.rollback().exits(0);
     assert_eq!(OLD.values(&upgrade.stored("night")), initial_values());
+}
+
+fn created_at_the_gate(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "created", &["night"]);
+    upgrade.desk.apply("--until upgrade-operator").exits(0);
+    upgrade.create("edited");
+    upgrade.patch("edited", json!({"spec": {"garage": "north"}}));
+    let undecided = buses::bus(&upgrade.old, "undecided", json!({"depot": "east", "garage": "west", "stops": []}));
+    plane.create(&upgrade.old, &undecided);
+
+    let stopped = upgrade.desk.rollback().exits(1).says("undecided: spec.depot: the destination already holds");
+    assert!(!stopped.err.contains("default/edited"), "{}", stopped.err);
+    assert_eq!(upgrade.stored("undecided")["spec"], undecided["spec"]);
+    upgrade.patch("undecided", json!({"spec": {"depot": null}}));
+    upgrade.desk.rollback().exits(0);
+    assert_eq!(OLD.values(&upgrade.stored("edited")), json!(["north", [30, 60], "i-1"]));
+    assert_eq!(upgrade.stored("undecided")["spec"]["depot"], "west");
+}
+
+/// A webhook holds up crdplan's write of the object, which follows that of its status, while the operator writes.
+fn between_two_writes(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "between", &["night"]);
+    let ((arrival_sender, arrival), (go_on, go_on_receiver)) = (mpsc::channel(), mpsc::channel());
+    let first_write = Mutex::new(Some((arrival_sender, go_on_receiver)));
+    let webhook = Server::tls(move |request| {
+        let request = &request.body["request"];
+        let is_expanding = request["dryRun"] == false && request["object"]["spec"].get("garage").is_some();
+        let held = first_write.lock().unwrap().take_if(|_| is_expanding);
+        if let Some((arrival, go_on)) = held {
+            arrival.send(()).unwrap();
+            go_on.recv().unwrap()
+        }
+        let is_probe = request["object"]["spec"]["depot"] == "probe";
+        let response = json!({"uid": request["uid"], "allowed": !is_probe});
+        (200, json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    });
+    register_webhook(&upgrade, "validating", &webhook);
+    let probe = json!({"spec": {"depot": "probe"}});
+    wait_for("the webhook", || !plane.patch(&upgrade.path("night?dryRun=All"), &probe).is_ok());
+
+    let mut run = upgrade.desk.start_apply("");
+    wait_for("the write", || arrival.try_recv().is_ok());
+    assert_eq!(upgrade.stored("night")["status"], json!({"cloudId": "i-1", "providerId": "i-1"}));
+    upgrade.patch("night/status", json!({"status": {"cloudId": "i-2"}}));
+    go_on.send(()).unwrap();
+    run.finish().exits(0);
+    assert_eq!(NEW.values(&upgrade.stored("night")), json!(["south", [30, 60], "i-2"]));
 }
 
 /// The test's control plane has no controllers, so the test itself ends the pod.

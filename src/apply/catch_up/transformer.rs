@@ -56,15 +56,21 @@ struct History {
     is_complete: bool,
 }
 
+/// What the attempts to update one object pass on to the next.
+#[derive(Default)]
+struct Attempts {
+    history: RefCell<Option<History>>,
+    /// The revision from which the last write was made.
+    written_from: RefCell<Option<Observed>>,
+}
+
 impl<'a> Transformer<'a> {
     pub fn new(cx: &StepContext<'a>, writer: &'a Writer<'a>, rules: RulesInForce<'a>) -> Self {
         let name = &writer.server.crd.name;
         let progress = cx.run.progress_of(name);
-        let is_expanded =
-            progress.moves.map_or_else(|| cx.run.is_between_expand_and_contract(name), |seen| seen.is_expanded);
         let period = if progress.was_overwritten {
             Period::CrdOverwritten
-        } else if is_expanded {
+        } else if cx.run.has_expanded_objects(name) {
             Period::Gate
         } else {
             Period::Calm
@@ -103,10 +109,10 @@ impl<'a> Transformer<'a> {
 
     /// Returns the object as written, or None if it needed no write.
     pub async fn update(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
-        let history = RefCell::new(None);
+        let attempts = Attempts::default();
         let attempt = async |object: &Value| {
             let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
-            match self.try_update(object, backup, &history).await {
+            match self.try_update(object, backup, &attempts).await {
                 // A later revision may have settled what is wrong with this one.
                 Err(Failure::Object(_)) if self.is_outdated(object).await? => Ok(Tried::Conflict),
                 tried => tried,
@@ -130,13 +136,32 @@ impl<'a> Transformer<'a> {
         &self,
         object: &Value,
         backup: Option<&Value>,
-        history: &RefCell<Option<History>>,
+        attempts: &Attempts,
     ) -> Result<Tried<Option<Value>>, Failure> {
-        let Tried::Done(record) = self.record_of(object, backup, history).await? else { return Ok(Tried::Conflict) };
-        let desired = self.desired(object, &record, backup, self.goal)?;
+        let Tried::Done(mut record) = self.record_of(object, backup, &attempts.history).await? else {
+            return Ok(Tried::Conflict);
+        };
+        let mut desired = self.desired(object, &record, backup, self.goal);
+        // An attempt can get its write of the status in, and then lose the race for the annotation. If the other
+        // client changed the moved field, only the revisions since show that the other field is crdplan's own copy.
+        let written_from = attempts.written_from.borrow().clone();
+        if let Some(observed) = written_from.filter(|_| desired.is_err() && record.has_undecided_values()) {
+            let known = History { observed, is_complete: true };
+            let Tried::Done(read) = self.read_history(object, None, Some(known)).await? else {
+                return Ok(Tried::Conflict);
+            };
+            if read.is_complete {
+                record = read.observed.record;
+                desired = self.desired(object, &record, backup, self.goal);
+            }
+        }
+        let desired = desired?;
         let name = ObjectName::of(object);
         let mut written = None;
         if desired.object != *object {
+            let mut observed = Observed::next(None, object, &self.migration.moves, None);
+            observed.record = record.clone();
+            attempts.written_from.replace(Some(observed));
             let mut current = object.clone();
             if self.moves_value_out_of_status(object, &desired.object) {
                 let expanded = self.desired(object, &record, backup, Goal::Expanded)?.object;

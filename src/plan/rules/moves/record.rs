@@ -71,6 +71,10 @@ impl Latest {
         }
     }
 
+    fn is_undecided(self) -> bool {
+        matches!(self, Self::BothEdited | Self::Unknown)
+    }
+
     pub fn includes(self, side: Side) -> bool {
         self != Self::only(side.other())
     }
@@ -163,6 +167,11 @@ impl MoveRecord {
     /// Whether a field that had a value no longer has it.
     pub fn lacks_a_field(&self) -> bool {
         self.values.values().any(Tracked::lacks_a_field) || self.unmatched.is_some()
+    }
+
+    /// Whether the two fields of a move differ, and it is not known which a client wrote last.
+    pub fn has_undecided_values(&self) -> bool {
+        self.values.values().any(|tracked| tracked.latest.is_undecided())
     }
 
     pub fn generation(&self) -> Option<i64> {
@@ -353,7 +362,7 @@ impl Field<'_> {
                 next.known[side] = self.seen[side].clone().map(Known::Value);
             }
         }
-        let was_undecided = matches!(earlier.latest, Latest::BothEdited | Latest::Unknown);
+        let was_undecided = earlier.latest.is_undecided();
         next.latest = match (change.old, change.new) {
             (Change::Edited | Change::Same, Change::Edited | Change::Same) if self.seen.old == self.seen.new => {
                 Latest::Both
