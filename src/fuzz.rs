@@ -7,8 +7,8 @@ use crate::input::velero;
 use crate::json::{self, Value, json};
 use crate::manifest;
 use crate::plan::releases::{Release, by_name};
-use crate::plan::rules::Rules;
 use crate::plan::{self, Input, ObjectRequest, Request};
+use crate::rules::Rules;
 use crate::simulate::cel::{NodeRules, RequestBudget, validate_rules};
 use crate::simulate::pattern;
 

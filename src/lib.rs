@@ -1,5 +1,6 @@
 //! Plans and runs Kubernetes CRD upgrades. The command line is the interface.
 
+mod additions;
 mod apply;
 mod check;
 mod cli;
@@ -11,13 +12,17 @@ mod drift;
 pub mod fuzz;
 mod helm;
 mod input;
+mod installer;
 mod json;
 mod loss;
 mod manifest;
+mod ops;
 mod plan;
 mod report;
+mod rules;
 mod runtime;
 mod simulate;
+mod stored;
 mod threads;
 mod words;
 

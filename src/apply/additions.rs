@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::additions::{Addition, AdditionsRecord, KeptField};
 use crate::cluster::Cluster;
-use crate::crd::additions::{Addition, AdditionsRecord, KeptField};
 use crate::plan::Plan;
 
 #[derive(Serialize)]

@@ -11,9 +11,9 @@ use super::session::Session;
 use crate::check::{Finding, conversion_lossy};
 use crate::cluster::Revision;
 use crate::crd::{Crd, FieldPath};
-use crate::plan::rules::moves::{Goal, Migration, Moves};
-use crate::plan::rules::{Undo, Verb};
 use crate::plan::{Action, Plan, Reversal, Stage, Step};
+use crate::rules::moves::{Goal, Migration, Moves};
+use crate::rules::{Undo, Verb};
 use crate::simulate::Server;
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use crate::cluster::FIELD_MANAGER;
 use crate::crd::object::managed_fields::{FieldSet, add_fields, field_key, field_set, is_same_manager, set_fields};
 use crate::crd::{FieldPath, Segment, object};
 use crate::json::Value;
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 
 /// The entries with every version outside `kept_versions` changed to `api_version`. None if there is none to change.
 /// Entries that then belong to the same manager are merged, as the server would keep only the last.

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use super::session::Session;
 use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, Tried, WriteMode, crd_resource, retry_on_conflict};
 use crate::crd::ObjectName;
-use crate::crd::installer::{HELM_FIELD_MANAGER, HelmRelease, RESOURCE_POLICY};
 use crate::crd::object::managed_fields::{
     FieldSet, add_fields, entries, field_set, is_same_manager, lists_field, set_fields,
 };
 use crate::crd::object::{self, LAST_APPLIED};
+use crate::installer::helm::{HELM_FIELD_MANAGER, HelmRelease, RESOURCE_POLICY};
 use crate::json::Value;
 use crate::plan::Plan;
 

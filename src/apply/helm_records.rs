@@ -8,8 +8,8 @@ use super::context::{Direction, Run};
 use crate::check::version_unserved::departing;
 use crate::check::{Finding, version_in_use};
 use crate::crd::Crd;
-use crate::crd::installer::{HelmRelease, NamedVersion, ReleasesByVersion};
 use crate::helm;
+use crate::installer::helm::{HelmRelease, NamedVersion, ReleasesByVersion};
 
 const WAY_ON: &str = "Upgrade each to a chart that names a version that stays, and run the same command again. \
                       To let the version go anyway, plan with an accept rule for version-in-use.";

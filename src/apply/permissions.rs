@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::apply::webhook_probe::names_new_webhook;
 use crate::apply::{journal, lease};
 use crate::cluster::{Permission, crd_resource, permissions_to_call_webhook};
-use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Rewrite, Step};
+use crate::rules::Verb;
 
 /// What `steps` need on the CRDs, their objects, the journal and the Lease.
 pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSet<Permission> {
@@ -118,7 +118,7 @@ pub fn touches_dependents(steps: &[Step]) -> bool {
 #[test]
 fn a_run_that_resumes_at_install_asks_to_update_objects() {
     let plan = serde_yaml::from_str(include_str!("../../testdata/formats/v1-at-the-gate/plan.yaml")).unwrap();
-    let plan = Plan::from_json(plan).unwrap();
+    let plan = crate::stored::plan::from_json(plan).unwrap();
     let install = plan.steps.iter().position(|step| step.action == Action::Install).unwrap();
     let needed = required(&plan, &plan.steps[install..=install], "kube-system");
     for resource in ["buses", "buses/status"] {

@@ -15,8 +15,8 @@ use crate::cluster::WriteMode;
 use crate::crd::Crd;
 use crate::crd::wording::named;
 use crate::json::Value;
-use crate::plan::rules::Problem;
 use crate::plan::{Action, Rewrite, Step};
+use crate::rules::Problem;
 use crate::simulate::{Server, Violation, exceeded_limit};
 use crate::words::listed;
 

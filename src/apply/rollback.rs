@@ -17,8 +17,8 @@ use super::stop_operator;
 use crate::crd::Crd;
 use crate::plan::model::file::CrdSummary;
 use crate::plan::releases::CrdSet;
-use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Reversal, Step};
+use crate::rules::Verb;
 
 /// What to do if a rule that only the backup can undo has run, and the backup is not on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]

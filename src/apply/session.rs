@@ -16,7 +16,7 @@ use crate::crd::{FieldPath, KubeVersion, ObjectName};
 use crate::helm::HelmRun;
 use crate::input::SavedObjects;
 use crate::plan::Step;
-use crate::plan::rules::moves::MissingValues;
+use crate::rules::moves::MissingValues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A shorter wait is not worth a line.

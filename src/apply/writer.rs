@@ -12,7 +12,7 @@ use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{Crd, ObjectName, Version};
 use crate::json::{Value, json};
 use crate::loss::LossPolicy;
-use crate::plan::rules::{Verb, removed_paths};
+use crate::rules::{Verb, removed_paths};
 use crate::simulate::{Server, set_status};
 use crate::words::listed;
 

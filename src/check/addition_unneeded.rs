@@ -1,5 +1,5 @@
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
-use crate::crd::additions::{AdditionKind, AdditionsRecord, KeptField};
+use crate::additions::{AdditionKind, AdditionsRecord, KeptField};
 use crate::json::Value;
 use crate::words::listed;
 

@@ -1,5 +1,5 @@
 use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind};
-use crate::crd::installer::RESOURCE_POLICY;
+use crate::installer::helm::RESOURCE_POLICY;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {

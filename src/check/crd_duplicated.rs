@@ -1,6 +1,6 @@
 use super::{Check, Finding, Hook, ReleaseEvidence, Severity};
-use crate::crd::packaging::Duplicate;
 use crate::crd::{Crd, diff};
+use crate::installer::packaging::Duplicate;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {

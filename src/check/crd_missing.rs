@@ -1,6 +1,6 @@
 use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind};
-use crate::crd::installer::HelmRelease;
 use crate::crd::names;
+use crate::installer::helm::HelmRelease;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, suggest};
-use crate::crd::additions::{Addition, AdditionIndex, AdditionKind};
+use crate::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::wording::named;
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
 use crate::loss::Pruning;

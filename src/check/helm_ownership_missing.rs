@@ -1,5 +1,5 @@
 use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
-use crate::crd::installer::HelmRelease;
+use crate::installer::helm::HelmRelease;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {

@@ -4,7 +4,7 @@ use super::{
     Check, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
     suggest,
 };
-use crate::crd::additions::AdditionIndex;
+use crate::additions::AdditionIndex;
 use crate::crd::{Crd, FieldPath, PathUse, Version, diff};
 use crate::json::Value;
 

@@ -1,7 +1,7 @@
 use super::field_pruned::{reported_path, with_remedy};
 use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, suggest};
+use crate::additions::AdditionIndex;
 use crate::crd::Subtrees;
-use crate::crd::additions::AdditionIndex;
 use crate::crd::wording::named;
 use crate::words::listed;
 

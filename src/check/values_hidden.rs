@@ -5,7 +5,7 @@ use super::{
     Affected, Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen,
     Severity, StepKind, Test, suggest,
 };
-use crate::crd::additions::{AdditionKind, AdditionsRecord, KeptField};
+use crate::additions::{AdditionKind, AdditionsRecord, KeptField};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
 use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Segment, Version, diff};

@@ -9,7 +9,7 @@ use crate::manifest;
 use crate::plan::Plan;
 
 pub fn read_plan(path: &Path) -> Result<Plan> {
-    Plan::from_json(manifest::read_one(path)?.value).with_context(|| path.display().to_string())
+    crate::stored::plan::from_json(manifest::read_one(path)?.value).with_context(|| path.display().to_string())
 }
 
 pub fn save_plan(path: &Path, plan: &Plan) -> Result<()> {

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Outcome;
 use super::terminal::{self, log};
+use crate::additions::ADDITIONS_ANNOTATION;
 use crate::cluster::{Cluster, Connection};
-use crate::crd::additions::ADDITIONS_ANNOTATION;
 use crate::crd::{Crd, object};
 use crate::helm::{self, Manifest};
 use crate::runtime::block_on;

@@ -8,8 +8,8 @@ use super::plan_file::write_text;
 use crate::check::Finding;
 use crate::manifest::{self, Location};
 use crate::plan::releases::{CrdSet, Release};
-use crate::plan::rules::{Rules, RulesError};
 use crate::report;
+use crate::rules::{Rules, RulesError};
 
 #[derive(clap::Args)]
 pub struct RulesArg {

@@ -14,8 +14,8 @@ use crate::apply::{Ending, OperatorUpgrade, Options, Session, SharedBySteps};
 use crate::cluster::{Cluster, Connection, duration};
 use crate::crd::{FieldPath, ObjectName};
 use crate::helm::{self, HelmRun};
-use crate::plan::rules::moves::MissingValues;
 use crate::plan::{Plan, model::wording};
+use crate::rules::moves::MissingValues;
 
 /// How long after Ctrl-C a run ends even if the server does not answer.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);

@@ -8,7 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use super::migration_mark::strip_marks;
 use super::request::Part;
 use super::{Cluster, Error, Request, Resource, Tried, WriteMode, retry_on_conflict};
-use crate::crd::additions::ADDITIONS_ANNOTATION;
+use crate::additions::ADDITIONS_ANNOTATION;
 use crate::crd::{Crd, ObjectName, Schema, Type, Version};
 use crate::json::{Value, json};
 

@@ -1,15 +1,12 @@
 //! The model: CRDs, their schemas, and paths into objects.
 
-pub mod additions;
 pub mod admission;
 mod definition;
 pub mod diff;
-pub mod installer;
 mod json_path;
 mod kube_version;
 pub mod names;
 pub mod object;
-pub mod packaging;
 mod path;
 mod provenance;
 pub mod schema;

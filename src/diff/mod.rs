@@ -34,8 +34,8 @@ use crate::crd::{Crd, KubeVersion};
 use crate::plan::model::file::{CrdChange, CrdSummary, Verdict, VersionGraph};
 use crate::plan::model::identity::Identity;
 use crate::plan::releases::{CrdSet, Release};
-use crate::plan::rules::{Rules, Verb};
 use crate::plan::{self, Conversions};
+use crate::rules::{Rules, Verb};
 use crate::simulate::{Converter, Server};
 
 pub struct Request<'a> {

@@ -7,7 +7,7 @@ use super::wording;
 use crate::check::Finding;
 use crate::check::suggest::Renames;
 use crate::plan::model::wording::summary;
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 use crate::words::listed;
 
 /// `rules` are those that change the objects of this CRD.

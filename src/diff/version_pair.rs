@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::node::Node;
 use super::risk::{self, Cause, Risk};
 use crate::crd::{FieldPath, Version};
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 use crate::simulate::Server;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -17,8 +17,8 @@ use super::plugin;
 use super::post_renderer::{PostRenderer, Task};
 use super::program::{Helm, Major, private_folder};
 use super::record::Record;
-use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, digest};
+use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 
 /// The chart and values, as the command line gives them.

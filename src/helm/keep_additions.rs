@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::crd::additions::{AdditionKind, AdditionsRecord, KeptField};
+use crate::additions::{AdditionKind, AdditionsRecord, KeptField};
 use crate::crd::{Additional, Crd, Schema};
 use crate::json::Value;
 use crate::plan::schema::merge::shape_of;
@@ -76,7 +76,7 @@ fn add(root: &mut Schema, kept: &KeptField, live_node: Option<&Schema>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crd::additions::ADDITIONS_ANNOTATION;
+    use crate::additions::ADDITIONS_ANNOTATION;
     use crate::json::json;
 
     fn crd(version: &str, properties: Value) -> Value {

@@ -6,8 +6,8 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 
-use crate::crd::installer::{ChartFolder, HOOK_ANNOTATION};
 use crate::crd::{CRD_KIND, Crd, object};
+use crate::installer::helm::{ChartFolder, HOOK_ANNOTATION};
 use crate::json::Value;
 use crate::manifest;
 

@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::cluster::Connection;
-use crate::crd::installer::HelmRelease;
+use crate::installer::helm::HelmRelease;
 
 /// The first release with `--dry-run=server`, without which `lookup` finds nothing.
 const OLDEST_SUPPORTED: (u32, u32) = (3, 13);

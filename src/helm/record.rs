@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 
 use super::manifest::Manifest;
 use crate::crd::digest;
-use crate::crd::installer::HelmRelease;
+use crate::installer::helm::HelmRelease;
 use crate::json::{self, Value, json};
 use crate::plan::model::helm::Digests;
 

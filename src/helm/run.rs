@@ -15,8 +15,8 @@ use super::program::Helm;
 use super::record::{Record, Status};
 use super::store::{Revision, Store};
 use crate::cluster::{Cluster, Connection, Permission};
-use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, object};
+use crate::installer::helm::HelmRelease;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::words::listed;
 

@@ -8,8 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::record::{Record, Status};
 use crate::cluster::{Cluster, Permission, Resource, WriteMode};
-use crate::crd::installer::HelmRelease;
 use crate::crd::{ObjectName, object};
+use crate::installer::helm::HelmRelease;
 use crate::json::{Value, json};
 
 const DATA_KEY: &str = "release";

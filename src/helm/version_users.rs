@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::store::Store;
 use crate::cluster::{self, Cluster};
-use crate::crd::installer::{HelmRelease, NamedVersion, ReleasesByVersion};
 use crate::crd::object;
+use crate::installer::helm::{HelmRelease, NamedVersion, ReleasesByVersion};
 
 const CONCURRENT_READS: usize = 4;
 

@@ -1,7 +1,7 @@
 //! An OLM bundle, whose CRDs get their conversion webhook from the ClusterServiceVersion.
 
-use crate::crd::packaging::OlmBundle;
 use crate::crd::{Conversion, Crd, object};
+use crate::installer::packaging::OlmBundle;
 use crate::json::{Value, json};
 use crate::plan::releases::{CrdSet, Release};
 

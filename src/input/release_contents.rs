@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::crd::Crd;
-use crate::crd::packaging::Duplicate;
+use crate::installer::packaging::Duplicate;
 use crate::plan::releases::{CrdSet, by_name};
 
 /// The name of the release when `--to` holds only one.

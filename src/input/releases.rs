@@ -11,7 +11,7 @@ use regex::Regex;
 use super::release_contents::{ONLY_RELEASE, last_copies};
 use super::{describe_paths, helm, olm, targets};
 use crate::crd::Crd;
-use crate::crd::packaging::Packaging;
+use crate::installer::packaging::Packaging;
 use crate::manifest::{Document, Location};
 use crate::plan::releases::{CrdSet, Release};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, object, successor};
+use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 use crate::plan::releases::Release;
 

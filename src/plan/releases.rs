@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::additions::ADDITIONS_ANNOTATION;
+use crate::additions::ADDITIONS_ANNOTATION;
 use crate::crd::diff::{self, Difference};
-use crate::crd::packaging::Packaging;
 use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Crd, KubeVersion, Version};
+use crate::installer::packaging::Packaging;
 use crate::manifest::Document;
 use crate::simulate::drop_unsupported_fields;
 

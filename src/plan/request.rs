@@ -11,7 +11,7 @@ use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
-use crate::plan::rules::Rules;
+use crate::rules::Rules;
 use crate::simulate::Converter;
 
 pub struct Request<'a> {

@@ -9,8 +9,8 @@ use crate::crd::{FieldPath, ObjectName, Segment, Type};
 use crate::json::Value;
 use crate::plan::model::file::{Effect, FieldState, Sample, SampleChange, SampleField};
 use crate::plan::prove::Prover;
-use crate::plan::rules::Verb;
 use crate::plan::upgrade::{CrdUpgrade, ObjectState, ReleaseUpgrade};
+use crate::rules::Verb;
 use crate::simulate::{ObjectOutcome, Stored};
 
 const MAX_FIELDS: usize = 12;

@@ -9,8 +9,8 @@ use crate::check::Finding;
 use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
-use crate::plan::rules::RulesFile;
 use crate::plan::{API_VERSION, Plan, Step};
+use crate::rules::RulesFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum SchemaOf {

@@ -39,8 +39,9 @@ pub use suggest::suggested_rules;
 pub use text::phase_card;
 
 use self::outline::Rank;
+use crate::additions;
 use crate::check::Finding;
-use crate::crd::{Crd, additions};
+use crate::crd::Crd;
 use crate::diff::Comparison;
 use crate::manifest::Location;
 use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};

@@ -1,6 +1,6 @@
 //! A ValidatingAdmissionPolicy for each CRD with additions. It refuses a write that removes them, and a deletion.
 
-use crate::crd::additions::{AdditionKind, KeptField};
+use crate::additions::{AdditionKind, KeptField};
 use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Segment, digest};
 use crate::json::{Value, json};

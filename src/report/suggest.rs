@@ -6,7 +6,7 @@ use super::escape::terminal_safe;
 use super::outline::{rule_item, subject};
 use crate::check::Finding;
 use crate::plan::API_VERSION;
-use crate::plan::rules::PLACEHOLDER;
+use crate::rules::PLACEHOLDER;
 
 pub const HOW_TO_USE_RULES: &str = "Rules go into a file that starts with the lines below. Replace every `FILL-IN`, and \
     run the same command again with `--rules FILE`. `--suggest-rules FILE` writes that file with every suggested rule.";

@@ -6,8 +6,8 @@ use super::{Options, outline, stakes};
 use crate::check::{self, Check, Finding, Severity};
 use crate::plan::model::file::Verdict;
 use crate::plan::model::wording::summary;
-use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Rewrite, Step};
+use crate::rules::Verb;
 use crate::words::{counted, listed};
 
 /// The checks whose remedy is an act of a person around the upgrade, each with the severity from which that holds.

@@ -10,11 +10,11 @@ use crate::apply::context::{Direction, StepContext};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
-use crate::crd::installer::HelmRelease;
 use crate::crd::{Crd, FieldPath, ObjectName};
+use crate::installer::helm::HelmRelease;
 use crate::json::Value;
-use crate::plan::rules::ErasableFields;
-use crate::plan::rules::moves::MissingValues;
+use crate::rules::ErasableFields;
+use crate::rules::moves::MissingValues;
 use crate::words::listed;
 
 /// Puts back the fields that the plan preserves although the new release does not declare them. The new operator

@@ -11,7 +11,7 @@ use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, WriteMode};
 use crate::crd::FieldPath;
 use crate::json::Value;
-use crate::plan::rules::moves::Goal;
+use crate::rules::moves::Goal;
 
 pub struct TransformPass<'a> {
     pub live: &'a LiveCrd,

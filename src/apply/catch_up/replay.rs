@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::cluster::{Cluster, Event, Resource, Revision, Watch, revision_of};
 use crate::crd::{ObjectName, object};
 use crate::json::Value;
-use crate::plan::rules::moves::{MoveRecord, Moves};
+use crate::rules::moves::{MoveRecord, Moves};
 
 /// How long an event that is known to exist may take to arrive.
 const EVENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -159,7 +159,7 @@ impl Replay {
 #[test]
 fn values_that_no_revision_shows_are_taken_from_the_annotation() {
     use crate::json::json;
-    use crate::plan::rules::moves::{Goal, Migration, MissingValues};
+    use crate::rules::moves::{Goal, Migration, MissingValues};
 
     let rules: Vec<_> = json!([{"move": {"from": "spec.depot", "to": "spec.garage"}}]).decode().unwrap();
     let (schema, defaults) = Default::default();

@@ -14,8 +14,8 @@ use crate::apply::writer::Writer;
 use crate::cluster::{Revision, Tried, WriteMode, revision_of};
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::{Value, json};
-use crate::plan::rules::moves::{Desired, Goal, Migration, MissingValues, MoveRecord, Removal, Unseen};
-use crate::plan::rules::{Problem, Verb};
+use crate::rules::moves::{Desired, Goal, Migration, MissingValues, MoveRecord, Removal, Unseen};
+use crate::rules::{Problem, Verb};
 use crate::words::listed;
 
 const DECIDE: &str = "decide with --missing-values restore or accept";

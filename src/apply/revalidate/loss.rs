@@ -9,9 +9,9 @@ use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::Plan;
-use crate::plan::rules::moves::{MoveRecord, Moves};
-use crate::plan::rules::{Verb, move_sources, removed_paths};
 use crate::plan::schema::preserve::FieldsToPreserve;
+use crate::rules::moves::{MoveRecord, Moves};
+use crate::rules::{Verb, move_sources, removed_paths};
 use crate::simulate::{Stored, Upgrade, ValidationResult};
 
 pub struct LossCheck<'a> {

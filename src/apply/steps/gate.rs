@@ -15,7 +15,7 @@ use crate::apply::catch_up::follow::Follower;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::{RulesInForce, StepContext};
 use crate::cluster::LiveCrd;
-use crate::plan::rules::moves::Goal;
+use crate::rules::moves::Goal;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -12,7 +12,7 @@ use crate::input::{SavedObjects, describe_paths};
 use crate::json::Value;
 use crate::plan::Action;
 use crate::plan::recover::{Backups, Restorer};
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 use crate::simulate::Server;
 use crate::words::counted;
 

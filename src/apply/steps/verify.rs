@@ -19,8 +19,8 @@ use crate::crd::{ObjectName, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::Action;
-use crate::plan::rules::Transform;
-use crate::plan::rules::moves::Goal;
+use crate::rules::Transform;
+use crate::rules::moves::Goal;
 use crate::words::{counted, listed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

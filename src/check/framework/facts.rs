@@ -4,7 +4,7 @@ use super::affected::DEFAULT_MAX_NAMES;
 use std::collections::BTreeMap;
 
 use crate::crd::Provenance;
-use crate::crd::installer::ReleasesByVersion;
+use crate::installer::helm::ReleasesByVersion;
 
 /// Plain data that the caller gathers before planning, since checks do no I/O. A check that needs another fact adds a
 /// field here, and reads it from `context.facts` or `release.facts`. It is cloned once for each release.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::CHECK;
 use crate::check::version_unserved::departing;
 use crate::check::{Affected, Evidence, Finding, FindingKey, ObjectMatches, Seen, Severity, StepKind};
-use crate::crd::installer::{HELM_FIELD_MANAGER, HelmRelease, NamedVersion};
 use crate::crd::object::{self, managed_fields};
+use crate::installer::helm::{HELM_FIELD_MANAGER, HelmRelease, NamedVersion};
 use crate::words::listed;
 
 /// An object that a release has installed.

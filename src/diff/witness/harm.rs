@@ -5,7 +5,7 @@ use crate::diff::risk::{Cause, Risk};
 use crate::diff::version_pair::{Relation, VersionPair};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::rules::{RuleError, Transform, Verb, removed_paths};
+use crate::rules::{RuleError, Transform, Verb, removed_paths};
 use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::simulate::{ApplyError, Server, Violation, ViolationKind, names, set_status};
 

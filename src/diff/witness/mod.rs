@@ -17,7 +17,7 @@ use super::version_pair::VersionPair;
 use crate::crd::object::is_resource_field;
 use crate::crd::{FieldPath, Segment, Type};
 use crate::json::Value;
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 use crate::simulate::Defaults;
 
 /// How many random values are tried against one constraint.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::check::{Finding, field_pruned, rule_unused, version_stranded};
 use crate::plan::model::wording;
-use crate::plan::rules::{Rules, Verb};
+use crate::rules::{Rules, Verb};
 
 /// Marks the findings that rules accept, and adds a finding for each `accept` rule that has no effect.
 pub fn accept(rules: &Rules, findings: &mut Vec<Finding>) {

@@ -2,8 +2,8 @@
 
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::plan::rules::Verb;
 use crate::plan::{Action, Plan, Stage, Step};
+use crate::rules::Verb;
 
 impl Plan {
     fn earlier<'a>(&'a self, index: usize, crd: &'a str) -> impl DoubleEndedIterator<Item = &'a Step> + Clone {

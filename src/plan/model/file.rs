@@ -2,15 +2,13 @@
 
 use std::cmp::Reverse;
 
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::additions::{Addition, AdditionKind};
 use crate::check::{Finding, Severity, objects_absent};
-pub use crate::crd::additions::{Addition, AdditionKind};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
-use crate::plan::format::{API_VERSION, PLAN_API_VERSION};
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
@@ -20,7 +18,7 @@ use crate::plan::{Action, Step};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// `crdplan/v2`. A plan of `crdplan/v1` has the same fields, with every CRD manifest whole.
+    /// `crdplan/v3`.
     pub api_version: String,
     /// `Plan`.
     pub kind: String,
@@ -234,47 +232,7 @@ pub enum Effect {
     Defaulted,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum PlanFileError {
-    #[error("this is not a plan: it has no `kind: Plan`")]
-    NotAPlan,
-    #[error(
-        "the plan's apiVersion is {0}, and this crdplan reads {API_VERSION} and {PLAN_API_VERSION}; use a newer crdplan"
-    )]
-    Version(Value),
-    #[error(
-        "the plan is damaged or was edited by hand: its checksum does not match; make it again with `crdplan plan`"
-    )]
-    Checksum,
-    #[error("the plan is damaged: {0}")]
-    Malformed(String),
-}
-
 impl Plan {
-    /// Reads a saved plan. The checksum is over the parsed content, so line endings and comments do not count.
-    pub fn from_json(mut json: Value) -> Result<Self, PlanFileError> {
-        if json["kind"] != "Plan" {
-            return Err(PlanFileError::NotAPlan);
-        }
-        if json["apiVersion"] != API_VERSION && json["apiVersion"] != PLAN_API_VERSION {
-            return Err(PlanFileError::Version(json["apiVersion"].take()));
-        }
-        let checksum = std::mem::replace(&mut json["checksum"], "".into());
-        if checksum != digest(&json) {
-            return Err(PlanFileError::Checksum);
-        }
-        json["checksum"] = checksum;
-        let plan: Self = json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))?;
-        // From here on, `body` gives None only for a key that the plan lacks.
-        let keys: Vec<_> = plan.bodies.keys().collect();
-        keys.into_par_iter().try_for_each(|key| {
-            let damaged = |cause: String| PlanFileError::Malformed(format!("{key}: {cause}"));
-            let manifest = plan.bodies.manifest(key).map_err(|error| damaged(error.to_string()))?;
-            Crd::from_json(&manifest).map(drop).map_err(|error| damaged(error.to_string()))
-        })?;
-        Ok(plan)
-    }
-
     /// Orders the findings, draws the verdict from them, and sets the checksum.
     pub fn sealed(mut self) -> Self {
         self.findings

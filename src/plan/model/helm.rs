@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::installer::HelmRelease;
+use crate::installer::helm::HelmRelease;
 
 /// Values can be secrets, so this holds only their digest.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! The steps of one CRD before they are put in order with the others' and given ids.
 
+use crate::additions::Addition;
 use crate::crd::Crd;
-use crate::crd::additions::Addition;
 use crate::plan::model::step::Action;
 
 /// What a candidate plan does with one CRD.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
-use crate::plan::rules::{Stage, Verb};
+use crate::rules::{Stage, Verb};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {

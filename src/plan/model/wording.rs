@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use crate::additions::ADDITIONS_ANNOTATION;
 use crate::crd::Crd;
-use crate::crd::additions::ADDITIONS_ANNOTATION;
 use crate::json::{Value, json};
 use crate::plan::model::step::{Action, OwnerKind, Rewrite, Step};
-use crate::plan::rules::Stage;
-use crate::plan::rules::Verb;
+use crate::rules::Stage;
+use crate::rules::Verb;
 pub use crate::words::shell_word as quote;
 use crate::words::{counted, listed};
 

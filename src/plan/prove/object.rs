@@ -13,9 +13,9 @@ use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::step::{Action, Rewrite};
 use crate::plan::model::wording;
-use crate::plan::rules::Stage;
-use crate::plan::rules::{Problem, RuleError, Transform, Verb};
 use crate::plan::upgrade::CrdUpgrade;
+use crate::rules::Stage;
+use crate::rules::{Problem, RuleError, Transform, Verb};
 use crate::simulate::prune::PrunedField;
 use crate::simulate::{Server, Stored, ValidationResult, Violation, ViolationKind, exceeded_limit};
 

@@ -12,9 +12,9 @@ use crate::check::{Affected, Finding, values_hidden, values_lost};
 use crate::crd::{FieldPath, Unsimulated, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::rules::Verb;
 use crate::plan::upgrade::ReleaseUpgrade;
 use crate::plan::{Action, Input, Request, Step};
+use crate::rules::Verb;
 use crate::simulate::Server;
 
 pub struct Comparison<'a> {

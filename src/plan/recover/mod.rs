@@ -20,10 +20,10 @@ use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
 use crate::plan::pipeline;
 use crate::plan::route::release_path::Route;
-use crate::plan::rules::Verb;
 use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::CrdUpgrade;
 use crate::plan::{Action, Input, ObjectRequest, Plan, Request, RestoreSource, Stage};
+use crate::rules::Verb;
 
 /// The checks whose decisions say that a step of the recovery itself would fail.
 const CHECKS_OF_THE_STEPS: &[&Check] = &[

@@ -10,7 +10,7 @@ use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::{FieldPath, Schema, Segment, Version, object};
 use crate::json::Value;
 use crate::loss::{LossPolicy, has_no_scalar};
-use crate::plan::rules::{RuleError, Transform, Verb};
+use crate::rules::{RuleError, Transform, Verb};
 use crate::simulate::Server;
 
 pub struct Restorer<'a> {

@@ -7,7 +7,7 @@ use super::version_graph::Conversions;
 use crate::crd::{Crd, FieldPath, Schema};
 use crate::plan::model::file::ReleaseChoice;
 use crate::plan::releases::{CrdSet, Release};
-use crate::plan::rules::{Rule, Rules, Verb};
+use crate::rules::{Rule, Rules, Verb};
 
 /// What reports call the CRDs before the first release.
 pub const INSTALLED: &str = "installed";

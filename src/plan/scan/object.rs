@@ -3,9 +3,9 @@
 use crate::check::{Fate, Need, ObjectMatches, REGISTRY, Seen, served_version_narrower};
 use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
-use crate::plan::rules::Verb;
-use crate::plan::rules::copy::{ExistingCopy, content_hash};
 use crate::plan::upgrade::{CrdUpgrade, ObjectScan, SampleInterest};
+use crate::rules::Verb;
+use crate::rules::copy::{ExistingCopy, content_hash};
 use crate::simulate::{PrunedByVersion, Stored};
 
 /// Adds the object to `scan`. Returns whether it has to be proved itself, and not just another object of its shape.

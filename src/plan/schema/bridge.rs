@@ -7,7 +7,7 @@ use super::merge::{Holders, TOPOLOGY, make_atomic, make_structural, merge, opene
 use crate::crd::schema::{JUNCTORS, VALIDATIONS};
 use crate::crd::{Additional, Crd, FieldPath, Schema, Version, diff};
 use crate::json::{Map, Value, json};
-use crate::plan::rules::Verb;
+use crate::rules::Verb;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::merge::shape_of;
-use crate::crd::additions::{ADDITIONS_ANNOTATION, Addition, AdditionKind, AdditionsRecord};
+use crate::additions::{ADDITIONS_ANNOTATION, Addition, AdditionKind, AdditionsRecord};
 use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Additional, Crd, FieldPath, Schema};
 use crate::json::{Value, json, json_pointer_escape};

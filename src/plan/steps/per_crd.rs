@@ -7,9 +7,9 @@ use crate::crd::diff::{self, Difference};
 use crate::crd::{Crd, FieldPath, Version};
 use crate::plan::model::planned::{Phase, PlannedStep};
 use crate::plan::model::step::{Action, OwnerKind, Rewrite};
-use crate::plan::rules::Stage;
-use crate::plan::rules::Verb;
 use crate::plan::schema::bridge::{Bridge, Direction, is_equivalent};
+use crate::rules::Stage;
+use crate::rules::Verb;
 use crate::simulate::storage_is_migrated;
 use crate::words::listed;
 

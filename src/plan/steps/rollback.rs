@@ -7,13 +7,13 @@ use crate::crd::{Crd, diff};
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::planned::{Phase, PlannedStep};
 use crate::plan::releases::CrdSet;
-use crate::plan::rules::{Undo, Verb};
 use crate::plan::schema::bridge::opened_root;
 use crate::plan::schema::bridge::{Bridge, Direction};
 use crate::plan::steps::helm::runs_helm;
 use crate::plan::steps::order::{StepGraph, StepList};
 use crate::plan::steps::per_crd::Transition;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
+use crate::rules::{Undo, Verb};
 
 pub struct Reversal {
     pub plan: Plan,

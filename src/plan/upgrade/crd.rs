@@ -10,8 +10,8 @@ use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::planned::PlannedCrd;
 use crate::plan::releases::CrdSet;
-use crate::plan::rules::copy::Copier;
-use crate::plan::rules::{Rules, Transform, Verb, removed_paths};
+use crate::rules::copy::Copier;
+use crate::rules::{Rules, Transform, Verb, removed_paths};
 use crate::simulate::Server;
 use crate::simulate::prune::PrunedField;
 

@@ -14,7 +14,7 @@ use crate::plan::model::planned::PlannedCrd;
 use crate::plan::model::step::OwnerKind;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::route::release_path::Route;
-use crate::plan::rules::{Rules, Verb};
+use crate::rules::{Rules, Verb};
 use crate::simulate::{Converter, Stored, Upgrade};
 
 pub struct ReleaseUpgrade<'a> {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::check::{Affected, FindingCounts, Need, ObjectMatches};
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::Value;
-use crate::plan::rules::copy::ExistingCopy;
 use crate::plan::schema::preserve::FieldsToPreserve;
+use crate::rules::copy::ExistingCopy;
 
 const MAX_SAMPLES: usize = 3;
 

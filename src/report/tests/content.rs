@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::plan::model::file::{Passage, VersionEdge};
-use crate::plan::rules::RulesFile;
 use crate::report::{phase_card, suggested_rules};
+use crate::rules::RulesFile;
 
 #[test]
 fn every_format_for_people_opens_with_the_verdict_and_what_it_leaves_out() {

@@ -17,8 +17,8 @@ use crate::crd::object::{group_version, is_being_deleted, kind, namespace};
 use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
 use crate::plan::Action;
-use crate::plan::rules::copy::{Copier, origin_of, was_edited};
-use crate::plan::rules::{Transform, Verb};
+use crate::rules::copy::{Copier, origin_of, was_edited};
+use crate::rules::{Transform, Verb};
 use crate::words::counted;
 
 pub struct CopyRule<'a> {

@@ -8,8 +8,8 @@ use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::rules::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
-use crate::plan::rules::removed_paths;
+use crate::rules::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
+use crate::rules::removed_paths;
 use crate::simulate::Server;
 
 /// What shows whether the first pass saw an original.

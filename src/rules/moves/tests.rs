@@ -2,7 +2,7 @@ use super::*;
 use crate::crd::Schema;
 use crate::json::{Value, json};
 use crate::plan::Stage;
-use crate::plan::rules::{Problem, Transform, Verb};
+use crate::rules::{Problem, Transform, Verb};
 use crate::simulate::Defaults;
 
 struct Case {

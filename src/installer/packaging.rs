@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Crd;
-use super::installer::{HELM_FIELD_MANAGER, HelmRelease};
+use super::helm::{HELM_FIELD_MANAGER, HelmRelease};
+use crate::crd::Crd;
 
 #[derive(Clone, Debug, Default)]
 pub struct Packaging {

@@ -10,7 +10,7 @@ use super::fields::{Moves, Side, Sides};
 use super::record::{Known, Latest, MoveRecord, Tracked};
 use crate::crd::{FieldPath, object};
 use crate::json::{Value, json};
-use crate::plan::rules::elements::ElementId;
+use crate::rules::elements::ElementId;
 
 const RECORD_ANNOTATION: &str = "crdplan.io/expanded-v2";
 /// The first format: for each path of a move, the hashes of its values in document order.

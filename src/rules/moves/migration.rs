@@ -7,10 +7,10 @@ use super::record::{Known, Latest, MoveRecord, PlaceId, Removal, Tracked};
 use crate::crd::object::managed_fields;
 use crate::crd::{FieldPath, Type};
 use crate::json::Value;
-use crate::plan::rules::apply::{Problem, RuleError, Transform, convert};
-use crate::plan::rules::places::slot;
-use crate::plan::rules::undo::{Undo, inverse_moves};
-use crate::plan::rules::{ScalarType, Verb};
+use crate::rules::apply::{Problem, RuleError, Transform, convert};
+use crate::rules::places::slot;
+use crate::rules::undo::{Undo, inverse_moves};
+use crate::rules::{ScalarType, Verb};
 use crate::simulate::Defaults;
 
 /// What to do about a value that has gone, where a client may have removed it on purpose.

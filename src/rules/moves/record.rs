@@ -8,8 +8,8 @@ use super::fields::{Moves, Place, Side, Sides};
 use crate::crd::FieldPath;
 use crate::crd::object::managed_fields;
 use crate::json::Value;
-use crate::plan::rules::elements::{ElementId, short_hash};
-use crate::plan::rules::places::is_hollow;
+use crate::rules::elements::{ElementId, short_hash};
+use crate::rules::places::is_hollow;
 
 /// The last value that a field was seen to hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Crd, FieldPath, Schema};
+use crate::crd::{Crd, FieldPath, Schema};
 use crate::json::Value;
 
 /// The annotation that holds an [`AdditionsRecord`] as JSON.
@@ -118,7 +118,7 @@ pub struct KeptField {
 impl AdditionsRecord {
     /// What `target` is for additions to this CRD.
     pub fn digest_of(crd: &Crd) -> String {
-        super::digest(&crd.spec()["versions"])[..12].to_owned()
+        crate::crd::digest(&crd.spec()["versions"])[..12].to_owned()
     }
 
     pub fn of(crd: &Crd) -> Option<Self> {

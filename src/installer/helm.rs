@@ -6,8 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::object::{self, managed_fields};
-use super::{Crd, FieldPath, Segment};
+use crate::crd::object::{self, managed_fields};
+use crate::crd::{Crd, FieldPath, Segment};
 use crate::json::Value;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::crd::object::{self, LAST_APPLIED};
 use crate::crd::{Crd, ObjectName, digest};
 use crate::json::{Value, json};
-use crate::plan::rules::{RuleError, Transform};
+use crate::rules::{RuleError, Transform};
 
 /// On a copy: `<crd>/<namespace>/<name>` of its original.
 const ORIGIN: &str = "crdplan.io/copied-from";

@@ -7,7 +7,7 @@ use super::{PLACEHOLDER, Rule, Rules, Verb};
 use crate::check;
 use crate::crd::{Crd, FieldPath, Segment, diff};
 use crate::json::Value;
-use crate::plan::format::API_VERSION;
+use crate::plan::API_VERSION;
 use crate::plan::releases::{CrdSet, Release, is_installed_as};
 
 const VERBS: [&str; 7] = ["move", "map", "convert", "set", "drop", "copy", "accept"];

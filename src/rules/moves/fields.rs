@@ -4,9 +4,9 @@ use std::ops::{Index, IndexMut};
 
 use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::{Map, Value};
-use crate::plan::rules::Verb;
-use crate::plan::rules::elements::{ElementId, Elements};
-use crate::plan::rules::places::{bind, is_hollow, slot};
+use crate::rules::Verb;
+use crate::rules::elements::{ElementId, Elements};
+use crate::rules::places::{bind, is_hollow, slot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {

@@ -1,0 +1,1 @@
+//! What each command does, as functions with typed requests and results. They know neither clap nor a terminal.

@@ -1,0 +1,3 @@
+//! Reads what any release of crdplan has stored, and returns today's types. No other folder knows an earlier format.
+
+pub mod plan;
