@@ -79,7 +79,7 @@ pub fn upgrade(bytes: &[u8]) {
     let new = crds.split_off(crds.len() / 2);
     let (Ok(installed), Ok(crds)) = (by_name(crds), by_name(new)) else { return };
     let releases = [Release { name: "target".into(), crds, manifests: Vec::new(), packaging: Default::default() }];
-    if rules.check_against(&installed, &releases).is_ok() {
+    if crate::plan::check_rules(&rules, &installed, &releases).is_ok() {
         let request = Request::new(&installed, &releases, &rules, Facts::new(Provenance::UNKNOWN));
         let plan = plan::plan(Request { show_values: true, ..request }, &mut objects).expect("nothing is read");
         manifest::to_yaml(&plan);

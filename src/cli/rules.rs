@@ -37,7 +37,7 @@ impl RulesArg {
 impl RulesFromFile {
     /// Refuses a rule that names a CRD or a path that does not exist.
     pub fn check_against(&self, installed: &CrdSet, releases: &[Release]) -> Result<()> {
-        match (self.rules.check_against(installed, releases), &self.start) {
+        match (crate::plan::check_rules(&self.rules, installed, releases), &self.start) {
             (Err(error), Some(start)) => Err(at_its_line(start, error)),
             _ => Ok(()),
         }

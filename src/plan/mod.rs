@@ -14,9 +14,10 @@
 //!
 //! `recover/` runs the same stages to bring back values that an earlier upgrade lost.
 //!
-//! `rules/` is the user's decisions. Whether a pruned field is a loss is answered in [`crate::loss`].
+//! The user's decisions are in [`crate::rules`]. Whether a pruned field is a loss is answered in [`crate::loss`].
 
 mod audit;
+mod check_rules;
 mod findings;
 mod format;
 pub mod model;
@@ -34,6 +35,7 @@ mod summary;
 mod upgrade;
 
 pub use crate::rules::Stage;
+pub use check_rules::check_rules;
 pub use findings::{accept, locate};
 pub use format::{API_VERSION, PLAN_API_VERSION};
 pub use model::file::Plan;

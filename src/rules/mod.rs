@@ -7,7 +7,7 @@ mod erased;
 mod model;
 pub mod moves;
 mod places;
-mod read;
+pub mod read;
 mod stages;
 mod undo;
 
@@ -17,22 +17,24 @@ pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
 pub use read::RulesError;
 pub use undo::Undo;
 
-pub use crate::check::suggest::PLACEHOLDER;
-use crate::check::{self, Check};
 use crate::crd::FieldPath;
+
+/// What a suggested rule holds where only a person knows the answer.
+pub const PLACEHOLDER: &str = "FILL-IN";
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules(pub Vec<Rule>);
 
 impl Rules {
-    fn of<'a>(&'a self, crd: &str) -> impl Iterator<Item = &'a Verb> {
+    /// The rules that name a CRD, in order.
+    pub fn of<'a>(&'a self, crd: &str) -> impl Iterator<Item = &'a Verb> {
         self.0.iter().filter(move |rule| rule.crd == crd).map(|rule| &rule.verb)
     }
 
     /// The rules that change a CRD's objects. To accept that a field is pruned is to drop it.
     pub fn edits(&self, crd: &str) -> Vec<Verb> {
         let edit = |verb: &Verb| match verb {
-            Verb::Accept { check, path: Some(path), .. } if check == check::field_pruned::CHECK.id => {
+            Verb::Accept { check, path: Some(path), .. } if check == "field-pruned" => {
                 Some(Verb::Drop { path: path.clone() })
             }
             other => other.subject().map(|_| other.clone()),
@@ -48,18 +50,16 @@ impl Rules {
         })
     }
 
-    pub fn accepts(&self, crd: &str, check: &Check, at: Option<&FieldPath>) -> bool {
-        self.of(crd).any(|verb| verb.accepts(check.id, at))
+    pub fn accepts(&self, crd: &str, check: &str, at: Option<&FieldPath>) -> bool {
+        self.of(crd).any(|verb| verb.accepts(check, at))
     }
 
-    pub fn accepts_anywhere(&self, crd: &str, wanted: &Check) -> bool {
-        self.of(crd).any(|verb| matches!(verb, Verb::Accept { check, .. } if check == wanted.id))
+    pub fn accepts_anywhere(&self, crd: &str, wanted: &str) -> bool {
+        self.of(crd).any(|verb| matches!(verb, Verb::Accept { check, .. } if check == wanted))
     }
 
-    /// Whether the user takes on the conversion between releases that share no version.
-    pub fn convert_between_releases(&self, crd: &str) -> bool {
+    pub fn has_move(&self, crd: &str) -> bool {
         self.of(crd).any(|verb| matches!(verb, Verb::Move { .. }))
-            || self.accepts(crd, &check::version_stranded::CHECK, None)
     }
 }
 

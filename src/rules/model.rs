@@ -89,6 +89,19 @@ pub enum Stage {
 }
 
 impl Verb {
+    /// The rule's key in a rules file.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Move { .. } => "move",
+            Self::Map { .. } => "map",
+            Self::Convert { .. } => "convert",
+            Self::Set { .. } => "set",
+            Self::Drop { .. } => "drop",
+            Self::Copy { .. } => "copy",
+            Self::Accept { .. } => "accept",
+        }
+    }
+
     /// Whether the rule changes the field at `path`, or one that contains it.
     pub fn changes(&self, path: &FieldPath) -> bool {
         self.subject().into_iter().chain(self.writes()).any(|changed| changed.contains(path))

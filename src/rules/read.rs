@@ -1,15 +1,11 @@
-//! Reads a rules file, and checks it against the CRDs.
-
-use std::collections::BTreeMap;
+//! Reads a rules file.
 
 use super::apply::map_key;
 use super::{PLACEHOLDER, Rule, Rules, Verb};
-use crate::check;
-use crate::crd::{Crd, FieldPath, Segment, diff};
+use crate::crd::{FieldPath, Segment};
 use crate::json::Value;
-use crate::plan::API_VERSION;
-use crate::plan::releases::{CrdSet, Release, is_installed_as};
 
+const API_VERSION: &str = "crdplan/v1";
 const VERBS: [&str; 7] = ["move", "map", "convert", "set", "drop", "copy", "accept"];
 /// A list index in a rule creates the elements before it.
 const MAX_INDEX: usize = 1000;
@@ -22,11 +18,11 @@ pub struct RulesError {
     message: String,
 }
 
-fn error(place: &[&str], message: impl Into<String>) -> RulesError {
+pub fn error(place: &[&str], message: impl Into<String>) -> RulesError {
     RulesError { place: place.iter().map(|key| (*key).to_owned()).collect(), message: message.into() }
 }
 
-fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let nearest = known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(known, name));
     let hint = nearest.filter(|nearest| strsim::normalized_damerau_levenshtein(nearest, name) >= 0.5);
     format!("unknown {what} {name:?}{}", hint.map(|hint| format!("; did you mean {hint:?}?")).unwrap_or_default())
@@ -52,97 +48,6 @@ impl Rules {
             _ => Err(error(&["rules"], "`rules` must be a list")),
         }
     }
-
-    /// Refuses rules that name a CRD or a path that does not exist.
-    pub fn check_against(&self, installed: &CrdSet, releases: &[Release]) -> Result<(), RulesError> {
-        let known = KnownCrds { installed, releases };
-        let mut by_crd = BTreeMap::<&str, Vec<&Verb>>::new();
-        for rule in &self.0 {
-            by_crd.entry(&rule.crd).or_default().push(&rule.verb);
-        }
-        for (index, rule) in self.0.iter().enumerate() {
-            let refuse = |key: &str, message: String| Err(error(&["rules", &index.to_string(), key], message));
-            let Some(source) = known.forms_of(&rule.crd).next() else {
-                return refuse("crd", unknown("CRD", &rule.crd, known.names()));
-            };
-            let siblings = &by_crd[rule.crd.as_str()];
-            if let Some(message) = known.objection_to_copy(&rule.verb, source, siblings) {
-                return refuse("copy", message);
-            }
-            for path in rule.verb.subject().into_iter().chain(rule.verb.writes()) {
-                if !known.may_have_path(&rule.crd, path, siblings) {
-                    let message = format!("neither the installed nor the new schema of {} has {path}", rule.crd);
-                    return refuse(verb_name(&rule.verb), message);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The CRDs that rules may name. `siblings` are all the rules for one CRD.
-struct KnownCrds<'a> {
-    installed: &'a CrdSet,
-    releases: &'a [Release],
-}
-
-impl KnownCrds<'_> {
-    fn sets(&self) -> impl Iterator<Item = &CrdSet> {
-        [self.installed].into_iter().chain(self.releases.iter().map(|release| &release.crds))
-    }
-
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.sets().flat_map(CrdSet::keys).map(String::as_str)
-    }
-
-    fn forms_of(&self, name: &str) -> impl Iterator<Item = &Crd> {
-        self.sets().filter_map(move |set| set.get(name))
-    }
-
-    fn target(&self, name: &str) -> Option<&Crd> {
-        self.releases.last()?.crds.get(name)
-    }
-
-    fn objection_to_copy(&self, verb: &Verb, source: &Crd, siblings: &[&Verb]) -> Option<String> {
-        let Verb::Copy { to, namespace } = verb else { return None };
-        let Some(destination) = self.target(to) else {
-            return Some(unknown("CRD in the new release", to, self.names().filter(|name| name != to)));
-        };
-        if *to == source.name {
-            Some("a copy needs a CRD of another name".into())
-        } else if destination.is_namespaced() && !source.is_namespaced() && namespace.is_none() {
-            Some(format!("{to} is namespaced and {} is not: add `namespace`", source.name))
-        } else if siblings.iter().filter(|other| matches!(other, Verb::Copy { .. })).count() > 1 {
-            Some(format!("{} has more than one copy rule", source.name))
-        } else {
-            None
-        }
-    }
-
-    fn may_have_path(&self, name: &str, path: &FieldPath, siblings: &[&Verb]) -> bool {
-        let is_declared_by = |name: &str| self.forms_of(name).any(|crd| has_path(crd, path));
-        let copy_declares_it = siblings.iter().any(|rule| matches!(rule, Verb::Copy { to, .. } if is_declared_by(to)));
-        if is_declared_by(name) || copy_declares_it {
-            return true;
-        }
-        let is_removed_by_a_rule = siblings.iter().filter_map(|rule| rule.removes()).any(|gone| gone.contains(path));
-        let is_inside_a_moved_value =
-            siblings.iter().any(|rule| matches!(rule, Verb::Move { to, .. } if to.contains(path) && to != path));
-        // Once the target is installed, a field that a rule removes is in neither schema.
-        let is_upgraded = || {
-            self.installed.get(name).zip(self.target(name)).is_some_and(|(live, target)| is_installed_as(target, live))
-        };
-        is_removed_by_a_rule && (is_inside_a_moved_value || is_upgraded())
-    }
-}
-
-fn has_path(crd: &Crd, path: &FieldPath) -> bool {
-    crd.legacy_preserve || crd.versions.iter().any(|version| diff::first_undeclared(&version.schema, path).is_none())
-}
-
-fn verb_name(verb: &Verb) -> &'static str {
-    let json = crate::json::json!(verb);
-    VERBS.into_iter().find(|name| json.get(name).is_some()).unwrap_or_default()
 }
 
 fn only_keys(mapping: &Value, known: &[&str], place: &[&str]) -> Result<(), RulesError> {
@@ -210,9 +115,6 @@ fn objection(verb: &Verb) -> Option<String> {
         }),
         Verb::Set { path, value } if value.is_null() || path.0.last().is_some_and(Segment::is_wildcard) => {
             Some("`set` needs a value, and a path that ends in a key".into())
-        }
-        Verb::Accept { check, .. } if check::find(check).is_none() => {
-            Some(unknown("check", check, check::ALL.iter().map(|check| check.id)))
         }
         Verb::Accept { reason, .. } if reason.trim().is_empty() => Some("`accept` needs a reason".into()),
         _ => None,

@@ -9,9 +9,8 @@ use super::metadata::Check;
 use crate::crd::{FieldPath, Schema, Segment, Type};
 use crate::json::{Value, json};
 use crate::manifest::to_flow_yaml;
+pub use crate::rules::PLACEHOLDER;
 
-/// What a suggested rule holds where only a person knows the answer.
-pub const PLACEHOLDER: &str = "FILL-IN";
 /// The least likeness, from 0 to 1, that is worth a guess.
 const LIKELY: f64 = 0.7;
 /// A field is compared with at most this many new fields beyond its own parent, which keeps the cost linear.

@@ -73,7 +73,8 @@ impl<'a> Route<'a> {
             old,
             new,
             ever_had_webhook: every_form.any(|crd| crd.conversion.is_webhook()),
-            rules_convert: self.rules.convert_between_releases(&new.name),
+            rules_convert: self.rules.has_move(&new.name)
+                || self.rules.accepts(&new.name, crate::check::version_stranded::CHECK.id, None),
         }
     }
 

@@ -98,7 +98,7 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
 
 /// The fields that are probably hidden, but for those that an `accept` rule lets be erased.
 fn hidden_fields(crd: &CrdUpgrade) -> HiddenFields {
-    let is_accepted = |path| crd.rules.accepts(crd.name(), &values_hidden::CHECK, path);
+    let is_accepted = |path| crd.rules.accepts(crd.name(), values_hidden::CHECK.id, path);
     let mut hidden = HiddenFields::default();
     for need in &crd.scan.needs {
         match need {
@@ -228,7 +228,7 @@ fn defaults_to_persist(crd: &CrdUpgrade) -> Vec<FieldPath> {
     let mut paths = Vec::new();
     for need in &crd.scan.needs {
         let Need::PersistDefault(path) = need else { continue };
-        let may_follow_new_default = crd.rules.accepts(crd.name(), &default_changed::CHECK, Some(path));
+        let may_follow_new_default = crd.rules.accepts(crd.name(), default_changed::CHECK.id, Some(path));
         if !may_follow_new_default && !crd.own_edits_remove(path) {
             paths.push(path.clone());
         }

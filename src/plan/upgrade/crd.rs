@@ -51,7 +51,7 @@ impl CrdUpgrade {
     /// `release` holds the CRD that a `copy` rule may name.
     pub fn new(mut context: Context, rules: Rules, release: &CrdSet, receives_copies: bool) -> Self {
         let name = context.installed().name.clone();
-        context.accepts_wrong_types = rules.accepts_anywhere(&name, &field_type_changed::CHECK);
+        context.accepts_wrong_types = rules.accepts_anywhere(&name, field_type_changed::CHECK.id);
         context.decisions = decisions(&rules, &name);
         let copy = rules.copy_of(&name).and_then(|(to, namespace)| {
             let server = Server::new(release.get(to)?.clone(), context.facts.provenance.kube_version);

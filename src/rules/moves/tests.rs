@@ -1,8 +1,7 @@
 use super::*;
 use crate::crd::Schema;
 use crate::json::{Value, json};
-use crate::plan::Stage;
-use crate::rules::{Problem, Transform, Verb};
+use crate::rules::{Problem, Stage, Transform, Verb};
 use crate::simulate::Defaults;
 
 struct Case {
