@@ -18,6 +18,7 @@ mod loss;
 mod manifest;
 mod ops;
 mod plan;
+mod progress;
 mod report;
 mod rules;
 mod runtime;

@@ -16,9 +16,10 @@ use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
 use crate::check::Audit;
 use crate::cluster::Connection;
-use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths};
+use crate::input::{self, Inventory, Passes, Scope, describe_paths};
 use crate::plan::releases::Release;
 use crate::plan::{self, Plan, Request};
+use crate::progress::Progress;
 use crate::report::Report;
 
 #[derive(clap::Args)]

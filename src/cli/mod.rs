@@ -2,6 +2,7 @@
 
 mod apply;
 mod audit;
+mod connection;
 mod console;
 mod conversion;
 mod diff;
@@ -52,7 +53,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    connection: Connection,
+    connection: connection::ConnectionArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -142,14 +143,13 @@ impl Command {
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
     threads::size_allocator_arenas();
-    let Cli { command, mut connection } = Cli::parse();
-    connection.print_warning = Some(terminal::log);
+    let Cli { command, connection } = Cli::parse();
     let work = || -> anyhow::Result<Outcome> {
         const CANNOT: &str = "cannot start a thread; is `ulimit -v` below 1 GB?";
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads::pool_size());
         pool.stack_size(threads::stack_size()).build_global().context(CANNOT)?;
         let worker = std::thread::Builder::new().stack_size(threads::stack_size());
-        let worker = worker.spawn(move || command.run(&connection)).context(CANNOT)?;
+        let worker = worker.spawn(move || command.run(&connection.into())).context(CANNOT)?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     };
     work().map_or_else(

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
@@ -22,8 +23,12 @@ pub struct OutputArgs {
     #[arg(long, value_enum, value_name = "VIEW", default_value = "finding")]
     pub by: View,
     /// Exit 3 on a finding of this severity or worse, unless a rule accepts it
-    #[arg(long, value_enum, value_name = "SEVERITY")]
+    #[arg(long, value_name = "SEVERITY", value_parser = severity())]
     pub fail_on: Option<Severity>,
+}
+
+fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(["note", "warning", "error"]).try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl OutputArgs {

@@ -16,9 +16,10 @@ use super::rules::{RulesArg, RulesFromFile, SuggestRulesArg};
 use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
-use crate::input::{self, Inventory, Passes, Progress, Scope, describe_paths, read_releases};
+use crate::input::{self, Inventory, Passes, Scope, describe_paths, read_releases};
 use crate::plan::releases::{self, Release};
 use crate::plan::{self, Plan, Request};
+use crate::progress::Progress;
 use crate::report::Report;
 use crate::simulate::Converter;
 

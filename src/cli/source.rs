@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
-use crate::input::{FilePaths, Inventory, Progress, Scope};
+use crate::input::{FilePaths, Inventory, Scope};
+use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::input;
+use crate::progress::{Meter, Progress};
 use crate::report::terminal_safe;
 pub use crate::runtime::block_on;
 
@@ -63,14 +63,15 @@ impl Bar {
             .with_finish(ProgressFinish::AndClear);
         Self(bar.with_style(style("{prefix} {human_pos} ({rate}/s)")))
     }
+}
 
-    /// Says how many are still to come.
-    pub fn expect(&self, more: u64) {
+impl Meter for Bar {
+    fn expect(&self, total: u64) {
         self.0.set_style(style("{prefix} {wide_bar} {human_pos}/{human_len}, {rate}/s, {eta} left"));
-        self.0.set_length(self.0.position() + more);
+        self.0.set_length(total);
     }
 
-    pub fn advance(&self, count: u64) {
+    fn advance(&self, count: u64) {
         self.0.inc(count);
     }
 }
@@ -78,23 +79,13 @@ impl Bar {
 /// Shows the reading of the input on standard error.
 pub struct ReadingProgress;
 
-impl input::Progress for ReadingProgress {
-    fn counter(&self, label: &str) -> Box<dyn input::Counter> {
+impl Progress for ReadingProgress {
+    fn meter(&self, label: &str) -> Box<dyn Meter> {
         Box::new(Bar::new(label))
     }
 
     fn warn(&self, message: &str) {
         log(&format!("warning: {message}"));
-    }
-}
-
-impl input::Counter for Bar {
-    fn expect(&self, more: u64) {
-        Bar::expect(self, more);
-    }
-
-    fn advance(&self, count: u64) {
-        Bar::advance(self, count);
     }
 }
 

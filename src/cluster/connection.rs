@@ -8,56 +8,25 @@ use kube::config::{AuthInfo, KubeConfigOptions};
 
 use super::kubeconfig::{self, Target};
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Connection")]
+/// Each field but the last is kubectl's flag of the same name.
+#[derive(Clone, Debug)]
 pub struct Connection {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(global = true, long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(global = true, long, value_name = "NAME")]
     pub context: Option<String>,
-    /// The kubeconfig cluster
-    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
-    cluster: Option<String>,
-    /// The kubeconfig user
-    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
-    user: Option<String>,
-    /// The address of the API server
-    #[arg(global = true, long, short = 's', value_name = "URL", hide_short_help = true)]
-    server: Option<String>,
-    /// A bearer token, in place of the kubeconfig's credentials
-    #[arg(global = true, long, hide_short_help = true)]
-    token: Option<String>,
-    /// The user to impersonate
-    #[arg(global = true, long = "as", value_name = "USER", hide_short_help = true)]
-    as_user: Option<String>,
-    /// A group to impersonate
-    #[arg(global = true, long, value_name = "GROUP", hide_short_help = true)]
-    as_group: Vec<String>,
-    /// The uid to impersonate
-    #[arg(global = true, long, value_name = "UID", hide_short_help = true)]
-    as_uid: Option<String>,
-    /// The certificate authority of the API server
-    #[arg(global = true, long, value_name = "FILE", hide_short_help = true)]
-    certificate_authority: Option<PathBuf>,
-    /// A client certificate
-    #[arg(global = true, long, value_name = "FILE", requires = "client_key", hide_short_help = true)]
-    client_certificate: Option<PathBuf>,
-    /// The client certificate's key
-    #[arg(global = true, long, value_name = "FILE", requires = "client_certificate", hide_short_help = true)]
-    client_key: Option<PathBuf>,
-    /// The name to expect in the server's certificate
-    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
-    tls_server_name: Option<String>,
-    /// Do not check the server's certificate
-    #[arg(global = true, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_short_help = true)]
-    insecure_skip_tls_verify: Option<bool>,
-    /// How long one request may take, and how long a failing one is tried again
-    #[arg(global = true, long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
-    request_timeout: Duration,
+    pub cluster: Option<String>,
+    pub user: Option<String>,
+    pub server: Option<String>,
+    pub token: Option<String>,
+    pub as_user: Option<String>,
+    pub as_group: Vec<String>,
+    pub as_uid: Option<String>,
+    pub certificate_authority: Option<PathBuf>,
+    pub client_certificate: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub tls_server_name: Option<String>,
+    pub insecure_skip_tls_verify: Option<bool>,
+    pub request_timeout: Duration,
     /// Prints a warning that the API server sent.
-    #[arg(skip)]
     pub print_warning: Option<fn(&str)>,
 }
 

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::reading::{EachBatch, Gaps, LISTS_AHEAD};
 use super::related::RelatedObjects;
-use super::{Counter, Progress};
 use crate::cluster::{Cluster, WholeObjects};
 use crate::crd::{Crd, Unsimulated};
 use crate::plan::OwnerKind;
+use crate::progress::{Meter, Progress};
 use crate::runtime::block_on;
 
 pub(super) fn read_objects(
@@ -28,7 +28,7 @@ pub(super) fn read_objects(
         while let Some((crd, objects)) = begun.pop_front() {
             begun.extend(not_begun.next());
             let failure = match objects {
-                Ok(objects) => pass_on(objects, &*progress.counter(&crd.name), each).await?,
+                Ok(objects) => pass_on(objects, &*progress.meter(&crd.name), each).await?,
                 Err(failure) => Some(failure),
             };
             match failure {
@@ -45,19 +45,17 @@ pub(super) fn read_objects(
 }
 
 /// Returns the failure of the list, if it fails. An error is one of `each`.
-async fn pass_on(
-    mut objects: WholeObjects,
-    counter: &dyn Counter,
-    each: EachBatch<'_>,
-) -> Result<Option<anyhow::Error>> {
+async fn pass_on(mut objects: WholeObjects, meter: &dyn Meter, each: EachBatch<'_>) -> Result<Option<anyhow::Error>> {
+    let mut listed = 0;
     loop {
         let page = match objects.next().await {
             Ok(Some(page)) => page,
             Ok(None) => return Ok(None),
             Err(failure) => return Ok(Some(failure)),
         };
-        counter.expect(page.items.len() as u64 + page.remaining.unwrap_or(0));
-        counter.advance(page.items.len() as u64);
+        listed += page.items.len() as u64;
+        meter.expect(listed + page.remaining.unwrap_or(0));
+        meter.advance(page.items.len() as u64);
         each(page.items)?;
     }
 }

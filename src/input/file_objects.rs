@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 
-use super::Progress;
 use super::etcd::Unread;
 use super::file_set::{Backups, FileSet, read_velero};
 use super::kinds::KindCheck;
@@ -15,6 +14,7 @@ use crate::crd::{Crd, Unsimulated};
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::OwnerKind;
+use crate::progress::Progress;
 use crate::words::counted;
 
 pub(super) struct FileObjects {
@@ -67,7 +67,7 @@ impl FileObjects {
         each: EachBatch<'_>,
     ) -> Result<Gaps> {
         let store = self.store.take().expect("the objects are read only once");
-        let counter = progress.counter("objects");
+        let meter = progress.meter("objects");
         let mut views = Views::new(if self.may_hold_several_views { reads } else { &[] });
         let mut seen = Seen::default();
         let mut pass_on = |mut batch: Vec<Value>| {
@@ -76,11 +76,11 @@ impl FileObjects {
             each(batch)
         };
         let unread = store.read(&mut |batch| {
-            counter.advance(batch.len() as u64);
+            meter.advance(batch.len() as u64);
             pass_on(views.hold_back_partial(batch)?)
         })?;
         views.finish(&mut pass_on)?;
-        drop(counter);
+        drop(meter);
 
         let mut gaps = Gaps { unlisted: Vec::new(), unsimulated: self.kinds.unknown_kinds().collect() };
         for unsimulated in &gaps.unsimulated {

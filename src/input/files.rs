@@ -13,10 +13,11 @@ use super::kinds::KindCheck;
 use super::releases::parse_crds;
 use super::snapshot::Description;
 use super::spool::Spool;
-use super::{Inventory, Progress, Scope};
+use super::{Inventory, Scope};
 use crate::crd::{Coverage, Crd, Provenance, object};
 use crate::manifest::Document;
 use crate::plan::releases::{CrdSet, by_name};
+use crate::progress::Progress;
 
 /// The paths of `--from` and `--objects`. One of the two may be empty, and the other then has both roles.
 #[derive(Clone, Copy)]

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::Scope;
 use super::inventory::{Inventory, ObjectSource, Origin};
 use super::related::RelatedObjects;
-use super::{Progress, Scope};
 use crate::cluster::{Cluster, Connection, LiveCrd};
 use crate::crd::{Coverage, Provenance};
+use crate::progress::Progress;
 use crate::runtime::block_on;
 
 const CRD_REQUESTS_AT_ONCE: usize = 4;

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::cluster;
 use super::file_objects::FileObjects;
 use super::reading::EachBatch;
 use super::related::RelatedObjects;
-use super::{Progress, cluster};
 use crate::cluster::Cluster;
 use crate::crd::{Crd, Provenance, Unsimulated};
 use crate::plan::OwnerKind;
 use crate::plan::releases::CrdSet;
+use crate::progress::Progress;
 
 pub struct Inventory {
     /// The installed CRDs that are in scope.

@@ -13,9 +13,9 @@ use crate::cli::Outcome;
 use crate::cli::output::OutputArgs;
 use crate::cli::terminal::{Bar, log};
 use crate::cluster::Connection;
-use crate::input::{Counter, Progress};
 use crate::json::STACK_SIZE;
 use crate::plan::Plan;
+use crate::progress::{Meter, Progress};
 use crate::report::fleet::ClusterPlan;
 use crate::words::listed;
 
@@ -106,7 +106,7 @@ struct ClusterProgress {
 }
 
 impl Progress for ClusterProgress {
-    fn counter(&self, _: &str) -> Box<dyn Counter> {
+    fn meter(&self, _: &str) -> Box<dyn Meter> {
         Box::new(Bar(indicatif::ProgressBar::hidden()))
     }
 

@@ -9,9 +9,9 @@ use crate::check::manifest_not_compared::Obstacle;
 use crate::cluster::{Cluster, Connection, Error, Resource};
 use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{self, Comparison, GroupKind, Kind, ManifestStatus};
-use crate::input::Progress;
 use crate::json::Value;
 use crate::manifest::Document;
+use crate::progress::Progress;
 
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -64,10 +64,10 @@ impl LiveObjects {
         manifests: &[Document],
         progress: &dyn Progress,
     ) -> Result<Vec<ManifestStatus>> {
-        let counter = progress.counter("manifests");
-        counter.expect(manifests.len() as u64);
+        let meter = progress.meter("manifests");
+        meter.expect(manifests.len() as u64);
         let each = stream::iter(manifests).map(|manifest| self.manifest_status(comparison, &manifest.value));
-        each.buffered(REQUESTS_AT_ONCE).inspect(|_| counter.advance(1)).try_collect().await
+        each.buffered(REQUESTS_AT_ONCE).inspect(|_| meter.advance(1)).try_collect().await
     }
 
     async fn manifest_status(&self, comparison: &Comparison, manifest: &Value) -> Result<ManifestStatus> {

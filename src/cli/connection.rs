@@ -1,0 +1,80 @@
+//! kubectl's flags for finding a cluster, which every command takes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::terminal;
+use crate::cluster::{Connection, duration};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(global = true, long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(global = true, long, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig cluster
+    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
+    cluster: Option<String>,
+    /// The kubeconfig user
+    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
+    user: Option<String>,
+    /// The address of the API server
+    #[arg(global = true, long, short = 's', value_name = "URL", hide_short_help = true)]
+    server: Option<String>,
+    /// A bearer token, in place of the kubeconfig's credentials
+    #[arg(global = true, long, hide_short_help = true)]
+    token: Option<String>,
+    /// The user to impersonate
+    #[arg(global = true, long = "as", value_name = "USER", hide_short_help = true)]
+    as_user: Option<String>,
+    /// A group to impersonate
+    #[arg(global = true, long, value_name = "GROUP", hide_short_help = true)]
+    as_group: Vec<String>,
+    /// The uid to impersonate
+    #[arg(global = true, long, value_name = "UID", hide_short_help = true)]
+    as_uid: Option<String>,
+    /// The certificate authority of the API server
+    #[arg(global = true, long, value_name = "FILE", hide_short_help = true)]
+    certificate_authority: Option<PathBuf>,
+    /// A client certificate
+    #[arg(global = true, long, value_name = "FILE", requires = "client_key", hide_short_help = true)]
+    client_certificate: Option<PathBuf>,
+    /// The client certificate's key
+    #[arg(global = true, long, value_name = "FILE", requires = "client_certificate", hide_short_help = true)]
+    client_key: Option<PathBuf>,
+    /// The name to expect in the server's certificate
+    #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
+    tls_server_name: Option<String>,
+    /// Do not check the server's certificate
+    #[arg(global = true, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_short_help = true)]
+    insecure_skip_tls_verify: Option<bool>,
+    /// How long one request may take, and how long a failing one is tried again
+    #[arg(global = true, long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    request_timeout: Duration,
+}
+
+impl From<ConnectionArgs> for Connection {
+    fn from(args: ConnectionArgs) -> Self {
+        Self {
+            kubeconfig: args.kubeconfig,
+            context: args.context,
+            cluster: args.cluster,
+            user: args.user,
+            server: args.server,
+            token: args.token,
+            as_user: args.as_user,
+            as_group: args.as_group,
+            as_uid: args.as_uid,
+            certificate_authority: args.certificate_authority,
+            client_certificate: args.client_certificate,
+            client_key: args.client_key,
+            tls_server_name: args.tls_server_name,
+            insecure_skip_tls_verify: args.insecure_skip_tls_verify,
+            request_timeout: args.request_timeout,
+            print_warning: Some(terminal::log),
+        }
+    }
+}
