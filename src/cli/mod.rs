@@ -145,6 +145,7 @@ pub fn run() -> ExitCode {
     threads::size_allocator_arenas();
     let Cli { command, connection } = Cli::parse();
     let work = || -> anyhow::Result<Outcome> {
+        crate::log::start()?;
         const CANNOT: &str = "cannot start a thread; is `ulimit -v` below 1 GB?";
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads::pool_size());
         pool.stack_size(threads::stack_size()).build_global().context(CANNOT)?;

@@ -9,7 +9,7 @@ use kube::config::{AuthInfo, KubeConfigOptions};
 use super::kubeconfig::{self, Target};
 
 /// Each field but the last is kubectl's flag of the same name.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,

@@ -1,7 +1,10 @@
 //! Client certificates, token files and exec plugins. kube's own layer sends fixed tokens and auth providers' tokens.
+//!
+//! kube 5.3 can also read token files and run plugins, but falls short of client-go where a long run depends on it. It
+//! renews nothing when the server answers 401, so a revoked token, or one with no `expirationTimestamp`, ends the run.
+//! And of a plugin that prints both a token and a client certificate, it sends only the certificate.
 
 use std::io::{self, IsTerminal};
-use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +17,7 @@ use serde::Deserialize;
 
 use super::kubeconfig::{Target, inline_or_file};
 use super::tls;
+use crate::program::Command;
 
 /// The kubelet rotates a pod's token. client-go reads the file again this often.
 const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_mins(1);
@@ -126,18 +130,18 @@ async fn run_plugin(program: &str, plugin: &ExecConfig) -> Result<Credential> {
     }
     let input = serde_json::json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
 
-    let mut command = tokio::process::Command::new(program);
+    let mut command = Command::new(program);
     command.args(plugin.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", input.to_string());
     for variable in plugin.env.iter().flatten() {
         if let (Some(name), Some(value)) = (variable.get("name"), variable.get("value")) {
             command.env(name, value);
         }
     }
-    // Standard input may carry manifests, which a plugin must not consume.
-    command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
-    command.stdout(Stdio::piped()).kill_on_drop(true);
+    if is_interactive {
+        command.inherit_stdin();
+    }
     let hint = plugin.install_hint.as_ref().map(|hint| format!(" ({})", hint.trim())).unwrap_or_default();
-    let output = command.spawn().with_context(|| format!("cannot start it{hint}"))?.wait_with_output().await?;
+    let output = command.inherit_stderr().output().await.with_context(|| format!("cannot start it{hint}"))?;
     ensure!(output.status.success(), "{}", output.status);
 
     // A parser's message could quote the token, so it is left out.

@@ -26,6 +26,7 @@ use super::credentials::{Credential, CredentialSource};
 use super::kubeconfig::Target;
 use super::proxy;
 use super::tls::Trust;
+use crate::log::Entry;
 
 /// Opens a stream to the server, directly or through a proxy.
 type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
@@ -50,6 +51,7 @@ pub struct Route {
 
 pub struct Transport {
     client: kube::Client,
+    host: String,
     dialer: Dialer,
     credentials: CredentialSource,
     login: Mutex<Arc<Login>>,
@@ -69,6 +71,14 @@ impl Route {
             None => Trust::System,
         };
         Ok(Self { url, proxy, trust, server_name: cluster.tls_server_name.clone().filter(|name| !name.is_empty()) })
+    }
+}
+
+/// The scheme, host and port of a URL.
+pub fn origin(url: &Uri) -> Result<Uri> {
+    match (url.scheme_str(), url.authority()) {
+        (Some(scheme @ ("https" | "http")), Some(authority)) => Ok(format!("{scheme}://{authority}").parse()?),
+        _ => bail!("the address {url} is not a URL such as https://HOST:9443/convert"),
     }
 }
 
@@ -94,7 +104,8 @@ impl Transport {
             .layer(config.extra_headers_layer()?)
             .service_fn(send);
         let client = kube::Client::new(service, config.default_namespace);
-        Ok(Self { client, dialer, credentials, login: Mutex::new(Arc::new(login)) })
+        let host = route.url.host().unwrap_or_default().to_owned();
+        Ok(Self { client, host, dialer, credentials, login: Mutex::new(Arc::new(login)) })
     }
 
     pub fn can_renew_credential(&self) -> bool {
@@ -125,6 +136,7 @@ impl Transport {
         login: &Login,
         separate_pool: Option<&Pool>,
     ) -> Result<http::Response<Body>, Error> {
+        let entry = Entry::begin(|| self.describe(&request));
         let mut request = request.map(Body::from);
         request.extensions_mut().insert(separate_pool.unwrap_or(&login.pool).clone());
         let headers = request.headers_mut();
@@ -132,7 +144,17 @@ impl Transport {
         if let Some(authorization) = &login.credential.authorization {
             headers.insert(header::AUTHORIZATION, authorization.clone());
         }
-        Ok(self.client.send(request).await?)
+        Ok(self.client.send(request).await.inspect(|response| entry.end(response.status()))?)
+    }
+
+    /// Most of the query is left out: a download's can be a signature, and a selector can hold a stored value.
+    fn describe(&self, request: &http::Request<Vec<u8>>) -> String {
+        let parameters = request.uri().query().unwrap_or_default().split('&');
+        let shown: String = parameters
+            .filter(|pair| ["dryRun=All", "watch=true"].contains(pair))
+            .flat_map(|pair| ["?", pair])
+            .collect();
+        format!("{} {}{}{shown}", request.method(), self.host, request.uri().path())
     }
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{Service
 use super::client::Deadlines;
 use super::kubeconfig::Target;
 use super::tls::{self, Trust};
-use super::transport::Route;
+use super::transport::{Route, origin};
 use super::{Cluster, Permission, Request, proxy, url_encode};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
@@ -201,13 +201,6 @@ fn accept_converted(mut returned: Value, sent: &Value, api_version: &str) -> Res
 
 fn deadlines(request_timeout: Duration) -> Deadlines {
     Deadlines { attempt: request_timeout.min(CALL_TIMEOUT), ..Deadlines::strict(RETRY_DEADLINE) }
-}
-
-fn origin(url: &Uri) -> Result<Uri> {
-    match (url.scheme_str(), url.authority()) {
-        (Some(scheme @ ("https" | "http")), Some(authority)) => Ok(format!("{scheme}://{authority}").parse()?),
-        _ => anyhow::bail!("the webhook's address {url} is not a URL such as https://HOST:9443/convert"),
-    }
 }
 
 fn proxy_path(service: &ServiceReference, path: &str) -> String {

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
@@ -12,6 +11,7 @@ use super::releases::parse_crds;
 use crate::crd::Crd;
 use crate::manifest::{self, Document};
 use crate::plan::releases::{CrdSet, by_name};
+use crate::program::Command;
 
 /// A path that the commit does not have contributes no CRD.
 pub fn read_crds_at(reference: &str, paths: &[PathBuf]) -> Result<CrdSet> {
@@ -31,12 +31,12 @@ fn read_at(reference: &str, path: &Path) -> Result<Vec<Document>> {
         _ => (real_path.as_path(), OsStr::new(".")),
     };
     let revision = format!("{reference}^{{commit}}");
-    let commit = git(folder, &["rev-parse", "--verify", "--end-of-options", &revision].map(OsStr::new))
+    let commit = output(git(folder, "rev-parse").args(["--verify", "--end-of-options", &revision]))
         .context("git finds no such commit (a shallow clone needs `git fetch` first)")?;
     let commit = String::from_utf8(commit)?.trim().to_owned();
 
-    let list = ["ls-tree", "-r", "-z", "--name-only", &commit, "--"].map(OsStr::new);
-    let listing = String::from_utf8(git(folder, &[&list[..], &[name]].concat())?)?;
+    let listing = output(git(folder, "ls-tree").args(["-r", "-z", "--name-only", &commit, "--"]).arg(name))?;
+    let listing = String::from_utf8(listing)?;
     let mut files: Vec<_> = listing.split_terminator('\0').collect();
     if real_path.is_dir() {
         files.retain(|file| manifest::may_be_manifest(Path::new(file)));
@@ -63,32 +63,24 @@ fn read_at(reference: &str, path: &Path) -> Result<Vec<Document>> {
 
 /// A file at a commit. A symbolic link within the repository is followed, as it is in the working tree.
 fn content(folder: &Path, commit: &str, file: &str) -> Result<Vec<u8>> {
-    let request = tempfile::NamedTempFile::new()?;
-    fs::write(request.path(), format!("{commit}:./{file}\n"))?;
-    let mut command = command(folder);
-    command.args(["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]).stdin(request.reopen()?);
-    let answer = output(command)?;
+    let request = format!("{commit}:./{file}\n");
+    let answer = output(git(folder, "cat-file").args(["--batch=%(objecttype)", "--follow-symlinks"]).input(request))?;
     match answer.strip_prefix(b"blob\n").and_then(|rest| rest.strip_suffix(b"\n")) {
         Some(content) => Ok(content.to_vec()),
         None => bail!("{file} is not a file at that commit, or links to one outside the repository"),
     }
 }
 
-fn git(folder: &Path, arguments: &[&OsStr]) -> Result<Vec<u8>> {
-    let mut command = command(folder);
-    command.args(arguments).stdin(Stdio::null());
-    output(command)
-}
-
-fn command(folder: &Path) -> Command {
+fn git(folder: &Path, subcommand: &'static str) -> Command {
     let mut command = Command::new("git");
     // A Git hook is run with these set, relative to the top of the working tree.
     command.current_dir(folder).env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").arg("--literal-pathspecs");
+    command.subcommand(subcommand);
     command
 }
 
-fn output(mut command: Command) -> Result<Vec<u8>> {
-    let output = command.output().context("cannot run git")?;
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output_blocking().context("cannot run git")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(output.stdout)
 }

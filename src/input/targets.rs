@@ -1,13 +1,13 @@
 //! The documents behind each argument of `--to`: plain files and folders, a Kustomize folder, or an address.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 
 use crate::cluster;
 use crate::manifest::{self, Document};
+use crate::program::Command;
 use crate::runtime::block_on;
 
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -56,7 +56,7 @@ fn render_with_kustomize(argument: &Path, kustomization: &Path) -> Result<Vec<Do
         argument.display(),
         folder.display()
     );
-    let output = Command::new("kubectl").arg("kustomize").arg(std::path::absolute(folder)?).output();
+    let output = Command::new("kubectl").subcommand("kustomize").arg(std::path::absolute(folder)?).output_blocking();
     let output = output.with_context(|| {
         format!("{}: this is a Kustomize folder, and kubectl cannot be run; {advice}", folder.display())
     })?;

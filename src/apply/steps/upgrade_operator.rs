@@ -12,6 +12,7 @@ use crate::apply::journal::State;
 use crate::apply::session::OperatorUpgrade;
 use crate::apply::stop_operator::{self, Wanted};
 use crate::plan::Action;
+use crate::program::Command;
 
 #[derive(Clone, Copy)]
 pub enum OperatorChange {
@@ -104,14 +105,13 @@ impl ChangeOperator {
             OperatorChange::Upgrade => "apply",
             OperatorChange::Downgrade => "rollback",
         };
-        let status = tokio::process::Command::new(shell)
+        let status = Command::new(shell)
             .args([flag, command])
             .env("CRDPLAN_RELEASE", cx.step.release.as_deref().unwrap_or_default())
             .env("CRDPLAN_DIRECTION", direction)
             .envs(cx.session.options.operator_environment.iter().cloned())
-            .stdout(std::io::stderr())
-            .kill_on_drop(true)
-            .status()
+            .inherit_stdin()
+            .run()
             .await
             .context("cannot start the operator command")?;
         ensure!(status.success(), "the operator command failed ({status})");
