@@ -12,12 +12,11 @@ use crate::crd::object::managed_fields::{
     FieldSet, add_fields, entries, field_set, is_same_manager, lists_field, set_fields,
 };
 use crate::crd::object::{self, LAST_APPLIED};
-use crate::installer::helm::{HELM_FIELD_MANAGER, HelmRelease, RESOURCE_POLICY};
+use crate::installer::field_manager;
+use crate::installer::helm::RESOURCE_POLICY;
 use crate::json::Value;
 use crate::plan::Plan;
 
-/// Flux, Argo CD and kubectl take over this manager's fields when they first apply server-side.
-const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Hands back every CRD that the plan has steps for. It writes nothing where crdplan manages no field.
@@ -32,7 +31,10 @@ pub async fn hand_back<'a>(session: &Session, names: impl IntoIterator<Item = &'
     let read_managers = async |name: &'a str| {
         let object_name = ObjectName { namespace: None, name: name.to_owned() };
         let crd = cluster.get_metadata(&crd_resource(), &object_name).await?.unwrap_or_default();
-        Ok((installer(entries(&crd), &crd).cloned(), entries(&crd).iter().any(is_crdplan).then_some(name)))
+        Ok((
+            field_manager::of_installer(entries(&crd), &crd).cloned(),
+            entries(&crd).iter().any(is_crdplan).then_some(name),
+        ))
     };
     let mut installers = Vec::new();
     let mut held = Vec::new();
@@ -77,31 +79,18 @@ fn is_crdplan(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER
 }
 
-/// The manager that installs a CRD owns `spec.group`, which no plan changes. Only one that can remove its fields
-/// again has any use for more of them. Where there is none, the fields are left without a manager.
-fn installer<'a>(candidates: &'a [Value], crd: &Value) -> Option<&'a Value> {
-    let is_of_helm_release = HelmRelease::owning(crd).is_some();
-    let qualifies = |entry: &&Value| {
-        // Flux installs charts as `helm-controller`.
-        let is_helm = entry["manager"].as_str().is_some_and(|manager| manager.starts_with(HELM_FIELD_MANAGER));
-        let tracks_its_fields = entry["operation"] == "Apply" || entry["manager"] == CLIENT_SIDE_APPLY;
-        lists_field(entry, &["spec", "group"]) && (is_helm || (tracks_its_fields && !is_of_helm_release))
-    };
-    candidates.iter().filter(qualifies).max_by_key(|entry| (entry["operation"] == "Apply", entry["time"].as_str()))
-}
-
 fn give_up_fields(crd: &mut Value, other_installers: &[Value]) {
     let (ours, mut others): (Vec<Value>, Vec<Value>) = entries(crd).iter().cloned().partition(is_crdplan);
     let handed: FieldSet = ours.iter().flat_map(field_set).filter(|path| is_the_installers(path)).collect();
     // An entry's time says when its fields last changed, and planning reads it to date the schema.
     let written_at = ours.iter().filter_map(|entry| entry["time"].as_str()).max();
-    if let Some(own) = installer(&others, crd).cloned() {
+    if let Some(own) = field_manager::of_installer(&others, crd).cloned() {
         for entry in others.iter_mut().filter(|entry| is_same_manager(entry, &own)) {
             add_fields(entry, handed.clone());
             entry["time"] = entry["time"].as_str().max(written_at).into();
         }
     } else if ours.iter().any(|entry| lists_field(entry, &["spec", "group"]))
-        && let Some(mut entry) = installer(other_installers, crd).cloned()
+        && let Some(mut entry) = field_manager::of_installer(other_installers, crd).cloned()
     {
         set_fields(&mut entry, &handed);
         entry["time"] = written_at.into();

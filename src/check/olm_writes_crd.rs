@@ -1,6 +1,7 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
 use super::{Check, Evidence, Finding, Hook, Severity};
 use crate::crd::wording::named;
+use crate::installer::Installer;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -24,7 +25,7 @@ enum Reason {
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let bundle = evidence.release.packaging.olm.as_ref();
-    if bundle.is_none() && !context.installed().is_managed_by_olm() {
+    if evidence.release.packaging.installer_of(context.installed()) != Installer::Olm {
         return Vec::new();
     }
     let mut findings = Vec::new();

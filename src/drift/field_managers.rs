@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::crd::object::managed_fields::{self, Fields};
+use crate::installer::field_manager;
 use crate::json::{Map, Text, Value};
-
-const APPLIERS: &[&str] =
-    &["kubectl", "kubectl-client-side-apply", "kustomize-controller", "helm-controller", "argocd-controller", "helm"];
 
 #[derive(Clone, Copy)]
 struct Ownership<'a> {
@@ -28,7 +26,7 @@ impl<'a> FieldManagers<'a> {
         let ownership = |entry: &'a Value| Some(Ownership { entry, is_applier: false, fields: Fields::of(entry)? });
         let mut entries: Vec<_> = entries.filter_map(ownership).collect();
         let rank = |ownership: &Ownership<'a>| {
-            let is_known = APPLIERS.iter().any(|name| ownership.entry["manager"] == *name);
+            let is_known = ownership.entry["manager"].as_str().is_some_and(field_manager::applies_manifests);
             let owned = Self(vec![*ownership]).count_in(manifest);
             let is_candidate = (owned > 0 || is_known) && ownership.entry["subresource"].is_null();
             let size = ownership.entry["fieldsV1"].to_string().len();

@@ -1,4 +1,4 @@
-//! The labels and annotations by which Helm and OLM mark what they have installed.
+//! The labels and annotations by which Helm marks what it has installed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::json::Value;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// With the value `keep` on the live resource, Helm does not delete it when its template has gone.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// Lists the events at which Helm creates a resource, which then belongs to no release.
@@ -131,21 +131,6 @@ impl Crd {
 
     pub fn is_helm_hook(&self) -> bool {
         self.annotation(HOOK_ANNOTATION).is_some()
-    }
-
-    pub fn field_managers(&self) -> impl Iterator<Item = &str> {
-        let entries = self.metadata["managedFields"].as_array().into_iter().flatten();
-        entries.filter_map(|entry| entry["manager"].as_str())
-    }
-
-    /// Whether the Operator Lifecycle Manager installed this CRD.
-    pub fn is_managed_by_olm(&self) -> bool {
-        let has_key = |field: &str, prefix: &str| {
-            self.metadata[field].as_object().is_some_and(|entries| entries.keys().any(|key| key.starts_with(prefix)))
-        };
-        has_key("labels", "operators.coreos.com/")
-            || has_key("annotations", "operatorframework.io/installed-alongside")
-            || self.label("olm.managed").is_some()
     }
 }
 

@@ -1,4 +1,8 @@
 //! What installs a CRD, and what that installer does to it. Nothing here does I/O.
 
+pub mod field_manager;
 pub mod helm;
+mod model;
 pub mod packaging;
+
+pub use model::Installer;

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::helm::{HELM_FIELD_MANAGER, HelmRelease};
+use super::field_manager;
+use super::helm::HelmRelease;
+use super::model::Installer;
 use crate::crd::Crd;
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +54,15 @@ pub struct Duplicate {
 }
 
 impl Packaging {
+    /// Who will install this release over a CRD: the one that the packaging is made for, or else today's.
+    pub fn installer_of(&self, installed: &Crd) -> Installer {
+        match (Installer::of(installed), self.helm.as_ref().and_then(|chart| chart.release.clone())) {
+            (Installer::Kubectl | Installer::Helm { .. }, Some(release)) => Installer::Helm { release: Some(release) },
+            _ if self.olm.is_some() => Installer::Olm,
+            (today, _) => today,
+        }
+    }
+
     /// Whether the plan runs Helm itself.
     pub fn runs_helm(&self) -> bool {
         self.helm.as_ref().is_some_and(|chart| chart.run.is_some())
@@ -61,7 +72,7 @@ impl Packaging {
 impl HelmChart {
     /// Whether Helm itself installs this CRD. Argo CD and many pipelines only render the chart, and apply the result.
     pub fn is_installed_by_helm(&self, installed: &Crd) -> bool {
-        self.release.is_some() || installed.field_managers().any(|manager| manager.starts_with(HELM_FIELD_MANAGER))
+        self.release.is_some() || field_manager::names(installed).any(field_manager::keeps_releases)
     }
 
     /// Whether `helm upgrade` deletes this installed CRD, and its objects with it.

@@ -4,6 +4,7 @@ use super::{CHECK, Outdated};
 use crate::check::{Context, Contexts, Evidence, Fate, Finding, FindingKey, MatchesByCrd, Severity, suggest};
 use crate::crd::admission::{self, Matcher};
 use crate::crd::{FieldPath, KubeVersion, object};
+use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 
 /// Until this release, `matchPolicy: Equivalent` also converts a request to a version that is listed but not served.
@@ -86,13 +87,12 @@ fn enforcement(matcher: &Matcher<'_>, context: &Context) -> Option<Enforcement> 
 }
 
 fn comes_with_operator(holder: &Value, matcher: &Matcher<'_>, context: &Context) -> bool {
-    const RELEASE: &str = "meta.helm.sh/release-name";
-    let release = object::annotation(holder, RELEASE);
-    let is_of_same_helm_release = release.is_some() && release == context.installed().annotation(RELEASE);
+    let release = HelmRelease::owning(holder);
+    let is_of_same_release = release.is_some() && release == HelmRelease::owning_crd(context.installed());
     let calls_conversion_service = matcher.service().is_some_and(|service| {
         [context.installed(), context.target()].iter().any(|crd| crd.conversion.service().as_ref() == Some(&service))
     });
-    is_of_same_helm_release || calls_conversion_service
+    is_of_same_release || calls_conversion_service
 }
 
 /// An object that the release brings takes the place of the cluster's object of the same kind and name.

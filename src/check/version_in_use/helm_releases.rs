@@ -6,7 +6,9 @@ use super::CHECK;
 use crate::check::version_unserved::departing;
 use crate::check::{Affected, Evidence, Finding, FindingKey, ObjectMatches, Seen, Severity, StepKind};
 use crate::crd::object::{self, managed_fields};
-use crate::installer::helm::{HELM_FIELD_MANAGER, HelmRelease, NamedVersion};
+use crate::installer::field_manager;
+use crate::installer::helm::{HelmRelease, NamedVersion};
+use crate::json::Value;
 use crate::words::listed;
 
 /// An object that a release has installed.
@@ -23,9 +25,7 @@ struct NamedByReleases;
 pub fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
     let object = &seen.stored.object;
     let Some(release) = HelmRelease::owning(object) else { return };
-    let is_helm = |entry: &&crate::json::Value| {
-        entry["manager"].as_str().is_some_and(|name| name.starts_with(HELM_FIELD_MANAGER))
-    };
+    let is_helm = |entry: &&Value| entry["manager"].as_str().is_some_and(field_manager::keeps_releases);
     let helm_entries = managed_fields::entries(object).iter().filter(is_helm);
     let written_through: Vec<_> = helm_entries.map(|entry| object::group_version(entry).1).collect();
     let has_records = seen.context.facts.helm_records.is_some();

@@ -4,12 +4,13 @@ use super::{CHECK, Outdated, replacement, versions_to_replace_in_managed_fields}
 use crate::check::{Evidence, Finding, FindingKey, ObjectMatches, Seen, Severity, StepKind};
 use crate::crd::object::managed_fields;
 use crate::crd::{FieldPath, object};
+use crate::installer::field_manager;
+use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 use crate::words::listed;
 
 /// These choose their version by discovery, or stand for no client at all.
 const WITHOUT_MANIFESTS: [&str; 3] = ["before-first-apply", "crdplan", "kube-controller-manager"];
-const HELM_MANAGERS: [&str; 2] = ["helm", "helm-controller"];
 
 /// Counts the objects that any field manager has written through the key's version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,10 +48,10 @@ pub fn count_writers_of_narrower_version(seen: &Seen<'_>, version: &str, matches
 
 fn count(entry: &Value, object: &Value, written: Written, matches: &mut ObjectMatches) {
     let name = entry["manager"].as_str().unwrap_or_default();
-    let is_reported_as_helm_release = written == Written::Outdated(Outdated::StopsBeingServed)
-        && HELM_MANAGERS.contains(&name)
-        && object::annotation(object, "meta.helm.sh/release-name").is_some();
-    if WITHOUT_MANIFESTS.contains(&name) || is_reported_as_helm_release {
+    let is_reported_as_release = written == Written::Outdated(Outdated::StopsBeingServed)
+        && field_manager::keeps_releases(name)
+        && HelmRelease::owning(object).is_some();
+    if WITHOUT_MANIFESTS.contains(&name) || is_reported_as_release {
         return;
     }
     let key = || FindingKey::new(&CHECK, object::group_version(entry).1, FieldPath::root());
