@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::additions::{Addition, AdditionsRecord, KeptField};
+use crate::additions::{Addition, AdditionsRecord};
 use crate::cluster::Cluster;
 use crate::plan::Plan;
 
@@ -11,7 +11,7 @@ use crate::plan::Plan;
 pub struct MissingAddition {
     pub crd: String,
     #[serde(flatten)]
-    pub addition: KeptField,
+    pub addition: Addition,
 }
 
 pub async fn find_missing(cluster: &Cluster, plan: &Plan) -> Result<Vec<MissingAddition>> {
@@ -21,7 +21,7 @@ pub async fn find_missing(cluster: &Cluster, plan: &Plan) -> Result<Vec<MissingA
         // A later plan may have recorded other additions. An installer that replaces the CRD leaves no record at all.
         let expected = match AdditionsRecord::of(&live.crd) {
             Some(record) if !record.kept.is_empty() => record.kept,
-            _ => summary.additions.iter().map(Addition::kept_field).collect(),
+            _ => summary.additions.clone(),
         };
         let gone = expected.into_iter().filter(|kept| kept.is_missing_from(&live.crd));
         missing.extend(gone.map(|addition| MissingAddition { crd: summary.name.clone(), addition }));

@@ -1,5 +1,5 @@
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
-use crate::additions::{AdditionKind, AdditionsRecord, KeptField};
+use crate::additions::{Addition, AdditionKind, AdditionsRecord};
 use crate::json::Value;
 use crate::words::listed;
 
@@ -15,13 +15,13 @@ pub const CHECK: Check = Check {
 pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
 
 /// The additions that the CRD has, and whose values an object would show if it held them.
-fn checkable_additions(context: &Context) -> Vec<KeptField> {
+fn checkable_additions(context: &Context) -> Vec<Addition> {
     let installed = context.installed();
     let Some(record) = AdditionsRecord::of(installed) else { return Vec::new() };
     if !context.is_audit() || !context.sees_everything() {
         return Vec::new();
     }
-    let is_checkable = |kept: &KeptField| {
+    let is_checkable = |kept: &Addition| {
         let lists_its_fields = kept.kind != AdditionKind::Marker || !kept.fields.is_empty();
         let was_added_unseen = record.unseen.iter().any(|(_, path)| kept.path.contains(path));
         lists_its_fields && !was_added_unseen && !kept.is_missing_from(installed)
@@ -30,7 +30,7 @@ fn checkable_additions(context: &Context) -> Vec<KeptField> {
 }
 
 /// Counts the objects that use the addition.
-fn key(kept: &KeptField) -> FindingKey {
+fn key(kept: &Addition) -> FindingKey {
     FindingKey::new(&CHECK, "", kept.path.clone()).because(kept.kind)
 }
 

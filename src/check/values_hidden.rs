@@ -5,7 +5,7 @@ use super::{
     Affected, Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen,
     Severity, StepKind, Test, suggest,
 };
-use crate::additions::{AdditionKind, AdditionsRecord, KeptField};
+use crate::additions::{Addition, AdditionKind, AdditionsRecord};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
 use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Segment, Version, diff};
@@ -43,15 +43,20 @@ enum Sign {
 fn probes(context: &Context) -> Vec<Probe> {
     let installed = context.installed();
     let Some(record) = AdditionsRecord::of(installed) else { return Vec::new() };
-    if record.kept.is_empty() && record.target == AdditionsRecord::digest_of(installed) {
+    if record.kept.is_empty() && record.is_for(installed) {
         let key = FindingKey::for_crd(&CHECK).because(Sign::UnlistedAdditionsGone);
         return vec![Probe { need: Some(Need::UncoverEverything), ..Probe::new(key, Test::Present) }];
     }
-    record.missing_from(installed).into_iter().flat_map(|kept| probes_for(kept, installed)).collect()
+    record
+        .kept
+        .iter()
+        .filter(|kept| kept.is_missing_from(installed))
+        .flat_map(|kept| probes_for(kept, installed))
+        .collect()
 }
 
 /// An addition was meant to stay, so even an object that was written since counts, if it has the field's parent.
-fn probes_for(kept: &KeptField, installed: &Crd) -> Vec<Probe> {
+fn probes_for(kept: &Addition, installed: &Crd) -> Vec<Probe> {
     let paths = match kept.kind {
         AdditionKind::Marker if kept.fields.is_empty() => vec![kept.path.join(Segment::EachValue)],
         AdditionKind::Marker => kept.fields.iter().map(|field| kept.path.field(field)).collect(),

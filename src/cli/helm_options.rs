@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::terminal::log;
-use crate::helm::{PrivateArguments, Request};
+use crate::helm::{ChartInput, PrivateArguments};
 use crate::plan::Plan;
 use crate::plan::model::helm::HelmUpgrade;
 
@@ -48,8 +48,8 @@ pub struct HelmInputArgs {
 }
 
 impl HelmPlanArgs {
-    pub fn request(&self) -> Request {
-        Request {
+    pub fn request(&self) -> ChartInput {
+        ChartInput {
             chart: self.chart.clone().unwrap_or_default(),
             version: self.chart_version.clone(),
             values_files: self.values.clone(),
@@ -87,13 +87,13 @@ impl HelmPlanArgs {
 
 impl HelmInputArgs {
     /// The planned upgrade's input, with what was given again in its place. `helm_arguments` come last.
-    pub fn request(&self, plan_file: &Path, plan: &Plan, helm_arguments: &[String]) -> Result<Request> {
+    pub fn request(&self, plan_file: &Path, plan: &Plan, helm_arguments: &[String]) -> Result<ChartInput> {
         let Some(planned) = &plan.helm else {
             let is_given = self.chart.is_some() || !self.values.is_empty() || !self.set.is_empty();
             ensure!(!is_given, "--chart, --values and --set are for a plan made with --helm-release");
-            return Ok(Request::default());
+            return Ok(ChartInput::default());
         };
-        let mut request = Request {
+        let mut request = ChartInput {
             chart: self.chart.clone().unwrap_or_else(|| locate(&planned.chart, planned)),
             version: Some(planned.to.version.clone()),
             values_files: self.values.clone(),

@@ -1,6 +1,5 @@
 //! `crdplan post-render`, and the hidden command through which crdplan is the post-renderer of the Helm that it runs.
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
@@ -8,9 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Outcome;
 use super::terminal::{self, log};
-use crate::additions::ADDITIONS_ANNOTATION;
+use crate::additions;
 use crate::cluster::{Cluster, Connection};
-use crate::crd::{Crd, object};
 use crate::helm::{self, Manifest};
 use crate::runtime::block_on;
 use crate::words::listed;
@@ -21,10 +19,13 @@ pub fn run(connection: &Connection) -> Result<Outcome> {
         "post-render reads manifests from standard input; see `crdplan post-render --help`"
     );
     let mut manifest = Manifest::parse(&read_standard_input()?)?;
-    let live = block_on(crds_with_additions(&as_helm_connects(connection)?, &manifest))?;
-    manifest.edit_crds(|rendered| {
-        let Some(live) = live.get(object::name(rendered)) else { return Ok(()) };
-        let made = helm::keep_additions(rendered, live)?;
+    let connection = as_helm_connects(connection)?;
+    let mut live = Vec::new();
+    if manifest.resources().any(|resource| resource.is_crd()) {
+        live = block_on(async { helm::live_crds(&Cluster::connect(&connection).await?.0, &manifest).await })?;
+    }
+    manifest.edit_specs(&live, |live, rendered| {
+        let made = additions::carry_over(live, rendered)?;
         if !made.is_empty() {
             log(&format!("{}: kept {}", live.name, listed(made)));
         }
@@ -54,25 +55,4 @@ fn as_helm_connects(connection: &Connection) -> Result<Connection> {
         (None, Some(context)) => connection.for_context(&context),
         _ => connection.clone(),
     })
-}
-
-/// The live CRDs that the manifest holds too, and that record additions.
-async fn crds_with_additions(connection: &Connection, manifest: &Manifest) -> Result<BTreeMap<String, Crd>> {
-    let mut found = BTreeMap::new();
-    let rendered: std::collections::BTreeSet<_> =
-        manifest.resources().filter(|resource| resource.is_crd()).map(|crd| object::name(crd.value)).collect();
-    if rendered.is_empty() {
-        return Ok(found);
-    }
-    let (cluster, _) = Cluster::connect(connection).await?;
-    for metadata in cluster.crd_index().await? {
-        let name = object::name(&metadata);
-        if rendered.contains(name)
-            && object::annotation(&metadata, ADDITIONS_ANNOTATION).is_some()
-            && let Some(live) = cluster.crd(name).await?
-        {
-            found.insert(name.to_owned(), live.crd);
-        }
-    }
-    Ok(found)
 }

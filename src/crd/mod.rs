@@ -14,7 +14,7 @@ pub mod successor;
 mod v1beta1;
 pub mod wording;
 
-pub use definition::{CRD_KIND, Conversion, Crd, Version};
+pub use definition::{CRD_API_VERSION, CRD_KIND, Conversion, Crd, Version};
 pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;

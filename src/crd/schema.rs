@@ -188,6 +188,16 @@ impl Schema {
         Self { kind: Some(kind), ..Self::default() }
     }
 
+    /// Types and nesting alone: it holds what this node holds, and demands nothing else.
+    pub fn shape(&self) -> Self {
+        let mut shape = self.clone();
+        shape.edit_all(&mut |node| {
+            node.default = None;
+            node.keywords = SharedMap::default();
+        });
+        shape
+    }
+
     /// The schema of a map's values.
     pub fn values(&self) -> Option<&Self> {
         match &self.additional {

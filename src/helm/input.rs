@@ -23,7 +23,7 @@ use crate::json::Value;
 
 /// The chart and values, as the command line gives them.
 #[derive(Clone, Default)]
-pub struct Request {
+pub struct ChartInput {
     pub chart: String,
     pub version: Option<String>,
     pub values_files: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Request {
 
 pub struct UpgradeInput {
     release: HelmRelease,
-    request: Request,
+    request: ChartInput,
     pub arguments: Arguments,
     /// The deployed revision's own values. They go to Helm as its first values file, on standard input.
     release_values: String,
@@ -50,7 +50,7 @@ pub struct Render {
 }
 
 impl UpgradeInput {
-    pub fn new(release: &HelmRelease, request: Request, deployed: &Record) -> Result<Self> {
+    pub fn new(release: &HelmRelease, request: ChartInput, deployed: &Record) -> Result<Self> {
         ensure!(!request.chart.starts_with('-'), "{}: a chart cannot begin with a dash", request.chart);
         let copies = private_folder()?;
         let mut values_files = Vec::new();

@@ -3,41 +3,36 @@
 //! Only crdplan's own steps may change a spec, as only they check the objects first. Helm still writes the labels, the
 //! annotations and the `caBundle`, which a chart may generate together with the webhook's certificate.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use super::manifest::Manifest;
+use crate::cluster::Cluster;
 use crate::crd::{Crd, object};
-use crate::json::Value;
 
-/// Returns whether the manifest changed. CRDs that `live` lacks stay as they are.
-pub fn substitute(manifest: &mut Manifest, live: &BTreeMap<String, Crd>) -> Result<bool> {
-    manifest.edit_crds(|rendered| match live.get(object::name(rendered)) {
-        Some(live) => substitute_one(rendered, live),
-        None => Ok(()),
-    })
+/// The CRDs of a manifest as the cluster has them, where it does.
+pub async fn live_crds(cluster: &Cluster, manifest: &Manifest) -> Result<Vec<Crd>> {
+    let mut live = Vec::new();
+    for rendered in manifest.resources().filter(|resource| resource.is_crd()) {
+        live.extend(cluster.crd(object::name(rendered.value)).await?.map(|found| found.crd));
+    }
+    Ok(live)
 }
 
-fn substitute_one(manifest: &mut Value, live: &Crd) -> Result<()> {
-    let rendered = Crd::from_json(manifest)?;
-    if rendered.same_spec(live) {
-        return Ok(());
-    }
-    let mut wanted = live.clone();
-    if rendered.conversion.is_webhook() && rendered.conversion.has_endpoint_of(&live.conversion) {
-        wanted.conversion = live.conversion.with_ca_bundle(rendered.conversion.ca_bundle());
-    }
-    let mut wanted = wanted.to_manifest();
-    manifest["apiVersion"] = wanted["apiVersion"].take();
-    manifest["spec"] = wanted["spec"].take();
-    Ok(())
+/// CRDs that `live` lacks stay as they are.
+pub fn substitute(manifest: &mut Manifest, live: &[Crd]) -> Result<()> {
+    manifest.edit_specs(live, |live, rendered| {
+        let chart = std::mem::replace(rendered, live.clone()).conversion;
+        if chart.is_webhook() && chart.has_endpoint_of(&live.conversion) {
+            rendered.conversion = live.conversion.with_ca_bundle(chart.ca_bundle());
+        }
+        Ok(())
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::json;
+    use crate::json::{Value, json};
 
     fn crd(version: &str, ca_bundle: Option<&str>) -> Value {
         let client = json!({"service": {"namespace": "a", "name": "b"}, "caBundle": ca_bundle});
@@ -56,9 +51,9 @@ mod tests {
     fn the_chart_keeps_its_metadata_and_its_ca_bundle_or_the_lack_of_one() {
         let live = Crd::from_json(&crd("v1", Some("live"))).unwrap();
         for ca_bundle in [Some("generated"), None] {
-            let mut manifest = crd("v2", ca_bundle);
-            substitute_one(&mut manifest, &live).unwrap();
-            let written = Crd::from_json(&manifest).unwrap();
+            let mut manifest = Manifest::parse(&crd("v2", ca_bundle).to_string()).unwrap();
+            substitute(&mut manifest, std::slice::from_ref(&live)).unwrap();
+            let written = manifest.resources().next().unwrap().to_crd().unwrap();
             assert!(written.same_spec(&live));
             assert_eq!((written.label("from"), written.conversion.ca_bundle()), (Some("v2"), ca_bundle));
         }

@@ -2,11 +2,12 @@
 //!
 //! Documents that are not edited keep their text byte for byte.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Context, Result};
 
-use crate::crd::{CRD_KIND, Crd, object};
+use crate::crd::{CRD_API_VERSION, CRD_KIND, Crd, object};
 use crate::installer::helm::{ChartFolder, HOOK_ANNOTATION};
 use crate::json::Value;
 use crate::manifest;
@@ -104,35 +105,37 @@ impl Manifest {
         self.resources().filter(|resource| resource.is_crd() && !resource.is_hook())
     }
 
-    /// Lets `edit` change each CRD's manifest. Returns whether any changed.
-    pub fn edit_crds(&mut self, mut edit: impl FnMut(&mut Value) -> Result<()>) -> Result<bool> {
-        let mut has_changed = false;
+    pub fn templated_crd_names(&self) -> BTreeSet<String> {
+        self.templated_crds().map(|crd| object::name(crd.value).to_owned()).collect()
+    }
+
+    /// Lets `edit` change the spec of each CRD that `live` has too, which it is given first.
+    pub fn edit_specs(&mut self, live: &[Crd], mut edit: impl FnMut(&Crd, &mut Crd) -> Result<()>) -> Result<()> {
         for document in &mut self.documents {
             let mut is_edited = false;
             for resource in document.resources.iter_mut().filter(|resource| Crd::is_crd(resource)) {
-                let before = resource.clone();
-                edit(resource)?;
-                is_edited |= *resource != before;
+                let Some(live) = live.iter().find(|live| live.name == object::name(resource)) else { continue };
+                let rendered = Crd::from_json(resource)?;
+                let mut edited = rendered.clone();
+                edit(live, &mut edited)?;
+                if !edited.same_spec(&rendered) {
+                    resource["apiVersion"] = CRD_API_VERSION.into();
+                    resource["spec"] = edited.spec();
+                    is_edited = true;
+                }
             }
             if is_edited {
                 document.write_text();
-                has_changed = true;
             }
         }
-        Ok(has_changed)
+        Ok(())
     }
 
-    /// Returns whether any resource was taken out.
-    pub fn retain(&mut self, keep: impl Fn(&Value) -> bool) -> bool {
-        let mut has_changed = false;
-        for document in &mut self.documents {
-            if !document.resources.iter().all(&keep) {
-                document.resources.retain(&keep);
-                document.write_text();
-                has_changed = true;
-            }
+    pub fn retain(&mut self, keep: impl Fn(&Value) -> bool) {
+        for document in self.documents.iter_mut().filter(|document| !document.resources.iter().all(&keep)) {
+            document.resources.retain(&keep);
+            document.write_text();
         }
-        has_changed
     }
 }
 
@@ -197,14 +200,10 @@ mod tests {
         let untouched = "---\n# Source: demo/templates/a.yaml\nkind:   ConfigMap # as it is\napiVersion: v1\n\
                          metadata: {name: a}\ndata:\n  file: |\n    ---\n    x: yes\n";
         let list = "---\n# Source: demo/templates/b.yaml\napiVersion: v1\nkind: List\nitems:\n\
-                    - {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: b}}\n";
+                    - {apiVersion: v1, kind: Pod, metadata: {name: b}}\n- {apiVersion: v1, kind: Secret, metadata: {name: c}}\n";
         let mut manifest = Manifest::parse(&format!("{untouched}{list}")).unwrap();
-        let rename = |crd: &mut Value| {
-            crd["metadata"]["name"] = "c".into();
-            Ok(())
-        };
-        assert!(manifest.edit_crds(rename).unwrap());
-        let expected = format!("{untouched}---\n# Source: demo/templates/b.yaml\n{CRD}metadata:\n  name: c\n");
-        assert_eq!(manifest.to_string(), expected);
+        manifest.retain(|resource| resource["kind"] != "Pod");
+        let rest = "---\n# Source: demo/templates/b.yaml\napiVersion: v1\nkind: Secret\nmetadata:\n  name: c\n";
+        assert_eq!(manifest.to_string(), format!("{untouched}{rest}"));
     }
 }

@@ -10,7 +10,6 @@
 mod arguments;
 mod hooks;
 mod input;
-mod keep_additions;
 mod live_specs;
 mod manifest;
 mod plugin;
@@ -24,8 +23,8 @@ mod store;
 mod version_users;
 
 pub use hooks::hooks_writing_crds;
-pub use input::Request;
-pub use keep_additions::keep_additions;
+pub use input::{ChartInput, ChartInput as Request};
+pub use live_specs::live_crds;
 pub use manifest::Manifest;
 pub use post_renderer::{COMMAND as POST_RENDERER_COMMAND, follow_instructions};
 pub use prepare::prepare;

@@ -3,7 +3,7 @@
 //! The parent process leaves [`Instructions`] in a private folder, and tells Helm to run this same program with a hidden
 //! command. That child runs the user's own post-renderer first, and then follows the instructions. It needs no cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
@@ -124,14 +124,11 @@ fn without_crds_and_their_objects(rendered: &str, mut groups: BTreeSet<String>) 
     Ok(manifest.to_string())
 }
 
-fn with_live_specs(rendered: &str, live_manifests: &[Value]) -> Result<String> {
-    let mut live = BTreeMap::new();
-    for manifest in live_manifests {
-        live.insert(object::name(manifest).to_owned(), Crd::from_json(manifest)?);
-    }
+fn with_live_specs(rendered: &str, live: &[Value]) -> Result<String> {
+    let live: Vec<_> = live.iter().map(Crd::from_json).collect::<Result<_, _>>()?;
     let mut manifest = Manifest::parse(rendered)?;
-    let found: BTreeSet<&str> = manifest.templated_crds().map(|crd| object::name(crd.value)).collect();
-    let expected: BTreeSet<&str> = live.keys().map(String::as_str).collect();
+    let found = manifest.templated_crd_names();
+    let expected: BTreeSet<_> = live.iter().map(|crd| crd.name.clone()).collect();
     ensure!(
         found == expected,
         "the chart does not render the same CRDs each time: {} came or went",

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 
 use super::hooks::hooks_writing_crds;
-use super::input::{Request, UpgradeInput, spec_digest};
+use super::input::{ChartInput, UpgradeInput, spec_digest};
 use super::manifest::Rendered;
 use super::program::Helm;
 use super::record::Record;
 use super::store::Store;
 use crate::cluster::{Cluster, Connection};
-use crate::crd::{Crd, object};
+use crate::crd::Crd;
 use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 use crate::manifest::Document;
@@ -34,7 +34,7 @@ pub struct PreparedUpgrade {
 }
 
 /// `release` is `[NAMESPACE/]NAME`.
-pub async fn prepare(connection: &Connection, release: &str, request: Request) -> Result<PreparedUpgrade> {
+pub async fn prepare(connection: &Connection, release: &str, request: ChartInput) -> Result<PreparedUpgrade> {
     let helm = Helm::find(connection).await?;
     let release = parse_release(release, connection)?;
     let (cluster, _) = Cluster::connect(connection).await?;
@@ -79,7 +79,7 @@ pub async fn prepare(connection: &Connection, release: &str, request: Request) -
             skips_hooks,
             templates: templates.iter().map(|crd| (crd.name.clone(), spec_digest(crd))).collect(),
         },
-        recorded_crds: deployed.manifest()?.templated_crds().map(|crd| object::name(crd.value).to_owned()).collect(),
+        recorded_crds: deployed.manifest()?.templated_crd_names(),
         crd_writing_hooks: if skips_hooks { Vec::new() } else { hooks_writing_crds(&rendered) },
         takes_ownership: input.arguments.takes_ownership(),
         crds_folder,

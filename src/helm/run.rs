@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Arguments;
-use super::input::{Request, UpgradeInput, spec_digest};
+use super::input::{ChartInput, UpgradeInput, spec_digest};
 use super::live_specs;
 use super::manifest::Manifest;
 use super::program::Helm;
@@ -25,7 +25,7 @@ pub struct HelmRun {
     cluster: Cluster,
     store: Store,
     planned: HelmUpgrade,
-    request: Request,
+    request: ChartInput,
     arguments: Arguments,
     /// Made when first needed: a rollback, or a run that is past the upgrade, needs neither chart nor values.
     input: OnceCell<UpgradeInput>,
@@ -50,7 +50,7 @@ impl HelmRun {
         connection: &Connection,
         cluster: &Cluster,
         planned: &HelmUpgrade,
-        request: Request,
+        request: ChartInput,
     ) -> Result<Self> {
         Ok(Self {
             arguments: Arguments::parse(&request.helm_arguments)?,
@@ -168,7 +168,7 @@ impl HelmRun {
         let revisions: BTreeSet<_> = history.current().into_iter().chain(history.latest()).map(|r| r.number).collect();
         let mut names = BTreeSet::new();
         for revision in revisions {
-            names.extend(crd_names(&self.store.load(self.release(), revision).await?.manifest()?));
+            names.extend(self.store.load(self.release(), revision).await?.manifest()?.templated_crd_names());
         }
         Ok(names)
     }
@@ -182,7 +182,7 @@ impl HelmRun {
     pub async fn crds_at_start(&self) -> Result<BTreeSet<String>> {
         // An interrupted rollback may have left that revision's manifest changed.
         self.store.restore_original(self.release(), self.planned.deployed_revision).await?;
-        Ok(crd_names(&self.start_record().await?.manifest()?))
+        Ok(self.start_record().await?.manifest()?.templated_crd_names())
     }
 
     /// Checks that `roll_back` can do its work.
@@ -197,17 +197,17 @@ impl HelmRun {
     /// `helm rollback` takes no post-renderer. So the revision that it returns to holds the live specs while it runs.
     pub async fn roll_back(&self) -> Result<()> {
         let revision = self.planned.deployed_revision;
-        let mut manifest = self.start_record().await?.manifest()?;
+        let start = self.start_record().await?;
+        let mut manifest = start.manifest()?;
         let latest = self.store.load(self.release(), self.latest_revision().await?.number).await?;
-        let in_latest = crd_names(&latest.manifest()?);
+        let in_latest = latest.manifest()?.templated_crd_names();
         // Helm 3 fails on a resource that exists but is not in the latest revision. `correct_rolled_back_record` lists
         // these CRDs again.
-        let has_fewer =
-            manifest.retain(|resource| !Crd::is_crd(resource) || in_latest.contains(object::name(resource)));
-        let has_other_specs = self.substitute_live_specs(&mut manifest).await?;
-        if has_fewer || has_other_specs {
+        manifest.retain(|resource| !Crd::is_crd(resource) || in_latest.contains(object::name(resource)));
+        let manifest = self.with_live_specs(manifest).await?;
+        if manifest != start.manifest_text() {
             self.store.save_original(self.release(), revision).await?;
-            self.store.set_manifest(self.release(), revision, &manifest.to_string()).await?;
+            self.store.set_manifest(self.release(), revision, &manifest).await?;
         }
         let mut command = self.helm.release_command("rollback", self.release(), &revision.to_string());
         // Pruning the history could delete the very revision that has to be restored.
@@ -243,22 +243,13 @@ impl HelmRun {
         Ok(latest)
     }
 
-    async fn write_with_live_specs(&self, revision: u64, mut manifest: Manifest) -> Result<()> {
-        self.substitute_live_specs(&mut manifest).await?;
-        self.store.set_manifest(self.release(), revision, &manifest.to_string()).await
+    async fn with_live_specs(&self, mut manifest: Manifest) -> Result<String> {
+        let live = live_specs::live_crds(&self.cluster, &manifest).await?;
+        live_specs::substitute(&mut manifest, &live)?;
+        Ok(manifest.to_string())
     }
 
-    async fn substitute_live_specs(&self, manifest: &mut Manifest) -> Result<bool> {
-        let mut live = BTreeMap::new();
-        for name in crd_names(manifest) {
-            if let Some(found) = self.cluster.crd(&name).await? {
-                live.insert(name, found.crd);
-            }
-        }
-        live_specs::substitute(manifest, &live)
+    async fn write_with_live_specs(&self, revision: u64, manifest: Manifest) -> Result<()> {
+        self.store.set_manifest(self.release(), revision, &self.with_live_specs(manifest).await?).await
     }
-}
-
-fn crd_names(manifest: &Manifest) -> BTreeSet<String> {
-    manifest.templated_crds().map(|crd| object::name(crd.value).to_owned()).collect()
 }

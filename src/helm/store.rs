@@ -15,14 +15,14 @@ use crate::json::{Value, json};
 const DATA_KEY: &str = "release";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Driver {
+enum RecordKind {
     Secret,
     ConfigMap,
 }
 
 pub struct Store {
     cluster: Cluster,
-    driver: Driver,
+    kind: RecordKind,
 }
 
 #[derive(Clone, Copy)]
@@ -48,18 +48,18 @@ impl History {
 
 impl Store {
     pub fn new(cluster: &Cluster) -> Result<Self> {
-        let driver = match std::env::var("HELM_DRIVER").unwrap_or_default().to_lowercase().as_str() {
-            "" | "secret" | "secrets" => Driver::Secret,
-            "configmap" | "configmaps" => Driver::ConfigMap,
+        let kind = match std::env::var("HELM_DRIVER").unwrap_or_default().to_lowercase().as_str() {
+            "" | "secret" | "secrets" => RecordKind::Secret,
+            "configmap" | "configmaps" => RecordKind::ConfigMap,
             other => bail!("HELM_DRIVER is {other}, and crdplan can read only records in Secrets or ConfigMaps"),
         };
-        Ok(Self { cluster: cluster.clone(), driver })
+        Ok(Self { cluster: cluster.clone(), kind })
     }
 
     fn resource(&self) -> Resource {
-        let (plural, kind) = match self.driver {
-            Driver::Secret => ("secrets", "Secret"),
-            Driver::ConfigMap => ("configmaps", "ConfigMap"),
+        let (plural, kind) = match self.kind {
+            RecordKind::Secret => ("secrets", "Secret"),
+            RecordKind::ConfigMap => ("configmaps", "ConfigMap"),
         };
         Resource {
             group: String::new(),
@@ -169,18 +169,18 @@ impl Store {
 
     fn decode(&self, stored: &Value) -> Result<Record> {
         let text = stored["data"][DATA_KEY].as_str().unwrap_or_default();
-        let decode = || match self.driver {
-            Driver::Secret => Record::decode(&STANDARD.decode(text)?),
-            Driver::ConfigMap => Record::decode(text.as_bytes()),
+        let decode = || match self.kind {
+            RecordKind::Secret => Record::decode(&STANDARD.decode(text)?),
+            RecordKind::ConfigMap => Record::decode(text.as_bytes()),
         };
         decode().with_context(|| format!("Helm's record {} is damaged", ObjectName::of(stored)))
     }
 
     /// Fails if Helm has written the record since it was read.
     async fn replace(&self, mut stored: Value, record: &Record) -> Result<()> {
-        stored["data"][DATA_KEY] = match self.driver {
-            Driver::Secret => STANDARD.encode(record.encode()?).into(),
-            Driver::ConfigMap => record.encode()?.into(),
+        stored["data"][DATA_KEY] = match self.kind {
+            RecordKind::Secret => STANDARD.encode(record.encode()?).into(),
+            RecordKind::ConfigMap => record.encode()?.into(),
         };
         let written = self.cluster.replace_object(&self.resource(), &stored, WriteMode::Persist).await;
         written.map(drop).with_context(|| format!("cannot write Helm's record {}", ObjectName::of(&stored)))

@@ -49,8 +49,8 @@ fn patch(crd: &CrdSummary) -> String {
     let mut guarded = BTreeSet::new();
     for addition in &crd.additions {
         // A later release may reorder its versions. The build then fails, rather than patch the wrong one.
-        if guarded.insert(addition.version_index) {
-            let path = format!("/spec/versions/{}/name", addition.version_index);
+        if let Some(index) = addition.version_index.filter(|index| guarded.insert(*index)) {
+            let path = format!("/spec/versions/{index}/name");
             lines.push(format!("    - {}", json!({"op": "test", "path": path, "value": addition.version})));
         }
         lines.push(format!("    # {} {}", addition_place(addition), addition_effect(addition)));

@@ -1,6 +1,6 @@
 //! A ValidatingAdmissionPolicy for each CRD with additions. It refuses a write that removes them, and a deletion.
 
-use crate::additions::{AdditionKind, KeptField};
+use crate::additions::{Addition, AdditionKind};
 use crate::crd::schema::PRESERVE_UNKNOWN;
 use crate::crd::{Segment, digest};
 use crate::json::{Value, json};
@@ -49,7 +49,7 @@ fn policy(crd: &CrdSummary) -> Value {
         "expression": "request.operation != 'DELETE'",
         "message": "Deleting this CRD would delete all its objects. Delete this policy first if that is meant.",
     })];
-    validations.extend(crd.additions.iter().map(|addition| validation(&addition.kept_field())));
+    validations.extend(crd.additions.iter().map(validation));
     json!({
         "apiVersion": API_VERSION,
         "kind": "ValidatingAdmissionPolicy",
@@ -70,7 +70,7 @@ fn binding(crd: &CrdSummary) -> Value {
 }
 
 /// If the CRD keeps the values now, it must go on doing so in that version, and in any that takes over its storage.
-fn validation(kept: &KeptField) -> Value {
+fn validation(kept: &Addition) -> Value {
     let version = literal(&kept.version);
     let keeps = keeps_the_values(kept);
     let kept_before = format!("oldObject.spec.versions.exists(v, v.name == {version} && ({keeps}))");
@@ -86,8 +86,8 @@ fn validation(kept: &KeptField) -> Value {
     })
 }
 
-/// `KeptField::is_kept_by` in CEL, for the version `v`.
-fn keeps_the_values(kept: &KeptField) -> String {
+/// `Addition::is_kept_by` in CEL, for the version `v`.
+fn keeps_the_values(kept: &Addition) -> String {
     let has_marker = |node: &str| format!("{node}[?{}].orValue(false)", literal(PRESERVE_UNKNOWN));
     let mut node = "v.?schema.?openAPIV3Schema".to_owned();
     let mut ways = Vec::new();

@@ -53,8 +53,8 @@ fn merge_nodes(first: &Schema, second: &Schema, holders: Holders) -> (Schema, bo
             Some(merged)
         }
         // Where one side preserves unknown fields, objects may hold anything under a key that only the other declares.
-        (None, Some(only)) if first.preserve_unknown => Some(opened(&shape_of(only))),
-        (Some(only), None) if second.preserve_unknown && holders == Holders::Both => Some(opened(&shape_of(only))),
+        (None, Some(only)) if first.preserve_unknown => Some(opened(&only.shape())),
+        (Some(only), None) if second.preserve_unknown && holders == Holders::Both => Some(opened(&only.shape())),
         (of_first, of_second) => of_first.or(of_second).cloned(),
     };
     let names: BTreeSet<_> = first.properties.keys().chain(second.properties.keys()).collect();
@@ -144,16 +144,6 @@ fn laxer_of(keyword: &str, first: &Value, second: &Value) -> Option<Value> {
     } else {
         None
     }
-}
-
-/// Types and nesting alone: it holds what `schema` holds, and demands nothing else.
-pub fn shape_of(schema: &Schema) -> Schema {
-    let mut shape = schema.clone();
-    shape.edit_all(&mut |node| {
-        node.default = None;
-        node.keywords = Default::default();
-    });
-    shape
 }
 
 /// The structural schema that prunes nothing, as `spec.preserveUnknownFields: true` did.

@@ -1,13 +1,9 @@
 //! What has to be added to a CRD so that it does not prune the values in use: markers, or old fields declared again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use super::merge::shape_of;
-use crate::additions::{ADDITIONS_ANNOTATION, Addition, AdditionKind, AdditionsRecord};
-use crate::crd::schema::PRESERVE_UNKNOWN;
-use crate::crd::{Additional, Crd, FieldPath, Schema};
-use crate::json::{Value, json, json_pointer_escape};
+use crate::additions::{Addition, AdditionKind, AdditionsRecord, is_untyped_map};
+use crate::crd::{Crd, FieldPath, Schema};
 use crate::simulate::prune::{PruneCause, PrunedField};
 
 /// More keys than this under one node are a user's map, which only a marker can preserve.
@@ -63,21 +59,15 @@ impl FieldsToPreserve {
     /// Adds the fields that an earlier plan for the same target recorded in the CRD's annotation, because its input
     /// could not show whether they were in use.
     pub fn add_recorded_unseen(&mut self, installed: &Crd, target: &Crd) {
-        let Some(record) = AdditionsRecord::of(installed) else { return };
-        if record.target == AdditionsRecord::digest_of(target) {
-            for (version, path) in &record.unseen {
-                self.add_unseen(version, path);
-            }
+        let Some(record) = AdditionsRecord::of(installed).filter(|record| record.is_for(target)) else { return };
+        for (version, path) in &record.unseen {
+            self.add_unseen(version, path);
         }
     }
 
     /// Adds all that an earlier plan for the same target preserved, except the fields that `is_removed` by a rule.
     pub fn add_recorded(&mut self, installed: &Crd, target: &Crd, is_removed: impl Fn(&FieldPath) -> bool) {
-        let Some(record) =
-            AdditionsRecord::of(installed).filter(|record| record.target == AdditionsRecord::digest_of(target))
-        else {
-            return;
-        };
+        let Some(record) = AdditionsRecord::of(installed).filter(|record| record.is_for(target)) else { return };
         for kept in record.kept.into_iter().filter(|kept| !is_removed(&kept.path)) {
             match kept.kind {
                 AdditionKind::Marker => {
@@ -86,13 +76,10 @@ impl FieldsToPreserve {
                     }
                 }
                 AdditionKind::Declaration => {
-                    let node = kept.path.parent().unwrap_or_default();
-                    self.add_keys(&kept.version, node.clone(), kept.path.name().map(str::to_owned));
-                    self.declared.insert(node);
+                    self.add_field(&kept.version, &kept.path);
+                    self.declared.insert(kept.path.parent().unwrap_or_default());
                 }
-                AdditionKind::Nullable => {
-                    self.nulls.insert((kept.version, kept.path));
-                }
+                AdditionKind::Nullable => self.add_null(&kept.version, &kept.path),
             }
         }
     }
@@ -112,120 +99,34 @@ impl FieldsToPreserve {
     /// The target with its additions. Declarations take their shape from the first of `sources` that has the field.
     pub fn apply(&self, target: &Crd, sources: &[&Schema]) -> (Crd, Vec<Addition>) {
         let mut result = target.clone();
-        let mut additions = Vec::new();
-        for (version_index, version) in result.versions.iter_mut().enumerate() {
-            let mut editor =
-                Editor { version: &version.name, version_index, root: &mut version.schema, additions: &mut additions };
-            for ((_, node), keys) in self.keys.iter().filter(|((name, _), _)| *name == version.name) {
-                let can_declare = !keys.is_empty() && editor.root.at(node).is_some();
-                if can_declare && self.declared.contains(node) {
-                    for key in keys {
-                        editor.declare(node, key, sources);
-                    }
-                } else {
-                    editor.mark(node);
-                }
-            }
-            for (_, path) in self.nulls.iter().filter(|(name, _)| *name == version.name) {
-                editor.allow_null(path);
-            }
-        }
+        let wanted = target.versions.iter().flat_map(|version| self.wanted_in(&version.name, &version.schema));
+        let additions: Vec<_> = wanted.filter_map(|addition| addition.apply(&mut result, sources)).collect();
         if !additions.is_empty() {
-            for addition in &mut additions {
-                addition.fields = self.fields_under(addition);
-            }
-            // In an audit, and when hidden values are uncovered, the target is the installed CRD with its own additions.
-            let mut record = AdditionsRecord::of(target).unwrap_or_else(|| AdditionsRecord {
-                target: AdditionsRecord::digest_of(target),
-                unseen: BTreeSet::new(),
-                kept: Vec::new(),
-            });
-            record.kept.retain(|kept| !kept.is_missing_from(target));
-            record.kept.extend(additions.iter().map(Addition::kept_field));
+            let mut record = AdditionsRecord::starting_from(target);
             record.unseen.extend(self.unseen.iter().cloned());
-            let annotations = result.metadata.get_or_insert_with("annotations", Value::default);
-            annotations[ADDITIONS_ANNOTATION] = json!(record).to_string().into();
+            record.write(&additions, &mut result);
         }
         (result, additions)
     }
 
-    fn fields_under(&self, addition: &Addition) -> BTreeSet<String> {
-        let keys = self.keys.get(&(addition.version.clone(), addition.path.clone()));
-        match keys {
-            Some(keys) if addition.kind == AdditionKind::Marker && keys.len() < MAX_DECLARED_KEYS => keys.clone(),
-            _ => BTreeSet::new(),
-        }
-    }
-}
-
-/// Edits one version's schema, and notes each edit with the JSON Patch that repeats it.
-struct Editor<'a> {
-    version: &'a str,
-    version_index: usize,
-    root: &'a mut Arc<Schema>,
-    additions: &'a mut Vec<Addition>,
-}
-
-impl Editor<'_> {
-    fn node(&mut self, path: &FieldPath) -> Option<&mut Schema> {
-        Arc::make_mut(self.root).at_mut(path)
-    }
-
-    /// Notes that `value` was added under `keys`, which start at the root of the schema.
-    fn note<'k>(&mut self, path: &FieldPath, kind: AdditionKind, keys: impl Iterator<Item = &'k str>, value: Value) {
-        let version_index = self.version_index;
-        let mut pointer = format!("/spec/versions/{version_index}/schema/openAPIV3Schema");
-        for key in keys {
-            pointer += &format!("/{}", json_pointer_escape(key));
-        }
-        let patch = vec![json!({"op": "add", "path": pointer, "value": value})];
-        self.additions.push(Addition {
-            version: self.version.to_owned(),
-            version_index,
-            path: path.clone(),
-            kind,
-            fields: BTreeSet::new(),
-            patch,
-        });
-    }
-
-    fn mark(&mut self, wanted: &FieldPath) {
-        let mut path = wanted.clone();
-        while self.root.at(&path).is_none() {
-            path.0.pop();
-        }
-        let Some(node) = self.node(&path) else { return };
-        if path == *wanted {
-            if !node.preserve_unknown {
-                node.preserve_unknown = true;
-                self.note(&path, AdditionKind::Marker, path.schema_keys().chain([PRESERVE_UNKNOWN]), true.into());
+    fn wanted_in(&self, version: &str, root: &Schema) -> Vec<Addition> {
+        let addition = |path, kind| Addition::new(version, path, kind);
+        let mut wanted = Vec::new();
+        for ((_, node), keys) in self.keys.iter().filter(|((name, _), _)| name == version) {
+            if root.at(node).is_none() {
+                // The values of an untyped map have no schema node, so the marker is for the map.
+                let mut above = std::iter::successors(node.parent(), FieldPath::parent);
+                let map = above.find(|path| root.at(path).is_some_and(is_untyped_map));
+                wanted.extend(map.map(|map| addition(map, AdditionKind::Marker)));
+            } else if !keys.is_empty() && self.declared.contains(node) {
+                wanted.extend(keys.iter().map(|key| addition(node.field(key), AdditionKind::Declaration)));
+            } else {
+                let fields = if keys.len() < MAX_DECLARED_KEYS { keys.clone() } else { BTreeSet::new() };
+                wanted.push(Addition { fields, ..addition(node.clone(), AdditionKind::Marker) });
             }
-        } else if node.additional == Additional::Allowed(true) && node.properties.is_empty() {
-            // `additionalProperties: true` empties the objects below it whatever marker stands beside it.
-            let values = Schema { nullable: true, ..Schema::anything() };
-            let json = values.to_json();
-            node.additional = Additional::Schema(Box::new(values));
-            self.note(&path, AdditionKind::Marker, path.schema_keys().chain(["additionalProperties"]), json);
         }
-    }
-
-    fn declare(&mut self, parent: &FieldPath, key: &str, sources: &[&Schema]) {
-        let path = parent.field(key);
-        let shape = sources.iter().find_map(|source| source.at(&path)).map_or_else(Schema::anything, shape_of);
-        let json = shape.to_json();
-        let Some(node) = self.node(parent) else { return };
-        let had_properties = !node.properties.is_empty();
-        node.properties.insert(key, shape);
-        if had_properties {
-            self.note(&path, AdditionKind::Declaration, path.schema_keys(), json);
-        } else {
-            self.note(&path, AdditionKind::Declaration, parent.schema_keys().chain(["properties"]), json!({key: json}));
-        }
-    }
-
-    fn allow_null(&mut self, path: &FieldPath) {
-        let Some(node) = self.node(path) else { return };
-        node.nullable = true;
-        self.note(path, AdditionKind::Nullable, path.schema_keys().chain(["nullable"]), true.into());
+        let nulls = self.nulls.iter().filter(|(name, _)| name == version);
+        wanted.extend(nulls.map(|(_, path)| addition(path.clone(), AdditionKind::Nullable)));
+        wanted
     }
 }

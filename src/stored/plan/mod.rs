@@ -1,6 +1,5 @@
 //! Reads a saved plan. One of an earlier version is upgraded as JSON, by one file here for each part of a plan.
 
-mod additions;
 mod findings;
 mod steps;
 
@@ -52,7 +51,6 @@ pub fn from_json(mut json: Value) -> Result<Plan, PlanFileError> {
     json["checksum"] = checksum;
     if is_earlier {
         steps::upgrade(&mut json);
-        additions::upgrade(&mut json);
         findings::upgrade(&mut json);
     }
     let plan: Plan = json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))?;
