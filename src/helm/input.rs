@@ -8,7 +8,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-use tokio::process::Command;
 use walkdir::WalkDir;
 
 use super::arguments::Arguments;
@@ -20,6 +19,7 @@ use super::record::Record;
 use crate::crd::{Crd, digest};
 use crate::installer::helm::HelmRelease;
 use crate::json::Value;
+use crate::program::Command;
 
 /// The chart and values, as the command line gives them.
 #[derive(Clone, Default)]
@@ -118,7 +118,7 @@ impl UpgradeInput {
         PostRenderer::new(user_renderer.transpose()?, task)
     }
 
-    fn command(&self, helm: &Helm, verb: &str, flags: &[&str], renderer: &PostRenderer) -> Result<Command> {
+    fn command(&self, helm: &Helm, verb: &'static str, flags: &[&str], renderer: &PostRenderer) -> Result<Command> {
         let mut command = helm.release_command(verb, &self.release, &self.request.chart);
         if let Some(version) = &self.request.version {
             command.args(["--version", version]);

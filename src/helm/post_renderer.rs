@@ -6,9 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -21,6 +19,7 @@ use super::program::{Helm, Major, private_folder};
 use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::manifest;
+use crate::program::Command;
 use crate::words::listed;
 
 /// The hidden command of crdplan that Helm runs. Its one argument is the private folder.
@@ -59,7 +58,7 @@ impl PostRenderer {
         Ok(Self { folder })
     }
 
-    pub fn attach(&self, helm: &Helm, command: &mut tokio::process::Command) -> Result<()> {
+    pub fn attach(&self, helm: &Helm, command: &mut Command) -> Result<()> {
         let this_program = std::env::current_exe().context("cannot find crdplan's own executable")?;
         match &helm.major {
             Major::Three => {
@@ -139,19 +138,13 @@ fn with_live_specs(rendered: &str, live: &[Value]) -> Result<String> {
 }
 
 fn run_user_renderer(program: &Program, input: &str) -> Result<String> {
-    let mut child = Command::new(&program.command)
+    let output = Command::new(&program.command)
         .args(&program.arguments)
         .envs(&program.environment)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
+        .input(input)
+        .inherit_stderr()
+        .output_blocking()
         .with_context(|| format!("cannot start the post-renderer {}", program.command))?;
-    let mut stdin = child.stdin.take().context("the post-renderer has no standard input")?;
-    let output = std::thread::scope(|scope| {
-        // A post-renderer that does not read all its input is judged by its exit status and its output.
-        scope.spawn(move || stdin.write_all(input.as_bytes()).ok());
-        child.wait_with_output()
-    })?;
     ensure!(output.status.success(), "the post-renderer {} failed ({})", program.command, output.status);
     let text = String::from_utf8(output.stdout)?;
     ensure!(!text.trim().is_empty(), "the post-renderer {} printed nothing", program.command);

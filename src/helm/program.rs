@@ -3,15 +3,13 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 
 use crate::cluster::Connection;
 use crate::installer::helm::HelmRelease;
+use crate::program::Command;
 
 /// The first release with `--dry-run=server`, without which `lookup` finds nothing.
 const OLDEST_SUPPORTED: (u32, u32) = (3, 13);
@@ -50,12 +48,13 @@ impl Helm {
         let mut helm = Self { program, major: Major::Three, folder };
         helm.write_kubeconfig(&connection.standalone_kubeconfig()?)?;
 
-        let version = helm.output(helm.command().args(["version", "--template", "{{.Version}}"]), "").await?;
+        let version =
+            helm.output(helm.command().subcommand("version").args(["--template", "{{.Version}}"]), "").await?;
         let version = version.trim();
         let numbers = parse_version(version).with_context(|| format!("{} is not Helm 3 or 4", helm.name()))?;
         ensure!(numbers >= OLDEST_SUPPORTED, "{} is Helm {version}, and crdplan needs 3.13 or newer", helm.name());
         if numbers.0 >= 4 {
-            let folders = helm.output(helm.command().args(["env", "HELM_PLUGINS"]), "").await?;
+            let folders = helm.output(helm.command().subcommand("env").arg("HELM_PLUGINS"), "").await?;
             helm.major = Major::Four { plugin_folders: std::env::split_paths(folders.trim()).collect() };
         }
         Ok(helm)
@@ -75,7 +74,7 @@ impl Helm {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.env("KUBECONFIG", self.folder.path().join(KUBECONFIG_FILE)).kill_on_drop(true);
+        command.env("KUBECONFIG", self.folder.path().join(KUBECONFIG_FILE));
         for variable in CONNECTION_VARIABLES {
             command.env_remove(variable);
         }
@@ -83,15 +82,15 @@ impl Helm {
     }
 
     /// `helm VERB NAME ARGUMENT --namespace NAMESPACE`.
-    pub fn release_command(&self, verb: &str, release: &HelmRelease, argument: &str) -> Command {
+    pub fn release_command(&self, verb: &'static str, release: &HelmRelease, argument: &str) -> Command {
         let mut command = self.command();
-        command.args([verb, &release.name, argument, "--namespace", &release.namespace]);
+        command.subcommand(verb).args([&release.name, argument, "--namespace", &release.namespace]);
         command
     }
 
     /// Runs a command that changes nothing, and returns what it prints.
     pub async fn output(&self, command: &mut Command, input: &str) -> Result<String> {
-        let output = self.finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()), input).await?;
+        let output = command.input(input).output().await.map_err(|error| self.cannot_start(error))?;
         let messages = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "{} ({}): {}", self.name(), output.status, messages.trim());
         String::from_utf8(output.stdout).with_context(|| format!("the output of {}", self.name()))
@@ -99,24 +98,18 @@ impl Helm {
 
     /// Runs a command with its output on the terminal. That can quote values, so the error holds none of it.
     pub async fn run(&self, command: &mut Command, input: &str) -> Result<()> {
-        let output = self.finish(command.stdout(std::io::stderr()).stderr(Stdio::inherit()), input).await?;
-        ensure!(output.status.success(), "{} ended with {}", self.name(), output.status);
+        let status = command.input(input).run().await.map_err(|error| self.cannot_start(error))?;
+        ensure!(status.success(), "{} ended with {status}", self.name());
         Ok(())
     }
 
-    async fn finish(&self, command: &mut Command, input: &str) -> Result<std::process::Output> {
-        let mut child = match command.stdin(Stdio::piped()).spawn() {
-            Ok(child) => child,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("{} was not found; install Helm 3 or 4, or give its path in HELM_BIN", self.name())
+    fn cannot_start(&self, error: std::io::Error) -> anyhow::Error {
+        match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("{} was not found; install Helm 3 or 4, or give its path in HELM_BIN", self.name())
             }
-            Err(error) => return Err(error).with_context(|| format!("cannot start {}", self.name())),
-        };
-        let mut stdin = child.stdin.take().context("Helm has no standard input")?;
-        // If Helm ends before it has read its input, its exit status says why.
-        let feed = async move { stdin.write_all(input.as_bytes()).await.ok() };
-        let (_, output) = tokio::join!(feed, child.wait_with_output());
-        Ok(output?)
+            _ => anyhow!(error).context(format!("cannot start {}", self.name())),
+        }
     }
 }
 
