@@ -5,6 +5,7 @@ use crate::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::wording::named;
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
 use crate::loss::Pruning;
+use crate::rules::is_pruned_whole;
 use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::words::listed;
 
@@ -111,7 +112,15 @@ fn describe<'a>(
         cause += &format!(" It may have become {to}.");
         finding.suggestions.push(suggest::move_rule(crd, &key.path, &to));
     }
-    finding.suggestions.push(suggest::drop_rule(crd, &key.path));
+    // A finding can stand for some of the keys below its path, or for its nulls. A `drop` would take the others too.
+    let is_in_object_meta = key.path.parent().is_some_and(|parent| parent.name() == Some("metadata"));
+    finding.suggestions.push(
+        if is_pruned_whole(new_schema, &key.path) || (is_in_object_meta && new_schema.at(&key.path).is_none()) {
+            suggest::drop_rule(crd, &key.path)
+        } else {
+            suggest::accept_rule(crd, &CHECK, &key.path)
+        },
+    );
     finding.saying(
         consequence(key, context),
         cause,

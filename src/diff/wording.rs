@@ -177,8 +177,7 @@ impl Words<'_, '_> {
         if *relation == Relation::NewlyServed {
             return self.offering(finding, Vec::new(), self.pruning_check());
         }
-        // In a plan, accepting `field-pruned` at a path drops the whole field. Nobody means that for a whole `spec`, or
-        // for a field that only loses its unknown keys or its null.
+        // Nobody means to drop a whole `spec`, or a field that only loses its unknown keys or its null.
         if matches!(self.risk.cause, Cause::FieldRemoved(_)) && path.0.len() > 1 {
             if let Some(renamed) = self.renames.guess(&from.schema, &to.schema, path) {
                 finding.evidence += &format!(" It may have become {renamed}.");

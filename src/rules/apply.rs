@@ -189,6 +189,7 @@ pub fn map_key(value: &Value) -> Option<String> {
     }
 }
 
+/// Refuses a value that converting back would not give again: `"0644"` is not `644`, nor `"1.10"` `1.1`.
 pub fn convert(value: &Value, to: ScalarType) -> Result<Value, Problem> {
     let converted = match (value, to) {
         (Value::Null, _) | (Value::Bool(_), ScalarType::Boolean) | (Value::Number(_), ScalarType::Number) => {
@@ -196,23 +197,14 @@ pub fn convert(value: &Value, to: ScalarType) -> Result<Value, Problem> {
         }
         (_, ScalarType::String) => map_key(value).map(Value::from),
         (Value::Number(n), ScalarType::Integer) => n.as_i64().map(Value::from),
-        (Value::String(text), ScalarType::Integer) => text.parse::<i64>().ok().map(Value::from),
-        (Value::String(text), ScalarType::Number) if let Ok(whole) = text.parse::<i64>() => Some(whole.into()),
-        (Value::String(text), ScalarType::Number) => {
-            // A float holds 15 decimal digits exactly.
-            let digits = text
-                .split(['e', 'E'])
-                .next()
-                .unwrap_or_default()
-                .trim_matches(['0', '.', '-', '+'])
-                .replace('.', "")
-                .len();
-            text.parse::<f64>().ok().filter(|n| n.is_finite() && digits <= 15).map(number)
+        (Value::String(text), ScalarType::Integer | ScalarType::Number) if let Ok(whole) = text.parse::<i64>() => {
+            Some(whole.into())
         }
-        (Value::String(text), ScalarType::Boolean) => text.to_lowercase().parse::<bool>().ok().map(Value::from),
+        (Value::String(text), ScalarType::Number) => text.parse::<f64>().ok().filter(|n| n.is_finite()).map(number),
+        (Value::String(text), ScalarType::Boolean) => text.parse::<bool>().ok().map(Value::from),
         _ => None,
     };
-    converted.ok_or(Problem::Inconvertible)
+    converted.filter(|converted| map_key(converted) == map_key(value)).ok_or(Problem::Inconvertible)
 }
 
 #[cfg(test)]
@@ -267,12 +259,16 @@ mod tests {
             (json!("high"), ScalarType::Integer),
             (json!(1.5), ScalarType::Integer),
             (json!("0.12345678901234567890"), ScalarType::Number),
+            (json!("0644"), ScalarType::Integer),
+            (json!("+5"), ScalarType::Number),
+            (json!("1.10"), ScalarType::Number),
+            (json!("True"), ScalarType::Boolean),
             (json!({}), ScalarType::String),
             (json!(2), ScalarType::Boolean),
         ] {
             assert_eq!(convert(&value, to), Err(Problem::Inconvertible), "{value}");
         }
-        assert_eq!(convert(&json!("2.50"), ScalarType::Number), Ok(json!(2.5)));
+        assert_eq!(convert(&json!("2.5"), ScalarType::Number), Ok(json!(2.5)));
     }
 
     #[test]

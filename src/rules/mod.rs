@@ -1,5 +1,6 @@
 //! The user's decisions, and what they do to an object.
 
+mod accepted;
 mod apply;
 pub mod copy;
 mod elements;
@@ -11,6 +12,7 @@ pub mod read;
 mod stages;
 mod undo;
 
+pub use accepted::is_pruned_whole;
 pub use apply::{Problem, RuleError, Transform};
 pub use erased::ErasableFields;
 pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
@@ -31,15 +33,9 @@ impl Rules {
         self.0.iter().filter(move |rule| rule.crd == crd).map(|rule| &rule.verb)
     }
 
-    /// The rules that change a CRD's objects. To accept that a field is pruned is to drop it.
+    /// The rules that change a CRD's objects.
     pub fn edits(&self, crd: &str) -> Vec<Verb> {
-        let edit = |verb: &Verb| match verb {
-            Verb::Accept { check, path: Some(path), .. } if check == "field-pruned" => {
-                Some(Verb::Drop { path: path.clone() })
-            }
-            other => other.subject().map(|_| other.clone()),
-        };
-        self.of(crd).filter_map(edit).collect()
+        self.of(crd).filter(|verb| verb.subject().is_some()).cloned().collect()
     }
 
     /// The CRD that a `copy` rule names, and the namespace if it gives one.

@@ -137,7 +137,9 @@ fn report_installed(
         summary: wording::summary(rule),
         path: rule.subject().cloned().unwrap_or_default(),
         removes_field: rule.removes().is_some(),
-        matches_an_object: crd.scan.matched_rules.contains(&position),
+        // One `accept` stands for a `drop` of each pruned field below its path, in use or not.
+        matches_an_object: crd.scan.matched_rules.contains(&position)
+            || crd.rules.accepts(crd.name(), crate::check::field_pruned::CHECK.id, rule.removes()),
     });
     let copy = crd.copier().map(|copier| {
         let destination = copier.destination.name.as_str();

@@ -81,7 +81,8 @@ impl<'a> Comparison<'a> {
         let mut names_by_kind = HashMap::new();
         for crd in request.installed.values().filter(|crd| backups.source_of(&crd.name).is_some()) {
             let installed = Server::new(crd.clone(), request.facts.provenance.kube_version);
-            let rules = request.rules.edits(&crd.name);
+            let schema = &*crd.request_version().schema;
+            let rules = request.rules.clone().with_accepted_drops(&crd.name, schema, &[schema]).edits(&crd.name);
             crds.insert(
                 &*crd.name,
                 SavedCrd { installed, rules, to_uncover: BTreeSet::new(), affected: BTreeMap::new() },

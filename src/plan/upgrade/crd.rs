@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::results::{ObjectScan, ProofResult};
 use crate::check::{Context, Decisions, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
-use crate::crd::{Crd, FieldPath, Version, diff};
+use crate::crd::{Crd, FieldPath, Schema, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::planned::PlannedCrd;
@@ -51,6 +51,9 @@ impl CrdUpgrade {
     /// `release` holds the CRD that a `copy` rule may name.
     pub fn new(mut context: Context, rules: Rules, release: &CrdSet, receives_copies: bool) -> Self {
         let name = context.installed().name.clone();
+        let destination = rules.copy_of(&name).and_then(|(to, _)| release.get(to));
+        let pruning = pruning_schemas(&context, destination);
+        let rules = rules.with_accepted_drops(&name, &context.handoff_version().schema, &pruning);
         context.accepts_wrong_types = rules.accepts_anywhere(&name, field_type_changed::CHECK.id);
         context.decisions = decisions(&rules, &name);
         let copy = rules.copy_of(&name).and_then(|(to, namespace)| {
@@ -162,6 +165,16 @@ fn decisions(rules: &Rules, crd: &str) -> Decisions {
     }
     decisions.removed.extend(removed_paths(&rules.edits(crd)));
     decisions
+}
+
+/// The schemas that prune the objects, or their copies in `destination`, while no webhook has converted them.
+fn pruning_schemas<'a>(context: &'a Context, destination: Option<&'a Crd>) -> Vec<&'a Schema> {
+    let target = destination.unwrap_or(context.target());
+    let same_version = target.version(&context.handoff_version().name).filter(|_| destination.is_none());
+    let relabelled = [target.request_version(), target.storage()];
+    let is_unconverted = !target.conversion.is_webhook() || destination.is_some();
+    let versions = same_version.into_iter().chain(relabelled.into_iter().filter(|_| is_unconverted));
+    versions.filter(|_| !target.legacy_preserve).map(|version| &*version.schema).collect()
 }
 
 /// Whether a rule is for a field that objects get only from the new release's conversion webhook.
