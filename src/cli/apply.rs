@@ -6,13 +6,13 @@ use super::Outcome;
 use super::console::Questions;
 use super::fleet::Order;
 use super::helm_options::HelmInputArgs;
-use super::plan_file::read_plan;
 use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, Ending, Extent};
 use crate::cluster::Connection;
 use crate::plan::Plan;
 use crate::plan::model::helm::HelmUpgrade;
+use crate::stored;
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
-    let mut plan = read_plan(&args.run.plan)?;
+    let mut plan = stored::plan::read(&args.run.plan)?;
     apply::check_decisions(&plan)?;
     if args.run.operator_command.is_some() {
         plan.add_operator_upgrades();

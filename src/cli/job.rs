@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Outcome;
-use super::plan_file::read_plan;
 use super::run_options::{JournalArgs, StepArgs};
 use super::terminal::{self, block_on};
 use crate::apply::{self, DependentPermissions, permissions};
 use crate::cluster::{Cluster, Connection, Permission, permission_to_count_api_servers};
 use crate::plan::Action;
 use crate::report::job::{self, JobSettings};
+use crate::stored;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let (plan, journal_namespace) = (read_plan(&args.plan)?, &args.journal.journal_namespace);
+    let (plan, journal_namespace) = (stored::plan::read(&args.plan)?, &args.journal.journal_namespace);
     apply::check_decisions(&plan)?;
     anyhow::ensure!(
         plan.helm.is_none(),

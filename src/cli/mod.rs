@@ -13,7 +13,6 @@ mod helm_options;
 mod job;
 mod output;
 mod plan;
-mod plan_file;
 mod planning_options;
 mod post_render;
 mod recover;

@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
 use crate::plan::model::file::Verdict;
-use crate::report::fleet::ClusterPlan;
 use crate::report::{self, Format, Options, Report, View};
+use crate::stored::fleet::ClusterPlan;
 
 #[derive(clap::Args)]
 pub struct OutputArgs {

@@ -1,32 +1,83 @@
-//! The options that `plan`, `audit` and `recover` share.
+//! The options that `plan`, `audit` and `recover` share, and what those commands do with them.
 
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Outcome;
+use super::fleet::{self, ContextArgs};
+use super::helm_options::HelmPlanArgs;
+use super::output::OutputArgs;
+use super::rules::{RulesArg, SuggestRulesArg};
 use super::run_options::JournalArgs;
-use crate::apply;
-use crate::check::{DEFAULT_MAX_NAMES, Facts};
-use crate::crd::Provenance;
-use crate::input::ObjectSource;
-use crate::runtime::block_on;
+use super::source::SourceArgs;
+use super::terminal::{Bar, ReadingProgress};
+use crate::check::{DEFAULT_MAX_NAMES, Finding};
+use crate::cluster::Connection;
+use crate::ops::planning::{Goal, PlanRequest};
+use crate::plan::Plan;
+use crate::report::Report;
+use crate::{manifest, ops, stored};
 
 #[derive(clap::Args)]
 pub struct PlanningArgs {
+    #[command(flatten)]
+    rules: RulesArg,
+    #[command(flatten)]
+    source: SourceArgs,
     /// How many affected objects each finding names
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
     max_names: usize,
     /// Put stored values in the plan and the report. They can be secrets
     #[arg(long)]
-    pub show_values: bool,
+    show_values: bool,
     #[command(flatten)]
     journal: JournalArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+/// What a command saves besides printing its report.
+#[derive(Default)]
+pub struct Saves<'a> {
+    pub out: Option<&'a Path>,
+    pub suggested_rules: Option<&'a SuggestRulesArg>,
+    pub helm_arguments: Option<&'a HelmPlanArgs>,
 }
 
 impl PlanningArgs {
-    /// With what the journals say of earlier runs, if the objects come from a cluster.
-    pub fn facts(&self, provenance: Provenance, objects: &ObjectSource) -> Facts {
-        let mut facts = Facts::new(provenance);
-        facts.max_names = self.max_names;
-        if let Some(cluster) = objects.cluster() {
-            facts.last_runs = block_on(apply::last_runs(cluster, &self.journal.journal_namespace));
-        }
-        facts
+    pub fn run(&self, goal: Goal, fleet: &ContextArgs, saves: Saves<'_>, connection: &Connection) -> Result<Outcome> {
+        let request = PlanRequest {
+            goal,
+            source: self.source.to_source(),
+            rules: self.rules.read()?,
+            max_names: self.max_names,
+            show_values: self.show_values,
+            journal_namespace: self.journal.journal_namespace.clone(),
+        };
+        let Saves { out, suggested_rules, helm_arguments } = saves;
+        let suggest_rules = |findings: &[Finding]| suggested_rules.map_or(Ok(()), |file| file.write(findings));
+        let save = |path: &Path, plan: &Plan| {
+            stored::file::write_text(path, &manifest::to_yaml(plan))?;
+            helm_arguments.map_or(Ok(()), |helm| helm.save_beside(path, plan))
+        };
+        let findings = if fleet.contexts.is_empty() {
+            let plan = ops::planning::plan(&request, connection, &ReadingProgress)?;
+            out.map(|path| save(path, &plan)).transpose()?;
+            suggest_rules(&plan.findings)?;
+            self.output.print(&Report::Plan(&plan), out.map(|path| path.display().to_string()))?;
+            plan.findings
+        } else {
+            let bar = Bar::new("clusters");
+            let show = move |event: ops::fleet::PlanningEvent<'_>| fleet::show_planning(&bar, event);
+            let clusters = ops::fleet::plan_each(&request, &fleet.contexts, connection, out, save, &show)?;
+            drop(show);
+            let findings = fleet::findings(&clusters);
+            suggest_rules(&findings)?;
+            self.output.print_fleet(&clusters, out)?;
+            fleet::check_none_failed(&clusters)?;
+            findings
+        };
+        Ok(self.output.outcome(&findings, findings.iter().any(|finding| finding.decision)))
     }
 }

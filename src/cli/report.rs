@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::fleet::{self, ContextArgs, Folder};
+use super::fleet::{self, ContextArgs};
 use super::output::OutputArgs;
-use super::plan_file::read_plan;
 use super::{Outcome, terminal};
 use crate::crd::object;
 use crate::manifest;
 use crate::report::Report;
+use crate::stored;
 use crate::words::listed;
 
 #[derive(clap::Args)]
@@ -29,12 +29,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome> {
     if args.contexts.is_for_folder(&args.plan)? {
         ensure!(args.body.is_none(), "--body is for one plan; name its file in {}", args.plan.display());
-        let clusters = Folder::open(&args.plan)?.read(&args.contexts)?;
+        let clusters = args.contexts.read(&args.plan)?;
         args.output.print_fleet(&clusters, Some(&args.plan))?;
         fleet::check_none_failed(&clusters)?;
         return Ok(args.output.outcome(&fleet::findings(&clusters), false));
     }
-    let plan = read_plan(&args.plan)?;
+    let plan = stored::plan::read(&args.plan)?;
     if let Some(step) = &args.body {
         ensure!(
             plan.bodies.contains_key(step),

@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::Outcome;
 use super::console::{Questions, ask};
 use super::fleet::Order;
-use super::plan_file::read_plan;
 use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
 use super::terminal::{block_on, log};
 use crate::apply::{self, WithoutBackup};
 use crate::cluster::Connection;
 use crate::helm;
 use crate::plan::Plan;
+use crate::stored;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 fn roll_back(args: RunArgs, without_backup: WithoutBackup, connection: &Connection) -> Result<Outcome> {
-    let plan = read_plan(&args.plan)?;
+    let plan = stored::plan::read(&args.plan)?;
     let approve = async |reversal: &Plan| {
         log("The rollback takes these steps:");
         for (index, step) in reversal.steps.iter().enumerate() {

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
-use super::plan_file::write_text;
 use crate::check::Finding;
-use crate::manifest::{self, Location};
-use crate::plan::releases::{CrdSet, Release};
+use crate::input::RulesFromFile;
 use crate::report;
-use crate::rules::{Rules, RulesError};
+use crate::stored::file::write_text;
 
 #[derive(clap::Args)]
 pub struct RulesArg {
@@ -18,35 +16,10 @@ pub struct RulesArg {
     rules: Option<PathBuf>,
 }
 
-/// Empty without `--rules`.
-#[derive(Clone, Default)]
-pub struct RulesFromFile {
-    pub rules: Rules,
-    start: Option<Location>,
-}
-
 impl RulesArg {
     pub fn read(&self) -> Result<RulesFromFile> {
-        let Some(path) = &self.rules else { return Ok(RulesFromFile::default()) };
-        let file = manifest::read_one(path)?;
-        let rules = Rules::from_json(&file.value).map_err(|error| at_its_line(&file.location, error))?;
-        Ok(RulesFromFile { rules, start: Some(file.location) })
+        self.rules.as_deref().map_or(Ok(RulesFromFile::default()), RulesFromFile::read)
     }
-}
-
-impl RulesFromFile {
-    /// Refuses a rule that names a CRD or a path that does not exist.
-    pub fn check_against(&self, installed: &CrdSet, releases: &[Release]) -> Result<()> {
-        match (crate::plan::check_rules(&self.rules, installed, releases), &self.start) {
-            (Err(error), Some(start)) => Err(at_its_line(start, error)),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn at_its_line(start: &Location, error: RulesError) -> anyhow::Error {
-    let line = manifest::lines_of(start, std::slice::from_ref(&error.place))[0];
-    anyhow!("{}: {error}", Location { line, ..start.clone() })
 }
 
 #[derive(clap::Args)]

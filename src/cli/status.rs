@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 
 use super::Outcome;
-use super::fleet::{ContextArgs, Folder};
-use super::plan_file::read_plan;
+use super::fleet::ContextArgs;
 use super::run_options::JournalArgs;
 use super::simulate::Format;
 use super::terminal::{self, block_on};
@@ -15,6 +14,7 @@ use crate::apply::{self, Lease};
 use crate::cluster::{Cluster, Connection};
 use crate::plan::Plan;
 use crate::report::status::{FleetStatus, Runs, Status};
+use crate::stored;
 use crate::words::listed;
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if args.contexts.is_for_folder(path)? {
         return show_folder(&args, path, connection);
     }
-    with_status(&args, read_plan(path)?, connection, |status| print(args.format, status, Status::text))
+    with_status(&args, stored::plan::read(path)?, connection, |status| print(args.format, status, Status::text))
 }
 
 /// A cluster that cannot be asked is a row with its error, and does not hide the others.
@@ -45,7 +45,7 @@ fn show_folder(args: &Args, path: &Path, connection: &Connection) -> Result<Outc
     let mut fleet = FleetStatus::default();
     let mut failed = Vec::new();
     let mut outcome = Outcome::Done;
-    for cluster in Folder::open(path)?.read(&args.contexts)? {
+    for cluster in args.contexts.read(path)? {
         let context = cluster.context;
         let result = cluster.plan.map_err(|error| anyhow!("planning failed: {error}")).and_then(|plan| {
             with_status(args, plan, &connection.for_context(&context), |status| {

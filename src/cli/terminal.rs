@@ -1,7 +1,6 @@
 //! Standard output, standard error and progress bars.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -38,19 +37,6 @@ fn written(result: io::Result<()>) -> Result<bool> {
 pub fn log(message: &str) {
     let lines: Vec<_> = message.lines().map(terminal_safe).collect();
     writeln!(io::stderr(), "{}", lines.join("\n")).ok();
-}
-
-/// A file that only its owner can read, and that appears whole or not at all.
-pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let cannot = || format!("{}: cannot write it", path.display());
-    // A device or a pipe must be written to, not replaced.
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return write(&mut std::fs::File::create(path).with_context(cannot)?);
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
-    write(&mut file)?;
-    file.persist(path).map(drop).with_context(cannot)
 }
 
 /// A progress bar on standard error, drawn only on a terminal.

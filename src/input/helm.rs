@@ -15,11 +15,10 @@ use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::releases::{CrdSet, Release};
-use crate::runtime::block_on;
 
 /// Renders the chart as the upgrade of `release`, which is `[NAMESPACE/]NAME`, would.
-pub fn read_chart(connection: &Connection, release: &str, request: Request) -> Result<(Release, HelmUpgrade)> {
-    let prepared = block_on(helm::prepare(connection, release, request))?;
+pub async fn read_chart(connection: &Connection, release: &str, request: Request) -> Result<(Release, HelmUpgrade)> {
+    let prepared = helm::prepare(connection, release, request).await?;
     let chart = HelmChart {
         release: Some(prepared.upgrade.release.clone()),
         templates: prepared.templates.iter().map(|crd| crd.name.clone()).collect(),
@@ -33,7 +32,7 @@ pub fn read_chart(connection: &Connection, release: &str, request: Request) -> R
 }
 
 /// The Helm releases that name a version which one of `releases` stops serving. None if the records cannot be read.
-pub fn read_helm_records(
+pub async fn read_helm_records(
     cluster: &Cluster,
     installed: &CrdSet,
     releases: &[Release],
@@ -44,7 +43,7 @@ pub fn read_helm_records(
             versions.extend(departing(live, target).map(|version| NamedVersion::of(live, version)));
         }
     }
-    block_on(helm::releases_naming(cluster, &versions))
+    helm::releases_naming(cluster, &versions).await
 }
 
 /// What the `# Source:` comments say of a render. None if it has none, as manifests from anywhere else have not.

@@ -1,7 +1,5 @@
 //! The installed CRDs and their objects, whatever they were read from.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::cluster;
@@ -23,7 +21,6 @@ pub struct Inventory {
 
 pub struct ObjectSource {
     origin: Origin,
-    progress: Arc<dyn Progress>,
     /// Resources whose objects may have an owner in scope, and that could not be listed. The list is complete
     /// once the objects have been read.
     pub unlisted: Vec<String>,
@@ -37,8 +34,8 @@ pub(super) enum Origin {
 }
 
 impl ObjectSource {
-    pub(super) fn new(origin: Origin, progress: Arc<dyn Progress>) -> Self {
-        Self { origin, progress, unlisted: Vec::new(), unsimulated: Vec::new() }
+    pub(super) fn new(origin: Origin) -> Self {
+        Self { origin, unlisted: Vec::new(), unsimulated: Vec::new() }
     }
 
     pub fn cluster(&self) -> Option<&Cluster> {
@@ -52,11 +49,17 @@ impl ObjectSource {
     ///
     /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the
     /// [`RelatedObjects`], among them those with a stale reference to one of `owners`. Files give all that they hold.
-    pub fn read(&mut self, reads: &[(Crd, String)], owners: &[OwnerKind], each: EachBatch<'_>) -> Result<()> {
+    pub async fn read(
+        &mut self,
+        reads: &[(Crd, String)],
+        owners: &[OwnerKind],
+        progress: &dyn Progress,
+        each: EachBatch<'_>,
+    ) -> Result<()> {
         let gaps = match &mut self.origin {
-            Origin::Files(files) => files.read(reads, owners, &*self.progress, each)?,
+            Origin::Files(files) => files.read(reads, owners, progress, each)?,
             Origin::Cluster(cluster, related) => {
-                cluster::read_objects(cluster, related, reads, owners, &*self.progress, each)?
+                cluster::read_objects(cluster, related, reads, owners, progress, each).await?
             }
         };
         self.unlisted.extend(gaps.unlisted);

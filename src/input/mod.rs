@@ -2,10 +2,9 @@
 //!
 //! - [`read_releases`] reads the side of `--to`: the new CRDs, and the other manifests of each release.
 //!   [`read_chart`] renders a Helm chart in its place.
-//! - An [`Inventory`] is the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
+//! - A [`Source`] opens as an [`Inventory`], the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
 //!   and a stream of their objects. `cluster` fills one from an API server, and `files` from a `file_set`: dumps,
 //!   crdplan's own [`snapshot`], an [`etcd`] snapshot or a [`velero`] backup.
-//! - [`Passes`] hands an inventory's objects to the planner, and keeps those that it wants to see again.
 //! - [`SavedObjects`] holds the backups of `recover`, for its planning and its run.
 //! - [`drift`] finds the object of each manifest, in the same sources.
 
@@ -15,7 +14,6 @@ pub mod etcd;
 mod file_objects;
 mod file_set;
 mod files;
-mod from_cluster;
 mod git;
 mod helm;
 mod identity;
@@ -23,15 +21,16 @@ mod inventory;
 mod keyed_spool;
 mod kinds;
 mod olm;
-mod passes;
 mod reading;
 mod related;
 mod release_contents;
 mod releases;
+mod rules;
 mod saved;
 mod scope;
 mod seen;
 pub mod snapshot;
+mod source;
 mod spool;
 mod targets;
 pub mod velero;
@@ -39,13 +38,14 @@ mod views;
 mod webhook_health;
 
 pub use file_set::describe_paths;
-pub use files::FilePaths;
 pub use git::read_crds_at;
 pub use helm::{read_chart, read_helm_records};
 pub use identity::identify;
 pub use inventory::{Inventory, ObjectSource};
-pub use passes::Passes;
 pub use releases::{adapt_to_installer, read_releases};
+pub use rules::RulesFromFile;
 pub use saved::SavedObjects;
 pub use scope::Scope;
+pub use source::Source;
+pub use spool::Spool;
 pub use webhook_health::failing_webhooks;

@@ -16,8 +16,8 @@ use crate::manifest::{Document, Location};
 use crate::plan::releases::{CrdSet, Release};
 
 /// The releases in `--to`, oldest first. There is at least one.
-pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
-    let documents = targets::read_documents(paths)?;
+pub async fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
+    let documents = targets::read_documents(paths).await?;
     ensure!(
         documents.iter().any(|document| Crd::is_crd(&document.value)),
         "{}: there is no CustomResourceDefinition in it (helm template needs --include-crds)",
@@ -29,7 +29,7 @@ pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
     split_by_version(documents)?.into_iter().map(|(name, documents)| release_of(name, documents)).collect()
 }
 
-fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
+pub(super) fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
     let (crds, manifests): (_, Vec<_>) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
     let crds = parse_crds(crds)?;
     let helm = helm::recognise_render(&crds, &manifests);
@@ -141,8 +141,8 @@ mod tests {
         }
     }
 
-    #[test]
-    fn each_release_keeps_its_other_manifests_and_helms_source_comments() {
+    #[tokio::test]
+    async fn each_release_keeps_its_other_manifests_and_helms_source_comments() {
         let crd = include_str!("../../testdata/field-renamed/old.yaml");
         let service = |name: &str| format!("apiVersion: v1\nkind: Service\nmetadata: {{name: {name}}}\n");
         let folder = tempfile::tempdir().unwrap();
@@ -153,7 +153,7 @@ mod tests {
         }
         std::fs::write(folder.path().join("common.yaml"), service("common")).unwrap();
 
-        let releases = read_releases(&[folder.path().into()]).unwrap();
+        let releases = read_releases(&[folder.path().into()]).await.unwrap();
         assert_eq!(releases.len(), 2);
         for Release { name, crds, manifests, .. } in releases {
             assert_eq!(crds.values().next().unwrap().helm_source.as_deref(), Some("op/crds/a.yaml"));

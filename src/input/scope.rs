@@ -6,16 +6,19 @@ use crate::crd::{Crd, object, successor};
 use crate::installer::helm::HelmRelease;
 use crate::json::Value;
 use crate::plan::releases::Release;
+use crate::rules::Rules;
 
 pub struct Scope<'a> {
     pub releases: &'a [Release],
     /// The CRDs that rules name.
-    pub named: Vec<&'a str>,
+    named: Vec<&'a str>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
     /// With no release to tell CRDs apart by, all are in scope.
-    pub const EVERY_CRD: Self = Self { releases: &[], named: Vec::new() };
+    pub fn new(releases: &'a [Release], rules: &'a Rules) -> Self {
+        Self { releases, named: rules.0.iter().map(|rule| rule.crd.as_str()).collect() }
+    }
 
     pub(super) fn is_every_crd(&self) -> bool {
         self.releases.is_empty()

@@ -8,11 +8,10 @@ use walkdir::WalkDir;
 use crate::cluster;
 use crate::manifest::{self, Document};
 use crate::program::Command;
-use crate::runtime::block_on;
 
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-pub(super) fn read_documents(arguments: &[PathBuf]) -> Result<Vec<Document>> {
+pub(super) async fn read_documents(arguments: &[PathBuf]) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     let mut plain_paths = Vec::new();
     for path in arguments {
@@ -23,7 +22,7 @@ pub(super) fn read_documents(arguments: &[PathBuf]) -> Result<Vec<Document>> {
                  give it as --chart, with --helm-release [NAMESPACE/]NAME"
             );
         } else if text.starts_with("https://") || text.starts_with("http://") {
-            let bytes = block_on(cluster::download(&text)).with_context(|| format!("{text}: cannot fetch it"))?;
+            let bytes = cluster::download(&text).await.with_context(|| format!("{text}: cannot fetch it"))?;
             let content = std::io::read_to_string(manifest::decoded(bytes.as_slice()))?;
             documents.extend(manifest::read_text(&text, content.as_bytes())?);
         } else if let Some(kustomization) = find_kustomization(path) {

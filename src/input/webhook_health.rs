@@ -9,18 +9,17 @@ use k8s_openapi::api::core::v1::Service;
 use crate::cluster::{Cluster, Resource};
 use crate::crd::Crd;
 use crate::plan::releases::CrdSet;
-use crate::runtime::block_on;
 
 /// The API server gives a conversion webhook 30 seconds.
 const TIMEOUT: Duration = Duration::from_secs(35);
 const CRDS_AT_ONCE: usize = 8;
 
 /// By CRD, what shows that its webhook fails.
-pub fn failing_webhooks(cluster: &Cluster, installed: &CrdSet) -> BTreeMap<String, String> {
+pub async fn failing_webhooks(cluster: &Cluster, installed: &CrdSet) -> BTreeMap<String, String> {
     let cluster = cluster.with_timeout(TIMEOUT);
     let with_webhook = installed.values().filter(|crd| crd.conversion.is_webhook());
     let answers = stream::iter(with_webhook).map(async |crd| Some((crd.name.clone(), failure(&cluster, crd).await?)));
-    block_on(answers.buffer_unordered(CRDS_AT_ONCE).filter_map(async |failure| failure).collect())
+    answers.buffer_unordered(CRDS_AT_ONCE).filter_map(async |failure| failure).collect().await
 }
 
 /// An object is stored in one version, so reading it through each served one makes the API server call the webhook.

@@ -163,7 +163,7 @@ fn is_hidden(path: &Path) -> bool {
 }
 
 /// Whether a file of this name is read when it is found in a folder.
-pub fn may_be_manifest(path: &Path) -> bool {
+fn may_be_manifest(path: &Path) -> bool {
     let is = |part: Option<&OsStr>, name: &str| part.is_some_and(|part| part.eq_ignore_ascii_case(name));
     EXTENSIONS.iter().any(|extension| is(path.extension(), extension)) && !is(path.file_stem(), "kustomization")
 }

@@ -35,7 +35,7 @@ pub use emit::{to_flow_yaml, to_yaml};
 use error::Error;
 
 use crate::json::Value;
-pub use file::{File, decoded, display_name, find as find_files, may_be_manifest};
+pub use file::{File, decoded, display_name, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of, lines_of_many};
 #[cfg(any(fuzzing, test))]

@@ -1,1 +1,14 @@
 //! What each command does, as functions with typed requests and results. They know neither clap nor a terminal.
+//!
+//! They block until they are done. Nothing below them does: whatever waits for a server is `async`.
+
+pub mod diff;
+pub mod drift;
+pub mod fleet;
+mod passes;
+pub mod planning;
+pub mod simulate;
+pub mod snapshot;
+mod webhook;
+
+pub use webhook::WebhookAddress;

@@ -1,3 +1,5 @@
 //! Reads what any release of crdplan has stored, and returns today's types. No other folder knows an earlier format.
 
+pub mod file;
+pub mod fleet;
 pub mod plan;

@@ -1,40 +1,28 @@
 //! The objects of the manifests, from dumps and snapshots.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use crate::check::manifest_not_compared::Obstacle;
-use crate::crd::{Crd, Provenance, object};
+use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{Comparison, GroupKind, Kind, ManifestStatus};
-use crate::input::FilePaths;
+use crate::input::Source;
 use crate::input::file_set::FileSet;
-use crate::input::files::provenance_of;
+use crate::input::files::Contents;
 use crate::input::releases::parse_crds;
-use crate::input::snapshot::Description;
 use crate::input::spool::Spool;
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::releases::by_name;
 
 pub struct DumpedObjects {
-    pub provenance: Provenance,
-    /// The kind and name of each manifest.
-    wanted: HashSet<(GroupKind, String)>,
-    /// The CRDs of the manifests' kinds.
-    crds: BTreeMap<GroupKind, Vec<Document>>,
+    pub kube_version: KubeVersion,
     /// The kinds whose objects were dumped, and whether those objects have namespaces.
     dumped: HashMap<GroupKind, bool>,
     /// The objects that may be a manifest's. They wait here because their CRD can come after them.
     objects: Spool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Holding {
-    CrdsAlone,
-    CrdsAndObjects,
 }
 
 fn kind_and_name(resource: &Value) -> (GroupKind, String) {
@@ -47,80 +35,52 @@ fn kind_defined_by(crd: &Value) -> GroupKind {
 }
 
 impl DumpedObjects {
-    pub fn read(paths: FilePaths<'_>, manifests: &[Document]) -> Result<Self> {
-        let mut dump = Self {
-            provenance: Provenance::UNKNOWN,
-            wanted: manifests.iter().map(|manifest| kind_and_name(&manifest.value)).collect(),
-            crds: BTreeMap::new(),
-            dumped: HashMap::new(),
-            objects: Spool::default(),
+    /// Also returns what the files tell of the manifests' kinds.
+    pub fn read(source: &Source, manifests: &[Document]) -> Result<(Self, BTreeMap<GroupKind, Kind>)> {
+        let wanted: HashSet<_> = manifests.iter().map(|manifest| kind_and_name(&manifest.value)).collect();
+        let (mut dumped, mut objects) = (HashMap::new(), Spool::default());
+        let mut keep_wanted = |documents: &[Document]| {
+            let values = documents.iter().map(|document| &document.value);
+            objects.push(values.filter(|value| wanted.contains(&kind_and_name(value))).cloned().collect())
         };
-        let mut of_crds = Description::default();
-        if let Some(from) = paths.of_crds_alone() {
-            let (crds, description) = dump.read_files(from, Holding::CrdsAlone)?;
-            paths.check_has_crds(crds, &description)?;
-            of_crds = description;
-        }
-        let (crds, of_objects) = dump.read_files(paths.of_objects(), Holding::CrdsAndObjects)?;
-        if paths.of_crds_alone().is_none() {
-            paths.check_has_crds(crds, &of_objects)?;
-        }
-        dump.provenance = provenance_of(&of_crds, &of_objects)?;
-        Ok(dump)
-    }
-
-    /// Also returns the number of CRDs in the files. A CRD from earlier files takes precedence.
-    fn read_files(&mut self, paths: &[PathBuf], holding: Holding) -> Result<(usize, Description)> {
-        let mut undefined: HashSet<_> = self.wanted.iter().map(|(kind, _)| kind.clone()).collect();
-        undefined.retain(|kind| !self.crds.contains_key(kind));
-        let files = FileSet::open(paths)?;
+        let given = source.paths().read_crds_alone()?;
+        let files = FileSet::open(source.paths().of_objects())?;
         let has_snapshot = files.describes_its_cluster();
-        let mut defined = Vec::new();
-        let description = files.read_everything(&mut |batch| {
-            let mut objects = Vec::new();
-            for document in batch {
-                let value = &document.value;
-                // Of objects of other kinds, a snapshot keeps only the name and the owners.
-                let is_partial = has_snapshot && object::meta(value, "uid").is_empty();
-                if Crd::is_crd(value) {
-                    let kind = kind_defined_by(value);
-                    if undefined.contains(&kind) {
-                        self.crds.entry(kind.clone()).or_default().push(document.clone());
-                    }
-                    defined.push((object::name(value).to_owned(), kind));
-                } else if holding == Holding::CrdsAlone || is_partial {
-                    continue;
-                } else {
-                    *self.dumped.entry(GroupKind::of(value)).or_default() |= object::namespace(value).is_some();
-                }
-                if self.wanted.contains(&kind_and_name(value)) {
-                    objects.push(document.value);
-                }
+        let mut beside_objects = Contents::default();
+        beside_objects.description = files.read_everything(&mut |mut batch| {
+            beside_objects.take_crds(&mut batch);
+            // Of objects of other kinds, a snapshot keeps only the name and the owners.
+            batch.retain(|document| !has_snapshot || !object::meta(&document.value, "uid").is_empty());
+            for Document { value, .. } in &batch {
+                *dumped.entry(GroupKind::of(value)).or_default() |= object::namespace(value).is_some();
             }
-            self.objects.push(objects)
+            keep_wanted(&batch)
         })?;
-        if description.header.is_some() && holding == Holding::CrdsAndObjects {
-            // A snapshot holds every object of its CRDs, even if that is none.
-            for (crd, kind) in &defined {
-                if description.undecodable.contains_key(crd) {
-                    self.dumped.remove(kind);
-                } else {
-                    self.dumped.entry(kind.clone()).or_default();
-                }
+        let description = &beside_objects.description;
+        let provenance = source.paths().provenance(given.as_ref().unwrap_or(&beside_objects), description)?;
+        // A snapshot holds every object of its CRDs, even if that is none.
+        for Document { value: crd, .. } in beside_objects.crds.iter().filter(|_| description.header.is_some()) {
+            if description.undecodable.contains_key(object::name(crd)) {
+                dumped.remove(&kind_defined_by(crd));
+            } else {
+                dumped.entry(kind_defined_by(crd)).or_default();
             }
         }
-        Ok((defined.len(), description))
-    }
 
-    pub fn kinds(&self) -> Result<BTreeMap<GroupKind, Kind>> {
-        let names: BTreeSet<_> = self.wanted.iter().map(|(kind, _)| kind).collect();
-        let mut kinds = BTreeMap::new();
-        for name in names {
-            let crds = parse_crds(self.crds.get(name).cloned().unwrap_or_default())?;
-            let crd = by_name(crds)?.into_values().next();
-            kinds.insert(name.clone(), Kind { crd, is_namespaced: self.dumped.get(name).copied(), ..Kind::default() });
+        let mut kinds = BTreeMap::<_, Kind>::new();
+        for (name, _) in &wanted {
+            kinds.entry(name.clone()).or_default().is_namespaced = dumped.get(name).copied();
         }
-        Ok(kinds)
+        // The CRDs of `--from` come last, and so take precedence.
+        for Contents { mut crds, .. } in [beside_objects].into_iter().chain(given) {
+            keep_wanted(&crds)?;
+            crds.retain(|crd| kinds.contains_key(&kind_defined_by(&crd.value)));
+            for crd in by_name(parse_crds(crds)?)?.into_values() {
+                let kind = kinds.entry(GroupKind::defined_by(&crd)).or_default();
+                kind.crd = Some(crd);
+            }
+        }
+        Ok((Self { kube_version: provenance.kube_version, dumped, objects }, kinds))
     }
 
     /// One status for each manifest.

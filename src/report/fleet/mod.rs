@@ -17,14 +17,8 @@ use super::{Format, Options, Report, sarif};
 use crate::check::Finding;
 use crate::json::json;
 use crate::plan::{API_VERSION, Plan};
+use crate::stored::fleet::ClusterPlan;
 use crate::words::{counted, listed};
-
-/// What became of planning for one kubeconfig context.
-pub struct ClusterPlan {
-    pub context: String,
-    /// The plan, or why there is none.
-    pub plan: Result<Plan, String>,
-}
 
 pub fn render(clusters: &[ClusterPlan], format: Format, options: &Options) -> String {
     let fleet = Fleet::of(clusters);

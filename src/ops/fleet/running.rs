@@ -1,19 +1,18 @@
 //! Runs the plans of a folder, one cluster after another.
 
 use std::ffi::OsString;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use glob::Pattern;
 use tempfile::NamedTempFile;
 
-use super::contexts::ContextArgs;
-use super::folder::{self, Folder};
+use super::selection;
 use crate::apply;
-use crate::cli::Outcome;
-use crate::cli::terminal::log;
 use crate::cluster::Connection;
 use crate::plan::model::wording::quote;
+use crate::stored::fleet::{Folder, file_name};
 use crate::words::{counted, listed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +20,12 @@ pub enum Order {
     AsPlanned,
     /// For a rollback, which leaves the canary for last.
     Reversed,
+}
+
+pub enum RunEvent<'a> {
+    HasNoPlan { context: &'a str },
+    Began { context: &'a str, number: usize, clusters: usize },
+    Stopped { context: &'a str, not_begun: &'a [String] },
 }
 
 /// One cluster of a folder.
@@ -36,7 +41,7 @@ pub struct Member {
 impl Member {
     /// The cluster's context, as one component of a path.
     pub fn file_name(&self) -> String {
-        folder::file_name(&self.context)
+        file_name(&self.context)
     }
 
     /// The arguments of a command for this cluster alone, ready for a shell.
@@ -45,25 +50,26 @@ impl Member {
     }
 }
 
-/// Stops at the first cluster that fails or waits for its operator upgrade. A cluster without a plan is passed over,
+/// Stops at the first cluster that fails, or for which `run_one` breaks. A cluster without a plan is passed over,
 /// and makes the command fail at the end.
-pub fn run_each(
+pub fn run_each<Stop>(
     path: &Path,
-    selection: &ContextArgs,
+    patterns: &[Pattern],
     connection: &Connection,
     order: Order,
-    mut run_one: impl FnMut(Member, &Connection) -> Result<Outcome>,
-) -> Result<Outcome> {
+    mut run_one: impl FnMut(Member, &Connection) -> Result<ControlFlow<Stop>>,
+    notify: impl Fn(RunEvent<'_>),
+) -> Result<ControlFlow<Stop>> {
     connection.check_each_context_decides_its_server()?;
     let folder = Folder::open(path)?;
     let known_contexts = connection.context_names()?;
     let mut planned = Vec::new();
     let mut unplanned = Vec::new();
     // What is known now must not stop the fleet halfway.
-    for cluster in folder.read(selection)? {
+    for cluster in selection::read(&folder, patterns)? {
         let context = cluster.context;
         let Ok(plan) = cluster.plan else {
-            log(&format!("warning: planning failed for {context}, so it is left as it is"));
+            notify(RunEvent::HasNoPlan { context: &context });
             unplanned.push(context);
             continue;
         };
@@ -80,7 +86,7 @@ pub fn run_each(
     }
 
     for (position, context) in planned.iter().enumerate() {
-        log(&format!("== {context} (cluster {} of {})", position + 1, planned.len()));
+        notify(RunEvent::Began { context, number: position + 1, clusters: planned.len() });
         let context_file = kubeconfig_selecting(context)?;
         let kubeconfig =
             std::env::join_paths([vec![context_file.path().to_owned()], connection.kubeconfig_files()].concat())?;
@@ -95,10 +101,8 @@ pub fn run_each(
             ],
         };
         let result = run_one(member, &connection.for_context(context)).with_context(|| context.clone());
-        if !matches!(result, Ok(Outcome::Done)) {
-            let rest = &planned[position + 1..];
-            let rest = if rest.is_empty() { String::new() } else { format!(" Not begun: {}.", listed(rest)) };
-            log(&format!("Stopped at {context}.{rest} The same command goes on from here."));
+        if !matches!(result, Ok(ControlFlow::Continue(()))) {
+            notify(RunEvent::Stopped { context, not_begun: &planned[position + 1..] });
             return result;
         }
     }
@@ -109,7 +113,7 @@ pub fn run_each(
             listed(unplanned)
         );
     }
-    Ok(Outcome::Done)
+    Ok(ControlFlow::Continue(()))
 }
 
 /// Of the files in `$KUBECONFIG`, the first that has a current context decides it. This one has nothing else.

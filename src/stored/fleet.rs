@@ -7,11 +7,9 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::contexts::ContextArgs;
-use crate::cli::plan_file::{read_plan, write_text};
+use super::file::write_text;
 use crate::manifest;
-use crate::plan::API_VERSION;
-use crate::report::fleet::ClusterPlan;
+use crate::plan::{API_VERSION, Plan};
 
 const INDEX_FILE: &str = "fleet.json";
 const INDEX_KIND: &str = "Fleet";
@@ -34,8 +32,15 @@ struct Entry {
     error: Option<String>,
 }
 
+/// What became of planning for one kubeconfig context.
+pub struct ClusterPlan {
+    pub context: String,
+    /// The plan, or why there is none.
+    pub plan: Result<Plan, String>,
+}
+
 pub struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     index: Index,
 }
 
@@ -87,13 +92,12 @@ impl Folder {
     }
 
     /// The plans of the selected clusters, in the folder's order.
-    pub fn read(&self, selection: &ContextArgs) -> Result<Vec<ClusterPlan>> {
-        let selected = selection.select(&self.contexts(), &self.path.display().to_string())?;
+    pub fn read(&self, is_selected: impl Fn(&String) -> bool) -> Result<Vec<ClusterPlan>> {
         let mut clusters = Vec::new();
-        for entry in self.index.clusters.iter().filter(|entry| selected.contains(&entry.context)) {
+        for entry in self.index.clusters.iter().filter(|entry| is_selected(&entry.context)) {
             let plan = match &entry.error {
                 Some(error) => Err(error.clone()),
-                None => Ok(read_plan(&self.plan_path(&entry.context))?),
+                None => Ok(super::plan::read(&self.plan_path(&entry.context))?),
             };
             clusters.push(ClusterPlan { context: entry.context.clone(), plan });
         }

@@ -2,31 +2,33 @@
 
 use anyhow::Result;
 
-use super::inventory::ObjectSource;
-use super::spool::Spool;
 use crate::cluster::Trial;
 use crate::crd::{Crd, Unsimulated};
+use crate::input::{ObjectSource, Spool};
 use crate::json::Value;
 use crate::manifest::{self, Location};
-use crate::plan::with_live_ca_bundle;
-use crate::plan::{DryRun, Input, ObjectRequest};
+use crate::plan::{DryRun, Input, ObjectRequest, with_live_ca_bundle};
+use crate::progress::Progress;
 use crate::runtime::block_on;
 
 /// The scan reads all objects from the source, and the proof reads those that the scan kept.
 pub struct Passes<'a> {
     source: &'a mut ObjectSource,
+    progress: &'a dyn Progress,
     kept: Spool,
 }
 
 impl<'a> Passes<'a> {
-    pub fn new(source: &'a mut ObjectSource) -> Self {
-        Self { source, kept: Spool::default() }
+    pub fn new(source: &'a mut ObjectSource, progress: &'a dyn Progress) -> Self {
+        Self { source, progress, kept: Spool::default() }
     }
 }
 
 impl Input for Passes<'_> {
     fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
-        self.source.read(&wanted.reads, &wanted.owners, &mut |batch| self.kept.push(each(batch)))?;
+        block_on(
+            self.source.read(&wanted.reads, &wanted.owners, self.progress, &mut |batch| self.kept.push(each(batch))),
+        )?;
         Ok(self.source.unlisted.clone())
     }
 

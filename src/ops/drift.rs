@@ -1,0 +1,53 @@
+//! `drift`: compares manifests with their objects, and with new CRDs.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::planning::read_releases;
+use crate::check::Finding;
+use crate::cluster::Connection;
+use crate::crd::KubeVersion;
+use crate::drift::{self, Comparison, Settings};
+use crate::input::drift::{DumpedObjects, LiveObjects};
+use crate::input::{Source, describe_paths};
+use crate::manifest;
+use crate::progress::Progress;
+use crate::runtime::block_on;
+
+pub struct DriftRequest {
+    pub manifests: Vec<PathBuf>,
+    /// The new CRDs, if any.
+    pub to: Vec<PathBuf>,
+    pub source: Source,
+    /// For manifests that name none, in place of the context's.
+    pub namespace: Option<String>,
+    pub show_values: bool,
+}
+
+/// The findings, and how many manifests were compared.
+pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progress) -> Result<(Vec<Finding>, u64)> {
+    let DriftRequest { manifests: paths, to, source, namespace, show_values } = request;
+    let mut manifests = manifest::read_all(&paths)?;
+    manifests.retain(|document| drift::is_manifest(&document.value));
+    ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(&paths));
+    let releases = if to.is_empty() { Vec::new() } else { read_releases(&to)? };
+    let targets: Vec<_> = releases.last().into_iter().flat_map(|release| release.crds.values()).collect();
+
+    // Files need no kubeconfig, and for a cluster the connection reports what is wrong with it.
+    let namespace = namespace.or_else(|| connection.default_namespace()).unwrap_or_else(|| "default".into());
+    let begin = |kinds, found: KubeVersion| {
+        let kube_version = source.kube_version.unwrap_or(found);
+        Comparison::new(kinds, &targets, Settings { namespace, kube_version, show_values })
+    };
+    let (statuses, comparison) = if source.is_cluster() {
+        let (live, kinds) = block_on(LiveObjects::discover(connection, &manifests, progress))?;
+        let comparison = begin(kinds, live.kube_version);
+        (block_on(live.compare(&comparison, &manifests, progress))?, comparison)
+    } else {
+        let (dump, kinds) = DumpedObjects::read(&source, &manifests)?;
+        let comparison = begin(kinds, dump.kube_version);
+        (dump.compare(&comparison, &manifests)?, comparison)
+    };
+    Ok(comparison.conclude(&manifests, statuses, manifest::lines_of_many))
+}

@@ -1,0 +1,9 @@
+//! Planning for many clusters at once, and running a folder of plans one cluster after another.
+
+mod planning;
+mod running;
+mod selection;
+
+pub use planning::{PlanningEvent, plan_each};
+pub use running::{Member, Order, RunEvent, run_each};
+pub use selection::read;

@@ -1,0 +1,113 @@
+//! `plan`, `audit` and `recover`: one cluster in, one finished plan out.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::WebhookAddress;
+use super::passes::Passes;
+use crate::check::{Audit, Facts};
+use crate::cluster::Connection;
+use crate::input::{self, Inventory, RulesFromFile, SavedObjects, Scope, Source, describe_paths};
+use crate::plan::releases::{self, Release};
+use crate::plan::{self, Plan, Request, recover};
+use crate::progress::Progress;
+use crate::runtime::block_on;
+use crate::simulate::Converter;
+use crate::{apply, helm};
+
+/// It can serve for several clusters. Rules and releases are read already, as either can come from standard input.
+pub struct PlanRequest {
+    pub goal: Goal,
+    pub source: Source,
+    pub rules: RulesFromFile,
+    /// How many affected objects a finding names.
+    pub max_names: usize,
+    pub show_values: bool,
+    pub journal_namespace: String,
+}
+
+pub enum Goal {
+    Upgrade { target: Target, webhook: Option<WebhookAddress> },
+    Audit,
+    Recovery { backups: Vec<PathBuf> },
+}
+
+pub enum Target {
+    /// Oldest first. The upgrade ends at the one named `last`, or else at the newest.
+    Releases { releases: Vec<Release>, last: Option<String> },
+    /// Rendered for each cluster. `release` is `[NAMESPACE/]NAME`.
+    Chart { release: String, request: helm::ChartInput },
+}
+
+/// The releases at these paths, oldest first.
+pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
+    block_on(input::read_releases(paths))
+}
+
+pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progress) -> Result<Plan> {
+    let PlanRequest { goal, source, rules, .. } = asked;
+    let (mut releases, last, helm) = match goal {
+        Goal::Upgrade { target: Target::Releases { releases, last }, .. } => (releases.clone(), last.as_deref(), None),
+        Goal::Upgrade { target: Target::Chart { release, request }, .. } => {
+            let (chart, upgrade) = block_on(input::read_chart(connection, release, request.clone()))?;
+            (vec![chart], None, Some(upgrade))
+        }
+        Goal::Audit | Goal::Recovery { .. } => (Vec::new(), None, None),
+    };
+    let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules)))?;
+    ensure!(
+        !source.lacks_crds(&inventory),
+        "{}: it holds none of the installed CRDs; give them with --from",
+        describe_paths(&source.objects)
+    );
+    let Inventory { crds: mut installed, provenance, mut objects } = inventory;
+    let mut releases_aside = Vec::new();
+    if let Goal::Upgrade { .. } = goal {
+        input::adapt_to_installer(&mut releases, &installed);
+        releases::adapt_to_server(&mut releases, &mut installed, provenance.kube_version);
+        (releases, releases_aside) = releases::towards(releases, &installed, last)?;
+    } else {
+        releases.push(Release::as_installed(&installed));
+    }
+    rules.check_against(&installed, &releases)?;
+
+    let mut facts = Facts { max_names: asked.max_names, ..Facts::new(provenance) };
+    let cluster = objects.cluster().cloned();
+    if let Some(cluster) = &cluster {
+        facts.last_runs = block_on(apply::last_runs(cluster, &asked.journal_namespace));
+    }
+    let mut request = Request {
+        helm,
+        releases_aside,
+        show_values: asked.show_values,
+        ..Request::new(&installed, &releases, &rules.rules, facts)
+    };
+    let input = &mut Passes::new(&mut objects, progress);
+    match goal {
+        Goal::Upgrade { webhook, .. } => {
+            if let Some(cluster) = &cluster {
+                request.facts.helm_records = block_on(input::read_helm_records(cluster, &installed, &releases))?;
+            }
+            let last = &releases[releases.len() - 1];
+            let converter = webhook.as_ref().map(|webhook| webhook.converter(last, connection)).transpose()?;
+            let converter = converter.as_ref().map(|converter| converter as &dyn Converter);
+            plan::plan(Request { converter, identity: input::identify(&installed, last), ..request }, input)
+        }
+        Goal::Audit => {
+            let failures = cluster.map(|cluster| block_on(input::failing_webhooks(&cluster, &installed)));
+            let webhook_failures = failures.unwrap_or_default();
+            request.facts.audit = Some(Audit { now: jiff::Timestamp::now(), webhook_failures });
+            plan::plan(request, input)
+        }
+        Goal::Recovery { backups } => {
+            let saved = SavedObjects::read(backups, installed.values())?;
+            ensure!(
+                backups.is_empty() || !saved.is_empty_of(installed.values()),
+                "{}: it holds no object of any installed CRD",
+                describe_paths(backups)
+            );
+            recover::plan(request, &saved, input)
+        }
+    }
+}
