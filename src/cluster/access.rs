@@ -5,7 +5,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::Namespace;
 
-use super::{Cluster, Error, Permission, Request, Resource};
+use super::{ApiRequest, Cluster, Error, Permission, Resource};
 use crate::crd::ObjectName;
 
 impl Cluster {
@@ -23,11 +23,10 @@ impl Cluster {
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
         let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
         let request =
-            Request::review(&Resource::cluster_scoped::<SelfSubjectAccessReview>().collection(None), &review)?;
+            ApiRequest::review(&Resource::cluster_scoped::<SelfSubjectAccessReview>().collection(None), &review)?;
         // Not `call_for`, which itself asks this question about a 403.
-        let bytes = self.send_with_retries(&request).await?.collect_bytes().await?;
         let answer: SelfSubjectAccessReview =
-            serde_json::from_slice(&bytes).map_err(|cause| self.unexpected("an access review", Some(cause.into())))?;
+            self.decode(self.send_with_retries(&request).await?, "an access review").await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
@@ -52,7 +51,7 @@ impl Cluster {
     /// The name under which the server authenticates the user. Servers before 1.28 do not say.
     pub async fn user(&self) -> Option<String> {
         let path = Resource::cluster_scoped::<SelfSubjectReview>().collection(None);
-        let request = Request::review(&path, &SelfSubjectReview::default()).ok()?;
+        let request = ApiRequest::review(&path, &SelfSubjectReview::default()).ok()?;
         let answer: SelfSubjectReview = self.call_for(request, "a SelfSubjectReview").await.ok()?;
         answer.status?.user_info?.username
     }

@@ -5,7 +5,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::core::params::GetParams;
 
 use super::crds::{crd_name, crd_resource};
-use super::{Cluster, Error, Permission, Request};
+use super::{ApiRequest, Cluster, Error, Permission};
 
 /// Each API server holds one such Lease, from Kubernetes 1.26. It stays for an hour after its server has gone.
 const IDENTITY_LEASES: &str = "apiserver.kubernetes.io/identity=kube-apiserver";
@@ -30,7 +30,7 @@ impl Cluster {
     /// The start time of the answering server's process, which tells it from the others. None if the server is
     /// too old to publish it in `/metrics/slis`, or the user may not read that.
     pub async fn server_identity(&self) -> Result<Option<String>, Error> {
-        let answer = self.send(&Request::get_path("/metrics/slis")?.accepting("text/plain")).await;
+        let answer = self.send(&ApiRequest::get_path("/metrics/slis")?.accepting("text/plain")).await;
         let Some(body) = unless_refused(answer)? else { return Ok(None) };
         let bytes = body.collect_bytes().await?;
         let metrics = String::from_utf8_lossy(&bytes);
@@ -39,7 +39,7 @@ impl Cluster {
 
     /// The CRD's generation in the watch cache of the answering server, from which that server loads its CRDs.
     pub async fn cached_crd_generation(&self, name: &str) -> Result<Option<i64>, Error> {
-        let cached = self.find(Request::get_metadata(&crd_resource(), &crd_name(name), &GetParams::any())?).await?;
+        let cached = self.find(ApiRequest::get_metadata(&crd_resource(), &crd_name(name), &GetParams::any())?).await?;
         Ok(cached.and_then(|crd| crd["metadata"]["generation"].as_i64()))
     }
 }

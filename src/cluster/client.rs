@@ -10,14 +10,13 @@ use kube::client::Body;
 use kube::core::Status;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
-use tower::BoxError;
 
 use super::kubeconfig::Target;
 use super::rate_limiter::RateLimiter;
 use super::request::Purpose;
 use super::transport::{Login, Pool, Route, Transport};
 use super::warnings::Warnings;
-use super::{Connection, Error, MigrationMark, Request};
+use super::{ApiRequest, Connection, Error, MigrationMark};
 use crate::crd::KubeVersion;
 use crate::json::{self, Value};
 
@@ -58,13 +57,12 @@ impl Deadlines {
     }
 }
 
-/// A failed attempt.
-struct Failure {
+struct FailedAttempt {
     error: Error,
     retry_after: Option<Duration>,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for FailedAttempt {
     fn from(error: Error) -> Self {
         Self { error, retry_after: None }
     }
@@ -83,7 +81,7 @@ impl Cluster {
             ..Deadlines::strict(limit.min(FIRST_CONTACT_RETRY))
         });
         let info: Info = first_contact
-            .call_for(Request::get_path("/version")?, "a Kubernetes version")
+            .call_for(ApiRequest::get_path("/version")?, "a Kubernetes version")
             .await
             .with_context(|| format!("cannot reach the API server at {}", cluster.address))?;
         let version = match info.emulation_minor {
@@ -135,35 +133,39 @@ impl Cluster {
         self.limiter.allow_writes_until(deadline);
     }
 
-    pub(super) async fn call(&self, request: Request) -> Result<Value, Error> {
+    pub(super) async fn call(&self, request: ApiRequest) -> Result<Value, Error> {
         let bytes = self.send(&request).await?.collect_bytes().await?;
-        json::parse(&bytes).map_err(|cause| self.unexpected("JSON", Some(cause.into())))
+        json::parse(&bytes).map_err(|_| self.unexpected("JSON"))
     }
 
     /// As `call`, for an answer of a fixed shape. `expected` names that shape in an error.
     pub(super) async fn call_for<T: DeserializeOwned>(
         &self,
-        request: Request,
+        request: ApiRequest,
         expected: &'static str,
     ) -> Result<T, Error> {
-        let bytes = self.send(&request).await?.collect_bytes().await?;
-        serde_json::from_slice(&bytes).map_err(|cause| self.unexpected(expected, Some(cause.into())))
+        self.decode(self.send(&request).await?, expected).await
+    }
+
+    /// The parser's own message is left out, since it can quote a value.
+    pub(super) async fn decode<T: DeserializeOwned>(&self, body: Body, expected: &'static str) -> Result<T, Error> {
+        serde_json::from_slice(&body.collect_bytes().await?).map_err(|_| self.unexpected(expected))
     }
 
     /// As `call`, with None for an object that does not exist.
-    pub(super) async fn find(&self, request: Request) -> Result<Option<Value>, Error> {
+    pub(super) async fn find(&self, request: ApiRequest) -> Result<Option<Value>, Error> {
         match self.call(request).await {
             Err(error) if error.is_absent() => Ok(None),
             found => found.map(Some),
         }
     }
 
-    pub(super) fn unexpected(&self, expected: &'static str, source: Option<BoxError>) -> Error {
-        Error::UnexpectedAnswer { address: self.address.clone(), expected, source }
+    pub(super) fn unexpected(&self, expected: &'static str) -> Error {
+        Error::UnexpectedAnswer { address: self.address.clone(), expected }
     }
 
     /// The body of a successful answer. Only that of a watch can still fail or keep its reader waiting.
-    pub(super) async fn send(&self, request: &Request) -> Result<Body, Error> {
+    pub(super) async fn send(&self, request: &ApiRequest) -> Result<Body, Error> {
         match self.send_with_retries(request).await {
             Err(Error::Refused(status)) if status.code == 403 => {
                 // Authorization and admission both answer 403, with the same reason and with text of anyone's choice.
@@ -179,13 +181,13 @@ impl Cluster {
 
     /// A write is safe to send twice: an update names a resourceVersion and a create names its object. If the first
     /// one arrived and its answer was lost, the second ends in a conflict, and the caller reads the object again.
-    pub(super) async fn send_with_retries(&self, request: &Request) -> Result<Body, Error> {
+    pub(super) async fn send_with_retries(&self, request: &ApiRequest) -> Result<Body, Error> {
         let start = Instant::now();
         let mut backoff = FIRST_BACKOFF;
         let mut etcd_retries = 0;
         let mut may_repeat_hung_attempt = self.deadlines.repeats_hung_attempt;
         loop {
-            let Failure { error, retry_after } = match self.attempt(request).await {
+            let FailedAttempt { error, retry_after } = match self.attempt(request).await {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
@@ -216,7 +218,7 @@ impl Cluster {
     }
 
     /// One exchange, and a second with a renewed credential if the server no longer accepts the current one.
-    async fn attempt(&self, request: &Request) -> Result<Body, Failure> {
+    async fn attempt(&self, request: &ApiRequest) -> Result<Body, FailedAttempt> {
         self.limiter.wait_for_turn().await;
         let _connection = self.limiter.wait_for_connection().await;
         let login = self.transport.login(None).await?;
@@ -240,11 +242,11 @@ impl Cluster {
             status.message = format!("the answer was {}", head.status);
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(Failure { error: Error::Refused(status.boxed()), retry_after: seconds.map(Duration::from_secs) })
+        Err(FailedAttempt { error: Error::Refused(status.boxed()), retry_after: seconds.map(Duration::from_secs) })
     }
 
     /// Sends the request once, and reads the whole answer within the deadline unless it is a watch's stream.
-    async fn exchange(&self, request: &Request, login: &Login) -> Result<http::Response<Body>, Error> {
+    async fn exchange(&self, request: &ApiRequest, login: &Login) -> Result<http::Response<Body>, Error> {
         if request.purpose == Purpose::Write && !self.limiter.allows_writes() {
             return Err(Error::LeaseNotRenewed);
         }

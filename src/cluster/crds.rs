@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 
 use super::migration_mark::strip_marks;
 use super::request::Part;
-use super::{Cluster, Error, Request, Resource, Tried, WriteMode, retry_on_conflict};
+use super::{ApiRequest, Cluster, Error, Resource, Tried, WriteMode, retry_on_conflict};
 use crate::additions::ADDITIONS_ANNOTATION;
 use crate::crd::{Crd, ObjectName, Schema, Type, Version};
 use crate::json::{Value, json};
@@ -147,6 +147,6 @@ impl Cluster {
     pub async fn set_stored_versions(&self, live: &LiveCrd, versions: &[&str]) -> Result<Value, Error> {
         let patch = json!({"metadata": {"resourceVersion": live.json["metadata"]["resourceVersion"]}, "status": {"storedVersions": versions}});
         let (resource, name) = (crd_resource(), crd_name(&live.crd.name));
-        self.call(Request::merge_patch(Part::status(&resource, &name), &patch, WriteMode::Persist)?).await
+        self.call(ApiRequest::merge_patch(Part::status(&resource, &name), &patch, WriteMode::Persist)?).await
     }
 }

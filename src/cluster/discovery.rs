@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, API
 
 use super::client::Deadlines;
 use super::resource::version_path;
-use super::{Cluster, Error, Request, Resource, url_encode};
+use super::{ApiRequest, Cluster, Error, Resource, url_encode};
 
 const CORE_VERSION: &str = "v1";
 /// An aggregated API that is down answers 503, or nothing, for as long as it is asked.
@@ -38,7 +38,7 @@ impl Discovered {
 impl Cluster {
     /// The resources of one group version, without subresources. Empty if the version is not served.
     pub async fn resources_in(&self, group: &str, version: &str) -> Result<Vec<Discovered>, Error> {
-        let request = Request::get_path(&version_path(group, version))?;
+        let request = ApiRequest::get_path(&version_path(group, version))?;
         let list: APIResourceList = match self.call_for(request, "a list of resources").await {
             Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
             list => list?,
@@ -71,7 +71,7 @@ impl Cluster {
         if group.is_empty() {
             return Ok(vec![CORE_VERSION.to_owned()]);
         }
-        let request = Request::get_path(&format!("/apis/{}", url_encode(group)))?;
+        let request = ApiRequest::get_path(&format!("/apis/{}", url_encode(group)))?;
         match self.call_for::<APIGroup>(request, "an API group").await {
             Err(error) if error.code() == Some(404) => Ok(Vec::new()),
             found => Ok(found?.versions.into_iter().map(|entry| entry.version).collect()),
@@ -81,7 +81,7 @@ impl Cluster {
     /// Every resource whose objects can have owners, and the group versions that did not answer. Each resource is
     /// given in its storage version where that is served, since a write through a narrower one would erase fields.
     pub async fn ownable_resources(&self) -> Result<(Vec<Resource>, Vec<String>), Error> {
-        let list: APIGroupList = self.call_for(Request::get_path("/apis")?, "a list of API groups").await?;
+        let list: APIGroupList = self.call_for(ApiRequest::get_path("/apis")?, "a list of API groups").await?;
         let mut group_versions = Vec::new();
         for group in list.groups.iter().filter(|group| !READ_ONLY_GROUPS.contains(&group.name.as_str())) {
             group_versions.extend(group.versions.iter().map(|entry| (group.name.as_str(), entry.version.as_str())));

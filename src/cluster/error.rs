@@ -34,12 +34,7 @@ pub enum Error {
         last: Box<Error>,
     },
     #[error("the answer from {address} is not {expected}")]
-    UnexpectedAnswer {
-        address: String,
-        expected: &'static str,
-        #[source]
-        source: Option<BoxError>,
-    },
+    UnexpectedAnswer { address: String, expected: &'static str },
     #[error(transparent)]
     InvalidRequest(#[from] kube::core::request::Error),
 }

@@ -7,7 +7,7 @@ use kube::core::params::ListParams;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::{Cluster, Error, Request, Resource};
+use super::{ApiRequest, Cluster, Error, Resource};
 use crate::crd::{Crd, ObjectName, Version, diff};
 use crate::json::Value;
 
@@ -45,12 +45,8 @@ pub fn storage_key(object: &Value) -> String {
     ObjectName::of(object).to_string()
 }
 
-/// How much of each object a list returns.
-#[derive(Clone, Copy)]
-enum Detail {
-    Whole,
-    Metadata,
-}
+/// Builds the request for a page of whole objects, or of their metadata.
+type PageRequest = fn(&Resource, Option<&str>, &ListParams) -> Result<ApiRequest, Error>;
 
 /// Fetches the pages of one list in turn.
 struct Lister {
@@ -58,7 +54,7 @@ struct Lister {
     resource: Resource,
     /// None for all namespaces.
     namespace: Option<String>,
-    detail: Detail,
+    request: PageRequest,
     params: ListParams,
 }
 
@@ -76,7 +72,7 @@ impl Lister {
     async fn next_page(&mut self) -> Result<Page, Error> {
         let mut list = self.fetch().await?;
         if list.get("items").is_none() {
-            return Err(self.cluster.unexpected("a list", None));
+            return Err(self.cluster.unexpected("a list"));
         }
         let mut items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
         // Items of built-in kinds come without a kind, and those of a metadata list as PartialObjectMetadata.
@@ -95,10 +91,7 @@ impl Lister {
 
     async fn fetch(&mut self) -> Result<Value, Error> {
         loop {
-            let request = match self.detail {
-                Detail::Whole => Request::list(&self.resource, self.namespace.as_deref(), &self.params)?,
-                Detail::Metadata => Request::list_metadata(&self.resource, self.namespace.as_deref(), &self.params)?,
-            };
+            let request = (self.request)(&self.resource, self.namespace.as_deref(), &self.params)?;
             let error = match self.cluster.call(request).await {
                 Ok(list) => return Ok(list),
                 Err(error) => error,
@@ -116,24 +109,30 @@ impl Lister {
 
 impl Cluster {
     pub fn pages(&self, resource: &Resource) -> Pages {
-        self.start_list(resource, Detail::Whole, None, ListParams::default())
+        self.start_list(resource, ApiRequest::list, None, ListParams::default())
     }
 
     /// Only `metadata`, with the resource's own `apiVersion` and `kind`.
     pub fn metadata_pages(&self, resource: &Resource) -> Pages {
-        self.start_list(resource, Detail::Metadata, None, ListParams::default())
+        self.start_list(resource, ApiRequest::list_metadata, None, ListParams::default())
     }
 
     /// As `metadata_pages`, of the objects that match a label selector, in one namespace or in all.
     pub fn labelled_metadata_pages(&self, resource: &Resource, namespace: Option<&str>, selector: &str) -> Pages {
-        self.start_list(resource, Detail::Metadata, namespace, ListParams::default().labels(selector))
+        self.start_list(resource, ApiRequest::list_metadata, namespace, ListParams::default().labels(selector))
     }
 
-    fn start_list(&self, resource: &Resource, detail: Detail, namespace: Option<&str>, params: ListParams) -> Pages {
+    fn start_list(
+        &self,
+        resource: &Resource,
+        request: PageRequest,
+        namespace: Option<&str>,
+        params: ListParams,
+    ) -> Pages {
         let (sender, receiver) = mpsc::channel(1);
         let params = params.limit(PAGE_SIZE);
         let namespace = namespace.map(str::to_owned);
-        let lister = Lister { cluster: self.clone(), resource: resource.clone(), namespace, detail, params };
+        let lister = Lister { cluster: self.clone(), resource: resource.clone(), namespace, request, params };
         let lister = Some(tokio::spawn(lister.send_all(sender)));
         Pages { receiver, lister, what: format!("{resource} as {}", resource.version) }
     }

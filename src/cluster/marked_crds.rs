@@ -4,7 +4,7 @@ use kube::core::params::ListParams;
 
 use super::crds::{LiveCrd, crd_resource};
 use super::migration_mark::{COLUMNS, DESCRIPTION, MigrationMark};
-use super::{Cluster, Error, Request, Resource, WriteMode};
+use super::{ApiRequest, Cluster, Error, Resource, WriteMode};
 use crate::json::{Value, json};
 
 impl Cluster {
@@ -34,7 +34,7 @@ impl Cluster {
 
     /// Whether the API server that answers has loaded the CRD with this mark.
     pub async fn serves_mark(&self, resource: &Resource, mark: &MigrationMark) -> Result<bool, Error> {
-        match self.call(Request::list(resource, None, &ListParams::default().limit(1))?.answered_as_table()?).await {
+        match self.call(ApiRequest::list(resource, None, &ListParams::default().limit(1))?.answered_as_table()?).await {
             // A server that lags may not know the version at all.
             Err(error) if error.code() == Some(404) => Ok(false),
             table => Ok(mark.is_in(&table?)),
@@ -42,7 +42,7 @@ impl Cluster {
     }
 
     /// Sends a write of one object, and fails with `ServerLags` unless a server with this mark handled it.
-    pub(super) async fn write_under_mark(&self, request: Request, mark: &MigrationMark) -> Result<Value, Error> {
+    pub(super) async fn write_under_mark(&self, request: ApiRequest, mark: &MigrationMark) -> Result<Value, Error> {
         let mut table = match self.call(request.answered_as_table()?).await {
             Err(error) if error.status().is_some_and(|status| status.code == 404 && status.details.is_none()) => {
                 return Err(Error::ServerLags);
@@ -50,13 +50,13 @@ impl Cluster {
             table => table?,
         };
         if table["kind"] != "Table" {
-            return Err(self.unexpected("a Table", None));
+            return Err(self.unexpected("a Table"));
         }
         if !mark.is_in(&table) {
             return Err(Error::ServerLags);
         }
         let row = table["rows"].as_array_mut().and_then(Vec::pop);
         let object = row.map(|mut row| row["object"].take()).filter(Value::is_object);
-        object.ok_or_else(|| self.unexpected("a Table with the object", None))
+        object.ok_or_else(|| self.unexpected("a Table with the object"))
     }
 }

@@ -41,7 +41,7 @@ pub use error::Error;
 pub use list::{Cursor, WholeObjects, storage_key, wider_versions};
 pub use migration_mark::MigrationMark;
 pub use permission::Permission;
-use request::Request;
+use request::ApiRequest;
 pub use request::{FIELD_MANAGER, WriteMode};
 pub use resource::{BuiltIn, Resource, url_encode};
 pub use revisions::{Past, Revision, revision_of};

@@ -46,14 +46,14 @@ pub(super) enum Purpose {
 }
 
 #[derive(Clone)]
-pub(super) struct Request {
+pub(super) struct ApiRequest {
     pub(super) http: http::Request<Vec<u8>>,
     pub(super) purpose: Purpose,
     /// None where admission plays no part, so that any 403 comes from authorization.
     pub(super) permission: Option<Permission>,
 }
 
-impl Request {
+impl ApiRequest {
     fn read(http: http::Request<Vec<u8>>) -> Self {
         Self { http, purpose: Purpose::Read, permission: None }.accepting(JSON)
     }

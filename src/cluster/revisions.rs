@@ -2,7 +2,7 @@
 
 use kube::core::params::{ListParams, VersionMatch};
 
-use super::{Cluster, Error, Request, Resource};
+use super::{ApiRequest, Cluster, Error, Resource};
 use crate::crd::{ObjectName, object};
 use crate::json::Value;
 
@@ -28,8 +28,8 @@ const REMOVED_VERSION: &str = "request to convert CR from an invalid group/versi
 impl Cluster {
     /// The revision from which a watch of the resource shows every later write.
     pub async fn current_revision(&self, resource: &Resource) -> Result<Revision, Error> {
-        let list = self.call(Request::list(resource, None, &ListParams::default().limit(1))?).await?;
-        revision_of(&list).ok_or_else(|| self.unexpected("a list with a numeric resourceVersion", None))
+        let list = self.call(ApiRequest::list(resource, None, &ListParams::default().limit(1))?).await?;
+        revision_of(&list).ok_or_else(|| self.unexpected("a list with a numeric resourceVersion"))
     }
 
     /// Reads through the CRD as it is now, so a field that was pruned on read at that time shows if it is declared now.
@@ -40,7 +40,7 @@ impl Cluster {
             .limit(2)
             .at(&revision.to_string())
             .matching(VersionMatch::Exact);
-        let mut list = match self.call(Request::list(resource, name.namespace.as_deref(), &params)?).await {
+        let mut list = match self.call(ApiRequest::list(resource, name.namespace.as_deref(), &params)?).await {
             Err(error) if error.code() == Some(410) => return Ok(Past::Unavailable),
             Err(Error::Refused(status)) if status.message.contains(REMOVED_VERSION) => return Ok(Past::Unavailable),
             answer => answer?,

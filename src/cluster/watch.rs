@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::client::Deadlines;
-use super::{Cluster, Request, Resource, Revision, revision_of};
+use super::{ApiRequest, Cluster, Resource, Revision, revision_of};
 use crate::json::{self, Value};
 
 /// The server answers 429 until its watch cache has filled, which takes a moment after each change to a CRD. A cache
@@ -42,7 +42,7 @@ impl Cluster {
             Some(version) => version.parse().ok()?,
             None => self.current_revision(resource).await.ok()?,
         };
-        let request = Request::watch(resource, &WatchParams::default(), &from.to_string()).ok()?;
+        let request = ApiRequest::watch(resource, &WatchParams::default(), &from.to_string()).ok()?;
         let cluster = self.with_deadlines(Deadlines::strict(self.deadlines.attempt.min(OPEN_DEADLINE)));
         let body = cluster.send(&request).await.ok()?;
         let (sender, events) = mpsc::channel(BUFFERED_EVENTS);

@@ -13,7 +13,7 @@ use super::client::Deadlines;
 use super::kubeconfig::Target;
 use super::tls::{self, Trust};
 use super::transport::{Route, origin};
-use super::{Cluster, Permission, Request, proxy, url_encode};
+use super::{ApiRequest, Cluster, Permission, proxy, url_encode};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
 
@@ -170,7 +170,7 @@ impl ConversionWebhook {
     async fn review(&self, objects: &[Value], api_version: &str) -> Result<Value> {
         let request = json!({"uid": REVIEW_UID, "desiredAPIVersion": api_version, "objects": objects});
         let review = json!({"apiVersion": self.review_version, "kind": "ConversionReview", "request": request});
-        let response = self.endpoint.call(Request::review(&self.path, &review)?).await?["response"].take();
+        let response = self.endpoint.call(ApiRequest::review(&self.path, &review)?).await?["response"].take();
         ensure!(response.is_object(), "its answer is not a ConversionReview");
         // The API server checks the uid only in v1.
         let has_own_uid = response["uid"] == REVIEW_UID || self.review_version.ends_with("v1beta1");

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("an_exec_plugin_runs_once_and_again_after_a_401", exec_plugin),
         Test::shared("an_admission_denial_is_not_a_missing_permission", admission_denial),
         Test::shared("each_warning_of_the_server_is_shown_once", warnings),
+        Test::shared("the_log_has_requests_and_programs_and_no_secret", log),
         Test::new("a_hung_request_and_a_500_with_retry_after_are_repeated", &[], retries),
     ]
 }
@@ -183,6 +184,31 @@ fn warnings(plane: &ControlPlane) {
     buses::fleet(plane, &deprecated, 1, &["seats"]);
     let ran = desk.plan(&[buses::crd(group, &[("v1*", &fields(&["doors"]))])], json!([])).exits(0);
     assert_eq!(ran.err.matches("warning from the API server: take the \"tram\"").count(), 1, "{}", ran.err);
+}
+
+fn log(plane: &ControlPlane) {
+    const SECRET: &str = "hunter2zq";
+    let (user, group) = (User::new(plane, "log"), "log.connection.test");
+    let with = |field: &str| buses::crd(group, &[("v1*", &json!({field: {"type": "string"}}))]);
+    let old = plane.install(&with("password"));
+    plane.create(&old, &buses::bus(&old, "night", json!({"password": SECRET})));
+    let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.password", "to": "spec.passphrase"}}]);
+    user.desk.plan(&[with("passphrase")], rules).exits(0);
+
+    let api_version = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": plane.token()}});
+    let exec = json!({"apiVersion": api_version, "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
+    user.log_in_with(json!({"exec": exec}));
+    let mut apply = user.desk.command(&format!("apply plan.yaml --yes --settle 200ms --operator-command ': {SECRET}'"));
+    let log = Ran::of(apply.env("CRDPLAN_LOG", "trace")).exits(0).err;
+
+    let write = format!("127.0.0.1/apis/{group}/v1/namespaces/default/buses/night: 200 OK after");
+    for line in ["GET 127.0.0.1/version: 200 OK after", &write, "starting echo", "sh: exit status: 0 after"] {
+        assert!(log.contains(line), "no {line:?} in:\n{log}");
+    }
+    assert!(!log.contains(SECRET) && !log.contains(plane.token()), "{log}");
+    assert!(!log.contains("TRACE"), "the events of a library are shown:\n{log}");
+    Ran::of(apply.env("CRDPLAN_LOG", "kube=trace")).exits(1).says("set it to debug");
 }
 
 fn retries() {
