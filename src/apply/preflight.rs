@@ -21,17 +21,7 @@ use crate::words::listed;
 const OTHER_NAMESPACE: &str = "If the journal's namespace is closed to users, as kube-system is on GKE Autopilot, give another with --journal-namespace.";
 
 pub fn check_decisions(plan: &Plan) -> Result<()> {
-    // An audit's plan writes no object of a CRD that has an open decision.
-    if plan.is_audit {
-        return Ok(());
-    }
-    let open: Vec<_> = plan.decisions().map(|finding| format!("{} in {}", finding.check, finding.crd)).collect();
-    ensure!(
-        open.is_empty(),
-        "the plan needs a decision first: {}; see `crdplan report`, add rules, and plan again",
-        listed(open)
-    );
-    Ok(())
+    plan.check_may_run()
 }
 
 /// A plan made from files names no cluster, so that one plan can serve many.

@@ -16,7 +16,7 @@ pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 
 /// Each holds the version that the objects started in. The key has the other one.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Failure {
+enum RoundTripFault {
     Loses { from: String },
     Changes { from: String },
     Refuses { from: String },
@@ -36,9 +36,9 @@ pub fn count_round_trip(
         Ok(returned) => {
             for shortfall in shortfalls(sent, returned) {
                 let failure = if shortfall.is_missing {
-                    Failure::Loses { from: name() }
+                    RoundTripFault::Loses { from: name() }
                 } else {
-                    Failure::Changes { from: name() }
+                    RoundTripFault::Changes { from: name() }
                 };
                 let key = FindingKey::new(&CHECK, to, from.schema.generalise(&shortfall.path));
                 matches.add(key.because(failure), shortfall.path.get(sent));
@@ -46,7 +46,7 @@ pub fn count_round_trip(
         }
         // The message may quote the object, so it is shown only where values are.
         Err(message) => {
-            let key = FindingKey::new(&CHECK, to, FieldPath::root()).because(Failure::Refuses { from: name() });
+            let key = FindingKey::new(&CHECK, to, FieldPath::root()).because(RoundTripFault::Refuses { from: name() });
             matches.add(key, Some(&message.into()));
         }
     }
@@ -68,9 +68,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             format!("at any write through {to}")
         };
         let (verb, from) = match failure {
-            Failure::Loses { from } => ("lose", from),
-            Failure::Changes { from } => ("change", from),
-            Failure::Refuses { from } => {
+            RoundTripFault::Loses { from } => ("lose", from),
+            RoundTripFault::Changes { from } => ("change", from),
+            RoundTripFault::Refuses { from } => {
                 let finding = finding.saying(
                     format!("These objects could not be read as {to}, and would fail every list that includes them."),
                     format!(

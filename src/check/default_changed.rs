@@ -91,7 +91,7 @@ fn observers(context: &Context) -> Vec<PreparedObserver> {
 }
 
 fn group_of(path: &FieldPath, context: &Context) -> Group {
-    if context.decisions.accept(&CHECK, path) || context.decisions.remove(path) {
+    if context.accepts(&CHECK, Some(path)) || context.rules_remove(path) {
         Group::Decided(path.clone())
     } else if path.begins_with("status") {
         Group::Status
@@ -221,7 +221,7 @@ fn describe_change(before: &Value, after: Option<&Value>) -> String {
 fn with_remedy(finding: Finding, path: &FieldPath, evidence: &Evidence<'_>) -> Finding {
     if let Some(rule) = evidence.rule_that_removes(path) {
         return finding
-            .remedied_by(evidence.step(&[StepKind::ApplyRules]), format!("A rule decides: {}.", rule.summary));
+            .remedied_by(evidence.step(&[StepKind::ApplyRules]), format!("A rule decides: {}.", rule.summary()));
     }
     finding.remedied_by(
         evidence.step(&[StepKind::PersistDefault(path.clone()), StepKind::RewriteObjects]),

@@ -5,6 +5,7 @@ use crate::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::wording::named;
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
 use crate::loss::Pruning;
+use crate::rules::Verb;
 use crate::rules::is_pruned_whole;
 use crate::simulate::prune::{PruneCause, PrunedField};
 use crate::words::listed;
@@ -176,7 +177,7 @@ pub fn with_remedy(
     let rules_step = evidence.step(&[StepKind::ApplyRules]);
     if let Some(rule) = evidence.rule_that_removes(&path) {
         finding.suggestions.clear();
-        return finding.remedied_by(rules_step, format!("A rule decides: {}.", rule.summary));
+        return finding.remedied_by(rules_step, format!("A rule decides: {}.", rule.summary()));
     }
     let preserving = additions.that_preserve(finding.version.as_deref().unwrap_or_default(), &path);
     if !preserving.is_empty() {
@@ -191,7 +192,7 @@ pub fn with_remedy(
         let step = evidence.step(&[StepKind::Bridge, StepKind::Install]);
         return finding.remedied_by(step, format!("The plan keeps them, with {how}.{advice}"));
     }
-    if evidence.own_rules().iter().any(|rule| rule.path.touches(&path)) {
+    if evidence.own_rules().iter().filter_map(Verb::subject).any(|subject| subject.touches(&path)) {
         finding.suggestions.clear();
         return finding.remedied_by(rules_step, "The rules leave nothing there to lose.");
     }

@@ -22,7 +22,7 @@ fn describe(context: &Context, key: &FindingKey, _: &Constraint, affected: &Affe
     let new = context.target().version(&key.version).and_then(|version| version.schema.at(path));
     let new = new.cloned().unwrap_or_default();
     let old = context.handoff_version().schema.at(path);
-    let cause = if context.is_audit() {
+    let cause = if !context.changed {
         "The server converted nothing when the field's type changed.".to_owned()
     } else {
         format!("It was {}. The server converts nothing.", old.map_or("undeclared", Schema::type_name))

@@ -22,7 +22,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     if target.legacy_preserve {
         let consequence =
             "Nothing is pruned today, and the first manifest that switches pruning on will hide undeclared fields.";
-        let severity = if context.is_audit() { Severity::Warning } else { Severity::Note };
+        let severity = context.severity_of_existing_problem();
         return vec![finding(severity).saying(consequence, cause, "Plan that upgrade too when it comes.")];
     }
     let (severity, consequence) = if target.needs_pruning() && !target.states_legacy_preserve {

@@ -69,7 +69,7 @@ fn observe_narrower_versions(seen: &Seen<'_>, outcome: &ObjectOutcome<'_>, match
         let is_defaulted = outcome.through.schema.at(&path).is_some_and(|node| node.default.is_some());
         let is_accepted = [&version_in_use::CHECK, &served_version_narrower::CHECK]
             .iter()
-            .any(|check| context.decisions.accept(check, &path));
+            .any(|check| context.accepts(check, Some(&path)));
         if error.kind == ApplyErrorKind::UndeclaredField && is_defaulted && context.changed && !is_accepted {
             matches.need(Need::PreserveUnseen { version: error.version, path });
         }

@@ -73,12 +73,9 @@ use std::sync::LazyLock;
 pub use framework::affected::{Affected, DEFAULT_MAX_NAMES, Example};
 pub use framework::context::{Context, Contexts, EndState, Fate, Seen};
 pub use framework::counts::{FindingCounts, FindingKey, MatchesByCrd, ObjectMatches, quotable};
-pub use framework::decisions::Decisions;
-pub use framework::evidence::{
-    CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, Replacement, RuleUse, WrittenCrd,
-};
+pub use framework::evidence::{CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, Replacement, WrittenCrd};
 pub use framework::facts::{Audit, Facts, LastRun};
-pub use framework::finding::{Finding, FindingIdentity, Severity};
+pub use framework::finding::{Finding, Severity};
 pub use framework::hook::{Hook, PreparedObserver};
 pub use framework::metadata::Check;
 pub use framework::need::Need;

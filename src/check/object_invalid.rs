@@ -16,7 +16,7 @@ pub const HOOKS: &[Hook] = &[
 ];
 
 fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affected: &Affected) -> Finding {
-    let severity = if context.changed || context.is_audit() { Severity::Warning } else { Severity::Note };
+    let severity = if context.changed { Severity::Warning } else { context.severity_of_existing_problem() };
     let finding = context.finding_for(&CHECK, severity, key, affected).saying(
         format!(
             "These objects {} invalid at {}: changing that part, or creating them again, would be refused.",

@@ -1,5 +1,6 @@
-use super::{Check, Evidence, Finding, Hook, Severity};
+use super::{Check, Evidence, Finding, Hook, Severity, field_pruned};
 use crate::crd::FieldPath;
+use crate::rules::Verb;
 
 pub const CHECK: Check = Check {
     id: "rule-unused",
@@ -17,8 +18,15 @@ pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
 struct Unused(String);
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let unused = evidence.rules.iter().filter(|rule| !rule.matches_an_object);
-    unused.map(|rule| report_rule(&evidence.context.installed().name, &rule.summary, &rule.path)).collect()
+    let context = evidence.context;
+    let unmatched =
+        evidence.rules.iter().enumerate().filter(|(position, _)| !evidence.matched_rules.contains(position));
+    // One `accept` stands for a `drop` of each pruned field below its path, in use or not.
+    let unused = unmatched.filter(|(_, rule)| !context.accepts(&field_pruned::CHECK, rule.removes()));
+    let report = |(_, rule): (_, &Verb)| {
+        report_rule(&context.installed().name, &rule.summary(), &rule.subject().cloned().unwrap_or_default())
+    };
+    unused.map(report).collect()
 }
 
 /// The planner calls this too, for an `accept` rule that matches no finding.

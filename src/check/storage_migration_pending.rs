@@ -42,17 +42,16 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         return Vec::new();
     }
     let storage = &target.storage().name;
-    let (severity, consequence, cause) = if context.is_audit() {
+    let severity = context.severity_of_existing_problem();
+    let (consequence, cause) = if context.changed {
         (
-            Severity::Warning,
-            format!("The server would refuse a release that removes {}.", listed(&behind)),
-            format!("status.storedVersions lists it, and the storage version is {storage}."),
+            format!("Objects may stay stored as {} until each is written again.", listed(&behind)),
+            format!("The storage version of the new CRD is {storage}."),
         )
     } else {
         (
-            Severity::Note,
-            format!("Objects may stay stored as {} until each is written again.", listed(&behind)),
-            format!("The storage version of the new CRD is {storage}."),
+            format!("The server would refuse a release that removes {}.", listed(&behind)),
+            format!("status.storedVersions lists it, and the storage version is {storage}."),
         )
     };
     let finding = context

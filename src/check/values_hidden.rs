@@ -226,14 +226,15 @@ fn with_remedy(mut finding: Finding, path: &FieldPath, evidence: &Evidence<'_>) 
     let target = evidence.context.target();
     let has_webhook = installed.conversion.is_webhook() || target.conversion.is_webhook();
     if has_webhook && storage_is_migrated(installed, target) && !path.is_root() {
-        let uncovering = if evidence.context.is_audit() { evidence.step(&[StepKind::Uncover]) } else { None };
+        let uncovering =
+            evidence.step(&[StepKind::Uncover]).filter(|_| evidence.step(&[StepKind::RewriteObjects]).is_none());
         finding.remedy = "A storage version migration would send them through a conversion webhook, which may drop them. Uncover them first with the plan from crdplan audit --out, and then plan again.".to_owned();
         return finding.needing_decision(true).remedied_by(uncovering, "The plan uncovers them, and leaves the storage version migration for later: the conversion webhook may drop them.");
     }
     let afterwards = if path.is_root() {
         "If the new CRD would prune any, the run stops before it is installed: plan again then.".to_owned()
     } else if let Some(rule) = evidence.rule_that_removes(path) {
-        format!("Then a rule decides: {}.", rule.summary)
+        format!("Then a rule decides: {}.", rule.summary())
     } else {
         "They stay readable. For values that a write has erased already, see crdplan recover.".to_owned()
     };

@@ -89,9 +89,7 @@ pub fn compare<'a>(request: &Request<'a>) -> Result<Comparison<'a>> {
     plan::accept(rules, &mut findings);
     // A rules file also serves users' plans, whose findings `diff` cannot have.
     findings.retain(|finding| !finding.is(&check::rule_unused::CHECK));
-    findings.sort_by_cached_key(|it| {
-        (!it.decision, Reverse(it.severity), it.crd.clone(), it.check.clone(), it.path.clone())
-    });
+    findings.sort_by_cached_key(Finding::rank);
     Ok(Comparison {
         old,
         new: &new.crds,
@@ -159,17 +157,7 @@ fn summaries(old: &CrdSet, new: &CrdSet) -> Vec<CrdSummary> {
                 if old.same_spec(new) { CrdChange::Unchanged } else { CrdChange::Changed }
             }
         };
-        summaries.push(CrdSummary {
-            name: name.clone(),
-            change,
-            uid: None,
-            generation: None,
-            stored_versions: None,
-            objects: 0,
-            graph,
-            additions: Vec::new(),
-            samples: Vec::new(),
-        });
+        summaries.push(CrdSummary { name: name.clone(), change, graph, ..CrdSummary::default() });
     }
     summaries
 }

@@ -6,7 +6,6 @@ use super::witness::{self, Generator, Harm, Search, Witness};
 use super::wording;
 use crate::check::Finding;
 use crate::check::suggest::Renames;
-use crate::plan::model::wording::summary;
 use crate::rules::Verb;
 use crate::words::listed;
 
@@ -36,7 +35,7 @@ pub fn findings(pair: &VersionPair<'_>, rules: &[Verb]) -> Vec<Finding> {
             Search::NotFound | Search::RuledOut | Search::Found(Witness { harm: Harm::RuleFails(_), .. })
         );
         if is_settled {
-            finding.accept(&format!("The rules settle this: {}.", listed(concerned.into_iter().map(summary))));
+            finding.accept(&format!("The rules settle this: {}.", listed(concerned.into_iter().map(Verb::summary))));
             findings.push(finding);
         }
         if matches!(with_rules, Search::Found(_)) {

@@ -2,11 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::check::Finding;
+use anyhow::Result;
+
 use crate::crd::Unsimulated;
+use crate::plan::model::file::Plan;
 use crate::plan::model::planned::PlannedCrd;
+use crate::plan::model::step::OwnerKind;
+use crate::plan::purpose::Purpose;
 use crate::plan::releases::{CrdSet, Release};
+use crate::plan::request::{Input, ObjectRequest, Request};
+use crate::plan::route::release_path::Route;
+use crate::plan::steps::candidate;
 use crate::plan::upgrade::ReleaseUpgrade;
+use crate::plan::{findings, pipeline};
 
 impl Release {
     /// The installed CRDs, as the release to plan for.
@@ -15,15 +23,34 @@ impl Release {
     }
 }
 
-/// Takes the steps away from each CRD whose objects may not be written: one with an open decision, or with objects that
-/// were not seen. Hidden values are still uncovered, since that writes no object.
-pub fn leave_unsafe_crds_alone(upgrade: &mut ReleaseUpgrade<'_>, findings: &[Finding], unsimulated: &[Unsimulated]) {
-    let undecided = findings.iter().filter(|finding| finding.decision).map(|finding| finding.crd.as_str());
-    let left_alone: BTreeSet<_> = undecided.chain(unsimulated.iter().filter_map(Unsimulated::crd)).collect();
+/// The one release of `request` has to be the installed CRDs.
+pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
+    let route = Route::new(request.installed, request.releases, request.rules);
+    let mut upgrade = pipeline::first_upgrade(&request, &route);
+    // A version that was removed earlier has left no trace in its CRD, so the dependents of every kind are looked at.
+    let owners = request.installed.values().filter_map(OwnerKind::of).collect();
+    let wanted = ObjectRequest { owners, ..pipeline::object_request(&upgrade) };
+    let scanned = pipeline::scan_input(&wanted, &mut upgrade, &route, input)?;
+
+    let mut left_alone: BTreeSet<_> =
+        input.unsimulated().iter().filter_map(Unsimulated::crd).map(str::to_owned).collect();
+    let mut upgrades = vec![pipeline::build_and_prove(upgrade, &[], |it| build_steps(it, &left_alone), input)?];
+    // Only the proof shows which repairs need a decision.
+    let mut proved = pipeline::steps_and_findings(&request, &upgrades).findings;
+    findings::accept(request.rules, &mut proved);
+    left_alone.extend(proved.into_iter().filter(|finding| finding.decision).map(|finding| finding.crd));
+    build_steps(&mut upgrades[0], &left_alone);
+
+    let planned = pipeline::steps_and_findings(&request, &upgrades);
+    pipeline::assemble(Purpose::Audit, request, &route, upgrades, scanned, planned, input)
+}
+
+/// No object of the CRDs in `left_alone` is written. Their hidden values are still uncovered, which writes none.
+fn build_steps(upgrade: &mut ReleaseUpgrade<'_>, left_alone: &BTreeSet<String>) {
+    upgrade.owners = upgrade.crds.iter().filter_map(candidate::stale_owner).collect();
+    candidate::migration_steps(upgrade, false, |crd| !left_alone.contains(crd.name()));
     for crd in upgrade.crds.iter_mut().filter(|crd| left_alone.contains(crd.name())) {
-        if crd.planned.uncovered.is_some() && !crd.installed().is_terminating() {
-            crd.planned.steps.clear();
-        } else {
+        if crd.planned.uncovered.is_none() || crd.installed().is_terminating() {
             crd.planned = PlannedCrd::unchanged(crd.installed());
         }
     }

@@ -1,6 +1,6 @@
 //! From installed CRDs, releases, rules and objects to a proved plan. Nothing here does I/O.
 //!
-//! [`plan`] in `pipeline.rs` runs these stages. `docs/development.md` has a glossary.
+//! `pipeline.rs` runs these stages. `docs/development.md` has a glossary.
 //!
 //! 1. `route/` chooses the releases to stop at, and for each CRD the version in which objects pass to the next one.
 //!    `upgrade/` then holds one `ReleaseUpgrade` for each stop, with one `CrdUpgrade` for each installed CRD.
@@ -12,9 +12,8 @@
 //! 5. `findings/` has the checks report, now that the steps are known, and applies the user's `accept` rules.
 //! 6. `summary.rs`, `samples.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
 //!
-//! `recover/` runs the same stages to bring back values that an earlier upgrade lost.
-//!
-//! The user's decisions are in [`crate::rules`]. Whether a pruned field is a loss is answered in [`crate::loss`].
+//! `audit.rs` and `recover/` run the same stages, each with its own steps. Whether a pruned field is a loss is answered
+//! in [`crate::loss`].
 
 mod audit;
 mod check_rules;
@@ -23,6 +22,7 @@ mod format;
 pub mod model;
 mod pipeline;
 mod prove;
+mod purpose;
 pub mod recover;
 pub mod releases;
 mod request;
@@ -40,9 +40,15 @@ pub use findings::{accept, locate};
 pub use format::{API_VERSION, PLAN_API_VERSION};
 pub use model::file::Plan;
 pub use model::step::{Action, OwnerKind, RestoreSource, Rewrite, Step};
-pub use pipeline::{objects_needed, plan};
+pub use pipeline::objects_needed;
+pub use purpose::Purpose;
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use route::version_graph::Conversions;
 pub use schema::ca_bundle::with_live_ca_bundle;
 pub use steps::per_crd::Transition;
 pub use steps::rollback::{Reversal, superseded_key};
+
+/// The finished plan of an upgrade, or of an audit if the request has an audit's facts.
+pub fn plan(request: Request<'_>, input: &mut dyn Input) -> anyhow::Result<Plan> {
+    if request.facts.audit.is_some() { audit::plan(request, input) } else { pipeline::plan_upgrade(request, input) }
+}

@@ -8,14 +8,14 @@ use rayon::prelude::*;
 use crate::check::version_unserved::departing;
 use crate::check::{Facts, Finding, InputEvidence, REGISTRY};
 use crate::crd::Coverage;
-use crate::plan::audit;
-use crate::plan::findings::{self, Findings};
+use crate::plan::findings;
 use crate::plan::format::PLAN_API_VERSION;
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::file::{Plan, Verdict};
 use crate::plan::model::identity::Identity;
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
+use crate::plan::purpose::Purpose;
 use crate::plan::releases::CrdSet;
 use crate::plan::request::{Input, ObjectRequest, Request};
 use crate::plan::route::release_path::Route;
@@ -25,41 +25,44 @@ use crate::plan::steps::order::StepList;
 use crate::plan::summary;
 use crate::plan::upgrade::{ObjectState, ReleaseUpgrade};
 
-/// The finished plan, with its verdict and checksum.
-pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
-    let route = Route::new(request.installed, request.releases, request.rules);
-    let mut first = first_upgrade(&request, &route);
-    let scanned = scan_input(&mut first, &route, input)?;
-    let mut upgrades = vec![build_and_prove(first, &[], &route, input)?];
-    for stop in 1..route.stops() {
-        let next = scan_next(stop, &upgrades, &request, &route, input)?;
-        upgrades.push(build_and_prove(next, &upgrades, &route, input)?);
-    }
-
-    if request.facts.audit.is_some() {
-        let (_, mut findings) = steps_and_findings(&request, &upgrades);
-        findings::accept(request.rules, &mut findings);
-        audit::leave_unsafe_crds_alone(&mut upgrades[0], &findings, input.unsimulated());
-    }
-    let planned = steps_and_findings(&request, &upgrades);
-    let plan = assemble(request, &route, &upgrades, scanned, planned, input)?;
-    // The checksum takes a second copy of the plan, which can reuse this memory.
-    drop(upgrades);
-    Ok(plan.sealed())
+/// What the scan found apart from the objects of the installed CRDs.
+pub(super) struct Scanned {
+    unmatched: Unmatched,
+    /// The resources that could not be listed.
+    unlisted: Vec<String>,
 }
 
-/// Adds the findings about the input and the server's answers, and puts it all in a plan that is yet to be sealed.
+pub(super) struct Planned {
+    pub steps: StepList,
+    pub findings: Vec<Finding>,
+}
+
+pub(super) fn plan_upgrade(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
+    let route = Route::new(request.installed, request.releases, request.rules);
+    let build_steps = |upgrade: &mut ReleaseUpgrade<'_>| candidate::upgrade_steps(upgrade, route.stops() > 1);
+    let mut first = first_upgrade(&request, &route);
+    let scanned = scan_input(&object_request(&first), &mut first, &route, input)?;
+    let mut upgrades = vec![build_and_prove(first, &[], build_steps, input)?];
+    for stop in 1..route.stops() {
+        let next = scan_next(stop, &upgrades, &request, &route, input)?;
+        upgrades.push(build_and_prove(next, &upgrades, build_steps, input)?);
+    }
+    let planned = steps_and_findings(&request, &upgrades);
+    assemble(Purpose::Upgrade, request, &route, upgrades, scanned, planned, input)
+}
+
+/// Adds the findings about the input and the server's answers, and puts it all in a plan with its verdict and checksum.
 pub(super) fn assemble(
+    purpose: Purpose,
     request: Request<'_>,
     route: &Route<'_>,
-    upgrades: &[ReleaseUpgrade<'_>],
-    (unmatched, unlisted): (Unmatched, Vec<String>),
-    (steps, mut findings): (StepList, Vec<Finding>),
+    upgrades: Vec<ReleaseUpgrade<'_>>,
+    Scanned { unmatched, unlisted }: Scanned,
+    Planned { steps, mut findings }: Planned,
     input: &mut dyn Input,
 ) -> Result<Plan> {
-    let is_audit = request.facts.audit.is_some();
     findings.extend(REGISTRY.report_input(&InputEvidence {
-        is_audit,
+        is_audit: purpose == Purpose::Audit,
         sees_everything: request.facts.provenance.coverage.is_complete(),
         installed_crds: request.installed.len(),
         objects: upgrades[0].crds.iter().map(|crd| crd.scan.objects.count).sum(),
@@ -75,8 +78,10 @@ pub(super) fn assemble(
         finding.examples.truncate(request.facts.max_names);
     }
 
-    let crds = summary::of_crds(&request, route, upgrades);
-    Ok(Plan {
+    let crds = summary::of_crds(&request, route, &upgrades);
+    // The checksum takes a second copy of the plan, which can reuse this memory.
+    drop(upgrades);
+    let plan = Plan {
         api_version: PLAN_API_VERSION.into(),
         kind: "Plan".into(),
         checksum: String::new(),
@@ -84,19 +89,20 @@ pub(super) fn assemble(
         kubernetes_version: request.facts.provenance.kube_version,
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,
-        is_audit,
-        is_recovery: false,
+        purpose,
         helm: request.helm,
-        identity: Some(Identity { context: request.facts.provenance.context, ..request.identity }),
+        identity: Identity { context: request.facts.provenance.context, ..request.identity },
         steps: steps.steps,
         findings,
         releases: request.releases_aside.into_iter().chain(route.choices()).collect(),
         crds,
         bodies: Bodies::pack(&steps.bodies),
-    })
+    };
+    drop(steps.bodies);
+    Ok(plan.sealed())
 }
 
-/// The objects that [`plan`] would ask for, so that they can be saved and planned for elsewhere.
+/// The objects that the plan of an upgrade would ask for, so that they can be saved and planned for elsewhere.
 pub fn objects_needed(request: &Request<'_>) -> ObjectRequest {
     object_request(&first_upgrade(request, &Route::new(request.installed, request.releases, request.rules)))
 }
@@ -119,29 +125,25 @@ fn upgrade_to<'a>(
     upgrade
 }
 
-fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
+pub(super) fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
     let reads = upgrade.crds.iter().map(|crd| (crd.installed().clone(), crd.read_version().to_owned())).collect();
-    // A version that was removed earlier has left no trace in its CRD, so an audit looks at the dependents of them all.
-    let may_have_stale_dependents = upgrade
-        .crds
-        .iter()
-        .filter(|crd| crd.context.is_audit() || departing(crd.installed(), crd.target()).next().is_some());
+    let may_have_stale_dependents =
+        upgrade.crds.iter().filter(|crd| departing(crd.installed(), crd.target()).next().is_some());
     ObjectRequest { reads, owners: may_have_stale_dependents.filter_map(|crd| OwnerKind::of(crd.target())).collect() }
 }
 
-/// Scans every object of the input. Also returns the resources that could not be listed.
 pub(super) fn scan_input(
+    wanted: &ObjectRequest,
     upgrade: &mut ReleaseUpgrade<'_>,
     route: &Route<'_>,
     input: &mut dyn Input,
-) -> Result<(Unmatched, Vec<String>)> {
-    let wanted = object_request(upgrade);
+) -> Result<Scanned> {
     // Which objects matter at a later stop is not known yet.
     let keep = if route.stops() > 1 { Keep::All } else { Keep::ForProof };
     let mut scanner = Scanner::new(upgrade, keep);
     let unlisted =
-        input.scan(&wanted, &mut |batch| scanner.scan(batch.into_iter().map(ObjectState::known).collect()))?;
-    Ok((scanner.finish(), unlisted))
+        input.scan(wanted, &mut |batch| scanner.scan(batch.into_iter().map(ObjectState::known).collect()))?;
+    Ok(Scanned { unmatched: scanner.finish(), unlisted })
 }
 
 /// The upgrade to a later stop, with the objects scanned as the earlier upgrades leave them.
@@ -174,11 +176,12 @@ fn replay(earlier: &[ReleaseUpgrade<'_>], input: &mut dyn Input, each: &mut dyn 
 pub(super) fn build_and_prove<'a>(
     mut upgrade: ReleaseUpgrade<'a>,
     earlier: &[ReleaseUpgrade<'_>],
-    route: &Route<'_>,
+    build_steps: impl Fn(&mut ReleaseUpgrade<'_>),
     input: &mut dyn Input,
 ) -> Result<ReleaseUpgrade<'a>> {
     loop {
-        candidate::build(&mut upgrade, route.stops() > 1);
+        candidate::plan_results(&mut upgrade);
+        build_steps(&mut upgrade);
         let mut prover = Prover::new(&upgrade);
         replay(earlier, input, &mut |batch| prover.prove(batch))?;
         let results = prover.finish()?;
@@ -195,7 +198,7 @@ pub(super) fn build_and_prove<'a>(
     }
 }
 
-pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> (StepList, Vec<Finding>) {
+pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgrade<'_>]) -> Planned {
     let has_steps =
         |name: &str| upgrades.iter().filter_map(|upgrade| upgrade.crd(name)).any(|crd| crd.planned.changes_anything());
     let changed: Vec<_> = request.installed.values().filter(|crd| has_steps(&crd.name)).collect();
@@ -210,7 +213,7 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
         let why = "A value that a new schema prunes can no longer be read, so this comes before any change.";
         list.push(Action::Backup, Some(crd), why, None);
     }
-    let mut findings = Findings::default();
+    let mut findings = Vec::new();
     for upgrade in upgrades {
         let release = (request.releases.len() > 1).then_some(upgrade.release.name.as_str());
         let first_step = list.steps.len();
@@ -218,7 +221,7 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
         if let Some(helm) = &request.helm {
             list.add_helm_upgrade(helm);
         }
-        findings.add_release(upgrade, release, &list.steps[first_step..]);
+        findings::add_release(&mut findings, upgrade, release, &list.steps[first_step..]);
     }
     let end = upgrades[upgrades.len() - 1].end_state();
     for crd in &changed {
@@ -229,5 +232,5 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
             None,
         );
     }
-    (list, findings.into_vec())
+    Planned { steps: list, findings }
 }

@@ -11,9 +11,9 @@ use super::{Report, stakes};
 use crate::check::{self, Check, Finding, Severity};
 use crate::diff::Comparison;
 use crate::drift;
-use crate::plan::Plan;
 use crate::plan::model::file::{CrdChange, CrdSummary, Verdict};
 use crate::plan::model::identity::Identity;
+use crate::plan::{Plan, Purpose};
 use crate::words::{counted, listed};
 
 /// The checks that report a gap in what crdplan knows, the severity from which the gap qualifies the verdict, and how.
@@ -63,7 +63,7 @@ impl<'a> Headline<'a> {
         let mut summary = Vec::new();
         let mut tasks = Vec::new();
         let (judgement, scope) = match *report {
-            Report::Plan(plan) if plan.is_audit => {
+            Report::Plan(plan) if plan.purpose == Purpose::Audit => {
                 let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
                 let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
                 let crds = counted(plan.crds.len() as u64, "CRD");
@@ -72,7 +72,7 @@ impl<'a> Headline<'a> {
                     format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version),
                 )
             }
-            Report::Plan(plan) if plan.is_recovery => {
+            Report::Plan(plan) if plan.purpose == Purpose::Recovery => {
                 summary.push(("today", stakes::sentences(report)));
                 summary.push(("the plan", tasks::what_the_plan_does(plan)));
                 tasks = tasks::tasks(plan);
@@ -117,14 +117,14 @@ fn subject(report: &Report) -> Option<String> {
     if crds.is_empty() {
         return None;
     }
-    let identity = report.identity();
+    let identity = report.identity()?;
     let mut subject = match report.plan().and_then(|plan| plan.helm.as_ref()) {
         Some(helm) => {
             format!("Helm release {}: {} {} → {}", helm.release, helm.to.name, helm.from.version, helm.to.version)
         }
         None => operator_and_versions(identity, crds),
     };
-    let context = identity.and_then(|it| it.context.as_deref());
+    let context = identity.context.as_deref();
     let uid = report.plan().and_then(|plan| plan.cluster.as_ref());
     let uid = uid.map(|uid| uid.chars().take(UID_CHARACTERS).collect::<String>());
     match (context, uid) {
@@ -137,9 +137,9 @@ fn subject(report: &Report) -> Option<String> {
     Some(subject)
 }
 
-fn operator_and_versions(identity: Option<&Identity>, crds: &[CrdSummary]) -> String {
-    let name = identity.and_then(|it| it.name.clone()).unwrap_or_else(|| api_groups(crds));
-    match identity.map(|it| (it.from.as_deref(), it.to.as_deref())).unwrap_or_default() {
+fn operator_and_versions(identity: &Identity, crds: &[CrdSummary]) -> String {
+    let name = identity.name.clone().unwrap_or_else(|| api_groups(crds));
+    match (identity.from.as_deref(), identity.to.as_deref()) {
         (Some(from), Some(to)) if from != to => format!("{name} {from} → {to}"),
         (None, Some(to)) => format!("{name} → {to}"),
         (Some(only), _) => format!("{name} {only}"),

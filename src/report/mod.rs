@@ -46,7 +46,7 @@ use crate::diff::Comparison;
 use crate::manifest::Location;
 use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
 use crate::plan::model::identity::Identity;
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Purpose, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -110,7 +110,9 @@ pub struct Options {
 pub fn render(report: &Report, format: Format, options: &Options) -> String {
     match format {
         Format::Text => match report {
-            Report::Plan(plan) if plan.is_audit && !options.verbose && options.view == View::Finding => {
+            Report::Plan(plan)
+                if plan.purpose == Purpose::Audit && !options.verbose && options.view == View::Finding =>
+            {
                 audit::render(plan, &headline::Headline::of(report), options)
             }
             _ => text::render(report, options),
@@ -160,10 +162,10 @@ impl<'a> Report<'a> {
         self.plan().map_or(&[], |plan| &plan.releases)
     }
 
-    /// None for `drift`, and for a plan that crdplan 0.1 saved.
+    /// None for `drift`.
     fn identity(&self) -> Option<&'a Identity> {
         match self {
-            Self::Plan(plan) => plan.identity.as_ref(),
+            Self::Plan(plan) => Some(&plan.identity),
             Self::Diff(comparison) => Some(&comparison.identity),
             Self::Drift { .. } => None,
         }

@@ -1,7 +1,7 @@
 //! Example objects: each changed field today, after a plain apply, and after the plan.
 
 use crate::json::Value;
-use crate::plan::model::file::{Effect, FieldState, Sample};
+use crate::plan::model::file::{FieldState, Sample};
 use crate::words::clipped;
 
 const LONGEST_VALUE: usize = 400;
@@ -46,9 +46,6 @@ impl Cell {
 }
 
 pub fn rows(sample: &Sample) -> Vec<Row> {
-    if sample.fields.is_empty() {
-        return rows_without_plan(sample);
-    }
     let mut rows = Vec::new();
     for field in &sample.fields {
         let was_present = field.before != FieldState::Absent;
@@ -69,23 +66,6 @@ pub fn rows(sample: &Sample) -> Vec<Row> {
             cell(&field.after_plan, Tone::Gained, kept, "removed"),
         ];
         rows.push(Row { path: field.path.to_string(), cells });
-    }
-    rows
-}
-
-/// A plan that an earlier crdplan saved has only the effect of a plain apply.
-fn rows_without_plan(sample: &Sample) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for change in &sample.changes {
-        let value = |tone| Cell::holding(&change.kind, change.value.as_ref(), tone);
-        let [before, after] = match change.effect {
-            Effect::Pruned => [value(Tone::Stored), Cell::new("pruned", Tone::Lost)],
-            Effect::Defaulted => [Cell::new("absent", Tone::Quiet), value(Tone::Gained)],
-        };
-        rows.push(Row {
-            path: change.path.to_string(),
-            cells: [before, after, Cell::new("not recorded", Tone::Quiet)],
-        });
     }
     rows
 }

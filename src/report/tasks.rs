@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Options, outline, stakes};
 use crate::check::{self, Check, Finding, Severity};
 use crate::plan::model::file::Verdict;
-use crate::plan::model::wording::summary;
 use crate::plan::{Action, Plan, Rewrite, Step};
 use crate::rules::Verb;
 use crate::words::{counted, listed};
@@ -54,7 +53,7 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
         finding.is(&check::field_pruned::CHECK) && finding.step.is_some() && !finding.decision && !is_removed_by_rule
     };
     let kept: Vec<_> = plan.findings.iter().filter(is_kept).collect();
-    let rules: BTreeSet<_> = rules.values().flatten().map(|rule| summary(rule)).collect();
+    let rules: BTreeSet<_> = rules.values().flatten().map(|rule| rule.summary()).collect();
 
     let mut sentences = Vec::new();
     if plan.findings.iter().any(|finding| finding.is(&check::values_hidden::CHECK) && finding.step.is_some()) {

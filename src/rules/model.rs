@@ -89,6 +89,19 @@ pub enum Stage {
 }
 
 impl Verb {
+    /// The rule in a few words, without its values.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Move { from, to } => format!("move {from} to {to}"),
+            Self::Map { path, .. } => format!("map {path}"),
+            Self::Convert { path, .. } => format!("convert {path}"),
+            Self::Set { path, .. } => format!("set {path}"),
+            Self::Drop { path } => format!("drop {path}"),
+            Self::Copy { to, .. } => format!("copy to {to}"),
+            Self::Accept { check, .. } => format!("accept {check}"),
+        }
+    }
+
     /// The rule's key in a rules file.
     pub fn name(&self) -> &'static str {
         match self {

@@ -6,7 +6,6 @@ use foldhash::HashMap;
 
 use super::affected::Affected;
 use super::counts::FindingKey;
-use super::decisions::Decisions;
 use super::facts::Facts;
 use super::finding::{Finding, Severity};
 use super::metadata::Check;
@@ -14,6 +13,7 @@ use crate::crd::diff::{self, Change};
 use crate::crd::{Crd, FieldPath, ObjectName, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
+use crate::rules::{Rules, Verb};
 use crate::simulate::prune::PrunedField;
 use crate::simulate::{ObjectOutcome, PrunedByVersion, Server, Stored, Upgrade, ValidationResult};
 
@@ -37,7 +37,8 @@ pub struct Context {
     pub changed: bool,
     /// Whether a rule accepts `field-type-changed`. What such a value holds must then be preserved.
     pub accepts_wrong_types: bool,
-    pub decisions: Decisions,
+    /// All the rules that name this CRD, `accept` rules included.
+    pub rules: Rules,
     /// Which pruned fields a plain apply loses. Rules play no part in a plain apply.
     pub loss: LossPolicy,
     schema_changes: OnceLock<Vec<Change>>,
@@ -53,7 +54,7 @@ impl Context {
             fate,
             facts,
             accepts_wrong_types: false,
-            decisions: Decisions::default(),
+            rules: Rules::default(),
             schema_changes: OnceLock::new(),
             other_changed_versions: OnceLock::new(),
         }
@@ -64,14 +65,27 @@ impl Context {
         self.facts.provenance.coverage.is_complete()
     }
 
+    pub fn accepts(&self, check: &Check, at: Option<&FieldPath>) -> bool {
+        self.rules.accepts(&self.installed().name, check.id, at)
+    }
+
+    pub fn rules_remove(&self, path: &FieldPath) -> bool {
+        self.rules.of(&self.installed().name).filter_map(Verb::removes).any(|removed| removed.contains(path))
+    }
+
     /// An upgrade reports what it would make worse. An audit reports what is wrong today.
     pub fn is_audit(&self) -> bool {
         self.facts.audit.is_some()
     }
 
-    /// Chooses the words for an upgrade, such as "would be", or those for an audit, such as "are".
-    pub fn tense<'w>(&self, upgrade: &'w str, audit: &'w str) -> &'w str {
-        if self.is_audit() { audit } else { upgrade }
+    /// How to rate a problem that the upgrade does not make worse.
+    pub fn severity_of_existing_problem(&self) -> Severity {
+        if self.is_audit() { Severity::Warning } else { Severity::Note }
+    }
+
+    /// Chooses the words for a CRD that changes, such as "would be", or those for one that stays, such as "are".
+    pub fn tense<'w>(&self, if_changed: &'w str, today: &'w str) -> &'w str {
+        if self.changed { if_changed } else { today }
     }
 
     /// The validation errors that do not count as new: those under the installed CRD, unless this is an audit.

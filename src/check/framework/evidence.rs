@@ -15,6 +15,7 @@ use crate::crd::{Crd, FieldPath, ObjectName, Unsimulated};
 use crate::installer::packaging::Packaging;
 use crate::json::Value;
 use crate::manifest::Document;
+use crate::rules::Verb;
 use crate::simulate::crd_validation::CrdValidation;
 
 /// The upgrade of all CRDs to one release.
@@ -55,7 +56,9 @@ pub struct Evidence<'a> {
     /// What the plan adds to the new CRD.
     pub additions: &'a [Addition],
     /// The rules that change the objects, or their copies if there is a `copy`.
-    pub rules: &'a [RuleUse],
+    pub rules: &'a [Verb],
+    /// The positions of those that change some object.
+    pub matched_rules: &'a BTreeSet<usize>,
     pub copy: Option<CopyEvidence<'a>>,
     /// For a CRD that the release lacks, what takes its place.
     pub replacement: Option<Replacement<'a>>,
@@ -65,17 +68,6 @@ pub struct Replacement<'a> {
     pub crd: &'a Crd,
     /// The objects that no rule copies, and that have no namesake in `crd`.
     pub stranded: Affected,
-}
-
-/// A user's rule, as far as checks need to know it.
-pub struct RuleUse {
-    /// The rule in a few words, without its values.
-    pub summary: String,
-    /// The path that the rule looks at.
-    pub path: FieldPath,
-    /// Whether the rule leaves that path empty.
-    pub removes_field: bool,
-    pub matches_an_object: bool,
 }
 
 pub struct CopyEvidence<'a> {
@@ -120,13 +112,13 @@ impl<'a> Evidence<'a> {
     }
 
     /// The rules that change this CRD's own objects. With a `copy`, the originals are not changed.
-    pub fn own_rules(&self) -> &'a [RuleUse] {
+    pub fn own_rules(&self) -> &'a [Verb] {
         if self.copy.is_some() { &[] } else { self.rules }
     }
 
     /// The rule that takes the value at `path` out of this CRD's own objects, if there is one.
-    pub fn rule_that_removes(&self, path: &FieldPath) -> Option<&'a RuleUse> {
-        self.own_rules().iter().find(|rule| rule.removes_field && rule.path.contains(path))
+    pub fn rule_that_removes(&self, path: &FieldPath) -> Option<&'a Verb> {
+        self.own_rules().iter().find(|rule| rule.removes().is_some_and(|removed| removed.contains(path)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a check reports.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::fmt::Debug;
 
 use schemars::JsonSchema;
@@ -14,15 +15,16 @@ use crate::json::Value;
 use crate::manifest::Location;
 
 /// How bad a plain apply, with no plan, would be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    #[default]
     Note,
     Warning,
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// The id that `crdplan explain` takes.
     pub check: String,
@@ -66,40 +68,9 @@ pub struct Finding {
     pub refuses_acceptance: bool,
 }
 
-/// What makes findings about different releases the same finding.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct FindingIdentity {
-    check: String,
-    crd: String,
-    version: Option<String>,
-    path: Option<FieldPath>,
-    reason: Reason,
-    severity: Severity,
-    decision: bool,
-}
-
 impl Finding {
     pub fn new(check: &Check, severity: Severity, crd: &str) -> Self {
-        Self {
-            check: check.id.to_owned(),
-            severity,
-            crd: crd.to_owned(),
-            version: None,
-            path: None,
-            count: 0,
-            examples: Vec::new(),
-            witness: None,
-            consequence: String::new(),
-            evidence: String::new(),
-            remedy: String::new(),
-            decision: false,
-            step: None,
-            accepted: None,
-            suggestions: Vec::new(),
-            location: None,
-            reason: Reason::default(),
-            refuses_acceptance: false,
-        }
+        Self { check: check.id.to_owned(), severity, crd: crd.to_owned(), ..Self::default() }
     }
 
     pub fn in_version(self, version: &str) -> Self {
@@ -153,16 +124,14 @@ impl Finding {
         self.suggestions.clear();
     }
 
-    pub fn identity(&self) -> FindingIdentity {
-        FindingIdentity {
-            check: self.check.clone(),
-            crd: self.crd.clone(),
-            version: self.version.clone(),
-            path: self.path.clone(),
-            reason: self.reason.clone(),
-            severity: self.severity,
-            decision: self.decision,
-        }
+    /// Sorts decisions first, then by severity.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (!self.decision, Reverse(self.severity), self.crd.clone(), self.check.clone(), self.path.clone())
+    }
+
+    /// What makes findings about different releases the same finding.
+    pub fn identity(&self) -> impl Ord + use<> {
+        (self.rank(), self.version.clone(), self.reason.clone())
     }
 
     pub fn is(&self, check: &Check) -> bool {

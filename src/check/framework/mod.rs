@@ -3,7 +3,6 @@
 pub mod affected;
 pub mod context;
 pub mod counts;
-pub mod decisions;
 pub mod evidence;
 pub mod facts;
 pub mod finding;

@@ -75,7 +75,7 @@ pub fn report(
     describe: fn(&Context, &FindingKey, &Constraint, &Affected) -> Finding,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let rules_change_objects = evidence.rules.iter().any(|rule| rule.matches_an_object);
+    let rules_change_objects = !evidence.matched_rules.is_empty();
     for (key, constraint, affected) in evidence.after_plan.with_reason(check) {
         let mut finding = describe(evidence.context, key, constraint, affected);
         let is_caused_by_rules = rules_change_objects && evidence.counts.get(key).is_none();
@@ -106,7 +106,7 @@ fn avoided_by_plan(evidence: &Evidence<'_>, finding: Finding) -> Finding {
     };
     let remedy_without_step = evidence.context.tense(
         "Nothing: this does not occur under the CRD as the plan leaves it.",
-        "Make this CRD's open decisions, and audit again.",
+        "Make this CRD's open decisions first.",
     );
     Finding { remedy: remedy_without_step.to_owned(), suggestions: Vec::new(), ..finding }.remedied_by(step, remedy)
 }

@@ -124,10 +124,10 @@ fn describe(found: AdmissionObject, context: &Context) -> Finding {
             if found.enforcement == Enforcement::StopsLater { Severity::Warning } else { Severity::Note },
             format!("{subject} will stop enforcing for {plural} once a release removes the versions that it names."),
         ),
-        Enforcement::HasStopped => {
-            let severity = if context.is_audit() { Severity::Warning } else { Severity::Note };
-            (severity, format!("{subject} matches no served version of {plural}, so it enforces nothing today."))
-        }
+        Enforcement::HasStopped => (
+            context.severity_of_existing_problem(),
+            format!("{subject} matches no served version of {plural}, so it enforces nothing today."),
+        ),
     };
     let current = &context.target().request_version().name;
     let remedy = if found.comes_with_operator {

@@ -103,8 +103,8 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
         Written::Outdated(deprecated) => {
             // The new operator moves on by itself.
             let moves_on_by_itself = deprecated != Outdated::NewlyDeprecated || only_controllers;
-            if moves_on_by_itself && !evidence.context.is_audit() {
-                finding.severity = Severity::Note;
+            if moves_on_by_itself {
+                finding.severity = evidence.context.severity_of_existing_problem();
             }
             let mut remedy = format!("{change}, before a release removes {version}.");
             if versions_to_replace_in_managed_fields(evidence.context).contains(&version)

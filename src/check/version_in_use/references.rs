@@ -5,6 +5,7 @@ use crate::check::{Context, Contexts, Evidence, Fate, Finding, FindingKey, Match
 use crate::crd::object::references::{self, Reference};
 use crate::crd::{FieldPath, Segment, diff, object};
 use crate::json::{Value, json};
+use crate::rules::Verb;
 
 /// The objects that hold a reference, and where.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +51,14 @@ fn examine(referrer: &Value, own: Option<&Context>, reference: &Reference<'_>, o
     if !target.legacy_preserve && diff::first_undeclared(&target.storage().schema, &api_version).is_some() {
         return None;
     }
+    let named = reference.value["apiVersion"].as_str().unwrap_or_default();
+    let replaces_it = |rule: &Verb| matches!(rule, Verb::Map { path, values, .. } if path.contains(&api_version) && values.contains_key(named));
     Some(Referrer {
         kind,
         crd: Some(own.installed().name.clone()),
         path: own.handoff_version().schema.generalise(&concrete),
         outdated,
-        is_changed_by_rule: own.decisions.change(&api_version, &reference.value["apiVersion"]),
+        is_changed_by_rule: own.rules_remove(&api_version) || own.rules.of(&own.installed().name).any(replaces_it),
     })
 }
 
@@ -82,8 +85,8 @@ fn describe(mut finding: Finding, key: &FindingKey, referrer: &Referrer, evidenc
     finding.severity = match outdated {
         Outdated::StopsBeingServed if !tolerates_any_version => Severity::Error,
         Outdated::StopsBeingServed | Outdated::NewlyDeprecated => Severity::Warning,
-        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved if evidence.context.is_audit() => Severity::Warning,
-        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved | Outdated::Superseded => Severity::Note,
+        Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved => context.severity_of_existing_problem(),
+        Outdated::Superseded => Severity::Note,
     };
     finding = finding.saying(
         format!("These {kind} objects refer to a {} as {old}, which {}.", context.installed().kind, outdated.predicate()),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use crate::check::{Finding, field_pruned, rule_unused, version_stranded};
-use crate::plan::model::wording;
 use crate::rules::{Rules, Verb};
 
 /// Marks the findings that rules accept, and adds a finding for each `accept` rule that has no effect.
@@ -31,7 +30,7 @@ pub fn accept(rules: &Rules, findings: &mut Vec<Finding>) {
         if accepts_one {
             continue;
         }
-        let summary = wording::summary(&rule.verb);
+        let summary = rule.verb.summary();
         let path = path.clone().unwrap_or_default();
         // Accepting one of these changes the plan, so that the finding does not arise.
         let removes_its_finding = [version_stranded::CHECK.id, field_pruned::CHECK.id].contains(&check.as_str());

@@ -5,36 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use crate::check::{
-    Affected, CopyEvidence, Evidence, Example, Finding, FindingIdentity, PlannedSteps, REGISTRY, ReleaseEvidence,
-    Replacement, RuleUse, StepKind, WrittenCrd,
+    Affected, CopyEvidence, Evidence, Example, Finding, PlannedSteps, REGISTRY, ReleaseEvidence, Replacement, StepKind,
+    WrittenCrd,
 };
 use crate::crd::names::NameIndex;
 use crate::crd::{Crd, ObjectName, admission, object};
 use crate::plan::model::step::{Action, Rewrite, Step};
-use crate::plan::model::wording;
 use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
 use crate::simulate::crd_validation;
 
-/// The findings of all releases on the route.
-#[derive(Default)]
-pub struct Findings {
-    all: Vec<Finding>,
-    said: BTreeSet<FindingIdentity>,
-}
-
-impl Findings {
-    /// `steps` are those towards this release. A finding that an earlier release has too is given once.
-    pub fn add_release(&mut self, upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &[Step]) {
-        let mut findings = report(upgrade, name, &planned_steps(upgrade, steps));
-        findings.retain(|finding| !self.said.contains(&finding.identity()));
-        self.said.extend(findings.iter().map(Finding::identity));
-        self.all.extend(findings);
-    }
-
-    pub fn into_vec(self) -> Vec<Finding> {
-        self.all
-    }
+/// `steps` are those towards this release. A finding that an earlier release has too is given once.
+pub fn add_release(findings: &mut Vec<Finding>, upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &[Step]) {
+    let said: BTreeSet<_> = findings.iter().map(Finding::identity).collect();
+    let of_release = report(upgrade, name, &planned_steps(upgrade, steps));
+    findings.extend(of_release.into_iter().filter(|finding| !said.contains(&finding.identity())));
 }
 
 fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps) -> Vec<Finding> {
@@ -133,14 +118,6 @@ fn report_installed(
     release: &ReleaseEvidence<'_>,
     copy_names: &CopyNameClaims<'_>,
 ) -> Vec<Finding> {
-    let rules = crd.edits.iter().enumerate().map(|(position, rule)| RuleUse {
-        summary: wording::summary(rule),
-        path: rule.subject().cloned().unwrap_or_default(),
-        removes_field: rule.removes().is_some(),
-        // One `accept` stands for a `drop` of each pruned field below its path, in use or not.
-        matches_an_object: crd.scan.matched_rules.contains(&position)
-            || crd.rules.accepts(crd.name(), crate::check::field_pruned::CHECK.id, rule.removes()),
-    });
     let copy = crd.copier().map(|copier| {
         let destination = copier.destination.name.as_str();
         let mut name_collisions = Affected::default();
@@ -158,7 +135,8 @@ fn report_installed(
         counts: &crd.scan.counts,
         after_plan: &crd.proof.counts,
         additions: &crd.planned.additions,
-        rules: &rules.collect::<Vec<_>>(),
+        rules: &crd.edits,
+        matched_rules: &crd.scan.matched_rules,
         copy,
         replacement: replacement(crd, upgrade),
     })

@@ -6,6 +6,6 @@ mod dry_run;
 mod locate;
 
 pub use accept::accept;
-pub use collect::Findings;
+pub use collect::add_release;
 pub use dry_run::ask_the_server;
 pub use locate::locate;

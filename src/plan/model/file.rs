@@ -1,7 +1,5 @@
 //! The plan file.
 
-use std::cmp::Reverse;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +10,10 @@ use crate::json::Value;
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
+use crate::plan::model::step::{Action, Step};
+use crate::plan::purpose::Purpose;
 pub use crate::plan::releases::ReleaseChoice;
-use crate::plan::{Action, Step};
+use crate::words::listed;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -31,18 +31,13 @@ pub struct Plan {
     pub cluster: Option<String>,
     /// Whether findings and samples hold stored values.
     pub shows_values: bool,
-    /// Whether `crdplan audit` made the plan. It then writes no object of a CRD with an open decision, and can run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_audit: bool,
-    /// Whether `crdplan recover` made the plan.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_recovery: bool,
+    #[serde(flatten)]
+    pub purpose: Purpose,
     /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmUpgrade>,
-    /// Which upgrade this is. Absent in a plan that crdplan 0.1 saved.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub identity: Option<Identity>,
+    /// Which upgrade this is.
+    pub identity: Identity,
     pub steps: Vec<Step>,
     /// Decisions first, then by severity.
     pub findings: Vec<Finding>,
@@ -93,7 +88,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CrdSummary {
     pub name: String,
@@ -117,11 +112,12 @@ pub struct CrdSummary {
     pub samples: Vec<Sample>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CrdChange {
     Added,
     Changed,
+    #[default]
     Unchanged,
     /// Installed, but not in the new release.
     Missing,
@@ -177,8 +173,7 @@ pub struct Sample {
     pub object: ObjectName,
     /// What a plain apply changes.
     pub changes: Vec<SampleChange>,
-    /// Each field that a plain apply or the plan changes. Absent in a plan that crdplan 0.1 saved.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// Each field that a plain apply or the plan changes.
     pub fields: Vec<SampleField>,
 }
 
@@ -235,8 +230,7 @@ pub enum Effect {
 impl Plan {
     /// Orders the findings, draws the verdict from them, and sets the checksum.
     pub fn sealed(mut self) -> Self {
-        self.findings
-            .sort_by_cached_key(|f| (!f.decision, Reverse(f.severity), f.crd.clone(), f.check.clone(), f.path.clone()));
+        self.findings.sort_by_cached_key(Finding::rank);
         self.verdict = Verdict::of(&self.findings, &self.steps, &self.crds);
         self.checksum.clear();
         self.checksum = digest(&crate::json::json!(self));
@@ -250,6 +244,17 @@ impl Plan {
 
     pub fn decisions(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.decision)
+    }
+
+    /// An audit's plan runs in spite of open decisions, since it writes no object of a CRD that has one.
+    pub fn check_may_run(&self) -> anyhow::Result<()> {
+        let open: Vec<_> = self.decisions().map(|finding| format!("{} in {}", finding.check, finding.crd)).collect();
+        anyhow::ensure!(
+            open.is_empty() || self.purpose == Purpose::Audit,
+            "the plan needs a decision first: {}; see `crdplan report`, add rules, and plan again",
+            listed(open)
+        );
+        Ok(())
     }
 
     pub fn installed_key(crd: &str) -> String {

@@ -1,8 +1,8 @@
 //! Plans the return of values that an earlier upgrade hid or erased.
 //!
 //! A recovery is an upgrade of every CRD to itself, so the usual stages find hidden values and prove the markers that
-//! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. The plan then
-//! keeps only the steps and findings that concern lost values.
+//! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. The steps
+//! only put values back.
 
 mod comparison;
 mod elements;
@@ -14,24 +14,16 @@ use anyhow::{Result, ensure};
 use comparison::Comparison;
 pub use restore::Restorer;
 
-use crate::check::{self, Check, Finding, Need};
+use crate::check::{Finding, Need, values_hidden};
 use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
 use crate::plan::pipeline;
 use crate::plan::route::release_path::Route;
 use crate::plan::steps::per_crd::differs;
-use crate::plan::upgrade::CrdUpgrade;
-use crate::plan::{Action, Input, ObjectRequest, Plan, Request, RestoreSource, Stage};
+use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
+use crate::plan::{Action, Input, ObjectRequest, Plan, Purpose, Request, RestoreSource, Stage};
 use crate::rules::Verb;
-
-/// The checks whose decisions say that a step of the recovery itself would fail.
-const CHECKS_OF_THE_STEPS: &[&Check] = &[
-    &check::step_unproved::CHECK,
-    &check::rule_failed::CHECK,
-    &check::crd_refused::CHECK,
-    &check::object_frozen::CHECK,
-];
 
 /// The objects of the backups, read by the caller.
 pub trait Backups: Sync {
@@ -54,36 +46,36 @@ pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) 
     let route = Route::new(request.installed, request.releases, request.rules);
     let mut upgrade = pipeline::first_upgrade(&request, &route);
     let mut comparison = Comparison::new(&request, backups);
-    let scanned = pipeline::scan_input(&mut upgrade, &route, &mut Comparing { input, comparison: &mut comparison })?;
+    let wanted = pipeline::object_request(&upgrade);
+    let scanned =
+        pipeline::scan_input(&wanted, &mut upgrade, &route, &mut Comparing { input, comparison: &mut comparison })?;
     for crd in &mut upgrade.crds {
         let needs: Vec<_> = comparison.fields_to_uncover(crd.name()).cloned().map(Need::Uncover).collect();
         crd.scan.needs.extend(needs);
     }
 
-    let mut upgrade = pipeline::build_and_prove(upgrade, &[], &route, input)?;
-    upgrade.gate = None;
-    upgrade.owners.clear();
-    for crd in &mut upgrade.crds {
-        let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.name()) } else { None };
-        keep_to_recovery(crd, source);
-    }
-    comparison.prove_writes(&upgrade, input)?;
+    let build_steps = |upgrade: &mut ReleaseUpgrade<'_>| {
+        for crd in &mut upgrade.crds {
+            let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.name()) } else { None };
+            recovery_steps(crd, source);
+        }
+    };
+    let upgrades = vec![pipeline::build_and_prove(upgrade, &[], build_steps, input)?];
+    comparison.prove_writes(&upgrades[0], input)?;
 
-    let upgrades = [upgrade];
-    let (steps, mut findings) = pipeline::steps_and_findings(&request, &upgrades);
+    let mut planned = pipeline::steps_and_findings(&request, &upgrades);
+    // What else is wrong with the cluster is for an audit to report, unless it stands in the way of a step.
     let concerns_recovery = |finding: &Finding| {
         let has_steps = upgrades[0].crd(&finding.crd).is_some_and(|crd| crd.planned.changes_anything());
-        let stops_a_step = has_steps && finding.decision && CHECKS_OF_THE_STEPS.iter().any(|check| finding.is(check));
-        stops_a_step || finding.is(&check::values_hidden::CHECK)
+        (has_steps && finding.decision) || finding.is(&values_hidden::CHECK)
     };
-    findings.retain(concerns_recovery);
-    comparison.report(&steps.steps, input.unsimulated(), &mut findings)?;
-    let plan = pipeline::assemble(request, &route, &upgrades, scanned, (steps, findings), input)?;
-    Ok(Plan { is_recovery: true, ..plan }.sealed())
+    planned.findings.retain(concerns_recovery);
+    comparison.report(&planned.steps.steps, input.unsimulated(), &mut planned.findings)?;
+    pipeline::assemble(Purpose::Recovery, request, &route, upgrades, scanned, planned, input)
 }
 
-/// Replaces the steps of an upgrade. No operator changes, so rules need no gate, and storage stays as it is.
-fn keep_to_recovery(crd: &mut CrdUpgrade, source: Option<RestoreSource>) {
+/// No operator changes, so rules need no gate, and storage stays as it is.
+fn recovery_steps(crd: &mut CrdUpgrade, source: Option<RestoreSource>) {
     let rules = crd.own_edits().to_vec();
     let has_values_to_recover = source.is_some() || crd.planned.uncovered.is_some();
     let applies_rules = !rules.is_empty() && (has_values_to_recover || !crd.scan.matched_rules.is_empty());

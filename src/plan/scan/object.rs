@@ -117,8 +117,8 @@ fn scan_after_rules(crd: &CrdUpgrade, seen: &Seen<'_>, scan: &mut ObjectScan) ->
 fn preserve(crd: &CrdUpgrade, content: &Value, pruned: &[PrunedByVersion<'_>], scan: &mut ObjectScan) {
     for by in pruned {
         for field in &by.pruned_fields {
-            let narrower_version_is_accepted = !by.on_storage_path
-                && crd.rules.accepts(crd.name(), served_version_narrower::CHECK.id, Some(&field.path));
+            let narrower_version_is_accepted =
+                !by.on_storage_path && crd.context.accepts(&served_version_narrower::CHECK, Some(&field.path));
             if !narrower_version_is_accepted
                 && crd.must_preserve(crd.own_loss(), field, content, crd.target(), by.version)
             {

@@ -20,13 +20,25 @@ use crate::plan::schema::uncover::HiddenFields;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
 use crate::words::listed;
 
-/// Fills in what is planned for each CRD, the gate, and the owner kinds. `operator_must_run` forces a gate, for a route
-/// of several releases, each of whose operators has to run.
-pub fn build(upgrade: &mut ReleaseUpgrade<'_>, operator_must_run: bool) {
-    plan_results(upgrade);
+/// The steps of an upgrade. `operator_must_run` forces a gate, for a route of several releases, each of whose operators
+/// has to run.
+pub fn upgrade_steps(upgrade: &mut ReleaseUpgrade<'_>, operator_must_run: bool) {
+    let owner = |crd: &CrdUpgrade| {
+        stale_owner(crd).filter(|_| crd.context.changed).or_else(|| transition(crd).departing_owner())
+    };
+    upgrade.owners = upgrade.crds.iter().filter_map(owner).collect();
+    migration_steps(upgrade, operator_must_run, |_| true);
+}
+
+/// Sets the gate, and the steps that take each chosen CRD to its result. The others get none.
+pub fn migration_steps(
+    upgrade: &mut ReleaseUpgrade<'_>,
+    operator_must_run: bool,
+    is_chosen: impl Fn(&CrdUpgrade) -> bool + Sync,
+) {
     upgrade.gate = gate(upgrade, operator_must_run);
-    upgrade.owners = upgrade.crds.iter().filter_map(owner_to_repair).collect();
-    let steps: Vec<_> = upgrade.crds.par_iter().map(|crd| steps(crd, upgrade)).collect();
+    let steps: Vec<_> =
+        upgrade.crds.par_iter().map(|crd| if is_chosen(crd) { steps(crd, upgrade) } else { Vec::new() }).collect();
     for (crd, steps) in upgrade.crds.iter_mut().zip(steps) {
         crd.planned.steps = steps;
     }
@@ -50,7 +62,7 @@ pub fn step_graph<'a>(upgrade: &'a ReleaseUpgrade<'_>, release: Option<&'a str>)
 }
 
 /// Sets the CRD that each one ends as. A new CRD gets its one step here too.
-fn plan_results(upgrade: &mut ReleaseUpgrade<'_>) {
+pub fn plan_results(upgrade: &mut ReleaseUpgrade<'_>) {
     let mut copy_sources = BTreeMap::<&str, Vec<&CrdUpgrade>>::new();
     for crd in &upgrade.crds {
         if let Some(destination) = crd.copy_destination() {
@@ -98,7 +110,7 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
 
 /// The fields that are probably hidden, but for those that an `accept` rule lets be erased.
 fn hidden_fields(crd: &CrdUpgrade) -> HiddenFields {
-    let is_accepted = |path| crd.rules.accepts(crd.name(), values_hidden::CHECK.id, path);
+    let is_accepted = |path| crd.context.accepts(&values_hidden::CHECK, path);
     let mut hidden = HiddenFields::default();
     for need in &crd.scan.needs {
         match need {
@@ -171,10 +183,9 @@ fn has_copies_to_make(crd: &CrdUpgrade, upgrade: &ReleaseUpgrade<'_>) -> bool {
     destination_is_new || !upgrade.uncopied(crd).is_empty() || upgrade.has_outdated_copies(crd)
 }
 
-fn owner_to_repair(crd: &CrdUpgrade) -> Option<OwnerKind> {
-    let may_repair = crd.context.changed || crd.context.is_audit();
-    let has_stale_dependents = may_repair && crd.scan.needs.contains(&Need::RepairOwnerReferences);
-    if has_stale_dependents { OwnerKind::of(&crd.planned.result) } else { transition(crd).departing_owner() }
+/// The CRD's kind, if the scan found dependents that name it through a version which is not served afterwards.
+pub fn stale_owner(crd: &CrdUpgrade) -> Option<OwnerKind> {
+    OwnerKind::of(&crd.planned.result).filter(|_| crd.scan.needs.contains(&Need::RepairOwnerReferences))
 }
 
 fn steps(crd: &CrdUpgrade, upgrade: &ReleaseUpgrade<'_>) -> Vec<PlannedStep> {
@@ -228,7 +239,7 @@ fn defaults_to_persist(crd: &CrdUpgrade) -> Vec<FieldPath> {
     let mut paths = Vec::new();
     for need in &crd.scan.needs {
         let Need::PersistDefault(path) = need else { continue };
-        let may_follow_new_default = crd.rules.accepts(crd.name(), default_changed::CHECK.id, Some(path));
+        let may_follow_new_default = crd.context.accepts(&default_changed::CHECK, Some(path));
         if !may_follow_new_default && !crd.own_edits_remove(path) {
             paths.push(path.clone());
         }

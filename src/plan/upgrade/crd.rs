@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::results::{ObjectScan, ProofResult};
-use crate::check::{Context, Decisions, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
+use crate::check::{Context, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
 use crate::crd::{Crd, FieldPath, Schema, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
@@ -19,8 +19,6 @@ pub struct CrdUpgrade {
     pub context: Arc<Context>,
     pub probes: Vec<Probe>,
     pub observers: Vec<PreparedObserver>,
-    /// All the rules that name this CRD, `accept` rules included.
-    pub rules: Rules,
     /// The rules that change objects: the CRD's own, or their copies if there is a `copy`.
     pub edits: Vec<Verb>,
     /// The rules for fields that exist only after the new webhook has converted the objects.
@@ -55,13 +53,13 @@ impl CrdUpgrade {
         let pruning = pruning_schemas(&context, destination);
         let rules = rules.with_accepted_drops(&name, &context.handoff_version().schema, &pruning);
         context.accepts_wrong_types = rules.accepts_anywhere(&name, field_type_changed::CHECK.id);
-        context.decisions = decisions(&rules, &name);
         let copy = rules.copy_of(&name).and_then(|(to, namespace)| {
             let server = Server::new(release.get(to)?.clone(), context.facts.provenance.kube_version);
             Some(CopyTarget { server, namespace: namespace.map(str::to_owned) })
         });
         let (edits_after_conversion, edits): (Vec<_>, Vec<_>) =
             rules.edits(&name).into_iter().partition(|rule| copy.is_none() && applies_after_conversion(rule, &context));
+        context.rules = rules;
         Self {
             probes: REGISTRY.probes(&context),
             observers: REGISTRY.prepare_observers(&context),
@@ -70,7 +68,6 @@ impl CrdUpgrade {
             loss_after_edits: context.loss.clone().with_removed_by_rules(removed_paths(&edits)),
             planned: PlannedCrd::unchanged(context.installed()),
             context: Arc::new(context),
-            rules,
             edits,
             edits_after_conversion,
             copy,
@@ -150,21 +147,6 @@ impl CrdUpgrade {
             &self.installed().request_version().name
         }
     }
-}
-
-fn decisions(rules: &Rules, crd: &str) -> Decisions {
-    let mut decisions = Decisions::default();
-    for rule in &rules.0 {
-        match &rule.verb {
-            Verb::Accept { check, path, .. } => {
-                decisions.accepted.push((check.clone(), path.clone().unwrap_or_default()))
-            }
-            Verb::Map { path, values } => decisions.mapped.push((path.clone(), values.keys().cloned().collect())),
-            _ => {}
-        }
-    }
-    decisions.removed.extend(removed_paths(&rules.edits(crd)));
-    decisions
 }
 
 /// The schemas that prune the objects, or their copies in `destination`, while no webhook has converted them.

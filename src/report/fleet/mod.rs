@@ -233,7 +233,7 @@ fn render_sarif(fleet: &Fleet<'_>, options: &Options) -> String {
             ..shared.first().clone()
         });
     }
-    let identity = fleet.rows.iter().find_map(|row| row.plan?.identity.as_ref());
+    let identity = fleet.rows.iter().find_map(|row| Some(&row.plan?.identity));
     let mut run = sarif::run(&findings, identity, options);
     run["properties"]["clusters"] = fleet
         .rows
