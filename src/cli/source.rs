@@ -15,7 +15,7 @@ pub struct SourceArgs {
     pub objects: Vec<PathBuf>,
     /// The server to simulate [default: the cluster's or the snapshot's, else the newest known]
     #[arg(long, value_name = "VERSION")]
-    pub kubernetes_version: Option<KubeVersion>,
+    kubernetes_version: Option<KubeVersion>,
 }
 
 impl SourceArgs {

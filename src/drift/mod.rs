@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub use builtin::is_group as is_built_in;
 pub use problem::is_difference;
-use problem::{FindingKey, Note, Problem};
+use problem::{Note, Problem, ProblemKey};
 use rayon::prelude::*;
 
 use crate::check::manifest_drift::Drift;
@@ -78,7 +78,7 @@ pub struct Settings {
 /// Finds the line of each path of keys, in each of the documents that start at these locations.
 pub type FindLines = fn(&[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>>;
 
-pub struct Comparison {
+pub struct Comparer {
     kinds: BTreeMap<GroupKind, KindServers>,
     settings: Settings,
 }
@@ -100,7 +100,7 @@ pub fn obstacle_in(manifest: &Value) -> Option<Obstacle> {
     }
 }
 
-impl Comparison {
+impl Comparer {
     /// `kinds` has the kind of every manifest. `targets` are the new CRDs.
     pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], settings: Settings) -> Self {
         let server = |crd: Crd| Server::new(crd, settings.kube_version);
@@ -202,7 +202,7 @@ impl Comparison {
     }
 
     /// The manifest as an example of each of its findings, at the first line that shows the problem.
-    fn examples(&self, manifest: &Document, notes: Vec<Note>, lines: Vec<usize>) -> BTreeMap<FindingKey, Example> {
+    fn examples(&self, manifest: &Document, notes: Vec<Note>, lines: Vec<usize>) -> BTreeMap<ProblemKey, Example> {
         let Document { value, location, .. } = manifest;
         let servers = self.servers_of(value);
         let (group, version) = object::group_version(value);
@@ -214,7 +214,7 @@ impl Comparison {
         let mut examples = BTreeMap::new();
         for (note, line) in notes.into_iter().zip(lines) {
             let path = schema.generalise(&note.path);
-            let key = FindingKey { crd: crd.clone(), problem: note.problem, version: version.into(), path };
+            let key = ProblemKey { crd: crd.clone(), problem: note.problem, version: version.into(), path };
             let location = Some(Location { line, ..location.clone() });
             examples.entry(key).or_insert(Example { object: self.name_of(value), value: note.value, location });
         }

@@ -46,14 +46,14 @@ impl Note {
 
 /// What the manifests of one finding have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct FindingKey {
+pub struct ProblemKey {
     pub crd: String,
     pub problem: Problem,
     pub version: String,
     pub path: FieldPath,
 }
 
-impl FindingKey {
+impl ProblemKey {
     fn describe(&self) -> Finding {
         let new = |check| Finding::new(check, Severity::Note, &self.crd).in_version(&self.version).at(&self.path);
         match &self.problem {
@@ -77,7 +77,7 @@ impl FindingKey {
 }
 
 /// One finding for each key, the worst first. Each names all its manifests, since each has to be edited.
-pub fn findings(examples: Vec<(FindingKey, Example)>) -> Vec<Finding> {
+pub fn findings(examples: Vec<(ProblemKey, Example)>) -> Vec<Finding> {
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
     for (key, example) in examples {
         by_key.entry(key).or_default().push(example);

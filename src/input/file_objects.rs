@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::etcd::Unread;
-use super::file_set::{Backups, FileSet, read_velero};
+use super::file_set::{FileSet, UnreadBackups, read_velero};
 use super::kinds::KindCheck;
 use super::reading::{EachBatch, Gaps};
 use super::seen::Seen;
@@ -31,7 +31,7 @@ pub(super) enum Store {
     Unread(FileSet),
     /// Files that had to be read to get at their CRDs or a snapshot's header. The objects that lay among those
     /// are spooled, since a pipe cannot be read twice.
-    ReadForCrds(Box<(Spool, Backups)>),
+    ReadForCrds(Box<(Spool, UnreadBackups)>),
 }
 
 pub(super) fn values_of(documents: Vec<Document>) -> Vec<Value> {

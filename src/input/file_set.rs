@@ -49,7 +49,7 @@ impl Format {
 
 /// The part of a [`FileSet`] that has been read for its CRDs, and can be read again for its objects.
 #[derive(Default)]
-pub struct Backups {
+pub struct UnreadBackups {
     pub velero: Vec<VeleroBackup>,
     pub etcd: Option<EtcdSnapshot<fs::File>>,
 }
@@ -117,11 +117,11 @@ impl FileSet {
 
     /// Passes on every CRD, and the objects that lie among them in text or come through a pipe. The objects in
     /// backups are left for a second reading, so that they need not be copied to a temporary file.
-    pub fn read_crds(self, each: EachDocuments<'_>) -> Result<(Description, Backups)> {
+    pub fn read_crds(self, each: EachDocuments<'_>) -> Result<(Description, UnreadBackups)> {
         let mut reader = SnapshotReader::default();
         manifest::stream(self.texts, |batch| each(reader.without_frames(batch)?))?;
         let mut description = reader.finish()?;
-        let mut backups = Backups::default();
+        let mut backups = UnreadBackups::default();
         for backup in self.velero {
             description.has_dumps = true;
             if backup.can_be_read_twice() {

@@ -1,7 +1,6 @@
 //! Names the likely reason for a syntax error, where the text shows one that the parser's own words would not.
 
-use super::error::{ErrorKind, ParseError};
-use super::yaml::invalid;
+use super::error::{ErrorKind, ParseError, invalid};
 
 /// A parser often fails only a line or two after the mistake.
 const LINES_TO_LOOK_BACK: usize = 2;

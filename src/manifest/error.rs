@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::file::display_name;
+use super::display_name;
 use crate::json::MAX_DEPTH;
 
 /// Unreadable input: the file, the line where known, and the cause.
@@ -82,4 +82,8 @@ impl ErrorKind {
     pub fn at(self, line: usize) -> ParseError {
         ParseError { line: Some(line), kind: self }
     }
+}
+
+pub fn invalid(reason: &str) -> ErrorKind {
+    ErrorKind::Yaml(reason.into())
 }

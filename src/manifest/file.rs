@@ -12,16 +12,11 @@ use regex::bytes::RegexSet;
 use walkdir::{DirEntry, WalkDir};
 
 use super::error::{Error, ErrorKind, ParseError};
-use super::limits;
+use super::{STANDARD_INPUT, limits};
 
-const STANDARD_INPUT: &str = "-";
 /// Enough for the signature of any format, and for the header of a snapshot.
 const HEAD_BYTES: u64 = 1024;
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
-
-pub fn display_name(file: &str) -> &str {
-    if file == STANDARD_INPUT { "standard input" } else { file }
-}
 
 pub struct File {
     pub name: Arc<str>,

@@ -28,10 +28,10 @@ pub fn lines_of(start: &Location, paths: &[KeyPath]) -> Vec<usize> {
 
 /// As [`lines_of`] for each of many documents. Each file is read once, however many of them it holds.
 pub fn lines_of_many(documents: &[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>> {
-    let mut by_file = BTreeMap::<&str, Vec<Request<'_>>>::new();
+    let mut by_file = BTreeMap::<&str, Vec<Lookup<'_>>>::new();
     for (index, (start, paths)) in documents.iter().enumerate() {
         if paths.iter().any(|path| !path.is_empty()) {
-            by_file.entry(&start.file).or_default().push(Request { index, line: start.line, paths });
+            by_file.entry(&start.file).or_default().push(Lookup { index, line: start.line, paths });
         }
     }
     let mut lines: Vec<_> = documents.iter().map(|(start, paths)| vec![start.line; paths.len()]).collect();
@@ -42,7 +42,7 @@ pub fn lines_of_many(documents: &[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>> 
     lines
 }
 
-struct Request<'a> {
+struct Lookup<'a> {
     /// Its position among the caller's documents.
     index: usize,
     line: usize,
@@ -52,7 +52,7 @@ struct Request<'a> {
 /// The index of a request, and the line of each of its paths.
 type Answer = (usize, Vec<usize>);
 
-fn search_file(name: &str, mut requests: Vec<Request<'_>>) -> Vec<Answer> {
+fn search_file(name: &str, mut requests: Vec<Lookup<'_>>) -> Vec<Answer> {
     let file = File::named(Path::new(name));
     if file.is_pipe() {
         return Vec::new();
@@ -85,7 +85,7 @@ fn search_file(name: &str, mut requests: Vec<Request<'_>>) -> Vec<Answer> {
     answers
 }
 
-fn search_piece(piece: &Piece, requests: &[Request<'_>]) -> Vec<Answer> {
+fn search_piece(piece: &Piece, requests: &[Lookup<'_>]) -> Vec<Answer> {
     let is_whole_list = piece.item_of.is_none() && requests.iter().any(|request| request.line != piece.text.line);
     let item_lines = if is_whole_list { lines_of_items(piece) } else { Vec::new() };
     let mut tree = PathTree::new();
@@ -104,7 +104,7 @@ fn search_piece(piece: &Piece, requests: &[Request<'_>]) -> Vec<Answer> {
         leaves.push((request, request.paths.iter().map(|path| tree.add(document, path)).collect::<Vec<_>>(), document));
     }
     tree.search(&piece.text);
-    let answer = |(request, leaves, document): (&Request<'_>, Vec<usize>, usize)| {
+    let answer = |(request, leaves, document): (&Lookup<'_>, Vec<usize>, usize)| {
         (
             request.index,
             leaves.into_iter().map(|leaf| tree.line_below(document, leaf).unwrap_or(request.line)).collect(),

@@ -11,6 +11,7 @@ mod file;
 mod json;
 mod limits;
 mod lines;
+mod list;
 mod parse;
 mod read;
 mod read_buffer;
@@ -35,12 +36,18 @@ pub use emit::{to_flow_yaml, to_yaml};
 use error::Error;
 
 use crate::json::Value;
-pub use file::{File, decoded, display_name, find as find_files};
+pub use file::{File, decoded, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of, lines_of_many};
 #[cfg(any(fuzzing, test))]
 pub use read::read_bytes;
 pub use read::{first_document, read_all, read_one, read_text, stream};
+
+const STANDARD_INPUT: &str = "-";
+
+pub fn display_name(file: &str) -> &str {
+    if file == STANDARD_INPUT { "standard input" } else { file }
+}
 
 /// One object, and where it was read.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +69,6 @@ pub struct Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", file::display_name(&self.file), self.line)
+        write!(f, "{}:{}", display_name(&self.file), self.line)
     }
 }

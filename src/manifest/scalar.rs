@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ScalarStyle, Tag};
 
-use super::error::ErrorKind;
-use super::yaml::invalid;
+use super::error::{ErrorKind, invalid};
 use crate::json::{Text, Value};
 
 /// What `!!` stands for in a tag.

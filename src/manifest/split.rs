@@ -13,10 +13,10 @@ use regex::bytes::Regex;
 
 use super::error::{ErrorKind, ParseError};
 use super::limits::Limits;
+use super::list::{self, ItemType};
 use super::parse::{self, Syntax};
 use super::read_buffer::{ReadBuffer, Text, count_lines};
 use super::scan::{self, Boundary, JsonScanner, Scanner, YamlScanner};
-use super::unpack::{self, ItemType};
 use super::yaml;
 use crate::json::Value;
 
@@ -182,7 +182,7 @@ impl<'a> Splitter<'a> {
                     let head = [self.buffer.until(first.start), closing].concat();
                     let head =
                         parse::document(&Text { bytes: head, line: self.buffer.line() }, document.syntax, self.limits)?;
-                    if !unpack::may_begin_list(&head) {
+                    if !list::may_begin_list(&head) {
                         return Err(ErrorKind::TooLarge(self.limits.bytes).at(self.buffer.line()));
                     }
                     document.list = Some(self.open_list(first.start, ItemType::of(&head)));
@@ -216,7 +216,7 @@ impl<'a> Splitter<'a> {
         }
         let head = self.buffer.copy(self.buffer.start()..first.start);
         let list = self.without_items(&head, &self.buffer.copy(last.end..end), document.syntax)?;
-        Ok(unpack::is_list(&list).then(|| ItemType::of(&list)))
+        Ok(list::is_list(&list).then(|| ItemType::of(&list)))
     }
 
     /// The document without the items between `head` and `tail`.
@@ -230,7 +230,7 @@ impl<'a> Splitter<'a> {
                     .map(|line| if line < last_head_line { line } else { line - last_head_line + tail.line }),
                 ..error
             })?;
-        if unpack::is_list_cut_short(&list) { Err(ErrorKind::ListCutShort.at(head.line)) } else { Ok(list) }
+        if list::is_list_cut_short(&list) { Err(ErrorKind::ListCutShort.at(head.line)) } else { Ok(list) }
     }
 
     fn open_list(&mut self, first_item: usize, item_type: ItemType) -> OpenList {
@@ -263,7 +263,7 @@ impl<'a> Splitter<'a> {
     fn close_list(&mut self, list: &OpenList, end: usize, syntax: Syntax) -> Result<(), ParseError> {
         let tail = self.buffer.take_to(end);
         let outer = self.without_items(&list.head, &tail, syntax)?;
-        if !unpack::is_list(&outer) {
+        if !list::is_list(&outer) {
             Err(ErrorKind::TooLarge(self.limits.bytes).at(list.head.line))
         } else if outer["items"].as_array().is_some_and(|left| !left.is_empty()) {
             Err(ErrorKind::NotAnObject("something else among the `items`").at(list.head.line))

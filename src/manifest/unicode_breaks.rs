@@ -4,8 +4,7 @@
 
 use granit_parser::ScalarStyle;
 
-use super::error::ErrorKind;
-use super::yaml::invalid;
+use super::error::{ErrorKind, invalid};
 
 const NEXT_LINE: char = '\u{85}';
 const BREAKS: [char; 3] = [NEXT_LINE, '\u{2028}', '\u{2029}'];

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind as SyntaxError, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
-use super::error::{ErrorKind, ParseError};
+use super::error::{ErrorKind, ParseError, invalid};
 use super::json::TypeKeys;
 use super::limits::{self, Limits};
 use super::scalar::Scalar;
@@ -57,10 +57,6 @@ fn syntax_error(error: &ScanError) -> ErrorKind {
         }
         other => ErrorKind::Yaml(other.to_string()),
     }
-}
-
-pub fn invalid(reason: &str) -> ErrorKind {
-    ErrorKind::Yaml(reason.into())
 }
 
 /// A quick test that is true for all text with an anchor, and for little else.

@@ -8,7 +8,7 @@ use super::planning::read_releases;
 use crate::check::Finding;
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
-use crate::drift::{self, Comparison, Settings};
+use crate::drift::{self, Comparer, Settings};
 use crate::input::drift::{DumpedObjects, LiveObjects};
 use crate::input::{Source, describe_paths};
 use crate::manifest;
@@ -38,16 +38,16 @@ pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progr
     let namespace = namespace.or_else(|| connection.default_namespace()).unwrap_or_else(|| "default".into());
     let begin = |kinds, found: KubeVersion| {
         let kube_version = source.kube_version.unwrap_or(found);
-        Comparison::new(kinds, &targets, Settings { namespace, kube_version, show_values })
+        Comparer::new(kinds, &targets, Settings { namespace, kube_version, show_values })
     };
-    let (statuses, comparison) = if source.is_cluster() {
+    let (statuses, comparer) = if source.is_cluster() {
         let (live, kinds) = block_on(LiveObjects::discover(connection, &manifests, progress))?;
-        let comparison = begin(kinds, live.kube_version);
-        (block_on(live.compare(&comparison, &manifests, progress))?, comparison)
+        let comparer = begin(kinds, live.kube_version);
+        (block_on(live.compare(&comparer, &manifests, progress))?, comparer)
     } else {
         let (dump, kinds) = DumpedObjects::read(&source, &manifests)?;
-        let comparison = begin(kinds, dump.kube_version);
-        (dump.compare(&comparison, &manifests)?, comparison)
+        let comparer = begin(kinds, dump.kube_version);
+        (dump.compare(&comparer, &manifests)?, comparer)
     };
-    Ok(comparison.conclude(&manifests, statuses, manifest::lines_of_many))
+    Ok(comparer.conclude(&manifests, statuses, manifest::lines_of_many))
 }

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::check::manifest_not_compared::Obstacle;
 use crate::cluster::{Cluster, Connection, Error, Resource};
 use crate::crd::{Crd, KubeVersion, object};
-use crate::drift::{self, Comparison, GroupKind, Kind, ManifestStatus};
+use crate::drift::{self, Comparer, GroupKind, Kind, ManifestStatus};
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::progress::Progress;
@@ -60,23 +60,23 @@ impl LiveObjects {
 
     pub async fn compare(
         &self,
-        comparison: &Comparison,
+        comparer: &Comparer,
         manifests: &[Document],
         progress: &dyn Progress,
     ) -> Result<Vec<ManifestStatus>> {
         let meter = progress.meter("manifests");
         meter.expect(manifests.len() as u64);
-        let each = stream::iter(manifests).map(|manifest| self.manifest_status(comparison, &manifest.value));
+        let each = stream::iter(manifests).map(|manifest| self.manifest_status(comparer, &manifest.value));
         each.buffered(REQUESTS_AT_ONCE).inspect(|_| meter.advance(1)).try_collect().await
     }
 
-    async fn manifest_status(&self, comparison: &Comparison, manifest: &Value) -> Result<ManifestStatus> {
+    async fn manifest_status(&self, comparer: &Comparer, manifest: &Value) -> Result<ManifestStatus> {
         let served = match (drift::obstacle_in(manifest), &self.resources[&GroupKind::of(manifest)]) {
             (Some(obstacle), _) => return Ok(ManifestStatus::NotCompared(obstacle)),
             (_, Err(obstacle)) => return Ok(ManifestStatus::NotCompared(obstacle.clone())),
             (_, Ok(served)) => served,
         };
-        let name = comparison.name_of(manifest);
+        let name = comparer.name_of(manifest);
         let own = served.iter().find(|resource| resource.version == object::group_version(manifest).1);
         // No object has such a name, and in a URL it would lead to another.
         let is_impossible = |text: &String| text == "." || text == ".." || text.contains(['/', '%']);
@@ -86,7 +86,7 @@ impl LiveObjects {
         let Some(resource) = own.or(served.first()) else { return Ok(ManifestStatus::NotStored) };
         match self.cluster.get_object(resource, &name).await {
             Ok(None) => Ok(ManifestStatus::NotStored),
-            Ok(Some(object)) if object.is_object() => Ok(comparison.compare(manifest, &object)),
+            Ok(Some(object)) if object.is_object() => Ok(comparer.compare(manifest, &object)),
             Ok(_) => anyhow::bail!("cannot read {resource} {name}: the answer is not an object"),
             Err(error) if error.code() == Some(404) => Ok(ManifestStatus::NotStored),
             Err(error) => refusal(error)

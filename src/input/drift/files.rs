@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::check::manifest_not_compared::Obstacle;
 use crate::crd::{Crd, KubeVersion, object};
-use crate::drift::{Comparison, GroupKind, Kind, ManifestStatus};
+use crate::drift::{Comparer, GroupKind, Kind, ManifestStatus};
 use crate::input::Source;
 use crate::input::file_set::FileSet;
 use crate::input::files::Contents;
@@ -84,19 +84,19 @@ impl DumpedObjects {
     }
 
     /// One status for each manifest.
-    pub fn compare(mut self, comparison: &Comparison, manifests: &[Document]) -> Result<Vec<ManifestStatus>> {
+    pub fn compare(mut self, comparer: &Comparer, manifests: &[Document]) -> Result<Vec<ManifestStatus>> {
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for (index, Document { value, .. }) in manifests.iter().enumerate() {
-            by_name.entry((GroupKind::of(value), comparison.name_of(value))).or_default().push(index);
+            by_name.entry((GroupKind::of(value), comparer.name_of(value))).or_default().push(index);
         }
         let mut found: Vec<Matches> = manifests.iter().map(|_| Matches::default()).collect();
         self.objects.replay(&mut |batch| {
             let mut pairs = Vec::new();
             for object in &batch {
-                let indexes = by_name.get(&(GroupKind::of(object), comparison.name_of(object)));
+                let indexes = by_name.get(&(GroupKind::of(object), comparer.name_of(object)));
                 pairs.extend(indexes.into_iter().flatten().map(|index| (*index, object)));
             }
-            let compare = |(index, object): &(usize, &Value)| comparison.compare(&manifests[*index].value, object);
+            let compare = |(index, object): &(usize, &Value)| comparer.compare(&manifests[*index].value, object);
             let statuses: Vec<_> = pairs.par_iter().map(compare).collect();
             for ((index, object), status) in pairs.into_iter().zip(statuses) {
                 found[index].add(status, manifests[index].value["apiVersion"] == object["apiVersion"]);

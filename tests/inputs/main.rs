@@ -1,5 +1,8 @@
 //! Files as people save them, and bad input, through the binary.
 
+mod git;
+mod stored;
+
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -99,9 +102,26 @@ impl Workspace {
         fs::write(path, bytes).unwrap();
     }
 
-    fn command(&self, subcommand: &str, [from, to, objects]: [&str; 3]) -> Command {
+    fn crdplan(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_crdplan"));
         command.current_dir(self.0.path()).env("KUBECONFIG", self.0.path().join("no-cluster")).stdin(Stdio::null());
+        command
+    }
+
+    fn run(&self, arguments: &[&str]) -> Output {
+        self.crdplan().args(arguments).output().unwrap()
+    }
+
+    /// The exit status and the JSON report.
+    #[track_caller]
+    fn report(&self, arguments: &[&str]) -> (i32, Value) {
+        let output = self.run(&[arguments, &["--format", "json"]].concat());
+        let report = serde_json::from_slice(&output.stdout);
+        (output.status.code().unwrap(), report.unwrap_or_else(|_| panic!("{output:?}")))
+    }
+
+    fn command(&self, subcommand: &str, [from, to, objects]: [&str; 3]) -> Command {
+        let mut command = self.crdplan();
         command.args([subcommand, "--from", from, "--to", to, "--objects", objects, "--format", "json"]);
         command
     }
