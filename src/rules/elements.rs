@@ -1,7 +1,8 @@
 //! Recognises the elements of a list in another revision of the same object.
 //!
 //! A list with `x-kubernetes-list-map-keys` names its elements. In any other list an element is recognised by the
-//! fields that neither a rule nor a typed client changes.
+//! fields that neither a rule nor a typed client changes. A value that goes into the wrong element is worse than one that
+//! is left out, so a doubtful match is no match.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,6 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::crd::{FieldPath, Schema, Segment, digest};
 use crate::json::{Map, Value};
+
+/// By convention, `name` identifies an element of a list that declares no keys, as far as these other fields agree: the
+/// User `ann` is not the Group `ann`.
+const CONVENTIONAL_KEYS: [&str; 6] = ["name", "namespace", "kind", "group", "apiGroup", "type"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ElementId {
@@ -47,7 +52,7 @@ impl Elements<'_> {
         }
         let element = list.join(Segment::EachItem);
         let hashes: Vec<_> = items.iter().map(|item| short_hash(&self.stable_part(&element, item))).collect();
-        let groups = positions_by_value(hashes.iter().enumerate());
+        let groups = positions_by_value(&hashes);
         let mut ids = vec![ElementId::Content(String::new()); items.len()];
         for (hash, positions) in groups {
             for (nth, &position) in positions.iter().enumerate() {
@@ -57,34 +62,35 @@ impl Elements<'_> {
         ids
     }
 
-    /// Pairs only elements that are certainly the same: by their keys, by their whole content, or by stable fields
-    /// that no other element shares.
+    /// Pairs only elements that are certainly the same: by their keys, by their whole content, or by a name or stable
+    /// fields that no other element shares.
     pub fn pair(&self, list: &FieldPath, earlier: &[Value], later: &[Value]) -> Pairing {
-        let mut earlier_of = vec![None; later.len()];
         if let (Some(earlier_keys), Some(later_keys)) = (self.keys(list, earlier), self.keys(list, later)) {
-            let positions = positions_by_value(earlier_keys.iter().enumerate());
+            let positions = positions_by_value(&earlier_keys);
             let earlier_of = later_keys.iter().map(|key| positions.get(key).map(|found| found[0])).collect();
             return Pairing { earlier_of, uncertain: Vec::new() };
         }
-        let earlier_groups = positions_by_value(earlier.iter().enumerate());
-        for (value, positions) in positions_by_value(later.iter().enumerate()) {
-            // If one of several equal elements has gone, nothing shows which.
-            if let Some(partners) = earlier_groups.get(value).filter(|partners| partners.len() == positions.len()) {
-                for (position, partner) in positions.into_iter().zip(partners) {
-                    earlier_of[position] = Some(*partner);
-                }
+        let element = list.join(Segment::EachItem);
+        let stable_parts = |items: &[Value]| items.iter().map(|item| self.stable_part(&element, item)).collect();
+        let parts: [Vec<_>; 2] = [earlier, later].map(stable_parts);
+        let name_of = |part: &Value| match part["name"] {
+            Value::String(_) => CONVENTIONAL_KEYS.iter().map(|key| part[*key].clone()).collect(),
+            _ => Value::Null,
+        };
+        let names: [Vec<_>; 2] = parts.each_ref().map(|parts| parts.iter().map(name_of).collect());
+
+        let mut earlier_of = vec![None; later.len()];
+        // If one of several equal elements has gone, nothing shows which.
+        for (_, partners, positions) in equally_often(earlier, later) {
+            for (position, partner) in positions.into_iter().zip(partners) {
+                earlier_of[position] = Some(partner);
             }
         }
-        let element = list.join(Segment::EachItem);
-        let stable_parts =
-            |items: &[Value]| items.iter().map(|item| self.stable_part(&element, item)).collect::<Vec<_>>();
-        let (earlier_parts, later_parts) = (stable_parts(earlier), stable_parts(later));
-        let earlier_groups = positions_by_value(earlier_parts.iter().enumerate());
-        for (part, positions) in positions_by_value(later_parts.iter().enumerate()) {
-            if let ([position], Some([partner])) = (&positions[..], earlier_groups.get(part).map(Vec::as_slice))
-                && !part.is_null()
-            {
-                earlier_of[*position] = Some(*partner);
+        for [earlier, later] in [&parts, &names] {
+            for (identity, partners, positions) in equally_often(earlier, later) {
+                if partners.len() == 1 && !identity.is_null() {
+                    earlier_of[positions[0]] = Some(partners[0]);
+                }
             }
         }
         let paired: HashSet<_> = earlier_of.iter().flatten().copied().collect();
@@ -128,11 +134,21 @@ impl Elements<'_> {
     }
 }
 
-fn positions_by_value<'a, T: std::hash::Hash + Eq>(
-    items: impl Iterator<Item = (usize, &'a T)>,
-) -> HashMap<&'a T, Vec<usize>> {
+/// Each value that both lists have the same number of times, with its positions in them.
+fn equally_often<'a>(
+    earlier: &'a [Value],
+    later: &'a [Value],
+) -> impl Iterator<Item = (&'a Value, Vec<usize>, Vec<usize>)> {
+    let mut in_earlier = positions_by_value(earlier);
+    positions_by_value(later).into_iter().filter_map(move |(value, positions)| {
+        let partners = in_earlier.remove(value).filter(|partners| partners.len() == positions.len())?;
+        Some((value, partners, positions))
+    })
+}
+
+fn positions_by_value<T: std::hash::Hash + Eq>(items: &[T]) -> HashMap<&T, Vec<usize>> {
     let mut groups = HashMap::<_, Vec<_>>::new();
-    for (position, item) in items {
+    for (position, item) in items.iter().enumerate() {
         groups.entry(item).or_default().push(position);
     }
     groups

@@ -1,10 +1,9 @@
 //! Puts back values that no rule concerns, and that a typed client or a narrower CRD erased from an object.
 
-use super::Verb;
-use super::elements::Elements;
-use super::places::is_hollow;
-use crate::crd::{FieldPath, Schema, Segment, diff, object};
+use super::{Elements, FieldPair, Pairing, RestorePolicy, Verb, remove_all};
+use crate::crd::{FieldPath, Schema, diff};
 use crate::json::Value;
+use crate::loss::has_no_scalar;
 
 /// The fields whose absence is more likely an accident than an edit.
 pub struct ErasableFields<'a> {
@@ -37,69 +36,31 @@ impl ErasableFields<'_> {
 
     /// Adds to `current` the erasable values that it lacks and an `earlier` revision has. Returns their paths.
     pub fn restore(&self, earlier: &Value, current: &mut Value) -> Vec<FieldPath> {
-        let mut restored = Vec::new();
-        for (key, value) in earlier.as_object().into_iter().flatten().filter(|(key, _)| !object::is_resource_field(key))
-        {
-            self.restore_field(&FieldPath::root(), key, value, current, &mut restored);
-        }
-        restored
+        RestorePolicy::restore(&mut &*self, earlier, current)
     }
+}
 
-    fn restore_field(
-        &self,
-        at: &FieldPath,
-        key: &str,
-        earlier: &Value,
-        parent: &mut Value,
-        restored: &mut Vec<FieldPath>,
-    ) {
-        let path = at.field(key);
-        if let Some(current) = parent.get_mut(key) {
-            return self.restore_below(&path, earlier, current, restored);
-        }
-        if !self.is_erasable(&path) {
-            return;
-        }
-        if let Some(value) = self.without_fields_of_rules(&path, earlier).filter(|value| !is_hollow(value)) {
-            parent[key] = value;
-            restored.push(path);
-        }
-    }
-
-    fn restore_below(&self, path: &FieldPath, earlier: &Value, current: &mut Value, restored: &mut Vec<FieldPath>) {
-        match (earlier, current) {
-            (Value::Object(fields), current @ Value::Object(_)) => {
-                for (key, value) in fields {
-                    self.restore_field(path, key, value, current, restored);
-                }
-            }
-            (Value::Array(earlier), Value::Array(current)) if earlier != current => {
-                let is_unstable =
-                    |path: &FieldPath| self.rules.iter().any(|rule| rule.changes(path)) || self.is_erasable(path);
-                let pairing = Elements { schema: self.schema, is_unstable: &is_unstable }.pair(path, earlier, current);
-                for (index, (item, partner)) in current.iter_mut().zip(pairing.earlier_of).enumerate() {
-                    if let Some(partner) = partner {
-                        self.restore_below(&path.join(Segment::Index(index)), &earlier[partner], item, restored);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// None if a rule moves or drops the whole value.
-    fn without_fields_of_rules(&self, path: &FieldPath, value: &Value) -> Option<Value> {
-        let mut value = value.clone();
+impl RestorePolicy for &ErasableFields<'_> {
+    fn value_for(&mut self, field: &FieldPair, earlier: &Value) -> Option<Value> {
+        let path = &field.current;
+        let mut value = self.is_erasable(path).then(|| earlier.clone())?;
         for concerned in self.paths_of_rules().filter(|concerned| path.contains(concerned)) {
             let inner = FieldPath(concerned.0[path.0.len()..].to_vec());
             if inner.is_root() {
                 return None;
             }
-            for place in inner.expand(&value).iter().rev() {
-                place.remove(&mut value);
-            }
+            remove_all(&inner, &mut value);
         }
-        Some(value)
+        Some(value).filter(|value| !has_no_scalar(value))
+    }
+
+    fn enters(&mut self, field: &FieldPair, _: &Value, _: &mut Value) -> bool {
+        !field.current.begins_with("metadata")
+    }
+
+    fn pair(&mut self, list: &FieldPair, earlier: &[Value], current: &[Value]) -> Pairing {
+        let is_unstable = |path: &FieldPath| self.rules.iter().any(|rule| rule.changes(path)) || self.is_erasable(path);
+        Elements { schema: self.schema, is_unstable: &is_unstable }.pair(&list.current, earlier, current)
     }
 }
 

@@ -9,14 +9,18 @@ mod model;
 pub mod moves;
 mod places;
 pub mod read;
+mod restore;
 mod stages;
 mod undo;
 
 pub use accepted::is_pruned_whole;
 pub use apply::{Problem, RuleError, Transform};
+pub use elements::{Elements, Pairing};
 pub use erased::ErasableFields;
 pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
+pub use places::remove_all;
 pub use read::RulesError;
+pub use restore::{FieldPair, RestorePolicy};
 pub use undo::Undo;
 
 use crate::crd::FieldPath;

@@ -29,11 +29,9 @@ pub fn slot<'a>(path: &FieldPath, object: &'a mut Value) -> Option<&'a mut Value
     })
 }
 
-/// Whether a value consists of empty maps and lists only.
-pub fn is_hollow(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.values().all(is_hollow),
-        Value::Array(items) => items.iter().all(is_hollow),
-        _ => false,
+/// Removes every value that a path reaches. The last goes first, so that no list element shifts before its turn.
+pub fn remove_all(path: &FieldPath, object: &mut Value) {
+    for place in path.expand(object).iter().rev() {
+        place.remove(object);
     }
 }

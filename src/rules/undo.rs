@@ -1,9 +1,8 @@
 //! Undoes what a plan did to an object, and keeps what other clients did to it since.
 
 use super::apply::{RuleError, Transform, convert};
-use super::elements::Elements;
-use super::{ScalarType, Verb};
-use crate::crd::{FieldPath, Schema, Segment};
+use super::{Elements, FieldPair, Pairing, RestorePolicy, ScalarType, Verb};
+use crate::crd::{FieldPath, Schema};
 use crate::json::Value;
 use crate::simulate::Defaults;
 
@@ -58,7 +57,8 @@ impl Undo {
             }
             // A default that the run stored at a move's destination has just been moved back in `current` too.
             move_back.apply_rules(&mut predicted).ok();
-            self.restore(&FieldPath::root(), Merge { backup, predicted: &predicted }, current, &mut unmatched_lists);
+            ThreeWayMerge { undo: self, predicted: &predicted, unmatched_lists: &mut unmatched_lists }
+                .restore(backup, current);
         }
         self.restore_types(current);
         Ok(unmatched_lists)
@@ -86,59 +86,54 @@ impl Undo {
         let is_declared_differently = self.later_schemas.iter().any(|(schema, _)| default_in(schema) != old_default);
         self.rules.iter().any(|rule| rule.changes(path)) || is_declared_differently
     }
-
-    /// A three-way merge: wherever `current` is still what the plan made of the backup, it becomes the backup again.
-    fn restore(&self, path: &FieldPath, merge: Merge<'_>, current: &mut Value, unmatched_lists: &mut Vec<FieldPath>) {
-        if merge.backup == merge.predicted {
-            return;
-        }
-        if current == merge.predicted {
-            *current = merge.backup.clone();
-            return;
-        }
-        match (merge.backup, merge.predicted, current) {
-            (Value::Object(backup), Value::Object(predicted), Value::Object(current)) => {
-                for (key, predicted) in predicted {
-                    match (backup.get(key), current.get_mut(key)) {
-                        (Some(backup), Some(now)) => {
-                            self.restore(&path.field(key), Merge { backup, predicted }, now, unmatched_lists)
-                        }
-                        (None, Some(now)) if is_part_of(now, predicted) => drop(current.remove(key)),
-                        _ => {}
-                    }
-                }
-                for (key, dropped) in backup.iter().filter(|(key, _)| !predicted.contains_key(key)) {
-                    current.get_or_insert_with(key, || dropped.clone());
-                }
-            }
-            (Value::Array(backup), Value::Array(predicted), Value::Array(current))
-                if backup.len() == predicted.len() =>
-            {
-                let elements = Elements { schema: &self.old_schema, is_unstable: &|path| self.is_unstable(path) };
-                let pairing = elements.pair(path, predicted, current);
-                // An earlier pass of the rollback may have restored the element already.
-                let needs_restoring =
-                    |&position: &usize| backup[position] != predicted[position] && !current.contains(&backup[position]);
-                if pairing.uncertain.iter().any(needs_restoring) {
-                    unmatched_lists.push(path.clone());
-                }
-                for (index, (now, partner)) in current.iter_mut().zip(pairing.earlier_of).enumerate() {
-                    if let Some(partner) = partner {
-                        let merge = Merge { backup: &backup[partner], predicted: &predicted[partner] };
-                        self.restore(&path.join(Segment::Index(index)), merge, now, unmatched_lists);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
 }
 
-#[derive(Clone, Copy)]
-struct Merge<'a> {
-    backup: &'a Value,
-    /// What the plan made of `backup`, with its moves undone.
+/// Wherever an object is still what the plan made of its backup, it becomes the backup again.
+struct ThreeWayMerge<'a> {
+    undo: &'a Undo,
+    /// What the plan made of the backup, with its moves undone.
     predicted: &'a Value,
+    unmatched_lists: &'a mut Vec<FieldPath>,
+}
+
+impl RestorePolicy for ThreeWayMerge<'_> {
+    fn value_for(&mut self, field: &FieldPair, backup: &Value) -> Option<Value> {
+        field.earlier.get(self.predicted).is_none().then(|| backup.clone())
+    }
+
+    fn enters(&mut self, field: &FieldPair, backup: &Value, current: &mut Value) -> bool {
+        let Some(predicted) = field.earlier.get(self.predicted).filter(|predicted| *predicted != backup) else {
+            return false;
+        };
+        if current == predicted {
+            *current = backup.clone();
+            return false;
+        }
+        match (backup, predicted, current) {
+            (Value::Object(backup), Value::Object(predicted), Value::Object(current)) => {
+                let is_added_by_plan = |key: &str, now: &Value| {
+                    !backup.contains_key(key) && predicted.get(key).is_some_and(|made| is_part_of(now, made))
+                };
+                current.retain(|key, now| !is_added_by_plan(key, now));
+                true
+            }
+            (Value::Array(backup), Value::Array(predicted), _) => backup.len() == predicted.len(),
+            _ => false,
+        }
+    }
+
+    fn pair(&mut self, list: &FieldPair, backup: &[Value], current: &[Value]) -> Pairing {
+        let predicted = list.earlier.get(self.predicted).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let elements = Elements { schema: &self.undo.old_schema, is_unstable: &|path| self.undo.is_unstable(path) };
+        let pairing = elements.pair(&list.current, predicted, current);
+        // An earlier pass of the rollback may have restored the element already.
+        let needs_restoring =
+            |&position: &usize| backup[position] != predicted[position] && !current.contains(&backup[position]);
+        if pairing.uncertain.iter().any(needs_restoring) {
+            self.unmatched_lists.push(list.current.clone());
+        }
+        pairing
+    }
 }
 
 /// Whether `now` holds nothing but what the plan made. The run need not have stored every default.
@@ -179,24 +174,24 @@ mod tests {
     /// The list has lost `a`, gained `c`, and `b` was edited, so it is as long as before and no element is unchanged.
     fn undo_drop_in(list_keywords: Value) -> (Value, Vec<FieldPath>) {
         let mut list = list_keywords;
-        list["items"] = json!({"properties": {"name": {}, "wait": {}, "note": {}}});
+        list["items"] = json!({"properties": {"stop": {}, "wait": {}, "note": {}}});
         let old = Schema::from_json(&json!({"properties": {"l": list}}));
         let undo = Undo::new(json!([{"drop": {"path": "l[].note"}}]).decode().unwrap(), &old, std::iter::empty());
-        let backup = json!({"l": [{"name": "a", "wait": 1, "note": "of a"}, {"name": "b", "wait": 2, "note": "of b"}]});
-        let mut current = json!({"l": [{"name": "b", "wait": 3}, {"name": "c"}]});
+        let backup = json!({"l": [{"stop": "a", "wait": 1, "note": "of a"}, {"stop": "b", "wait": 2, "note": "of b"}]});
+        let mut current = json!({"l": [{"stop": "b", "wait": 3}, {"stop": "c"}]});
         let unmatched = undo.apply(&mut current, Some(&backup), &old).unwrap();
         (current["l"].take(), unmatched)
     }
 
     #[test]
     fn a_dropped_value_returns_to_the_element_with_its_key() {
-        let keyed = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]});
-        assert_eq!(undo_drop_in(keyed), (json!([{"name": "b", "wait": 3, "note": "of b"}, {"name": "c"}]), Vec::new()));
+        let keyed = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["stop"]});
+        assert_eq!(undo_drop_in(keyed), (json!([{"stop": "b", "wait": 3, "note": "of b"}, {"stop": "c"}]), Vec::new()));
     }
 
     #[test]
     fn nothing_is_guessed_in_a_list_without_keys() {
-        let unchanged = json!([{"name": "b", "wait": 3}, {"name": "c"}]);
+        let unchanged = json!([{"stop": "b", "wait": 3}, {"stop": "c"}]);
         assert_eq!(undo_drop_in(json!({})), (unchanged, vec![FieldPath::of(&["l"])]));
     }
 }

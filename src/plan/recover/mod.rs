@@ -5,7 +5,6 @@
 //! only put values back.
 
 mod comparison;
-mod elements;
 mod restore;
 
 use std::collections::HashSet;

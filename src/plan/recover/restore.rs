@@ -4,14 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use super::elements::match_elements;
 use crate::check::values_not_restored::Obstacle;
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::{FieldPath, Schema, Segment, Version, object};
 use crate::json::Value;
 use crate::loss::{LossPolicy, has_no_scalar};
-use crate::rules::{RuleError, Transform, Verb};
-use crate::simulate::Server;
+use crate::rules::{Elements, FieldPair, Pairing, RestorePolicy, RuleError, Transform, Verb, remove_all};
+use crate::simulate::{Defaults, Server};
 
 pub struct Restorer<'a> {
     /// The CRD as it was installed at planning, before any marker of this plan.
@@ -92,9 +91,7 @@ impl Restorer<'_> {
         let mut saved = saved.clone();
         for rule in self.rules {
             if let Verb::Drop { path } = rule {
-                for dropped in path.expand(&saved).iter().rev() {
-                    dropped.remove(&mut saved);
-                }
+                remove_all(path, &mut saved);
             }
         }
         let mut pruned = BTreeSet::new();
@@ -102,10 +99,8 @@ impl Restorer<'_> {
             let fields = self.installed.pruned_fields(version, &saved).into_iter();
             pruned.extend(fields.filter(|field| LossPolicy::default().is_loss(field, &saved)).map(|field| field.path));
         }
-        let walk = Walk { version: self.version(), live, saved: &saved, pruned };
-        let mut object = result.object.take();
-        walk.fill(&Place::default(), &saved, &mut object, result);
-        result.object = object;
+        let mut policy = PrunedValues { restorer: self, live, saved: &saved, pruned, left_out: &mut result.left_out };
+        result.restored.extend(policy.restore(&saved, &mut result.object));
     }
 
     /// A `move` must not carry a value from the backup onto one that a client has set since.
@@ -149,25 +144,74 @@ fn is_listed(object: &Value, schema: &Schema, path: &FieldPath) -> bool {
     managed_fields::entries(object).iter().any(|entry| lists(entry, object, schema, path))
 }
 
-/// One field in both objects. The paths differ where a list has been reordered.
-#[derive(Default)]
-struct Place {
-    in_backup: FieldPath,
-    in_live: FieldPath,
-    /// Whether a schema prunes a field above this one.
-    is_below_pruned: bool,
-}
-
 /// Compares one saved copy with the live object.
-struct Walk<'a> {
-    version: &'a Version,
+struct PrunedValues<'a> {
+    restorer: &'a Restorer<'a>,
     live: &'a Value,
     saved: &'a Value,
     /// The fields of `saved` that a schema prunes.
     pruned: BTreeSet<FieldPath>,
+    left_out: &'a mut BTreeSet<(Obstacle, FieldPath)>,
 }
 
-impl Walk<'_> {
+impl RestorePolicy for PrunedValues<'_> {
+    fn value_for(&mut self, field: &FieldPair, saved: &Value) -> Option<Value> {
+        if !saved.is_null() && self.was_pruned(field, saved) {
+            return Some(saved.clone());
+        }
+        if !saved.is_null() && self.was_set_by_a_client(field) && !has_no_scalar(saved) {
+            self.left_out.insert((Obstacle::RemovedByClient, field.current.clone()));
+        }
+        None
+    }
+
+    fn enters(&mut self, field: &FieldPair, saved: &Value, _: &mut Value) -> bool {
+        // A list that was pruned whole, and that the object has again, is a client's new value.
+        let is_new_list = saved.is_array() && self.is_within_pruned(&field.earlier);
+        !field.current.begins_with("metadata") && !is_new_list
+    }
+
+    /// An element is compared as the server shows it, and as an earlier recovery would have written it. No field is
+    /// left out of the comparison: what a client has typed in again may be all that tells two elements apart.
+    fn pair(&mut self, list: &FieldPair, saved: &[Value], current: &[Value]) -> Pairing {
+        if self.is_unchanged_since_backup(list) && saved.len() == current.len() {
+            return Pairing { earlier_of: (0..saved.len()).map(Some).collect(), uncertain: Vec::new() };
+        }
+        let version = self.restorer.version();
+        let elements = Elements { schema: &version.schema, is_unstable: &|_| false };
+        // `current` may have values of a newer backup already.
+        let live = list.current.get(self.live).and_then(Value::as_array).map_or(current, Vec::as_slice);
+        let pair_with = |items: Option<&Value>| {
+            let mut items = items.cloned().unwrap_or_default();
+            if let Some(node) = version.schema.at(&list.current) {
+                Defaults::of(node).apply(&mut items);
+            }
+            let comparable = items.as_array().filter(|items| items.len() == saved.len());
+            elements.pair(&list.current, comparable.map_or(&[], Vec::as_slice), live)
+        };
+        let pairing = pair_with(Some(&self.after_pruning(&list.earlier, &saved.iter().cloned().collect())));
+        let mut found: BTreeSet<_> = pairing.earlier_of.iter().flatten().copied().collect();
+        if found.len() < saved.len() {
+            let recovered = self.restorer.with_rules_applied(self.saved.clone()).unwrap_or_default();
+            found.extend(pair_with(list.earlier.get(&recovered)).earlier_of.into_iter().flatten());
+        }
+        for index in (0..saved.len()).filter(|index| !found.contains(index)) {
+            let values: Vec<_> = self.pruned_within(&list.earlier.join(Segment::Index(index))).cloned().collect();
+            self.left_out.extend(values.into_iter().map(|path| (Obstacle::ElementNotFound, path)));
+        }
+        pairing
+    }
+}
+
+impl PrunedValues<'_> {
+    fn schema(&self) -> &Schema {
+        &self.restorer.version().schema
+    }
+
+    fn is_within_pruned(&self, path: &FieldPath) -> bool {
+        std::iter::successors(Some(path.clone()), FieldPath::parent).any(|ancestor| self.pruned.contains(&ancestor))
+    }
+
     /// The pruned fields at and below a path of the saved object.
     fn pruned_within<'s>(&'s self, path: &'s FieldPath) -> impl Iterator<Item = &'s FieldPath> {
         self.pruned.range(path..).take_while(|pruned| pruned.0.starts_with(&path.0))
@@ -182,110 +226,51 @@ impl Walk<'_> {
         left
     }
 
-    fn fill(&self, place: &Place, saved: &Value, live: &mut Value, result: &mut Restoration) {
-        let is_below_pruned = place.is_below_pruned || self.pruned.contains(&place.in_backup);
-        match (saved, live) {
-            (Value::Object(saved), Value::Object(live)) => {
-                for (key, value) in saved {
-                    if value.is_null() || (place.in_live.is_root() && object::is_resource_field(key)) {
-                        continue;
-                    }
-                    let field = Place {
-                        in_backup: place.in_backup.field(key),
-                        in_live: place.in_live.field(key),
-                        is_below_pruned,
-                    };
-                    if let Some(present) = live.get_mut(key) {
-                        self.fill(&field, value, present, result);
-                    } else if self.was_pruned(&field, value) {
-                        live.insert(key, value.clone());
-                        result.restored.push(field.in_live);
-                    } else if self.was_set_by_a_client(&field) && !has_no_scalar(value) {
-                        result.left_out.insert((Obstacle::RemovedByClient, field.in_live));
-                    }
-                }
-            }
-            // A list that was pruned whole, and that the object has again, is a client's new value.
-            (Value::Array(saved), Value::Array(live)) if !is_below_pruned => self.fill_list(place, saved, live, result),
-            _ => {}
-        }
-    }
-
-    fn fill_list(&self, place: &Place, saved: &[Value], live: &mut [Value], result: &mut Restoration) {
-        if !saved.iter().any(|element| element.is_object() || element.is_array()) {
-            return;
-        }
-        let path_of = |index| place.in_backup.join(Segment::Index(index));
-        let pruned: Vec<_> =
-            saved.iter().enumerate().map(|(index, it)| self.after_pruning(&path_of(index), it)).collect();
-        let positions = if self.is_unchanged_since_backup(place) && saved.len() == live.len() {
-            (0..saved.len()).map(Some).collect()
-        } else {
-            match_elements(&pruned, live, self.version.schema.at(&place.in_live))
-        };
-        for (index, position) in positions.into_iter().enumerate() {
-            let in_backup = path_of(index);
-            if let Some(position) = position {
-                let element =
-                    Place { in_backup, in_live: place.in_live.join(Segment::Index(position)), is_below_pruned: false };
-                self.fill(&element, &saved[index], &mut live[position], result);
-            } else {
-                result
-                    .left_out
-                    .extend(self.pruned_within(&in_backup).map(|path| (Obstacle::ElementNotFound, path.clone())));
-            }
-        }
-    }
-
     /// Whether a field that the live object lacks was taken by a schema, and not removed by a client.
-    fn was_pruned(&self, field: &Place, value: &Value) -> bool {
-        let schema = &self.version.schema;
-        if self.pruned.contains(&field.in_backup) {
+    fn was_pruned(&self, field: &FieldPair, value: &Value) -> bool {
+        let schema = self.schema();
+        if self.pruned.contains(&field.earlier) {
             return true;
         }
-        if field.is_below_pruned {
+        if self.is_within_pruned(&field.earlier) {
             return !self.was_given_up_by_its_manager(field);
         }
         // A Go client omits a struct in which pruning has left nothing.
-        let held_only_pruned_fields = self.pruned_within(&field.in_backup).next().is_some()
-            && has_no_scalar(&self.after_pruning(&field.in_backup, value));
+        let held_only_pruned_fields = self.pruned_within(&field.earlier).next().is_some()
+            && has_no_scalar(&self.after_pruning(&field.earlier, value));
         // The schema may have been mended since. A client that removes a field takes it out of `managedFields` and
         // raises the generation, and pruning does neither.
         let vanished_unedited = self.is_unchanged_since_backup(field) && self.was_set_by_a_client(field);
-        held_only_pruned_fields || vanished_unedited || is_listed(self.live, schema, &field.in_live)
+        held_only_pruned_fields || vanished_unedited || is_listed(self.live, schema, &field.current)
     }
 
     /// False for a default that the backup only showed, as far as its `managedFields` tell.
-    fn was_set_by_a_client(&self, field: &Place) -> bool {
+    fn was_set_by_a_client(&self, field: &FieldPair) -> bool {
         let entries = managed_fields::entries(self.saved);
-        let owns = |entry| {
-            managed_fields::ownership(entry, self.saved, &self.version.schema, &field.in_backup) != Ownership::None
-        };
+        let owns =
+            |entry| managed_fields::ownership(entry, self.saved, self.schema(), &field.earlier) != Ownership::None;
         entries.is_empty() || entries.iter().any(owns)
     }
 
-    fn is_unchanged_since_backup(&self, place: &Place) -> bool {
-        let edits_raise_generation = !(place.in_live.begins_with("status") && self.version.has_status_subresource());
+    fn is_unchanged_since_backup(&self, place: &FieldPair) -> bool {
+        let edits_raise_generation =
+            !(place.current.begins_with("status") && self.restorer.version().has_status_subresource());
         edits_raise_generation && generation(self.live).is_some() && generation(self.live) == generation(self.saved)
     }
 
     /// Whether a field manager that listed the field in the backup now lists its parent without it. The field was
     /// then removed before the schema changed.
-    fn was_given_up_by_its_manager(&self, field: &Place) -> bool {
-        let schema = &self.version.schema;
-        let parent = field.in_live.parent().unwrap_or_default();
-        let is_same_entry = |a: &Value, b: &Value| {
-            ["manager", "operation", "apiVersion", "subresource"].iter().all(|key| a[*key] == b[*key])
-        };
-        let mut owners = managed_fields::entries(self.saved)
-            .iter()
-            .filter(|entry| lists(entry, self.saved, schema, &field.in_backup));
+    fn was_given_up_by_its_manager(&self, field: &FieldPair) -> bool {
+        let schema = self.schema();
+        let parent = field.current.parent().unwrap_or_default();
+        let mut owners =
+            managed_fields::entries(self.saved).iter().filter(|entry| lists(entry, self.saved, schema, &field.earlier));
         let still_writes_parent = |before: &Value| {
             managed_fields::entries(self.live)
                 .iter()
-                .any(|now| is_same_entry(before, now) && lists(now, self.live, schema, &parent))
+                .any(|now| managed_fields::is_same_manager(before, now) && lists(now, self.live, schema, &parent))
         };
-        owners.any(still_writes_parent) && !is_listed(self.live, schema, &field.in_live)
+        owners.any(still_writes_parent) && !is_listed(self.live, schema, &field.current)
     }
 }
 

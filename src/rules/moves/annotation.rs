@@ -77,13 +77,12 @@ impl MoveRecord {
                 record.values.extend(saved.into_iter().map(|(id, saved)| (id.clone(), saved.clone())));
                 continue;
             }
-            for (old, new) in old.iter().zip(new) {
+            for (position, (old, new)) in old.iter().zip(new).enumerate() {
                 let known = Sides { old: Some(Known::Hash(old.clone())), new: Some(Known::Hash(new.clone())) };
-                if paths.old.0.iter().any(|segment| segment.is_wildcard()) {
-                    record.unplaced.push((which, Tracked::new(known, Latest::Both)));
-                } else {
-                    record.values.insert((which, Vec::new()), Tracked::new(known, Latest::Both));
-                }
+                // No element has this id, so the value is recognised as that of an edited element is: by its hashes.
+                let unknown_element = ElementId::Content(format!("{position:08}"));
+                let element = paths.old.0.iter().any(|segment| segment.is_wildcard()).then_some(unknown_element);
+                record.values.insert((which, Vec::from_iter(element)), Tracked::new(known, Latest::Both));
             }
         }
         record

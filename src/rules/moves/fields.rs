@@ -4,9 +4,10 @@ use std::ops::{Index, IndexMut};
 
 use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::{Map, Value};
+use crate::loss::has_no_scalar;
 use crate::rules::Verb;
 use crate::rules::elements::{ElementId, Elements};
-use crate::rules::places::{bind, is_hollow, slot};
+use crate::rules::places::{bind, remove_all, slot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -202,12 +203,10 @@ impl Place {
 
     pub fn remove(&self, side: Side, object: &mut Value) {
         let path = &self.paths[side];
-        for concrete in path.expand(object).iter().rev() {
-            concrete.remove(object);
-        }
+        remove_all(path, object);
         if let Some(depth) = self.first_wildcard(side) {
             let container = FieldPath(path.0[..depth].to_vec());
-            if container.get(object).is_some_and(is_hollow) {
+            if container.get(object).is_some_and(has_no_scalar) {
                 container.remove(object);
             }
         }

@@ -8,8 +8,8 @@ use super::fields::{Moves, Place, Side, Sides};
 use crate::crd::FieldPath;
 use crate::crd::object::managed_fields;
 use crate::json::Value;
+use crate::loss::has_no_scalar;
 use crate::rules::elements::{ElementId, short_hash};
-use crate::rules::places::is_hollow;
 
 /// The last value that a field was seen to hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -136,8 +136,6 @@ pub(super) type PlaceId = (usize, Vec<ElementId>);
 #[derive(Clone, Debug, Default)]
 pub struct MoveRecord {
     pub(super) values: BTreeMap<PlaceId, Tracked>,
-    /// Values in list elements that the record cannot name, by move. Only the first format of the annotation has them.
-    pub(super) unplaced: Vec<(usize, Tracked)>,
     /// A move that had a value in a list element which can no longer be recognised.
     pub(super) unmatched: Option<FieldPath>,
     /// The object's `metadata.generation` when the record was stored.
@@ -161,7 +159,7 @@ impl MoveRecord {
     }
 
     pub fn has_values(&self) -> bool {
-        self.values.values().any(Tracked::has_value) || !self.unplaced.is_empty()
+        self.values.values().any(Tracked::has_value)
     }
 
     /// Whether a field that had a value no longer has it.
@@ -183,7 +181,7 @@ impl MoveRecord {
         let places = moves.places(object);
         let earlier: Vec<_> = places.iter().map(|place| self.values.remove(&place.id())).collect();
         // What is left belonged to elements that were removed, or, in a list without keys, edited.
-        let mut orphans = std::mem::take(&mut self.unplaced);
+        let mut orphans = Vec::new();
         for ((which, element), tracked) in std::mem::take(&mut self.values) {
             if tracked.has_value() && element.iter().any(|id| matches!(id, ElementId::Content(_))) {
                 orphans.push((which, tracked));
@@ -392,7 +390,7 @@ fn removal_of(earlier: &Tracked, is_contracted: bool) -> Option<Removal> {
     // A Go client with `omitempty` leaves out a zero value even in the field that it knows.
     let is_zero = |side: Side| {
         let value = earlier.known[side].as_ref().and_then(Known::value);
-        value.is_some_and(|value| *value == false || *value == 0 || *value == "" || is_hollow(value))
+        value.is_some_and(|value| *value == false || *value == 0 || *value == "" || has_no_scalar(value))
     };
     match (earlier.is_present.old, earlier.is_present.new) {
         (false, false) => earlier.removal,

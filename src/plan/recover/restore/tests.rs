@@ -100,3 +100,13 @@ fn the_newest_copy_that_has_a_value_gives_it_and_another_uid_gives_none() {
     recreated["metadata"]["uid"] = "2".into();
     assert_eq!(restore_with(json!([]), &recreated, &copies), (json!({}), vec![(Obstacle::OtherUid, String::new())]));
 }
+
+#[test]
+fn an_element_that_a_client_has_filled_in_again_is_not_taken_for_another() {
+    let saved = json!({"burners": [{"brand": "a", "jet": 1}], "shelves": [{"name": "a", "load": 1}]});
+    let live = json!({"burners": [{"fuel": "b"}], "shelves": [{"name": "a", "kind": "rack"}]});
+    for rules in [json!([]), json!([{"move": {"from": "spec.burners[].brand", "to": "spec.burners[].fuel"}}])] {
+        let (spec, left_out) = restore_with(rules, &kiln(2, live.clone()), &[kiln(1, saved.clone())]);
+        assert_eq!((spec, left_out.len()), (live.clone(), 3));
+    }
+}
