@@ -10,7 +10,7 @@ use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, FieldPath, Segment};
 use crate::json::Value;
 
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub(super) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// With the value `keep` on the live resource, Helm does not delete it when its template has gone.

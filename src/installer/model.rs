@@ -1,7 +1,7 @@
 //! The tools that install CRDs: how each is recognised, and how it is kept from writing during a run.
 
 use super::field_manager;
-use super::helm::{HelmRelease, MANAGED_BY};
+use super::helm::{MANAGED_BY, RELEASE_NAME};
 use crate::crd::Crd;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,7 +13,7 @@ pub enum Installer {
     Flux(FluxOwner),
     /// The release is unknown for a CRD that has only the `managed-by` label.
     Helm {
-        release: Option<HelmRelease>,
+        release: Option<String>,
     },
     Olm,
     /// A person or a pipeline that runs `kubectl`, and any installer that leaves no trace.
@@ -43,7 +43,7 @@ impl Installer {
         }
         let tracked_by = crd.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
         let application = tracked_by.or(crd.label("argocd.argoproj.io/instance"));
-        let release = HelmRelease::owning_crd(crd);
+        let release = crd.annotation(RELEASE_NAME).map(str::to_owned);
         if application.is_some() || field_manager::names(crd).any(field_manager::is_argo_cd) {
             Self::ArgoCd { application: application.map(str::to_owned) }
         } else if has_marks_of_olm(crd) {
@@ -77,7 +77,7 @@ impl Installer {
             Self::Flux(FluxOwner { kind, name }) => format!("Suspend the {kind:?} {name} {UNTIL_MERGED}."),
             Self::Helm { release } => format!(
                 "Hold back helm upgrade and rollback of the release {} until the run is over. Or plan with --helm-release and --chart, and the run includes the upgrade.",
-                release.as_ref().map_or(UNNAMED, |release| &release.name)
+                release.as_deref().unwrap_or(UNNAMED)
             ),
             Self::Olm => "Set the Subscription's installPlanApproval to Manual, and approve the InstallPlan only once the run is over.".into(),
             Self::Kubectl => return None,

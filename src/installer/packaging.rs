@@ -57,7 +57,9 @@ impl Packaging {
     /// Who will install this release over a CRD: the one that the packaging is made for, or else today's.
     pub fn installer_of(&self, installed: &Crd) -> Installer {
         match (Installer::of(installed), self.helm.as_ref().and_then(|chart| chart.release.clone())) {
-            (Installer::Kubectl | Installer::Helm { .. }, Some(release)) => Installer::Helm { release: Some(release) },
+            (Installer::Kubectl | Installer::Helm { .. }, Some(release)) => {
+                Installer::Helm { release: Some(release.name) }
+            }
             _ if self.olm.is_some() => Installer::Olm,
             (today, _) => today,
         }
