@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use tokio::sync::Mutex;
+
 use tokio::time::Instant;
 
 use super::session::{Poll, Session};
@@ -22,7 +22,7 @@ const CONNECTION_LIFETIME: Duration = Duration::from_secs(1);
 
 /// How many of the cluster's API servers were seen to have loaded a CRD.
 #[derive(Clone, Copy)]
-pub enum Coverage {
+pub enum ServersSeen {
     All(usize),
     /// The address leads to only some servers, or the user may not tell them apart.
     Partial {
@@ -32,16 +32,12 @@ pub enum Coverage {
     Uncounted,
 }
 
-/// The connections of the latest round of questions, and when they were opened. The lock is held during a round.
-#[derive(Default)]
-pub struct Connections(Mutex<Option<(Instant, Vec<Cluster>)>>);
-
 /// The answers of one round of questions.
 async fn ask_on_new_connections<T>(
     session: &Session,
     question: impl AsyncFn(&Cluster) -> Result<T, cluster::Error>,
 ) -> Result<Vec<T>> {
-    let mut latest = session.shared.connections.0.lock().await;
+    let mut latest = session.connections.lock().await;
     let (opened_at, connections) = match latest.take() {
         Some((opened_at, connections)) if opened_at.elapsed() < CONNECTION_LIFETIME => (opened_at, connections),
         _ => {
@@ -71,7 +67,7 @@ pub async fn wait_for_generation(session: &Session, name: &str, generation: i64)
 }
 
 /// Waits until each server that can be reached serves the resource with the mark.
-pub async fn wait_for_mark(session: &Session, resource: &Resource, mark: &MigrationMark) -> Result<Coverage> {
+pub async fn wait_for_mark(session: &Session, resource: &Resource, mark: &MigrationMark) -> Result<ServersSeen> {
     let identity_if_marked = async |server: &Cluster| {
         if server.serves_mark(resource, mark).await? { Ok(Some(server.server_identity().await?)) } else { Ok(None) }
     };
@@ -87,9 +83,9 @@ pub async fn wait_for_mark(session: &Session, resource: &Resource, mark: &Migrat
     let what = format!("every API server to load {resource}");
     let seen = session.wait_for(&what, session.options.wait_limit, serve_it).await?;
     Ok(match session.api_server_count {
-        Some(counted) if seen >= counted => Coverage::All(seen),
-        Some(counted) => Coverage::Partial { seen, counted },
-        None => Coverage::Uncounted,
+        Some(counted) if seen >= counted => ServersSeen::All(seen),
+        Some(counted) => ServersSeen::Partial { seen, counted },
+        None => ServersSeen::Uncounted,
     })
 }
 

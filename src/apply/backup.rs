@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+
 use sha2::{Digest, Sha256};
 
 use crate::apply::session::Session;
@@ -15,25 +15,13 @@ use crate::cluster::{LiveCrd, storage_key, url_encode};
 use crate::crd::Crd;
 use crate::json::{self, Value, json};
 use crate::plan::{API_VERSION, Plan};
+use crate::stored::journal::BackupNote;
 
 const CRD_FILE: &str = "crd.json";
 const OBJECTS_FILE: &str = "objects.json";
 /// This file has no extension, so that `kubectl create -f FOLDER` passes over it.
 const CONTENTS_FILE: &str = "CONTENTS";
 const EARLIER: &str = "before-";
-
-/// What the journal, and the folder itself, say of a backup.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct BackupNote {
-    pub folder: PathBuf,
-    pub taken_by: String,
-    /// The version that the objects were read through.
-    pub version: String,
-    pub objects: u64,
-    pub crd_sha256: String,
-    pub objects_sha256: String,
-}
 
 fn folder_of(root: &Path, crd: &str) -> PathBuf {
     root.join(url_encode(crd))
@@ -54,7 +42,7 @@ fn with_earlier_ones(folder: PathBuf) -> Vec<PathBuf> {
 
 /// The folder appears under its name only once everything in it is on disk.
 async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &str) -> Result<BackupNote> {
-    let _turn = session.shared.turn_for_pass().await;
+    let _turn = session.turn_for_pass().await;
     let root = &session.options.backup_folder;
     let cannot = || format!("{}: cannot write the backup", root.display());
     let folder = folder_of(root, &live.crd.name);
@@ -63,7 +51,7 @@ async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &
     let mut crd = partial.create(CRD_FILE).with_context(cannot)?;
     crd.write(live.json.clone()).with_context(cannot)?;
     let (mut file, mut count) = (partial.create(OBJECTS_FILE).with_context(cannot)?, 0);
-    let (mut objects, meter) = (session.cluster.objects(&live.crd, version)?, session.console.meter("backup"));
+    let (mut objects, meter) = (session.cluster.objects(&live.crd, version)?, session.observer.meter("backup"));
     while let Some(page) = objects.next().await? {
         session.stop.check()?;
         count += page.items.len() as u64;

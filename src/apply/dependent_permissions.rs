@@ -8,7 +8,7 @@ use futures::StreamExt;
 use crate::cluster::{Cluster, Permission, Resource, WriteMode};
 use crate::crd::{ObjectName, object};
 use crate::json::{Value, json};
-use crate::plan::{Action, Plan, Rewrite, Step};
+use crate::plan::{Action, Plan, Rewrite, Step, UndoAction};
 
 #[derive(Default)]
 pub struct DependentPermissions {
@@ -24,7 +24,9 @@ impl DependentPermissions {
         let mut departing_owners = Vec::new();
         for step in steps {
             match (&step.action, &step.crd) {
-                (Action::Copy { to, .. }, Some(from)) => copies.extend(plan.installed(from).map(|from| (from, to))),
+                (Action::Copy { to, .. } | Action::Undo(UndoAction::Copy { to, .. }), Some(from)) => {
+                    copies.extend(plan.installed(from).map(|from| (from, to)))
+                }
                 (Action::Rewrite(Rewrite::OwnerReferences { owners }), _) => departing_owners.extend(owners),
                 _ => {}
             }

@@ -6,11 +6,13 @@ use std::fmt;
 use anyhow::{Context, Result};
 
 use super::context::Run;
+use super::events::StopReason;
 use crate::cluster::LiveCrd;
 use crate::crd::diff::{self, Difference};
 use crate::crd::wording::named;
 use crate::crd::{Crd, object};
-use crate::plan::{Action, Plan};
+use crate::plan::Action;
+use crate::plan::timeline::CrdTimeline;
 use crate::words::listed;
 
 /// Why a live CRD is not the expected one.
@@ -49,8 +51,8 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
     if object::is_being_deleted(&live.json) {
         return Some(Mismatch::Terminating);
     }
-    let summary = run.plan.crds.iter().find(|summary| summary.name == name);
-    let planned_uid = summary.and_then(|summary| summary.uid.as_deref());
+    let timeline = run.timeline.crd(name);
+    let planned_uid = timeline.summary.and_then(|summary| summary.uid.as_deref());
     if planned_uid.is_some() && live.crd.uid() != planned_uid {
         return Some(Mismatch::OtherUid);
     }
@@ -59,7 +61,7 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
     }
     match expected {
         // A rollback leaves the CRDs that the plan created, and the same plan can then run again.
-        None if run.plan.known_crds(name).any(|known| known.same_spec(&live.crd)) => None,
+        None if timeline.known_crds().any(|known| known.same_spec(&live.crd)) => None,
         None => Some(Mismatch::AlreadyInstalled),
         Some(expected) if !live.crd.same_spec(&expected) => {
             let differences = differences(&expected, &live.crd);
@@ -69,43 +71,40 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
                 Some(Mismatch::SpecChanged(differences))
             }
         }
-        Some(_) => unplanned_stored_version(run.plan, &live.crd).map(Mismatch::UnplannedStoredVersion),
+        Some(_) => unplanned_stored_version(timeline, &live.crd).map(Mismatch::UnplannedStoredVersion),
     }
 }
 
 /// A spec that the plan does not know may be someone's deliberate change, so replacing it takes `--restore-crds`.
 fn may_be_replaced(run: &Run<'_>, live: &Crd) -> bool {
-    let mut known = run.forward_plan.known_crds(&live.name).chain(run.plan.known_crds(&live.name));
-    run.has_begun_on(&live.name) && (run.session.options.restores_any_crd || known.any(|known| known.same_spec(live)))
+    let mut known = [run.upgrade.timeline, run.timeline].into_iter().flat_map(|it| it.crd(&live.name).known_crds());
+    run.upgrade.done_steps(&live.name).any(|is_done| is_done)
+        && (run.session.options.restores_any_crd || known.any(|known| known.same_spec(live)))
 }
 
 /// A step can be killed between its write of the CRD and its record in the journal.
 fn was_written_by_interrupted_step(run: &Run<'_>, index: usize, live: &Crd) -> bool {
-    let was_begun = run.record_of(&run.plan.steps[index]).is_some();
-    was_begun && run.plan.crd_written_by(index).is_some_and(|written| written.same_spec(live))
+    let was_begun = run.record_of(&run.steps[index]).is_some();
+    was_begun && run.timeline.written_by(index).is_some_and(|written| written.same_spec(live))
 }
 
-fn unplanned_stored_version(plan: &Plan, live: &Crd) -> Option<String> {
-    let stored_at_planning = plan.crds.iter().find(|summary| summary.name == live.name)?.stored_versions.as_ref()?;
+fn unplanned_stored_version(timeline: &CrdTimeline<'_>, live: &Crd) -> Option<String> {
+    let stored_at_planning = timeline.summary?.stored_versions.as_ref()?;
     let becomes_storage = |version: &String| {
         let switch = Action::SwitchStorage { version: version.clone() };
-        plan.steps.iter().any(|step| step.concerns(&live.name) && step.action == switch)
+        timeline.actions().any(|(_, action)| *action == switch)
     };
     let mut stored = live.stored_versions.iter().flatten();
     stored.find(|version| !stored_at_planning.contains(version) && !becomes_storage(version)).cloned()
 }
 
-/// The live CRD, or an error if it is not as the step at `index` expects. None if it is rightly absent.
-pub async fn require(run: &Run<'_>, index: usize, name: &str) -> Result<Option<LiveCrd>> {
+/// The live CRD, or an error if it is not as the step at `index` expects.
+pub async fn require_installed(run: &Run<'_>, index: usize, name: &str) -> Result<LiveCrd> {
     let live = run.session.cluster.crd(name).await?;
     match mismatch(run, index, name, live.as_ref()) {
         Some(mismatch) => Err(changed_since_planning(run, &[(name, mismatch)])),
-        None => Ok(live),
+        None => live.with_context(|| format!("{name} is not installed")),
     }
-}
-
-pub async fn require_installed(run: &Run<'_>, index: usize, name: &str) -> Result<LiveCrd> {
-    require(run, index, name).await?.with_context(|| format!("{name} is not installed"))
 }
 
 /// Checks every CRD that still has steps to come, and names all that differ, except those that the run will put back.
@@ -128,15 +127,16 @@ pub async fn check_all<'a>(run: &Run<'a>) -> Result<()> {
 
 pub fn changed_since_planning(run: &Run<'_>, changes: &[(&str, Mismatch)]) -> anyhow::Error {
     let is_replaced_in_mid_run = |(name, mismatch): &(&str, Mismatch)| {
-        matches!(mismatch, Mismatch::SpecChanged(_) | Mismatch::Overwritten(_)) && run.has_begun_on(name)
+        matches!(mismatch, Mismatch::SpecChanged(_) | Mismatch::Overwritten(_))
+            && run.upgrade.done_steps(name).any(|is_done| is_done)
     };
     let advice = if changes.iter().any(is_replaced_in_mid_run) {
         "This run has begun, so objects may hold values that those CRDs do not declare, and each write to an object now erases them. Pause whatever writes the CRDs, and run the same command again with --restore-crds: it puts this run's CRDs and those values back. Do not plan again before that."
     } else {
         "Pause whatever writes them, and plan again from the cluster as it is now."
     };
-    let lines: Vec<_> = changes.iter().map(|(name, mismatch)| format!("{name}: {mismatch}")).collect();
-    anyhow::anyhow!("these CRDs changed since planning:\n  {}\n{advice}", lines.join("\n  "))
+    let changes = changes.iter().map(|(name, mismatch)| format!("{name}: {mismatch}")).collect();
+    StopReason::CrdsChanged { changes, advice }.into()
 }
 
 /// How `actual` differs from `expected`, in one line.

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use anyhow::{Result, bail};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
+use crate::apply::events::StopReason;
 use crate::apply::session::Session;
 use crate::cluster::{self, Revision};
 use crate::crd::{Crd, ObjectName};
@@ -70,7 +71,7 @@ impl Problems {
     /// Fails if there are any. `headline` continues a sentence that begins "3 objects".
     pub fn refuse(&self, headline: &str, advice: &str) -> Result<()> {
         if self.count > 0 {
-            bail!("{}\n{advice}", self.list(headline));
+            bail!(StopReason::ObjectsRefused { objects: self.list(headline), advice: advice.to_owned() });
         }
         Ok(())
     }
@@ -97,9 +98,9 @@ impl Session {
     where
         F: Future<Output = Result<bool, Failure>>,
     {
-        let _turn = self.shared.turn_for_pass().await;
+        let _turn = self.turn_for_pass().await;
         let objects = self.cluster.objects(crd, &crd.request_version().name)?;
-        let meter = self.console.meter(label);
+        let meter = self.observer.meter(label);
         let mut listed = 0;
         let mut resource_version = None;
         let pages = stream::try_unfold(objects, async |mut objects| {
@@ -131,7 +132,7 @@ impl Session {
             let begun = object.map(|object| (ObjectName::of(&object), work(object)));
             async move {
                 let (name, work) = begun?;
-                let _turn = self.shared.turn_for_object().await;
+                let _turn = self.turn_for_object().await;
                 anyhow::Ok((name, work.await))
             }
         });

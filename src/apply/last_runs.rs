@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::journal::{self, Entries};
+use super::journal;
 use crate::check::LastRun;
 use crate::cluster::Cluster;
-use crate::plan::Step;
 
 /// By CRD, the run that recorded its highest generation. Planning needs no more than a role that reads CRDs and their
 /// objects, so journals that cannot be read are left out.
@@ -14,7 +13,7 @@ pub async fn last_runs(cluster: &Cluster, namespace: &str) -> BTreeMap<String, L
     let mut runs = BTreeMap::<String, LastRun>::new();
     for entries in journals.into_iter().filter_map(|journal| journal.entries.ok()) {
         let is_finished = entries.is_finished();
-        for (crd, generation) in generations(&entries) {
+        for (crd, generation) in entries.crds.iter().filter_map(|(crd, progress)| Some((crd, progress.generation?))) {
             let run = LastRun { generation, is_finished };
             let latest = runs.entry(crd.to_owned()).or_insert(run);
             *latest = run.max(*latest);
@@ -30,13 +29,4 @@ pub async fn last_runs(cluster: &Cluster, namespace: &str) -> BTreeMap<String, L
         }
     }
     runs
-}
-
-/// Each generation that a run, or its rollback, has recorded for a CRD.
-fn generations(entries: &Entries) -> impl Iterator<Item = (&str, i64)> {
-    let rollback_steps = entries.rollback.iter().flat_map(|rollback| &rollback.steps);
-    let records = entries.steps.iter().chain(rollback_steps);
-    let after_steps = records.filter_map(|(id, record)| Step::crd_in_id(id).zip(record.generation));
-    let last_seen = entries.crds.iter().filter_map(|(crd, progress)| Some((crd.as_str(), progress.generation?)));
-    after_steps.chain(last_seen)
 }

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use super::events::StopReason;
 use super::session::{Session, Stop};
 use crate::cluster::{Cluster, Error, WriteMode};
 
@@ -125,7 +126,7 @@ impl Lease {
                 && let Some(holder) = holder_of(lease).filter(|holder| *holder != identity)
             {
                 if previous_holder.replace(holder.to_owned()).is_some() {
-                    bail!("another run is under way, by {holder}; nothing was changed");
+                    bail!(StopReason::LeaseHeld { holder: holder.to_owned() });
                 }
                 let wait = duration_of(lease);
                 session.say(&format!(

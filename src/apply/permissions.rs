@@ -1,15 +1,21 @@
 //! The permissions that steps need, and no more.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::apply::webhook_probe::names_new_webhook;
 use crate::apply::{journal, lease};
 use crate::cluster::{Permission, crd_resource, permissions_to_call_webhook};
-use crate::plan::{Action, Plan, Rewrite, Step};
+use crate::plan::timeline::Timeline;
+use crate::plan::{Action, Plan, Rewrite, Step, UndoAction};
 use crate::rules::Verb;
 
-/// What `steps` need on the CRDs, their objects, the journal and the Lease.
-pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSet<Permission> {
+/// What the steps from `first_step` on need on the CRDs, their objects, the journal and the Lease.
+pub fn required(
+    plan: &Plan,
+    timeline: &Timeline<'_>,
+    first_step: usize,
+    journal_namespace: &str,
+) -> BTreeSet<Permission> {
     let mut needed = BTreeSet::new();
     let own_objects = [
         ("", "configmaps", journal::config_map_names(plan)),
@@ -39,36 +45,39 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
         }
         permissions
     };
-    let indexes: BTreeMap<_, _> = plan.steps.iter().map(|step| step.id.as_str()).zip(0..).collect();
-    for (step, name) in steps.iter().filter_map(|step| Some((step, step.crd.as_deref()?))) {
-        let index = indexes[step.id.as_str()];
+    for (index, step) in timeline.planned_steps().iter().enumerate().skip(first_step) {
+        let Some(name) = step.crd.as_deref() else { continue };
+        let timeline = timeline.crd(name);
         needed.insert(on_crd("get", "", name));
-        if let Some(next) = plan.body(&step.id).filter(|next| next.conversion.is_webhook())
-            && plan.crd_before(index, name).is_some_and(|before| names_new_webhook(&before, &next))
+        if let Some(next) = timeline.written_by(index).filter(|next| next.conversion.is_webhook())
+            && timeline.before(index).is_some_and(|before| names_new_webhook(&before, &next))
         {
             needed.extend(permissions_to_call_webhook(&next));
         }
         needed.extend(on_objects(&["get", "list"], "", name));
         match &step.action {
-            Action::Install if plan.installed(name).is_none() => {
+            Action::Install if timeline.installed().is_none() => {
                 needed.extend([Permission::new("create", &crds.group, &crds.plural), on_crd("update", "", name)]);
             }
             Action::Bridge | Action::SwitchStorage { .. } => {
                 needed.insert(on_crd("update", "", name));
                 needed.extend(on_objects(&["watch"], "", name));
             }
-            Action::Install => {
+            Action::Install | Action::Undo(UndoAction::Install) => {
                 needed.insert(on_crd("update", "", name));
                 needed.extend(on_objects(&["watch", "patch"], "", name));
                 // Objects that clients have written in the old form since the transform are transformed here.
-                if let Some(rules) = plan.rules_in_force(index, name) {
-                    needed.extend(to_apply_rules(rules, name));
+                if let Some(rules) = timeline.rules_in_force(index).filter(|rules| !rules.forward.is_empty()) {
+                    needed.extend(to_apply_rules(rules.forward, name));
                 }
             }
             Action::Transform { rules, pin, .. } if rules.is_empty() && !pin.is_empty() => {
                 needed.extend(on_objects(&["patch"], "", name));
             }
-            Action::Transform { rules, .. } => needed.extend(to_apply_rules(rules, name)),
+            Action::Transform { .. } => needed.extend(to_apply_rules(&timeline.all_rules(), name)),
+            Action::Undo(UndoAction::Copy { to, .. }) => {
+                needed.extend(on_objects(&["get", "list"], "", to).into_iter().chain([on_crd("get", "", to)]));
+            }
             Action::Copy { to, .. } => {
                 needed.insert(on_crd("get", "", to));
                 needed.extend(on_objects(&["get", "list", "create", "update"], "", to).into_iter().chain(on_objects(
@@ -78,7 +87,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 )));
             }
             Action::CheckConversion { .. } => {
-                needed.extend(plan.crd_before(index, name).iter().flat_map(permissions_to_call_webhook));
+                needed.extend(timeline.before(index).iter().flat_map(permissions_to_call_webhook));
             }
             Action::Rewrite(Rewrite::Objects { .. }) => needed.extend(on_objects(&["patch"], "", name)),
             Action::TrimStoredVersions { .. } => {
@@ -90,19 +99,19 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
                 needed.extend(on_objects(&["patch", "update"], "", name));
                 needed.extend(on_objects(&["update"], "/status", name));
             }
-            Action::Verify => {
+            Action::Verify | Action::Undo(UndoAction::Verify) => {
                 // Values that clients have erased, or written in their old form, are mended here and at the gate.
-                let rules = plan.rules_before(index, name).concat();
+                let rules = timeline.all_rules();
                 if !rules.is_empty() {
                     needed.extend(to_apply_rules(&rules, name));
                 }
-                if plan.has_additions(name) {
+                if timeline.has_additions() {
                     needed.extend(on_objects(&["patch", "update"], "", name));
                     needed.extend(on_objects(&["update"], "/status", name));
                 }
             }
             Action::Backup | Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
-            Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {}
+            Action::HelmUpgrade | Action::Undo(_) | Action::UpdateHelmRecord => {}
         }
     }
     needed
@@ -112,7 +121,7 @@ pub fn required(plan: &Plan, steps: &[Step], journal_namespace: &str) -> BTreeSe
 pub fn touches_dependents(steps: &[Step]) -> bool {
     steps
         .iter()
-        .any(|step| matches!(&step.action, Action::Copy { .. } | Action::Rewrite(Rewrite::OwnerReferences { .. })))
+        .any(|step| step.action.copies() || matches!(&step.action, Action::Rewrite(Rewrite::OwnerReferences { .. })))
 }
 
 #[test]
@@ -120,7 +129,7 @@ fn a_run_that_resumes_at_install_asks_to_update_objects() {
     let plan = serde_yaml::from_str(include_str!("../../testdata/formats/v1-at-the-gate/plan.yaml")).unwrap();
     let plan = crate::stored::plan::from_json(plan).unwrap();
     let install = plan.steps.iter().position(|step| step.action == Action::Install).unwrap();
-    let needed = required(&plan, &plan.steps[install..=install], "kube-system");
+    let needed = required(&plan, &Timeline::of(&plan), install, "kube-system");
     for resource in ["buses", "buses/status"] {
         assert!(needed.contains(&Permission::new("update", "gate.example.com", resource)), "{resource}");
     }

@@ -5,12 +5,11 @@
 //! takes a name waits for the one that gives it up.
 
 use std::collections::BTreeMap;
-use std::mem::discriminant;
 
 use super::context::Run;
 use crate::crd::Crd;
 use crate::crd::names::NameIndex;
-use crate::plan::{Action, Step};
+use crate::plan::Step;
 
 /// The indexes of the next step, and of each later one up to `last` that does the same to another CRD and waits for
 /// no other. Empty if no step remains.
@@ -25,10 +24,10 @@ pub fn next_phase(run: &Run<'_>, last: usize) -> Vec<usize> {
         let Some(crd) = own_crd(step).filter(|_| step.release == first.release) else { break };
         next_step_of.entry(crd).or_insert(index);
     }
-    let does_the_same = |index: &usize| discriminant(&run.plan.steps[*index].action) == discriminant(&first.action);
+    let does_the_same = |index: &usize| run.steps[*index].action.name() == first.action.name();
     let mut phase: Vec<_> = next_step_of.values().copied().filter(does_the_same).collect();
     phase.sort_unstable();
-    if phase.len() > 1 && matches!(first.action, Action::Bridge | Action::Install) {
+    if phase.len() > 1 && first.action.crd_role().is_some() {
         remove_steps_that_wait_for_a_name(run, &mut phase, &next_step_of);
     }
     phase
@@ -36,14 +35,14 @@ pub fn next_phase(run: &Run<'_>, last: usize) -> Vec<usize> {
 
 /// None for a step that reads or writes the objects of other CRDs too.
 fn own_crd(step: &Step) -> Option<&str> {
-    step.crd.as_deref().filter(|_| !matches!(step.action, Action::Copy { .. }))
+    step.crd.as_deref().filter(|_| !step.action.copies())
 }
 
 fn remove_steps_that_wait_for_a_name(run: &Run<'_>, phase: &mut Vec<usize>, next_step_of: &BTreeMap<&str, usize>) {
     let without_schemas = |crd: Crd| Crd { versions: Vec::new(), ..crd };
     let holders: Vec<_> =
         next_step_of.iter().filter_map(|(name, index)| run.crd_before(*index, name)).map(without_schemas).collect();
-    let claimants: Vec<_> = phase.iter().map(|index| run.plan.crd_written_by(*index).map(without_schemas)).collect();
+    let claimants: Vec<_> = phase.iter().map(|index| run.timeline.written_by(*index).map(without_schemas)).collect();
     let names = NameIndex::new(&holders);
     let mut claimants = claimants.iter();
     phase.retain(|index| {

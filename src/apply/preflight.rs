@@ -8,6 +8,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::context::Run;
 use super::dependent_permissions::DependentPermissions;
+use super::driver::{Driver, helm_records, stop_operator};
+use super::events::StopReason;
 use super::expected_crd::{differences, mismatch};
 use super::rehearsal::rehearse;
 use super::session::Session;
@@ -15,14 +17,11 @@ use super::webhook_probe::check_new_webhook;
 use super::{journal, lease, permissions};
 use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Trial, WriteMode};
 use crate::json::Value;
+use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
 use crate::words::listed;
 
 const OTHER_NAMESPACE: &str = "If the journal's namespace is closed to users, as kube-system is on GKE Autopilot, give another with --journal-namespace.";
-
-pub fn check_decisions(plan: &Plan) -> Result<()> {
-    plan.check_may_run()
-}
 
 /// A plan made from files names no cluster, so that one plan can serve many.
 pub async fn check_cluster(cluster: &Cluster, plan: &Plan) -> Result<()> {
@@ -37,10 +36,18 @@ pub async fn check_cluster(cluster: &Cluster, plan: &Plan) -> Result<()> {
 }
 
 /// Names every missing permission at once.
-pub async fn check_permissions(session: &Session, plan: &Plan, steps: &[Step]) -> Result<()> {
+pub async fn check_permissions(
+    session: &Session,
+    driver: &dyn Driver,
+    plan: &Plan,
+    timeline: &Timeline<'_>,
+    first_step: usize,
+) -> Result<()> {
+    let steps = &timeline.planned_steps()[first_step..];
     let cluster = &session.cluster;
     let namespace = &session.options.journal_namespace;
-    let required = permissions::required(plan, steps, namespace);
+    let mut required = permissions::required(plan, timeline, first_step, namespace);
+    required.extend(driver.permissions().into_iter().chain(stop_operator::permissions(session)));
     let mut lacking = cluster.lacking(required).await.context("cannot check permissions")?;
     if permissions::touches_dependents(steps) {
         lacking.extend(lacking_for_dependents(session, plan, steps).await?);
@@ -50,10 +57,9 @@ pub async fn check_permissions(session: &Session, plan: &Plan, steps: &[Step]) -
     }
     lacking.sort();
     lacking.dedup();
-    let lines: Vec<_> = lacking.iter().map(|permission| format!("\n  {permission}")).collect();
     let concerns_journal = lacking.iter().any(|permission| permission.namespace.as_ref() == Some(namespace));
     let advice = if concerns_journal { format!("\n{OTHER_NAMESPACE}") } else { String::new() };
-    bail!("these permissions are missing, so nothing was changed:{}{advice}", lines.concat())
+    bail!(StopReason::MissingPermissions { lacking, advice })
 }
 
 async fn lacking_for_dependents(session: &Session, plan: &Plan, steps: &[Step]) -> Result<Vec<Permission>> {
@@ -98,8 +104,8 @@ async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: 
 }
 
 /// Everything that can be known about the remaining steps without writing. `apply`, its dry run and `rollback` begin here.
-pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
-    run.session.for_each_crd(run.pending_steps().map(|(_, step)| check_crd_is_accepted(run, step))).await?;
+pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result<()> {
+    run.session.for_each_crd(run.pending_steps().map(|(index, _)| check_crd_is_accepted(run, index))).await?;
     check_dependents_can_be_found(run).await?;
     let mut steps_by_crd = BTreeMap::<&str, Vec<usize>>::new();
     for (index, step) in run.pending_steps() {
@@ -107,13 +113,16 @@ pub async fn check_remaining_steps(run: &Run<'_>) -> Result<()> {
             steps_by_crd.entry(name).or_default().push(index);
         }
     }
-    let is_gate = |step: &Step| step.action == Action::UpgradeOperator;
+    let is_gate = |step: &Step| step.action.is_gate();
     let gates = Gates {
-        is_any_reached: run.plan.steps.iter().any(|step| is_gate(step) && run.record_of(step).is_some()),
+        is_any_reached: run.steps.iter().any(|step| is_gate(step) && run.record_of(step).is_some()),
         next: run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index),
     };
     let checks = steps_by_crd.iter().map(|(name, steps)| check_steps_of_crd(run, name, steps, gates));
-    run.session.for_each_crd(checks).await.map(drop)
+    run.session.for_each_crd(checks).await?;
+    stop_operator::check_exists(run.session).await?;
+    helm_records::check_before_run(run).await?;
+    driver.preflight(run).await
 }
 
 #[derive(Clone, Copy)]
@@ -132,18 +141,20 @@ async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: G
     check_migration_mark_is_accepted(run, &live, steps).await?;
     // A webhook that the plan needs after the gate comes with the new operator.
     for &index in steps.iter().filter(|index| **index < gates.next) {
-        if let Some(next) = run.plan.crd_written_by(index) {
+        if let Some(next) = run.timeline.written_by(index) {
             check_new_webhook(&run.context(index), &live.crd, &next).await?;
         }
     }
     // After the gate, the transform first mends what the two operators did to the objects, and must not be held up.
-    let is_catching_up = gates.is_any_reached && matches!(run.plan.steps[steps[0]].action, Action::Transform { .. });
+    let is_catching_up = gates.is_any_reached && matches!(run.steps[steps[0]].action, Action::Transform { .. });
     if is_catching_up { Ok(()) } else { rehearse(run, &live.crd, steps).await }
 }
 
 /// Sends the step's CRD, if it has one, as a server-side dry run, so that CRD validation cannot fail halfway through.
-async fn check_crd_is_accepted(run: &Run<'_>, step: &Step) -> Result<()> {
-    let Some(body) = run.plan.body(&step.id) else { return Ok(()) };
+async fn check_crd_is_accepted(run: &Run<'_>, index: usize) -> Result<()> {
+    let step = &run.steps[index];
+    let has_body = !matches!(step.action, Action::SwitchStorage { .. });
+    let Some(body) = run.timeline.written_by(index).filter(|_| has_body) else { return Ok(()) };
     match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {
         Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
         Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
@@ -157,7 +168,7 @@ async fn check_crd_is_accepted(run: &Run<'_>, step: &Step) -> Result<()> {
 }
 
 async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: &[usize]) -> Result<()> {
-    let is_trim = |index: &&usize| matches!(run.plan.steps[**index].action, Action::TrimStoredVersions { .. });
+    let is_trim = |index: &&usize| matches!(run.steps[**index].action, Action::TrimStoredVersions { .. });
     let Some(&trim) = steps.iter().find(is_trim) else { return Ok(()) };
     // An admission policy may accept the CRD only with the labels and annotations that it has by then.
     let mut json = live.json.clone();
@@ -179,7 +190,7 @@ async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: 
 
 /// A dependent that a `copy` misses keeps pointing at the original, and is deleted with it.
 async fn check_dependents_can_be_found(run: &Run<'_>) -> Result<()> {
-    let copies = run.pending_steps().any(|(_, step)| matches!(step.action, Action::Copy { .. }));
+    let copies = run.pending_steps().any(|(_, step)| step.action.copies());
     if !copies || run.session.options.allow_unlisted {
         return Ok(());
     }

@@ -6,7 +6,9 @@
 
 use anyhow::Result;
 
-use super::context::{Direction, RulesInForce, Run, StepContext};
+use super::catch_up::decisions::Period;
+use super::catch_up::transformer::period_of;
+use super::context::{Run, StepContext};
 use super::for_each_object::Failure;
 use super::revalidate::loss::LossCheck;
 use super::steps::read_saved_objects;
@@ -15,7 +17,8 @@ use crate::cluster::WriteMode;
 use crate::crd::Crd;
 use crate::crd::wording::named;
 use crate::json::Value;
-use crate::plan::{Action, Rewrite, Step};
+use crate::plan::timeline::RulesInForce;
+use crate::plan::{Action, CrdRole, Rewrite, Step};
 use crate::rules::Problem;
 use crate::simulate::{Server, Violation, exceeded_limit};
 use crate::words::listed;
@@ -37,31 +40,23 @@ enum Effect<'a> {
     ReplaceCrd {
         check: Box<LossCheck<'a>>,
         next: Server,
-        role: Role,
+        role: CrdRole,
     },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Intermediate,
-    Target,
-    /// The old CRD in a rollback, which gets markers for whatever it would prune.
-    Restored,
 }
 
 /// `steps` are the indexes of the CRD's pending steps, in order.
 pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> {
     // A backup that is missing or has changed stops a recovery here, before its first write.
-    if steps.iter().any(|index| matches!(run.plan.steps[*index].action, Action::Restore { .. })) {
+    if steps.iter().any(|index| matches!(run.steps[*index].action, Action::Restore { .. })) {
         read_saved_objects(run).await?;
     }
     let effects = effects(run, live, steps);
     if effects.is_empty() || live.served().next().is_none() {
         return Ok(());
     }
-    let (mut backup, advice) = match run.direction {
-        Direction::Apply => (None, ADVICE),
-        Direction::Rollback(_) => (run.backups.comparable_objects(live)?, ROLLBACK_ADVICE),
+    let (mut backup, advice) = match run.timeline.crd(&live.name).undo {
+        None => (None, ADVICE),
+        Some(_) => (run.upgrade.backups.comparable_objects(live)?, ROLLBACK_ADVICE),
     };
     let mut play = |mut object: Value| {
         let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose()?.flatten();
@@ -83,10 +78,10 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
 fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, Effect<'a>)> {
     let mut current = live.clone();
     let mut effects = Vec::new();
-    let reads_history = run.has_expanded_objects(&live.name);
+    let reads_history = period_of(run.progress_of(&live.name)) != Period::Calm;
     for cx in steps.iter().map(|index| run.context(*index)) {
         let writer = || Writer::new(cx.session, &current, WriteMode::DryRun);
-        if let Some(mut next) = cx.plan.crd_written_by(cx.index) {
+        if let Some(mut next) = cx.timeline.written_by(cx.index) {
             let has_webhook = current.conversion.is_webhook() || next.conversion.is_webhook();
             if has_webhook && next.request_version().name != current.request_version().name {
                 break;
@@ -94,8 +89,8 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             next.stored_versions = current.stored_versions.clone();
             next.switch_storage(&next.storage().name.clone());
             // The install step applies the rules once more, to objects that were written in the old form meanwhile.
-            if cx.step.action == Action::Install
-                && let Some(rules) = run.rules_in_force(cx.index, &live.name).filter(|rules| !rules.forward.is_empty())
+            if cx.step.action.installs_crd()
+                && let Some(rules) = cx.timeline.rules_in_force(cx.index).filter(|rules| !rules.forward.is_empty())
             {
                 effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
             }
@@ -104,7 +99,7 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             continue;
         }
         match &cx.step.action {
-            Action::Transform { .. } if let Some(rules) = run.rules_in_force(cx.index, &live.name) => {
+            Action::Transform { .. } if let Some(rules) = cx.timeline.rules_in_force(cx.index) => {
                 effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
             }
             Action::Rewrite(Rewrite::Objects { .. }) => effects.push((cx.step, Effect::Migrate { writer: writer() })),
@@ -122,11 +117,7 @@ fn replacement<'a>(cx: &StepContext<'a>, current: &Crd, next: &Crd) -> Option<Ef
     Some(Effect::ReplaceCrd {
         check: Box::new(LossCheck::new(cx, current, next)),
         next: Server::new(next.clone(), cx.session.kube_version),
-        role: match (&cx.step.action, cx.run.direction) {
-            (Action::Install, Direction::Apply) => Role::Target,
-            (Action::Install, Direction::Rollback(_)) => Role::Restored,
-            _ => Role::Intermediate,
-        },
+        role: cx.step.action.crd_role()?,
     })
 }
 
@@ -161,10 +152,10 @@ impl Effect<'_> {
             }
             Self::ReplaceCrd { check, next, role } => {
                 let harm = check.examine(object.clone());
-                if !harm.lost.is_empty() && *role != Role::Restored {
+                if !harm.lost.is_empty() && *role != CrdRole::Restored {
                     return Err(Failure::Object(format!("would lose {}", listed(harm.lost))));
                 }
-                if *role != Role::Intermediate
+                if *role != CrdRole::Intermediate
                     && let Some(breakage) = harm.breakage
                 {
                     return Err(Failure::Object(breakage));

@@ -6,19 +6,21 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::backup::Backups;
-use super::context::{Direction, Run};
+use super::context::Upgrade;
 use super::crd_writer::remove_migration_mark;
-use super::journal::{Entries, Journal, Records, Rollback, is_done};
+use super::driver::Driver;
+use super::events::{Ending, Question};
+use super::journal::Journal;
 use super::lease::Lease;
-use super::preflight;
-use super::runner::{self, Ending};
-use super::session::{OperatorUpgrade, Session};
-use super::stop_operator;
+use super::session::Session;
+use super::{hand_back, preflight, runner};
 use crate::crd::Crd;
-use crate::plan::model::file::CrdSummary;
+use crate::plan::model::file::{CrdChange, CrdSummary};
 use crate::plan::releases::CrdSet;
-use crate::plan::{Action, Plan, Reversal, Step};
+use crate::plan::timeline::Timeline;
+use crate::plan::{Action, Plan, Reached, RollbackPlan, Step};
 use crate::rules::Verb;
+use crate::stored::journal::{Entries, Records, Rollback, Section, is_done};
 
 /// What to do if a rule that only the backup can undo has run, and the backup is not on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,24 +29,22 @@ pub enum WithoutBackup {
     GoOn,
 }
 
-/// `approve` is shown the steps for each release that is to be undone, the latest first.
+/// Undoes one release after another, the latest first.
 pub async fn rollback(
     session: &Session,
+    driver: &dyn Driver,
     plan: &Plan,
     without_backup: WithoutBackup,
-    approve: impl AsyncFn(&Plan) -> Result<bool>,
 ) -> Result<Ending> {
     preflight::check_cluster(&session.cluster, plan).await?;
     let load = async || Journal::load(&session.cluster, &session.options.journal_namespace, plan).await;
-    let Some(reversal) = next_reversal(session, plan, &load().await?).await? else {
+    let Some(rollback_plan) = next_rollback(session, plan, &load().await?).await? else {
         session
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
         return Ok(Ending::Finished);
     };
-    preflight::check_permissions(session, &reversal.plan, &reversal.plan.steps).await?;
-    stop_operator::check_can_stop(session).await?;
-    let changes_operator = reversal.plan.steps.iter().any(|step| step.action == Action::UpgradeOperator);
-    if !changes_operator && matches!(session.options.operator_upgrade, OperatorUpgrade::Command(_)) {
+    preflight::check_permissions(session, driver, plan, &rollback_plan.timeline(), 0).await?;
+    if session.options.operator_command.is_some() && !rollback_plan.steps.iter().any(|step| step.action.is_gate()) {
         session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
     }
     Lease::hold(session, async {
@@ -55,25 +55,43 @@ pub async fn rollback(
             check_backups_suffice(plan, &journal.entries(), &backups)?;
         }
         remove_leftover_marks(session, plan, &journal).await?;
-        while let Some(reversal) = next_reversal(session, plan, &journal).await? {
-            if !session.stop.unless_stopped(Duration::ZERO, approve(&reversal.plan)).await? {
+        let upgrade = Upgrade { session, plan, timeline: &Timeline::of(plan), journal: &journal, backups: &backups };
+        while let Some(rollback_plan) = next_rollback(session, plan, &journal).await? {
+            let timeline = rollback_plan.timeline();
+            let question = Question::RollBack { steps: &rollback_plan.steps, notes: &what_stays(plan, &timeline) };
+            if !session.stop.unless_stopped(Duration::ZERO, session.observer.ask(question)).await? {
                 return Ok(Ending::Declined);
             }
-            journal.edit(|entries| begin(entries, &reversal, &session.who));
-            let run = Run::new(session, plan, &journal, &backups, Direction::Rollback(&reversal));
-            preflight::check_remaining_steps(&run).await?;
-            super::steps::check_helm_steps(&run).await?;
-            let ending = runner::run_through(&run, reversal.plan.steps.len()).await?;
+            journal.edit(|entries| begin(entries, &rollback_plan, &session.who));
+            let run = upgrade.run(&timeline, Section::Rollback);
+            preflight::check_remaining_steps(&run, driver).await?;
+            let ending = runner::run_through(&run, driver, rollback_plan.steps.len()).await?;
             if ending != Ending::Finished {
                 return Ok(ending);
             }
-            super::hand_back::after_run(session, plan).await?;
-            journal.update(|entries| forget_steps_from(entries, plan, reversal.from, &session.who)).await?;
+            hand_back::after_run(session, plan).await?;
+            journal.update(|entries| forget_steps_from(entries, plan, rollback_plan.from, &session.who)).await?;
         }
         session.say("Rolled back.");
         Ok(Ending::Finished)
     })
     .await
+}
+
+fn what_stays(plan: &Plan, rollback: &Timeline<'_>) -> Vec<String> {
+    let added = plan.crds.iter().filter(|crd| crd.change == CrdChange::Added);
+    let mut notes: Vec<_> = added
+        .map(|crd| format!("{} is new. If it was installed it stays, as crdplan never deletes a CRD.", crd.name))
+        .collect();
+    let was_legacy = |name: &str| plan.installed(name).is_some_and(|crd| crd.legacy_preserve);
+    if rollback.crds().any(|(name, crd)| was_legacy(name) && crd.installed().is_some_and(|live| !live.legacy_preserve))
+    {
+        notes.push(
+            "spec.preserveUnknownFields cannot be switched on again, so the old schema gets markers in its place."
+                .into(),
+        );
+    }
+    notes
 }
 
 /// A run that was killed in a storage version migration has left its mark on the CRD, and the rollback may have no
@@ -105,9 +123,9 @@ fn check_backups_suffice(plan: &Plan, entries: &Entries, backups: &Backups) -> R
 }
 
 /// A rollback's steps are planned anew in each run, so of an earlier run's records only that of the gate is kept.
-fn begin(entries: &mut Entries, reversal: &Reversal, who: &str) {
+fn begin(entries: &mut Entries, rollback_plan: &RollbackPlan, who: &str) {
     let mut steps = entries.rollback.take().map(|rollback| rollback.steps).unwrap_or_default();
-    let gates: Vec<_> = reversal.plan.steps.iter().filter(|step| step.action == Action::UpgradeOperator).collect();
+    let gates: Vec<_> = rollback_plan.steps.iter().filter(|step| step.action.is_gate()).collect();
     steps.retain(|id, _| gates.iter().any(|gate| gate.id == *id));
     entries.rollback = Some(Rollback { by: who.to_owned(), at: Timestamp::now(), is_finished: false, steps });
 }
@@ -124,7 +142,7 @@ fn forget_steps_from(entries: &mut Entries, plan: &Plan, from: usize, who: &str)
     entries.rollback = Some(Rollback { by: who.to_owned(), at: Timestamp::now(), is_finished, steps: Records::new() });
 }
 
-async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Result<Option<Reversal>> {
+async fn next_rollback(session: &Session, plan: &Plan, journal: &Journal) -> Result<Option<RollbackPlan>> {
     let records = journal.entries().steps.clone();
     let is_begun = |step: &Step| records.contains_key(&step.id);
     // A plan that changes no CRD can still have run the operator command.
@@ -136,21 +154,10 @@ async fn next_reversal(session: &Session, plan: &Plan, journal: &Journal) -> Res
             live.insert(summary.name.clone(), crd);
         }
     }
-    // The operator may have been upgraded although the gate is still waiting.
-    let has_reached_gate =
-        plan.steps[from..].iter().any(|step| step.action == Action::UpgradeOperator && is_begun(step));
-    let mut reversal = plan.reversal(from, &live, is_begun, has_reached_gate);
-    // Without a gate, the operator follows the last step of its release, so on the way back it comes first.
-    let release = plan.steps.get(from).and_then(|step| step.release.as_deref());
-    let mut own_steps =
-        plan.steps[from..].iter().filter(|step| step.release.as_deref() == release && step.action != Action::Verify);
-    if matches!(session.options.operator_upgrade, OperatorUpgrade::Command(_))
-        && !plan.has_gate_for(release)
-        && own_steps.all(|step| is_done(&records, step))
-    {
-        reversal.plan.add_operator_downgrade(plan.release_before(from));
-    }
-    Ok(Some(reversal))
+    // Without a gate, the operator follows the last step, so on the way back it comes first.
+    let is_installed = |step: &Step| !step.action.is_gate() && (step.action.verifies() || is_done(&records, step));
+    let downgrades_operator = session.options.operator_command.is_some() && plan.steps.iter().all(is_installed);
+    Ok(Some(RollbackPlan::new(plan, from, &Reached { live: &live, is_begun: &is_begun, downgrades_operator })))
 }
 
 /// None for a new CRD that the run has not created yet.

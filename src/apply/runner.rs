@@ -8,17 +8,18 @@ use futures::{StreamExt, stream};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
-use super::catch_up::CrdChanged;
 use super::context::{Outcome, Run, StepContext};
+use super::driver::{Driver, helm_records};
+use super::events::{Ending, Event, NumberedStep, Question, RunProgress};
 use super::expected_crd::{self, Mismatch};
-use super::helm_records;
-use super::journal::State;
 use super::phase::next_phase;
-use super::progress::{RunProgress, work_of_steps};
-use super::session::{NumberedStep, naming_step};
+use super::progress::work_of_steps;
+use super::session::naming_step;
 use super::steps::{self, Attempt, Prepared};
+use super::unchanged_crd::CrdChanged;
 use crate::cluster;
-use crate::plan::{Action, Step};
+use crate::plan::Step;
+use crate::stored::journal::State;
 
 /// How long writes in flight get to finish after a request to stop.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -26,18 +27,8 @@ const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// How often a step is begun again because its CRD changed while it ran.
 const MAX_ATTEMPTS: usize = 5;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Finished,
-    /// The run went as far as the user asked, and steps remain.
-    Paused,
-    Declined,
-    /// The user has to upgrade the operator, and then run again.
-    AtTheGate,
-}
-
 /// Runs the steps that are not done yet, up to and including the one at `last`.
-pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
+pub async fn run_through(run: &Run<'_>, driver: &dyn Driver, last: usize) -> Result<Ending> {
     let session = run.session;
     let work = work_of_steps(run);
     let mut work_done = 0;
@@ -47,20 +38,21 @@ pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
             return Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused });
         }
         let progress = RunProgress {
-            steps_done: run.plan.steps.len() - run.pending_steps().count(),
-            steps: run.plan.steps.len(),
+            steps_done: run.steps.len() - run.pending_steps().count(),
+            steps: run.steps.len(),
             work_done,
             work_of_running_steps: 0,
             work_left: run.pending_steps().filter(|(index, _)| *index <= last).map(|(index, _)| work[index]).sum(),
         };
-        let phase = Phase { run, indexes, work: &work, progress: Cell::new(progress), helm_check: OnceCell::new() };
+        let phase =
+            Phase { run, driver, indexes, work: &work, progress: Cell::new(progress), helm_check: OnceCell::new() };
         session.stop.check()?;
         let steps: Vec<_> = phase.indexes.iter().map(|index| phase.numbered(*index)).collect();
-        if !session.stop.unless_stopped(Duration::ZERO, session.console.confirm(&steps)).await? {
+        if !session.stop.unless_stopped(Duration::ZERO, session.observer.ask(Question::RunPhase(&steps))).await? {
             return Ok(Ending::Declined);
         }
         let outcome = phase.run_all().await;
-        session.console.hide_progress();
+        session.observer.notify(Event::ProgressPaused);
         outcome?;
         if run.record_of(steps[0].step).is_some_and(|record| record.state == State::Waiting) {
             return Ok(Ending::AtTheGate);
@@ -72,6 +64,7 @@ pub async fn run_through(run: &Run<'_>, last: usize) -> Result<Ending> {
 /// Steps that run side by side.
 struct Phase<'a> {
     run: &'a Run<'a>,
+    driver: &'a dyn Driver,
     indexes: Vec<usize>,
     /// For each step of the plan.
     work: &'a [u64],
@@ -82,7 +75,7 @@ struct Phase<'a> {
 
 impl<'a> Phase<'a> {
     fn numbered(&self, index: usize) -> NumberedStep<'a> {
-        let steps = &self.run.plan.steps;
+        let steps = self.run.steps;
         NumberedStep { step: &steps[index], number: index + 1, steps: steps.len(), is_alone: self.indexes.len() == 1 }
     }
 
@@ -105,7 +98,7 @@ impl<'a> Phase<'a> {
         failures.dedup_by_key(|(_, error)| format!("{error:#}"));
         let mut errors = failures
             .into_iter()
-            .map(|(index, error)| error.context(format!("step {} did not finish", self.run.plan.steps[index].id)));
+            .map(|(index, error)| error.context(format!("step {} did not finish", self.run.steps[index].id)));
         let Some(first) = errors.next() else { return Ok(()) };
         for error in errors {
             session.say(&format!("error: {error:#}"));
@@ -116,7 +109,7 @@ impl<'a> Phase<'a> {
     async fn run_and_record(&self, index: usize) -> Result<()> {
         let (run, session) = (self.run, self.run.session);
         let numbered = self.numbered(index);
-        session.console.announce(numbered);
+        session.observer.notify(Event::StepBegun(numbered));
         self.update_progress(|progress| progress.work_of_running_steps += self.work[index]);
         let start = Instant::now();
         let attempts = naming_step(numbered, Box::pin(self.run_step(index)));
@@ -136,8 +129,7 @@ impl<'a> Phase<'a> {
                 progress.work_done += self.work[index];
                 progress.work_left -= self.work[index];
             });
-            let which = if numbered.is_alone { String::new() } else { format!("{}: ", numbered.step.id) };
-            session.say(&format!("  {which}done in {:.1} s: {}", start.elapsed().as_secs_f32(), outcome.detail));
+            session.observer.notify(Event::StepDone { step: numbered, took: start.elapsed(), detail: &outcome.detail });
         }
         Ok(())
     }
@@ -146,10 +138,10 @@ impl<'a> Phase<'a> {
         let mut progress = self.progress.get();
         change(&mut progress);
         self.progress.set(progress);
-        // In these steps the user, Helm or the operator command has the terminal, and takes a time that nobody knows.
-        let action = &self.run.plan.steps[self.indexes[0]].action;
-        if !matches!(action, Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback) {
-            self.run.session.console.show_progress(progress);
+        // In these steps the user or the installer has the terminal, and takes a time that nobody knows.
+        let action = &self.run.steps[self.indexes[0]].action;
+        if !action.changes_operator() {
+            self.run.session.observer.notify(Event::Progress(progress));
         }
     }
 
@@ -178,9 +170,9 @@ impl<'a> Phase<'a> {
             }
             let attempt = async {
                 if let Some(live) = &live {
-                    steps::restore_values(&cx, live).await?;
+                    steps::restore_overwritten_values(&cx, live).await?;
                 }
-                steps::attempt(&cx, live, Attempt::Run).await
+                steps::attempt(&cx, self.driver, live, Attempt::Run).await
             };
             attempts += 1;
             match attempt.await {

@@ -1,21 +1,20 @@
-//! What every run has: the cluster, the user's options, the terminal, and the signal to stop.
+//! What every run has: the cluster, the user's options, its observer, and the signal to stop.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures::future::LocalBoxFuture;
+
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit, watch};
+use tokio::sync::{Mutex, OnceCell, Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
-use super::api_servers::Connections;
-use super::progress::RunProgress;
-use crate::cluster::Cluster;
+use super::events::{Event, NumberedStep, Observer, StopReason};
+use crate::cluster::{Cluster, Connection};
 use crate::crd::{FieldPath, KubeVersion, ObjectName};
-use crate::helm::HelmRun;
+use crate::helm;
 use crate::input::SavedObjects;
-use crate::plan::Step;
+
 use crate::rules::moves::MissingValues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -46,7 +45,12 @@ pub struct Options {
     pub settle_for_unseen_servers: Duration,
     /// How long any wait for the cluster may take.
     pub wait_limit: Duration,
-    pub operator_upgrade: OperatorUpgrade,
+    /// The most requests a second. 0 leaves the pace to the server.
+    pub qps: u32,
+    /// What the plan's installer is given again.
+    pub installer_input: helm::ChartInput,
+    /// A shell command that changes the operator's version.
+    pub operator_command: Option<String>,
     /// Further environment variables for the operator command.
     pub operator_environment: Vec<(&'static str, std::ffi::OsString)>,
     /// The Deployment to scale to zero at the gate.
@@ -60,47 +64,9 @@ pub struct Options {
     pub trusts_conversion_webhook: bool,
 }
 
-/// Who changes the operator's version at the gate.
-pub enum OperatorUpgrade {
-    ByHand,
-    /// A shell command of the user's.
-    Command(String),
-}
-
-#[derive(Clone, Copy)]
-pub struct NumberedStep<'a> {
-    pub step: &'a Step,
-    /// Counted from 1.
-    pub number: usize,
-    /// How many the plan has.
-    pub steps: usize,
-    /// Whether its phase has no other step.
-    pub is_alone: bool,
-}
-
 /// Runs `work` so that [`Session::say`] names the step, unless it is the only one that runs.
 pub fn naming_step<F: Future>(numbered: NumberedStep<'_>, work: F) -> impl Future<Output = F::Output> {
     STEP_ID.scope((!numbered.is_alone).then(|| numbered.step.id.clone()), work)
-}
-
-pub trait Console {
-    fn say(&self, message: &str);
-    /// Shows the steps of a phase and asks whether to run them, unless the user has said so already.
-    fn confirm<'a>(&'a self, phase: &'a [NumberedStep<'a>]) -> LocalBoxFuture<'a, Result<bool>>;
-    /// Says that a step begins.
-    fn announce(&self, step: NumberedStep<'_>);
-    fn show_progress(&self, progress: RunProgress);
-    /// The time until the next `show_progress` does not count for the estimate.
-    fn hide_progress(&self);
-    /// Asks the user to change the operator, and waits. False if the run is to exit at the gate instead.
-    fn wait_for_operator(&self) -> LocalBoxFuture<'_, Result<bool>>;
-    fn meter(&self, label: &str) -> Box<dyn Meter>;
-}
-
-pub trait Meter {
-    /// Sets the number of objects in the whole pass.
-    fn expect(&self, total: u64);
-    fn advance(&self, count: u64);
 }
 
 /// A request to stop at the next safe moment, with its reason.
@@ -120,7 +86,7 @@ impl Stop {
 
     pub fn check(&self) -> Result<()> {
         match &*self.0.borrow() {
-            Some(reason) => bail!("{reason}"),
+            Some(reason) => Err(StopReason::Interrupted(reason.clone()).into()),
             None => Ok(()),
         }
     }
@@ -133,7 +99,7 @@ impl Stop {
         };
         tokio::select! {
             done = work => done,
-            () = stopped => bail!("{}", self.0.borrow().as_deref().unwrap_or_default()),
+            () = stopped => Err(StopReason::Interrupted(self.0.borrow().clone().unwrap_or_default()).into()),
         }
     }
 }
@@ -143,32 +109,50 @@ pub struct Session {
     pub kube_version: KubeVersion,
     /// None if the cluster does not show it to this user.
     pub api_server_count: Option<usize>,
-    /// For a plan that upgrades a Helm release.
-    pub helm: Option<HelmRun>,
     /// What the `restore` steps write back, once it has been read.
     pub saved_objects: OnceCell<SavedObjects>,
     pub options: Options,
-    pub shared: SharedBySteps,
-    pub console: Box<dyn Console>,
+    objects: Semaphore,
+    passes: Semaphore,
+    /// The connections of the latest round of questions to every API server, and when they were opened.
+    pub(super) connections: Mutex<Option<(Instant, Vec<Cluster>)>>,
+    pub observer: Box<dyn Observer>,
     pub stop: Stop,
     /// The user and the machine, for the journal and the Lease.
     pub who: String,
 }
 
-/// What steps that run side by side take turns at.
-pub struct SharedBySteps {
-    objects: Semaphore,
-    passes: Semaphore,
-    pub(super) connections: Connections,
+/// The answer of one poll in [`Session::wait_for`].
+pub enum Poll<T> {
+    Ready(T),
+    /// Holds the reason, which is shown if the wait times out.
+    Waiting(String),
 }
 
-impl SharedBySteps {
-    pub fn new(options: &Options) -> Self {
-        Self {
+impl Session {
+    pub async fn connect(
+        connection: &Connection,
+        options: Options,
+        observer: Box<dyn Observer>,
+        stop: Stop,
+    ) -> Result<Self> {
+        let (cluster, kube_version) = Cluster::connect(connection).await?;
+        cluster.limit_rate(options.qps);
+        let login = ["USER", "USERNAME"].iter().find_map(|variable| std::env::var(variable).ok());
+        let user = cluster.user().await.or(login).unwrap_or_else(|| "someone".into());
+        Ok(Self {
+            api_server_count: cluster.count_api_servers().await?,
+            saved_objects: OnceCell::new(),
             objects: Semaphore::new(options.concurrency),
             passes: Semaphore::new(MAX_PASSES_AT_ONCE),
-            connections: Connections::default(),
-        }
+            connections: Mutex::default(),
+            who: format!("{user} on {}", gethostname::gethostname().to_string_lossy()),
+            cluster,
+            kube_version,
+            options,
+            observer,
+            stop,
+        })
     }
 
     /// To be held while one object is worked on.
@@ -180,20 +164,11 @@ impl SharedBySteps {
     pub(super) async fn turn_for_pass(&self) -> SemaphorePermit<'_> {
         self.passes.acquire().await.expect("the semaphore is never closed")
     }
-}
 
-/// The answer of one poll in [`Session::wait_for`].
-pub enum Poll<T> {
-    Ready(T),
-    /// Holds the reason, which is shown if the wait times out.
-    Waiting(String),
-}
-
-impl Session {
     pub fn say(&self, message: &str) {
         match STEP_ID.try_with(Clone::clone) {
-            Ok(Some(id)) => self.console.say(&format!("  {id}: {}", message.trim_start())),
-            _ => self.console.say(message),
+            Ok(Some(id)) => self.observer.notify(Event::Note(&format!("  {id}: {}", message.trim_start()))),
+            _ => self.observer.notify(Event::Note(message)),
         }
     }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::context::{Direction, StepContext};
+use super::context::StepContext;
 use super::session::{Poll, Session};
 use crate::cluster::{Cluster, Resource};
 use crate::crd::Crd;
-use crate::plan::Action;
+
 use crate::plan::with_live_ca_bundle;
 
 pub const TRUST_FLAG: &str = "--trust-conversion-webhook";
@@ -31,12 +31,12 @@ pub async fn check_new_webhook(cx: &StepContext<'_>, live: &Crd, next: &Crd) -> 
     }
     // A CRD's first webhook comes with the new operator, which cannot start before its version is served. The objects
     // stay in their storage version, which is read without the webhook, until `check-conversion` has passed.
-    let is_gate_ahead = cx.plan.steps[cx.index..].iter().any(|step| step.action == Action::UpgradeOperator);
+    let is_gate_ahead = cx.run.steps[cx.index..].iter().any(|step| step.action.is_gate());
     if !live.conversion.is_webhook() && is_gate_ahead {
         return Ok(());
     }
     // A rollback must be able to leave a webhook that is broken too.
-    let is_rollback = matches!(cx.run.direction, Direction::Rollback(_));
+    let is_rollback = cx.run.timeline.crd(&live.name).undo.is_some();
     if is_rollback && live.conversion.is_webhook() && call(&session.cluster, live, live).await.is_err() {
         return Ok(());
     }

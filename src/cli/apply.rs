@@ -1,15 +1,16 @@
 //! `crdplan apply`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Outcome;
 use super::console::Questions;
 use super::fleet::Order;
 use super::helm_options::HelmInputArgs;
-use super::run_options::{RunArgs, SHUTDOWN_TIMEOUT};
-use super::terminal::{block_on, log};
-use crate::apply::{self, Ending, Extent};
+use super::run_options::RunArgs;
+use super::terminal::log;
+use crate::apply::{Ending, Extent};
 use crate::cluster::Connection;
+use crate::ops::run::Operation;
 use crate::plan::Plan;
 use crate::plan::model::helm::HelmUpgrade;
 use crate::stored;
@@ -38,60 +39,38 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
-    let mut plan = stored::plan::read(&args.run.plan)?;
-    apply::check_decisions(&plan)?;
-    if args.run.operator_command.is_some() {
-        plan.add_operator_upgrades();
-    }
-    let extent = match &args.until {
-        Some(id) => Extent::Through(
-            plan.steps
-                .iter()
-                .position(|step| step.id == *id)
-                .with_context(|| format!("the plan has no step {id}; `{}` lists them", args.run.command("status")))?,
-        ),
+    let plan = stored::plan::read(&args.run.plan)?;
+    plan.check_may_run()?;
+    let extent = match args.until {
+        Some(id) => Extent::Through(id),
         None if args.step => Extent::NextStep,
-        None => Extent::Through(plan.steps.len()),
+        None => Extent::Whole,
     };
-    if plan.steps.is_empty() {
+    if plan.steps.is_empty() && args.run.operator_command.is_none() {
         log("The plan has no steps: there is nothing to do.");
         return Ok(Outcome::Done);
     }
-    if !args.dry_run {
-        args.run.check_can_ask()?;
-    }
+    let questions = if args.run.yes || args.dry_run { Questions::Never } else { Questions::BeforeEachPhase };
+    questions.check_can_ask()?;
     let helm_request = args.helm.request(&args.run.plan, &plan, &args.run.helm_arg)?;
-    block_on(async {
-        let questions = if args.run.yes { Questions::Never } else { Questions::BeforeEachPhase };
-        let session = args.run.session(connection, &plan, questions, helm_request).await?;
-        let run = async {
-            if args.dry_run {
-                apply::dry_run(&session, &plan, extent).await
-            } else {
-                apply::apply(&session, &plan, extent).await
-            }
-        };
-        match session.stop.unless_stopped(SHUTDOWN_TIMEOUT, run).await {
-            Ok(Ending::Paused) if args.dry_run => {
-                log("The dry run found no obstacle in what it could try. Nothing was changed.")
-            }
-            Ok(Ending::Finished) if plan.helm.as_ref().is_some_and(|helm| has_templated_additions(&plan, helm)) => {
-                log(&format!(
-                    "The plan is finished. A plain helm upgrade would remove its additions to the CRDs, so upgrade with crdplan again, or with its post-renderer (crdplan post-render --help). To have the cluster enforce that: {} --format policy | kubectl apply -f -",
-                    args.run.command("report")
-                ));
-            }
-            Ok(Ending::Finished) if plan.helm.is_none() && plan.crds.iter().any(|crd| !crd.additions.is_empty()) => {
-                log(&format!(
-                    "The plan is finished. Keep its additions to the CRDs in Git, or the next sync removes them: {} --format kustomize",
-                    args.run.command("report")
-                ));
-            }
-            Ok(Ending::Finished) => log("The plan is finished."),
-            ending => return args.run.conclude("apply", ending, &session),
-        }
-        Ok(Outcome::Done)
-    })
+    let operation = if args.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
+    let ending = args.run.run(connection, &plan, operation, questions, helm_request)?;
+    if ending == Ending::Finished {
+        log(&format!("The plan is finished.{}", advice_on_additions(&plan, &args.run.command("report"))));
+    }
+    Ok(ending.into())
+}
+
+fn advice_on_additions(plan: &Plan, report_command: &str) -> String {
+    match &plan.helm {
+        Some(helm) if has_templated_additions(plan, helm) => format!(
+            " A plain helm upgrade would remove its additions to the CRDs, so upgrade with crdplan again, or with its post-renderer (crdplan post-render --help). To have the cluster enforce that: {report_command} --format policy | kubectl apply -f -"
+        ),
+        None if plan.crds.iter().any(|crd| !crd.additions.is_empty()) => format!(
+            " Keep its additions to the CRDs in Git, or the next sync removes them: {report_command} --format kustomize"
+        ),
+        _ => String::new(),
+    }
 }
 
 /// Helm never writes the CRDs of crds/ again, so their additions are in no danger.

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::parser::ValueSource;
+use clap::{Args as _, CommandFactory};
 
-use super::Outcome;
 use super::run_options::{JournalArgs, StepArgs};
-use super::terminal::{self, block_on};
-use crate::apply::{self, DependentPermissions, permissions};
-use crate::cluster::{Cluster, Connection, Permission, permission_to_count_api_servers};
-use crate::plan::Action;
+use super::terminal;
+use super::{Cli, Outcome};
+use crate::apply::permissions;
+use crate::cluster::Connection;
+use crate::ops::run;
 use crate::report::job::{self, JobSettings};
 use crate::stored;
 
@@ -37,35 +39,45 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (plan, journal_namespace) = (stored::plan::read(&args.plan)?, &args.journal.journal_namespace);
-    apply::check_decisions(&plan)?;
+    plan.check_may_run()?;
     anyhow::ensure!(
         plan.helm.is_none(),
         "this plan runs Helm, and a Job has neither Helm nor the chart; use crdplan apply"
     );
-    let mut needed = permissions::required(&plan, &plan.steps, journal_namespace);
-    needed.extend(plan.cluster.as_ref().map(|_| Permission::new("get", "", "namespaces").named("kube-system")));
     if permissions::touches_dependents(&plan.steps) {
         terminal::log(
             "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch and delete only the kinds that have any now: crdplan deletes nothing, but OpenShift asks for that right to change an owner reference.",
         );
-        needed.insert(Permission::new("list", "*", "*"));
-        let for_dependents = block_on(async {
-            DependentPermissions::find(&Cluster::connect(connection).await?.0, &plan, &plan.steps).await
-        })?;
-        needed.extend(for_dependents.always);
-        needed.extend(for_dependents.where_enforced);
     }
-    if plan.steps.iter().any(|step| matches!(step.action, Action::TrimStoredVersions { .. })) {
-        needed.insert(permission_to_count_api_servers());
-    }
+    let needed = run::permissions(connection, &plan, journal_namespace)?;
     let settings = JobSettings {
         image: &args.image,
         namespace: &args.namespace,
         journal_namespace,
         storage: &args.storage,
-        apply_arguments: &args.steps.to_arguments(),
+        apply_arguments: &given_step_arguments(),
         is_for_openshift: args.openshift,
     };
     terminal::print_data(job::render(&plan, &needed, &settings).as_bytes())?;
     Ok(Outcome::Done)
+}
+
+/// The options of `StepArgs` as the user gave them, for the `apply` in the pod.
+fn given_step_arguments() -> Vec<String> {
+    let matches = Cli::command().get_matches();
+    let Some((_, job)) = matches.subcommand() else { return Vec::new() };
+    let mut given = Vec::new();
+    for option in StepArgs::augment_args(clap::Command::new("")).get_arguments() {
+        let (id, flag) = (option.get_id().as_str(), format!("--{}", option.get_long().unwrap_or_default()));
+        for value in
+            job.get_raw(id).into_iter().flatten().filter(|_| job.value_source(id) == Some(ValueSource::CommandLine))
+        {
+            given.push(if option.get_action().takes_values() {
+                format!("{flag}={}", value.display())
+            } else {
+                flag.clone()
+            });
+        }
+    }
+    given
 }

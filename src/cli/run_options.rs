@@ -1,24 +1,23 @@
 //! The options that `apply` and `rollback` share.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Outcome;
 use super::console::{Questions, Terminal, stop_on_signal};
 use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
-use crate::apply::{Ending, OperatorUpgrade, Options, Session, SharedBySteps};
-use crate::cluster::{Cluster, Connection, duration};
+use crate::apply::{Ending, Options};
+use crate::cluster::{Connection, duration};
 use crate::crd::{FieldPath, ObjectName};
-use crate::helm::{self, HelmRun};
+use crate::helm;
+use crate::ops::run::{self, Operation, RunRequest};
 use crate::plan::{Plan, model::wording};
 use crate::rules::moves::MissingValues;
+use crate::runtime::block_on;
 
-/// How long after Ctrl-C a run ends even if the server does not answer.
-pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CONCURRENCY: u16 = 16;
 const DEFAULT_PARALLEL_CRDS: u16 = 50;
 /// About what a step sends while it waits for the API servers. With less, its waits would run out of time.
@@ -87,50 +86,6 @@ impl StepArgs {
         let allowed_by_rate = if self.qps == 0 { u32::MAX } else { self.qps.div_ceil(REQUESTS_A_SECOND_PER_STEP) };
         allowed_by_rate.min(self.parallel_crds.into()) as usize
     }
-
-    /// The arguments that give these settings.
-    pub fn to_arguments(&self) -> Vec<String> {
-        let Self {
-            concurrency,
-            parallel_crds,
-            qps,
-            settle,
-            allow_unlisted,
-            allow_conversion_loss,
-            trust_conversion_webhook,
-            missing_values,
-            restore_crds,
-        } = self;
-        let mut arguments = Vec::new();
-        if *concurrency != DEFAULT_CONCURRENCY {
-            arguments.push(format!("--concurrency={concurrency}"));
-        }
-        if *parallel_crds != DEFAULT_PARALLEL_CRDS {
-            arguments.push(format!("--parallel-crds={parallel_crds}"));
-        }
-        if *qps != 0 {
-            arguments.push(format!("--qps={qps}"));
-        }
-        if let Some(settle) = settle {
-            arguments.push(format!("--settle={}s", settle.as_secs_f64()));
-        }
-        if *allow_unlisted {
-            arguments.push("--allow-unlisted".into());
-        }
-        arguments.extend(allow_conversion_loss.iter().map(|path| format!("--allow-conversion-loss={path}")));
-        if *trust_conversion_webhook {
-            arguments.push("--trust-conversion-webhook".into());
-        }
-        match missing_values {
-            MissingValuesArg::Stop => {}
-            MissingValuesArg::Restore => arguments.push("--missing-values=restore".into()),
-            MissingValuesArg::Accept => arguments.push("--missing-values=accept".into()),
-        }
-        if *restore_crds {
-            arguments.push("--restore-crds".into());
-        }
-        arguments
-    }
 }
 
 #[derive(Clone, clap::Args)]
@@ -183,32 +138,16 @@ impl RunArgs {
         })
     }
 
-    pub fn check_can_ask(&self) -> Result<()> {
-        ensure!(
-            self.yes || std::io::stdin().is_terminal(),
-            "there is no terminal to ask on, so nothing was changed; add --yes to run without questions"
-        );
-        Ok(())
-    }
-
-    pub async fn session(
+    /// Runs the operation. Unless that finishes the plan or its dry run, says how to go on from where it has stopped.
+    pub fn run(
         &self,
         connection: &Connection,
         plan: &Plan,
+        operation: Operation,
         questions: Questions,
-        helm_request: helm::Request,
-    ) -> Result<Session> {
+        installer_input: helm::ChartInput,
+    ) -> Result<Ending> {
         ensure!(plan.helm.is_some() || self.helm_arg.is_empty(), "--helm-arg is for a plan made with --helm-release");
-        let (cluster, kube_version) = Cluster::connect(connection).await?;
-        cluster.limit_rate(self.steps.qps);
-        if kube_version != plan.kubernetes_version {
-            log(&format!(
-                "warning: the plan was proved for Kubernetes {}, and this is {kube_version}. Objects are simulated again before each CRD goes in.",
-                plan.kubernetes_version
-            ));
-        }
-        let login = ["USER", "USERNAME"].iter().find_map(|variable| std::env::var(variable).ok());
-        let user = cluster.user().await.or(login).unwrap_or_else(|| "someone".into());
         let options = Options {
             journal_namespace: self.journal.journal_namespace.clone(),
             backup_folder: self
@@ -229,28 +168,35 @@ impl RunArgs {
                 MissingValuesArg::Accept => MissingValues::Accept,
             },
             restores_any_crd: self.steps.restore_crds,
-            operator_upgrade: self.operator_command.clone().map_or(OperatorUpgrade::ByHand, OperatorUpgrade::Command),
+            operator_command: self.operator_command.clone(),
+            qps: self.steps.qps,
+            installer_input,
             allow_unlisted: self.steps.allow_unlisted,
             trusts_conversion_webhook: self.steps.trust_conversion_webhook,
             allowed_conversion_losses: self.steps.allow_conversion_loss.clone(),
         };
-        let who = format!("{user} on {}", gethostname::gethostname().to_string_lossy());
-        let helm = match &plan.helm {
-            Some(planned) => Some(HelmRun::new(connection, &cluster, planned, helm_request).await?),
-            None => None,
+        let again = self.command(if matches!(operation, Operation::RollBack(_)) { "rollback" } else { "apply" });
+        let is_dry_run = matches!(operation, Operation::DryRun(_));
+        let stop = block_on(stop_on_signal())?;
+        let request = RunRequest { plan, operation, options, stop: stop.clone() };
+        let ending = match run::run(connection, request, Box::new(Terminal::new(questions))) {
+            Err(error) if stop.check().is_err() => {
+                bail!("{error:#}\nEvery step is safe to run again. To go on: {again}")
+            }
+            ending => ending?,
         };
-        Ok(Session {
-            helm,
-            api_server_count: cluster.count_api_servers().await?,
-            cluster,
-            kube_version,
-            saved_objects: Default::default(),
-            shared: SharedBySteps::new(&options),
-            options,
-            console: Box::new(Terminal::new(questions)),
-            stop: stop_on_signal()?,
-            who,
-        })
+        match ending {
+            Ending::Finished => {}
+            Ending::Paused if is_dry_run => {
+                log("The dry run found no obstacle in what it could try. Nothing was changed.")
+            }
+            Ending::Paused => log(&format!("Stopped as asked. To go on: {again}")),
+            Ending::Declined => bail!("stopped at your request. To go on: {again}"),
+            Ending::AtTheGate => log(&format!(
+                "Change the operator's version now, without letting its installer touch the CRDs. Then go on: {again}"
+            )),
+        }
+        Ok(ending)
     }
 
     pub fn command(&self, name: &str) -> String {
@@ -259,25 +205,10 @@ impl RunArgs {
             None => format!("crdplan {name} {}", wording::quote(&self.plan.display().to_string())),
         }
     }
+}
 
-    /// Says how to go on from wherever the run has stopped.
-    pub fn conclude(&self, name: &str, ending: Result<Ending>, session: &Session) -> Result<Outcome> {
-        let again = self.command(name);
-        match ending {
-            Ok(Ending::Finished) => {}
-            Ok(Ending::Paused) => log(&format!("Stopped as asked. To go on: {again}")),
-            Ok(Ending::Declined) => anyhow::bail!("stopped at your request. To go on: {again}"),
-            Ok(Ending::AtTheGate) => {
-                log(&format!(
-                    "Change the operator's version now, without letting its installer touch the CRDs. Then go on: {again}"
-                ));
-                return Ok(Outcome::AtTheGate);
-            }
-            Err(error) if session.stop.check().is_err() => {
-                anyhow::bail!("{error:#}\nEvery step is safe to run again. To go on: {again}")
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(Outcome::Done)
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        if ending == Ending::AtTheGate { Self::AtTheGate } else { Self::Done }
     }
 }

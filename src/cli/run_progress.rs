@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::terminal::log;
-use crate::apply::{Meter, RunProgress};
+use crate::apply::RunProgress;
+use crate::progress::Meter;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_LENGTH: u64 = 1000;

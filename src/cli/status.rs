@@ -8,10 +8,10 @@ use super::Outcome;
 use super::fleet::ContextArgs;
 use super::run_options::JournalArgs;
 use super::simulate::Format;
-use super::terminal::{self, block_on};
-use crate::apply::journal::{self, Journal};
-use crate::apply::{self, Lease};
-use crate::cluster::{Cluster, Connection};
+use super::terminal;
+use crate::apply;
+use crate::cluster::Connection;
+use crate::ops::runs;
 use crate::plan::Plan;
 use crate::report::status::{FleetStatus, Runs, Status};
 use crate::stored;
@@ -69,26 +69,11 @@ fn show_folder(args: &Args, path: &Path, connection: &Connection) -> Result<Outc
 
 fn with_status(
     args: &Args,
-    mut plan: Plan,
+    plan: Plan,
     connection: &Connection,
-    show: impl FnOnce(&Status<'_>) -> Result<()>,
+    show: impl FnOnce(&Status) -> Result<()>,
 ) -> Result<Outcome> {
-    let namespace = &args.journal.journal_namespace;
-    let (cluster, journal, holder) = block_on(async {
-        let (cluster, _) = Cluster::connect(connection).await?;
-        apply::check_cluster(&cluster, &plan).await?;
-        let journal = Journal::load(&cluster, namespace, &plan).await?;
-        let holder = Lease::live_holder(&cluster, namespace).await;
-        anyhow::Ok((cluster, journal, holder))
-    })?;
-    let entries = journal.entries();
-    // These steps exist only in a run that was given --operator-command.
-    let optional = plan.add_operator_upgrades();
-    plan.steps.retain(|step| !optional.contains(&step.id) || entries.steps.contains_key(&step.id));
-    let mut status = Status::new(&plan, &entries, journal.place(), holder);
-    if status.is_finished() {
-        status.missing_additions = block_on(apply::additions::find_missing(&cluster, &plan))?;
-    }
+    let status = runs::status(connection, &args.journal.journal_namespace, &plan)?;
     show(&status)?;
     if status.missing_additions.is_empty() {
         return Ok(Outcome::Done);
@@ -98,12 +83,7 @@ fn with_status(
 }
 
 fn list_runs(args: &Args, connection: &Connection) -> Result<Outcome> {
-    let namespace = &args.journal.journal_namespace;
-    let (journals, holder) = block_on(async {
-        let (cluster, _) = Cluster::connect(connection).await?;
-        anyhow::Ok((journal::list(&cluster, namespace).await?, Lease::live_holder(&cluster, namespace).await))
-    })?;
-    print(args.format, &Runs::new(namespace, &journals, holder), Runs::text)?;
+    print(args.format, &runs::list(connection, &args.journal.journal_namespace)?, Runs::text)?;
     Ok(Outcome::Done)
 }
 

@@ -7,7 +7,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::progress::{Meter, Progress};
 use crate::report::terminal_safe;
-pub use crate::runtime::block_on;
 
 const MAX_WIDTH: usize = 120;
 

@@ -8,7 +8,7 @@ use super::release_contents::{ONLY_RELEASE, last_copies};
 use crate::check::version_unserved::departing;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;
-use crate::helm::{self, Request};
+use crate::helm::{self, ChartInput};
 use crate::installer::helm::{ChartFolder, HelmRelease, NamedVersion, ReleasesByVersion};
 use crate::installer::packaging::{HelmChart, HelmRunFacts, Packaging};
 use crate::json::Value;
@@ -17,7 +17,7 @@ use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::releases::{CrdSet, Release};
 
 /// Renders the chart as the upgrade of `release`, which is `[NAMESPACE/]NAME`, would.
-pub async fn read_chart(connection: &Connection, release: &str, request: Request) -> Result<(Release, HelmUpgrade)> {
+pub async fn read_chart(connection: &Connection, release: &str, request: ChartInput) -> Result<(Release, HelmUpgrade)> {
     let prepared = helm::prepare(connection, release, request).await?;
     let chart = HelmChart {
         release: Some(prepared.upgrade.release.clone()),

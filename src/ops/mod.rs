@@ -7,6 +7,8 @@ pub mod drift;
 pub mod fleet;
 mod passes;
 pub mod planning;
+pub mod run;
+pub mod runs;
 pub mod simulate;
 pub mod snapshot;
 mod webhook;

@@ -32,6 +32,7 @@ mod scan;
 pub mod schema;
 pub mod steps;
 mod summary;
+pub mod timeline;
 mod upgrade;
 
 pub use crate::rules::Stage;
@@ -39,14 +40,14 @@ pub use check_rules::check_rules;
 pub use findings::{accept, locate};
 pub use format::{API_VERSION, PLAN_API_VERSION};
 pub use model::file::Plan;
-pub use model::step::{Action, OwnerKind, RestoreSource, Rewrite, Step};
+pub use model::step::{Action, CrdRole, OwnerKind, RestoreSource, Rewrite, Step, UndoAction};
 pub use pipeline::objects_needed;
 pub use purpose::Purpose;
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use route::version_graph::Conversions;
 pub use schema::ca_bundle::with_live_ca_bundle;
 pub use steps::per_crd::Transition;
-pub use steps::rollback::{Reversal, superseded_key};
+pub use steps::rollback::{Reached, RollbackPlan};
 
 /// The finished plan of an upgrade, or of an audit if the request has an audit's facts.
 pub fn plan(request: Request<'_>, input: &mut dyn Input) -> anyhow::Result<Plan> {

@@ -2,4 +2,5 @@
 
 pub mod file;
 pub mod fleet;
+pub mod journal;
 pub mod plan;

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use anyhow::Result;
 
 use super::history::{Revisions, earlier_revisions};
-use super::{Lookup, while_crd_is_unchanged};
-use crate::apply::context::{Direction, StepContext};
+
+use crate::apply::context::StepContext;
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
@@ -17,14 +17,31 @@ use crate::rules::ErasableFields;
 use crate::rules::moves::MissingValues;
 use crate::words::listed;
 
+/// For which objects a pass reads the revisions since the previous pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    /// Every object that has changed, since a value can have come and gone in between.
+    EveryChange,
+    /// Only an object that is seen to lack a value.
+    WhereMissing,
+}
+
+impl Lookup {
+    /// Until the gate, the operator that runs knows the fields that the plan preserves, and drops none of them.
+    pub fn for_preserved_fields(cx: &StepContext<'_>) -> Self {
+        let is_past_a_gate = cx.run.steps[..cx.index].iter().any(|step| step.action.is_gate());
+        if is_past_a_gate { Self::EveryChange } else { Self::WhereMissing }
+    }
+}
+
 /// Puts back the fields that the plan preserves although the new release does not declare them. The new operator
 /// does not know them, so if it is a typed client, each of its updates drops them.
 pub async fn restore_preserved_fields(cx: &StepContext<'_>, live: &LiveCrd, lookup: Lookup) -> Result<()> {
-    let name = &live.crd.name;
-    if !cx.run.forward_plan.has_additions(name) {
+    let upgrade = cx.run.upgrade.timeline.crd(&live.crd.name);
+    if !upgrade.has_additions() {
         return Ok(());
     }
-    restore_fields_absent_from(cx, live, cx.run.forward_plan.as_released(name).as_slice(), lookup).await
+    restore_fields_absent_from(cx, live, upgrade.as_released().as_slice(), lookup).await
 }
 
 /// Puts back the fields that any of the `narrower` CRDs does not declare.
@@ -35,7 +52,8 @@ pub async fn restore_fields_absent_from(
     lookup: Lookup,
 ) -> Result<()> {
     let crd = &live.crd;
-    let rules = cx.run.all_rules_of(&crd.name);
+    let timeline = cx.run.timeline.crd(&crd.name);
+    let rules = timeline.all_rules();
     let version = crd.request_version();
     // With a conversion webhook, only a version of the same name describes the objects as they are read now.
     let schemas = narrower.iter().filter_map(|other| match other.version(&version.name) {
@@ -46,24 +64,31 @@ pub async fn restore_fields_absent_from(
     if fields.is_empty() || !version.served || cx.session.options.missing_values == MissingValues::Accept {
         return Ok(());
     }
-    let restorer = &Restorer {
+    let restorer = &ErasedValuesPass {
         writer: Writer::new(cx.session, crd, WriteMode::Persist),
         fields,
         lookup,
         since: cx.run.progress_of(&crd.name).values_seen_to,
-        always_uses_backup: matches!(cx.run.direction, Direction::Rollback(_)),
-        upgraded_release: match cx.run.direction {
-            Direction::Apply => cx.plan.helm.as_ref().map(|helm| &helm.release),
-            Direction::Rollback(_) => None,
-        },
+        always_uses_backup: timeline.undo.is_some(),
+        upgraded_release: cx
+            .run
+            .upgrade
+            .plan
+            .helm
+            .as_ref()
+            .map(|helm| &helm.release)
+            .filter(|_| timeline.undo.is_none()),
         restored: RefCell::default(),
     };
-    let mut backup = cx.run.backups.comparable_objects(crd)?;
+    let mut backup = cx.run.upgrade.backups.comparable_objects(crd)?;
     let restore = |object: Value| {
         let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
         async move { restorer.update(object, saved?.flatten().as_ref()).await }
     };
-    let pass = while_crd_is_unchanged(cx.session, live, cx.session.for_each_object("restore", crd, restore)).await?;
+    let pass = cx
+        .session
+        .while_crd_has(&crd.name, live.generation(), cx.session.for_each_object("restore", crd, restore))
+        .await?;
     let restored = restorer.restored.take();
     if restored.count > 0 {
         let headline = "had lost fields that one of the two releases does not declare, which were put back";
@@ -79,7 +104,7 @@ pub async fn restore_fields_absent_from(
     Ok(())
 }
 
-struct Restorer<'a> {
+struct ErasedValuesPass<'a> {
     writer: Writer<'a>,
     fields: ErasableFields<'a>,
     lookup: Lookup,
@@ -92,7 +117,7 @@ struct Restorer<'a> {
     restored: RefCell<Problems>,
 }
 
-impl Restorer<'_> {
+impl ErasedValuesPass<'_> {
     async fn update(&self, object: Value, backup: Option<&Value>) -> Result<bool, Failure> {
         let history = RefCell::new(Revisions { earlier: Vec::new(), is_complete: true });
         let attempt = async |object: &Value| {

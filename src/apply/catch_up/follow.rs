@@ -9,17 +9,18 @@ use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
+use super::erased_values::Lookup;
 use super::erased_values::restore_preserved_fields;
 use super::moved_values::TransformPass;
 use super::replay::Replay;
 use super::transformer::Transformer;
-use super::{CRD_POLL_INTERVAL, Lookup};
-use crate::apply::context::{RulesInForce, StepContext};
+use crate::apply::context::StepContext;
 use crate::apply::for_each_object::Failure;
-use crate::apply::journal::MovesSeen;
+use crate::apply::unchanged_crd::CRD_POLL_INTERVAL;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, WriteMode};
 use crate::crd::ObjectName;
+use crate::plan::timeline::RulesInForce;
 
 const ROUND: Duration = Duration::from_millis(100);
 /// Over all CRDs, so that a release with a thousand does not flood the API server.
@@ -58,12 +59,13 @@ impl<'a> Follower<'a> {
         is_over: &'a Cell<bool>,
         followers: usize,
     ) -> Self {
+        let progress = cx.run.progress_of(crd);
         Self {
             crd_poll_interval: CRD_POLL_INTERVAL.max(MIN_TIME_BETWEEN_POLLS * followers as u32),
             cx,
             is_over,
             rules,
-            needs_pass: cx.run.progress_of(crd).moves.is_none_or(|seen| !seen.is_expanded),
+            needs_pass: !progress.is_expanded || progress.moves_seen_to.is_none(),
             pauses: HashMap::new(),
             reported: BTreeSet::new(),
             preserved_fields_checked_at: Instant::now(),
@@ -110,13 +112,13 @@ impl<'a> Follower<'a> {
             if cx.session.cluster.crd_generation(name).await? != live.generation() {
                 return Ok(());
             }
-            let recorded = cx.run.progress_of(name).moves.map(|seen| seen.revision);
+            let recorded = cx.run.progress_of(name).moves_seen_to;
             if let Some(revision) = settled
                 && settled > recorded
                 && (saved_at.elapsed() >= JOURNAL_INTERVAL || self.is_over.get())
             {
-                cx.run.edit_progress(name, |progress| progress.moves = Some(MovesSeen { revision, is_expanded: true }));
-                cx.run.journal.save().await?;
+                cx.run.edit_progress(name, |progress| progress.moves_seen_to = Some(revision));
+                cx.run.upgrade.journal.save().await?;
                 saved_at = Instant::now();
             }
             if self.preserved_fields_checked_at.elapsed() >= PRESERVED_FIELDS_INTERVAL {
@@ -133,7 +135,7 @@ impl<'a> Follower<'a> {
         writer: &Writer<'_>,
         replay: &Mutex<Replay>,
     ) -> Result<()> {
-        replay.lock().await.advance_for(ROUND, &transformer.migration.moves).await;
+        replay.lock().await.advance_for(ROUND, &transformer.decider.migration.moves).await;
         let now = Instant::now();
         self.pauses.retain(|_, pause| now < pause.until + MAX_PAUSE);
         let names =

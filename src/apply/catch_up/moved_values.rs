@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::transformer::Transformer;
-use super::while_crd_is_unchanged;
-use crate::apply::context::{RulesInForce, StepContext};
+
+use crate::apply::context::StepContext;
 use crate::apply::for_each_object::PassResult;
-use crate::apply::journal::MovesSeen;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, WriteMode};
 use crate::crd::FieldPath;
 use crate::json::Value;
+use crate::plan::timeline::RulesInForce;
 use crate::rules::moves::Goal;
 
 pub struct TransformPass<'a> {
@@ -31,10 +31,10 @@ impl<'a> TransformPass<'a> {
         let crd = &self.live.crd;
         let writer = &Writer::new(cx.session, crd, self.mode);
         let transformer = &Transformer::new(cx, writer, self.rules);
-        let has_moves = !transformer.migration.moves.is_empty();
+        let has_moves = !transformer.decider.migration.moves.is_empty();
         let mut backup = None;
         if has_moves || self.rules.undo.is_some() {
-            backup = cx.run.backups.comparable_objects(crd)?;
+            backup = cx.run.upgrade.backups.comparable_objects(crd)?;
         }
         let transform = |object: Value| {
             let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
@@ -47,16 +47,18 @@ impl<'a> TransformPass<'a> {
                 Ok(has_pinned_default && writer.migrate_storage(object).await?.is_some())
             }
         };
-        let pass =
-            while_crd_is_unchanged(cx.session, self.live, cx.session.for_each_object("transform", crd, transform))
-                .await?;
+        let pass = cx
+            .session
+            .while_crd_has(&crd.name, self.live.generation(), cx.session.for_each_object("transform", crd, transform))
+            .await?;
         transformer.report();
         pass.problems
             .refuse("could not be changed", "The others were. Correct these, then run the same command again.")?;
-        if has_moves && self.mode == WriteMode::Persist {
-            let seen =
-                pass.revision().map(|revision| MovesSeen { revision, is_expanded: self.rules.goal == Goal::Expanded });
-            cx.run.edit_progress(&crd.name, |progress| progress.moves = seen);
+        if self.mode == WriteMode::Persist {
+            cx.run.edit_progress(&crd.name, |progress| {
+                progress.is_expanded = self.rules.goal == Goal::Expanded;
+                progress.moves_seen_to = pass.revision().filter(|_| has_moves);
+            });
         }
         Ok(pass)
     }

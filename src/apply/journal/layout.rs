@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::iter;
 use std::ops::Bound;
 
-use super::entries::{Entries, Records, Rollback};
-use super::format::Part;
 use crate::plan::{Plan, Step};
+use crate::stored::journal::format::Part;
+use crate::stored::journal::{Entries, Records, Rollback};
 
 /// About 100 kB. That leaves room for a rollback's records, for errors, and for the longest paths of backups.
 const STEPS_PER_PART: usize = 300;
@@ -74,6 +74,7 @@ impl Layout {
         Entries {
             plan: entries.plan.clone(),
             step_count: entries.step_count,
+            has_begun_last_step: entries.has_begun_last_step,
             steps: with_keys(&entries.steps, has_step),
             backups: with_keys(&entries.backups, has_crd),
             rollback: entries.rollback.as_ref().map(|rollback| Rollback {

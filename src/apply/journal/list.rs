@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::entries::Entries;
-use super::format::{MAIN_KEY, Main, part_names, text_of};
 use super::store::{MANAGED_BY, NAME_PREFIX, place};
 use crate::cluster::{Cluster, Resource};
 use crate::crd::ObjectName;
+use crate::stored::journal::Entries;
+use crate::stored::journal::format::{MAIN_KEY, Main, part_names, text_of};
 
 pub struct Listed {
     pub plan_id: String,

@@ -1,7 +1,5 @@
 //! The journal: which steps of a plan are done. It is kept in ConfigMaps, so that any machine can resume a run.
 
-mod entries;
-mod format;
 mod layout;
 mod list;
 mod store;
@@ -11,15 +9,13 @@ use std::cell::{Cell, Ref, RefCell};
 use anyhow::{Result, ensure};
 use tokio::sync::Mutex;
 
-pub use self::entries::{
-    CrdProgress, Entries, MovesSeen, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
-};
-use self::format::part_names;
 use self::layout::Layout;
 pub use self::list::{Listed, delete, list};
 use self::store::{NAME_PREFIX, Store, place};
 use crate::cluster::Cluster;
 use crate::plan::Plan;
+use crate::stored::journal::Entries;
+use crate::stored::journal::format::part_names;
 
 pub struct Journal {
     entries: RefCell<Entries>,
@@ -55,11 +51,8 @@ impl Journal {
         let layout = Layout::of(plan);
         let place = place(namespace, &name(plan));
         let mut store = Store::new(cluster, namespace, name(plan));
-        let mut entries = store.load(layout.part_count()).await?.unwrap_or_else(|| Entries::before_the_run(plan));
+        let (entries, is_current) = store.load(plan, layout.part_count()).await?;
         ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
-        entries.step_count = Some(plan.steps.len());
-        // A new journal has no parts yet, and neither has one that an earlier release wrote.
-        let needs_every_part = store.part_count() != layout.part_count();
         let journal = Self {
             entries: RefCell::new(entries),
             place,
@@ -70,7 +63,7 @@ impl Journal {
             rest: RefCell::default(),
             store: Mutex::new(store),
         };
-        if needs_every_part {
+        if !is_current {
             journal.edit(|_| ());
         }
         Ok(journal)

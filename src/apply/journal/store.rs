@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::entries::Entries;
-use super::format::{MAIN_KEY, Main, PART_KEY, Part, PartReference, part_names};
 use crate::cluster::{Cluster, WriteMode};
+use crate::plan::Plan;
+use crate::stored::journal::format::{MAIN_KEY, Main, PART_KEY, Part, PartReference, part_names};
+use crate::stored::journal::{Entries, upgrade_with_plan};
 
 pub const NAME_PREFIX: &str = "crdplan-";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -43,12 +44,8 @@ impl Store {
         }
     }
 
-    pub fn part_count(&self) -> usize {
-        self.parts.len()
-    }
-
-    /// None if the journal does not exist. `part_count` is the number of parts that will be written.
-    pub async fn load(&mut self, part_count: usize) -> Result<Option<Entries>> {
+    /// Also says whether the journal is stored as today's, so that only its changed parts need to be written.
+    pub async fn load(&mut self, plan: &Plan, part_count: usize) -> Result<(Entries, bool)> {
         let place = place(&self.namespace, &self.main_name);
         let mut config_maps = BTreeMap::new();
         for _ in 0..MAX_READS {
@@ -68,8 +65,13 @@ impl Store {
             for config_map in config_maps.into_values().chain(stored) {
                 self.note_resource_version(config_map);
             }
+            let mut entries = entries?.unwrap_or_else(|| Entries::before_the_run(plan));
+            let is_current = main.as_ref().is_some_and(|main| !main.is_of_earlier_version());
+            if !is_current {
+                upgrade_with_plan(&mut entries, plan);
+            }
             self.parts = main.map(|main| main.parts).unwrap_or_default();
-            return entries;
+            return Ok((entries, is_current));
         }
         bail!("cannot read the journal, {place}: a run keeps writing it")
     }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::apply::context::StepContext;
-use crate::check::{Finding, Validity, field_type_changed, object_frozen, validity};
+use crate::check::{Validity, field_type_changed, object_frozen, validity};
 use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
-use crate::plan::Plan;
 use crate::plan::schema::preserve::FieldsToPreserve;
+use crate::plan::timeline::CrdTimeline;
 use crate::rules::moves::{MoveRecord, Moves};
 use crate::rules::{Verb, move_sources, removed_paths};
 use crate::simulate::{Stored, Upgrade, ValidationResult};
@@ -19,7 +19,7 @@ pub struct LossCheck<'a> {
     /// From the CRD as installed at planning. Validation errors that already existed under it are not new, even if the
     /// looser bridge CRD accepts them.
     from_the_start: Option<Upgrade>,
-    plan: &'a Plan,
+    timeline: &'a CrdTimeline<'a>,
     policy: LossPolicy,
     /// The rules whose move records the objects may have.
     rules: &'a [Verb],
@@ -37,14 +37,15 @@ pub struct Harm {
 impl<'a> LossCheck<'a> {
     pub fn new(cx: &StepContext<'a>, live: &Crd, next: &Crd) -> Self {
         let kube_version = cx.session.kube_version;
+        let timeline = cx.run.timeline.crd(&live.name);
         let mut from_the_start = None;
-        if let Some(original) = cx.plan.installed(&live.name)
+        if let Some(original) = timeline.installed()
             && !original.conversion.is_webhook()
             && !live.conversion.is_webhook()
         {
             from_the_start = Some(Upgrade::new(original, next.clone(), String::new(), kube_version));
         }
-        let applied_rules = cx.plan.rules_before(cx.index, &live.name).concat();
+        let applied_rules = timeline.rules_applied_before(cx.index);
         let policy = LossPolicy::for_objects_of(&live.request_version().schema)
             .with_removed_by_rules(removed_paths(&applied_rules))
             .with_awaiting_move(move_sources(&applied_rules))
@@ -52,9 +53,9 @@ impl<'a> LossCheck<'a> {
         Self {
             upgrade: Upgrade::new(live.clone(), next.clone(), live.request_version().name.clone(), kube_version),
             from_the_start,
-            plan: cx.plan,
+            timeline,
             policy,
-            rules: cx.run.rules_in_force(cx.index, &live.name).map_or(&[], |rules| rules.forward),
+            rules: timeline.rules_in_force(cx.index).map_or(&[], |rules| rules.forward),
         }
     }
 
@@ -104,13 +105,7 @@ impl<'a> LossCheck<'a> {
                     Validity::Invalid | Validity::NotEvaluated => continue,
                 };
                 let path = outcome.through.schema.generalise(&violation.path);
-                let accepts_it = |finding: &Finding| {
-                    finding.accepted.is_some()
-                        && finding.crd == self.upgrade.old().name
-                        && finding.is(check)
-                        && finding.path.clone().unwrap_or_default() == path
-                };
-                if !self.plan.findings.iter().any(accepts_it) {
+                if !self.timeline.accepted(check).any(|accepted| accepted == path) {
                     return Some(format!("{} at {}: {}", check.id, named(&path), violation.rule));
                 }
             }

@@ -19,11 +19,12 @@ impl StepUnit for TakeBackup {
             let revision = cx.session.cluster.current_revision(&Resource::of(crd, &crd.request_version().name)).await?;
             cx.run.edit_progress(&crd.name, |progress| progress.values_seen_to = Some(revision));
         }
-        let backup = Backup::take(cx.session, cx.plan, &self.live, &cx.plan.backup_version(crd)).await?;
+        let backup =
+            Backup::take(cx.session, cx.run.upgrade.plan, &self.live, &cx.timeline.backup_version(crd)).await?;
         let note = backup.note.clone();
         let detail = format!("{} in {}", counted(note.objects, "object"), note.folder.display());
-        cx.run.backups.insert(&crd.name, backup);
-        cx.run.journal.edit_crd(&crd.name, |entries| entries.backups.insert(crd.name.clone(), note));
+        cx.run.upgrade.backups.insert(&crd.name, backup);
+        cx.run.upgrade.journal.edit_crd(&crd.name, |entries| entries.backups.insert(crd.name.clone(), note));
         Ok(Outcome::done(detail))
     }
 

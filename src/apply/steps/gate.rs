@@ -1,113 +1,42 @@
-//! What crdplan does around the change of the operator, while two releases of it may write the objects.
-
-use std::cell::Cell;
-use std::collections::BTreeSet;
-use std::time::Duration;
+//! The `upgrade-operator` step, or gate: the point at which the operator changes its version.
 
 use anyhow::Result;
-use futures::future::join_all;
-use tokio::time::sleep;
 
-use super::restore_crd::{Prepared, restore_crd, restore_values};
-use crate::apply::catch_up::Lookup;
-use crate::apply::catch_up::erased_values::restore_preserved_fields;
-use crate::apply::catch_up::follow::Follower;
-use crate::apply::catch_up::moved_values::TransformPass;
-use crate::apply::context::{RulesInForce, StepContext};
-use crate::cluster::LiveCrd;
-use crate::rules::moves::Goal;
+use super::gate_watch::GateWatch;
+use super::unit::StepUnit;
+use crate::apply::context::{Outcome, StepContext};
+use crate::apply::driver::{Driver, Evidence};
+use crate::stored::journal::State;
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+pub struct Gate<'a>(pub &'a dyn Driver);
 
-/// The CRDs whose objects hold a field that one of the two operators does not know.
-pub struct Gate<'a> {
-    cx: StepContext<'a>,
-    crds: Vec<(&'a str, Option<RulesInForce<'a>>)>,
+impl StepUnit for Gate<'_> {
+    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let (driver, watch) = (self.0, GateWatch::new(*cx));
+        let mut evidence = driver.has_changed(cx).await?;
+        if evidence.is_none() {
+            if watch.during(driver.pause(cx)).await? {
+                watch.synchronise().await;
+            }
+            evidence = watch.during(driver.change_operator(cx)).await?;
+        }
+        let Some(Evidence(detail)) = evidence else {
+            watch.synchronise().await;
+            if watch.has_moves() {
+                warn_of_unwatched_gate(cx);
+            }
+            return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
+        };
+        driver.resume(cx).await?;
+        watch.restore_preserved_fields().await?;
+        Ok(Outcome::done(detail))
+    }
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(cx: StepContext<'a>) -> Self {
-        let (before, after) = cx.plan.steps.split_at(cx.index);
-        let names_in = |steps: &'a [crate::plan::Step]| {
-            steps.iter().filter_map(|step| step.crd.as_deref()).collect::<BTreeSet<_>>()
-        };
-        let mut crds = Vec::new();
-        for &name in names_in(before).intersection(&names_in(after)) {
-            let moves =
-                cx.run.rules_in_force(cx.index, name).filter(|rules| rules.goal == Goal::Expanded && rules.has_moves());
-            if moves.is_some() || cx.run.forward_plan.has_additions(name) {
-                crds.push((name, moves));
-            }
-        }
-        Self { cx, crds }
+fn warn_of_unwatched_gate(cx: &StepContext<'_>) {
+    let mut warning = "  Until the next run, nothing keeps the old and the new fields in step, and a typed controller drops the one that it does not know. The next run puts such values back.".to_owned();
+    if cx.session.options.operator_to_stop.is_none() {
+        warning += " For the incoming operator to find them from its start, use --operator-command, or --stop-operator NAMESPACE/DEPLOYMENT.";
     }
-
-    pub fn has_moves(&self) -> bool {
-        self.crds.iter().any(|(_, moves)| moves.is_some())
-    }
-
-    /// The CRD as this run needs it, put back if an installer has overwritten it.
-    async fn restored_crd(&self, name: &str) -> Result<Option<LiveCrd>> {
-        let Prepared::Ready(Some(live)) = restore_crd(&self.cx, name).await? else { return Ok(None) };
-        restore_values(&self.cx, &live).await?;
-        Ok(Some(*live))
-    }
-
-    /// Brings both fields of each move in step once, and notes the revision from which a later run catches up. What
-    /// fails here is met again by the pass after the gate, so it is only a warning.
-    pub async fn synchronise(&self) {
-        let passes = self.crds.iter().filter_map(|(name, moves)| Some(self.synchronise_crd(name, (*moves)?)));
-        self.cx.session.for_each_crd(passes).await.ok();
-    }
-
-    async fn synchronise_crd(&self, name: &str, moves: RulesInForce<'a>) -> Result<()> {
-        let pass = async {
-            if let Some(live) = self.restored_crd(name).await? {
-                TransformPass::new(&live, moves).run(&self.cx).await?;
-            }
-            anyhow::Ok(())
-        };
-        if let Err(error) = pass.await {
-            self.cx.session.say(&format!("  warning: {error:#}"));
-        }
-        Ok(())
-    }
-
-    /// Keeps both fields of each move in step, and the run's CRDs in place, for as long as `change` takes.
-    pub async fn watch_during<T>(&self, change: impl Future<Output = T>) -> T {
-        let is_over = Cell::new(false);
-        let change = async {
-            let outcome = change.await;
-            is_over.set(true);
-            outcome
-        };
-        let followers = self.crds.iter().map(|(name, moves)| self.follow(name, *moves, &is_over));
-        futures::join!(change, join_all(followers)).0
-    }
-
-    async fn follow(&self, name: &str, moves: Option<RulesInForce<'a>>, is_over: &Cell<bool>) {
-        let mut follower = Follower::new(self.cx, name, moves, is_over, self.crds.len());
-        // A change that ends at once needs no follower.
-        tokio::task::yield_now().await;
-        while !is_over.get() {
-            let followed = match self.restored_crd(name).await {
-                Ok(Some(live)) => follower.follow(&live).await,
-                Ok(None) => return,
-                Err(error) => Err(error),
-            };
-            if let Err(error) = followed {
-                follower.warn_once(format!("{error:#}"));
-                sleep(RETRY_INTERVAL).await;
-            }
-        }
-    }
-
-    /// The new operator has reconciled the objects by now, and has dropped the preserved fields if it is typed.
-    pub async fn restore_preserved_fields(&self) -> Result<()> {
-        let restore = async |name: &'a str| match self.restored_crd(name).await? {
-            Some(live) => restore_preserved_fields(&self.cx, &live, Lookup::EveryChange).await,
-            None => Ok(()),
-        };
-        self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| restore(name))).await.map(drop)
-    }
+    cx.session.say(&warning);
 }

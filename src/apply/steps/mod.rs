@@ -1,22 +1,21 @@
 //! One unit for each kind of step.
 //!
 //! To add a kind: write a struct that holds the step's parameters and implements [`StepUnit`], construct it in
-//! [`attempt`], and list the permissions that it needs in `permissions`. `attempt` is the only place that looks at
-//! the direction of the run, so a step that a rollback does differently is a second unit, or takes a parameter.
+//! [`attempt`], and list the permissions that it needs in `permissions`.
 
 mod backup;
 mod check_conversion;
 mod copy;
 mod gate;
-mod helm;
+mod gate_watch;
+mod overwritten_crd;
 mod owner_references;
-mod restore_crd;
 mod restore_values;
 mod rewrite;
-mod transform;
+
 mod trim;
 mod unit;
-mod upgrade_operator;
+
 mod verify;
 mod write_crd;
 
@@ -25,23 +24,24 @@ use anyhow::{Context, Result};
 use self::backup::TakeBackup;
 use self::check_conversion::CheckConversion;
 use self::copy::{CopyObjects, CopyRule, UndoCopy};
-pub use self::helm::check_helm_steps;
-use self::helm::{HelmRollback, HelmUpgrade, UpdateHelmRecord};
+use self::gate::Gate;
+pub use self::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
 use self::owner_references::RepairOwnerReferences;
-pub use self::restore_crd::{Prepared, restore_crd, restore_values};
 use self::restore_values::RestoreValues;
 pub use self::restore_values::read_saved_objects;
 use self::rewrite::MigrateStorage;
-use self::transform::TransformObjects;
 use self::trim::TrimStoredVersions;
 pub use self::unit::EarlierChanges;
 use self::unit::StepUnit;
-use self::upgrade_operator::{ChangeOperator, OperatorChange};
+use super::catch_up::moved_values::TransformPass;
+use super::driver::Driver;
+use crate::words::counted;
+
 use self::verify::{Expectation, Verify};
-use self::write_crd::{CrdRole, WriteCrd};
-use super::context::{Direction, Outcome, StepContext};
-use crate::cluster::LiveCrd;
-use crate::plan::{Action, Rewrite};
+use self::write_crd::WriteCrd;
+use super::context::{Outcome, StepContext};
+use crate::cluster::{LiveCrd, WriteMode};
+use crate::plan::{Action, Rewrite, UndoAction};
 
 #[derive(Clone, Copy)]
 pub enum Attempt {
@@ -64,29 +64,32 @@ impl Attempt {
 }
 
 /// Picks the unit for a step. `live` is the step's CRD, if it has one that is installed.
-pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attempt) -> Result<Outcome> {
-    let direction = cx.run.direction;
+pub async fn attempt(
+    cx: &StepContext<'_>,
+    driver: &dyn Driver,
+    live: Option<LiveCrd>,
+    attempt: Attempt,
+) -> Result<Outcome> {
     match (&cx.step.action, live) {
-        (Action::UpgradeOperator, _) => {
-            let change = match direction {
-                Direction::Apply => OperatorChange::Upgrade,
-                Direction::Rollback(_) => OperatorChange::Downgrade,
-            };
-            attempt.on(ChangeOperator { change }, cx).await
-        }
-        (Action::HelmUpgrade, _) => attempt.on(HelmUpgrade { waits: false }, cx).await,
-        (Action::HelmRollback, _) => attempt.on(HelmRollback, cx).await,
-        (Action::UpdateHelmRecord, _) => match direction {
-            Direction::Apply => attempt.on(UpdateHelmRecord::AfterUpgrade, cx).await,
-            Direction::Rollback(_) => attempt.on(UpdateHelmRecord::AfterRollback, cx).await,
+        (Action::UpgradeOperator | Action::Undo(UndoAction::UpgradeOperator), _) => attempt.on(Gate(driver), cx).await,
+        (
+            Action::HelmUpgrade
+            | Action::UpdateHelmRecord
+            | Action::Undo(UndoAction::HelmUpgrade | UndoAction::UpdateHelmRecord),
+            _,
+        ) => match attempt {
+            Attempt::Run => driver.run_own_step(cx).await.map(Outcome::done),
+            Attempt::DryRun(_) if cx.step.action.changes_operator() => {
+                Ok(Outcome::done("the chart and the values are those of the plan, and Helm accepts them"))
+            }
+            Attempt::DryRun(_) => Ok(Outcome::done(NOT_TRIED)),
         },
-        (action @ (Action::Bridge | Action::SwitchStorage { .. } | Action::Install), live) => {
-            let role = match (action, direction) {
-                (Action::Install, Direction::Apply) => CrdRole::Target,
-                (Action::Install, Direction::Rollback(_)) => CrdRole::Restored,
-                _ => CrdRole::Intermediate,
-            };
-            let planned = cx.plan.crd_written_by(cx.index).context("the plan lacks this step's CRD")?;
+        (Action::Bridge | Action::SwitchStorage { .. } | Action::Install | Action::Undo(UndoAction::Install), live) => {
+            let (planned, role) = cx
+                .timeline
+                .written_by(cx.index)
+                .zip(cx.step.action.crd_role())
+                .context("the plan lacks this step's CRD")?;
             attempt.on(WriteCrd { live, planned, role }, cx).await
         }
         (Action::Rewrite(Rewrite::OwnerReferences { owners }), _) => {
@@ -98,15 +101,36 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
         },
         (Action::Backup, Some(live)) => attempt.on(TakeBackup { live }, cx).await,
         (Action::Transform { pin, .. }, Some(live)) => {
-            let rules = cx.run.rules_in_force(cx.index, &live.crd.name).context("the step has no rules")?;
-            attempt.on(TransformObjects { live, rules, pinned_defaults: pin }, cx).await
+            let rules = cx.timeline.rules_in_force(cx.index).context("the step has no rules")?;
+            let (mode, manner) = match attempt {
+                Attempt::Run => (WriteMode::Persist, ""),
+                Attempt::DryRun(EarlierChanges::Made) => (WriteMode::DryRun, "as a dry run, "),
+                Attempt::DryRun(EarlierChanges::Pending) => return Ok(Outcome::done(NOT_TRIED)),
+            };
+            let transform = TransformPass { live: &live, rules, pinned_defaults: pin, mode };
+            let pass = Box::pin(transform.run(cx)).await?;
+            Ok(Outcome::done(format!("{manner}{} of {} written", pass.written, counted(pass.seen, "object"))))
         }
         (Action::Copy { to, namespace, rules }, Some(live)) => {
-            let rule = CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), rules };
-            match direction {
-                Direction::Apply => attempt.on(CopyObjects(rule), cx).await,
-                Direction::Rollback(_) => attempt.on(UndoCopy(rule), cx).await,
-            }
+            attempt
+                .on(
+                    CopyObjects(CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), rules }),
+                    cx,
+                )
+                .await
+        }
+        (Action::Undo(UndoAction::Copy { to, namespace }), Some(live)) => {
+            attempt
+                .on(
+                    UndoCopy(CopyRule {
+                        source: live.crd,
+                        destination: to,
+                        namespace: namespace.as_deref(),
+                        rules: &[],
+                    }),
+                    cx,
+                )
+                .await
         }
         (Action::CheckConversion { version }, Some(live)) => {
             attempt.on(CheckConversion { crd: live.crd, version }, cx).await
@@ -118,12 +142,9 @@ pub async fn attempt(cx: &StepContext<'_>, live: Option<LiveCrd>, attempt: Attem
             attempt.on(TrimStoredVersions { live, version }, cx).await
         }
         (Action::Restore { rules, .. }, Some(live)) => attempt.on(RestoreValues { crd: live.crd, rules }, cx).await,
-        (Action::Verify, Some(live)) => {
-            let expectation = match direction {
-                Direction::Apply => Expectation::Transformed,
-                Direction::Rollback(_) => Expectation::AsBackedUp,
-            };
-            attempt.on(Verify { live, expectation }, cx).await
+        (Action::Verify, Some(live)) => attempt.on(Verify { live, expectation: Expectation::Transformed }, cx).await,
+        (Action::Undo(UndoAction::Verify), Some(live)) => {
+            attempt.on(Verify { live, expectation: Expectation::AsBackedUp }, cx).await
         }
     }
 }

@@ -38,7 +38,7 @@ impl RestoreValues<'_> {
     async fn restore_all(&self, cx: &StepContext<'_>, mode: WriteMode) -> Result<String> {
         let saved = read_saved_objects(cx.run).await?.context("the plan names no backup")?;
         // The live CRD has this plan's markers, and no longer shows what was pruned.
-        let at_planning = cx.plan.installed(&self.crd.name).context("the plan lacks the installed CRD")?;
+        let at_planning = cx.timeline.installed().context("the plan lacks the installed CRD")?;
         let at_planning = Crd { stored_versions: self.crd.stored_versions.clone(), ..at_planning };
         let restorer = &Restorer { installed: &Server::new(at_planning, cx.session.kube_version), rules: self.rules };
         let writer = &Writer::new(cx.session, &self.crd, mode);
@@ -72,7 +72,7 @@ pub async fn read_saved_objects<'a>(run: &Run<'a>) -> Result<Option<&'a SavedObj
     let mut sources = Vec::new();
     for (_, step) in run.pending_steps() {
         if let (Action::Restore { source, .. }, Some(crd)) = (&step.action, &step.crd) {
-            sources.push((run.plan.installed(crd).context("the plan lacks the installed CRD")?, source));
+            sources.push((run.timeline.crd(crd).installed().context("the plan lacks the installed CRD")?, source));
         }
     }
     let Some((_, first)) = sources.first() else { return Ok(None) };

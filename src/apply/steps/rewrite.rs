@@ -4,18 +4,17 @@
 //! `status.storedVersions` is trimmed on the strength of this step, so where that follows, the step proves that each
 //! of its writes went to an API server that had the current storage version: see `cluster::MigrationMark`.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail};
 use tokio::time::sleep;
 
 use super::unit::{EarlierChanges, StepUnit};
-use crate::apply::api_servers::{Coverage, wait_for_mark, wait_for_mark_to_go};
+use crate::apply::api_servers::{ServersSeen, wait_for_mark, wait_for_mark_to_go};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::remove_migration_mark;
 use crate::apply::expected_crd::{self, Mismatch};
 use crate::apply::for_each_object::{Failure, PassResult};
 use crate::apply::session::Poll;
+use crate::apply::unchanged_crd::CrdChanged;
 use crate::apply::writer::Writer;
 use crate::cluster::{self, LiveCrd, MigrationMark, Resource, WriteMode, revision_of};
 use crate::crd::Crd;
@@ -26,7 +25,7 @@ use crate::words::counted;
 
 /// How often the migration is begun again because the CRD changed, or an API server lagged, while it ran.
 const MAX_ATTEMPTS: usize = 4;
-const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
+
 const ADVICE: &str = "The others were migrated, and status.storedVersions is as it was. Correct these or what refuses them, then run the same command again.";
 
 pub struct MigrateStorage<'a> {
@@ -59,7 +58,8 @@ impl StepUnit for MigrateStorage<'_> {
     async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
         let crd = &self.live.crd;
         // Admission sees the same write whichever version is stored, so only rules and hidden fields need the bridge.
-        let needs_no_bridge = cx.plan.rules_before(cx.index, &crd.name).is_empty() && !has_several_stored_versions(crd);
+        let needs_no_bridge =
+            cx.timeline.rules_applied_before(cx.index).is_empty() && !has_several_stored_versions(crd);
         if earlier == EarlierChanges::Pending && !needs_no_bridge {
             return Ok(None);
         }
@@ -73,8 +73,8 @@ pub fn has_several_stored_versions(crd: &Crd) -> bool {
 }
 
 fn needs_proof(cx: &StepContext<'_>, crd: &Crd) -> bool {
-    let mut remaining = cx.plan.steps[cx.index..].iter().filter(|step| step.concerns(&crd.name));
-    has_several_stored_versions(crd) && remaining.any(|step| matches!(step.action, Action::TrimStoredVersions { .. }))
+    let mut remaining = cx.timeline.actions().filter(|(index, _)| *index >= cx.index);
+    has_several_stored_versions(crd) && remaining.any(|(_, action)| matches!(action, Action::TrimStoredVersions { .. }))
 }
 
 fn summary(pass: &PassResult, crd: &Crd) -> String {
@@ -110,14 +110,8 @@ impl MigrateStorage<'_> {
         let session = cx.session;
         let name = &self.live.crd.name;
         let (crd, mark, generation) = mark_expected_crd(cx, name).await?;
-        let migrated = tokio::select! {
-            migrated = self.migrate_under_mark(cx, &crd, &mark) => migrated,
-            () = generation_changes(cx, name, generation) => return Ok(Err(Void::CrdChanged)),
-        };
-        if session.cluster.crd_generation(name).await? != generation {
-            return Ok(Err(Void::CrdChanged));
-        }
-        let detail = match migrated {
+        let detail = match session.while_crd_has(name, generation, self.migrate_under_mark(cx, &crd, &mark)).await {
+            Err(error) if error.is::<CrdChanged>() => return Ok(Err(Void::CrdChanged)),
             Err(error) if matches!(error.downcast_ref(), Some(cluster::Error::ServerLags)) => {
                 return Ok(Err(Void::ServerLagged));
             }
@@ -141,7 +135,7 @@ impl MigrateStorage<'_> {
         // Other clients' writes carry no proof, so the servers that handle them must have switched before the pass.
         let coverage = wait_for_mark(session, &writer.objects.resource, mark).await?;
         let mut settle = session.options.settle;
-        if let Coverage::Partial { seen, counted } = coverage {
+        if let ServersSeen::Partial { seen, counted } = coverage {
             settle = session.options.settle_for_unseen_servers;
             session.say(&format!(
                 "  only {seen} of {counted} API servers could be seen to load the CRD; waiting {} s for the others (--settle)",
@@ -153,11 +147,11 @@ impl MigrateStorage<'_> {
 
         let migrated = summary(&migrate_all(cx, &writer).await?, crd);
         let servers = match coverage {
-            Coverage::All(count) => {
+            ServersSeen::All(count) => {
                 return Ok(format!("{migrated}, each write proved, on {}", counted(count as u64, "API server")));
             }
-            Coverage::Partial { .. } => "not every API server could be seen",
-            Coverage::Uncounted => "the API servers could not be counted",
+            ServersSeen::Partial { .. } => "not every API server could be seen",
+            ServersSeen::Uncounted => "the API servers could not be counted",
         };
         confirm_all(cx, &writer).await?;
         Ok(format!("{migrated}, each write proved; {servers}, so a further pass confirmed it"))
@@ -184,15 +178,6 @@ async fn mark_expected_crd(cx: &StepContext<'_>, name: &str) -> Result<(Crd, Mig
         }
     };
     cx.session.wait_for("the CRD to be as the plan expects", cx.session.options.wait_limit / 4, mark).await
-}
-
-async fn generation_changes(cx: &StepContext<'_>, name: &str, generation: i64) {
-    loop {
-        sleep(CRD_POLL_INTERVAL).await;
-        if cx.session.cluster.crd_generation(name).await.is_ok_and(|current| current != generation) {
-            return;
-        }
-    }
 }
 
 async fn migrate_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<PassResult> {

@@ -20,9 +20,7 @@ impl StepUnit for TrimStoredVersions<'_> {
     async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let name = &self.live.crd.name;
         let (migration, kept_manager_versions) = last_migration(cx).context("no rewrite comes before this step")?;
-        // Earlier releases of crdplan recorded a generation, but proved no write.
-        let record = cx.run.record_of(migration).filter(|record| record.is_migration_proved);
-        let mut proved_at = record.and_then(|record| record.generation);
+        let mut proved_at = cx.run.record_of(migration).and_then(|record| record.migration_proved_at);
         let trim = async || {
             let live = expected_crd::require_installed(cx.run, cx.index, name).await?;
             let generation = live.generation();

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::unit::StepUnit;
 use crate::apply::backup::Backup;
-use crate::apply::catch_up::Lookup;
+use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
 use crate::apply::catch_up::moved_values::TransformPass;
-use crate::apply::context::{Outcome, RulesInForce, StepContext};
+use crate::apply::context::{Outcome, StepContext};
 use crate::apply::for_each_object::Problems;
 use crate::cluster::{Cursor, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
@@ -19,6 +19,7 @@ use crate::crd::{ObjectName, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::Action;
+use crate::plan::timeline::RulesInForce;
 use crate::rules::Transform;
 use crate::rules::moves::Goal;
 use crate::words::{counted, listed};
@@ -44,7 +45,7 @@ struct Prediction {
 }
 
 #[derive(Default)]
-struct Comparison {
+struct Differences {
     lost: Problems,
     edited: Problems,
     deleted: u64,
@@ -57,11 +58,11 @@ impl StepUnit for Verify {
         }
         restore_preserved_fields(cx, &self.live, Lookup::for_preserved_fields(cx)).await?;
         // Until the server had reloaded the last CRD, clients could still write values in their old form.
-        let rules = cx.run.rules_in_force(cx.index, &self.live.crd.name);
+        let rules = cx.timeline.rules_in_force(cx.index);
         if let Some(rules) = rules.filter(|rules| !rules.forward.is_empty()) {
             TransformPass::new(&self.live, RulesInForce { goal: Goal::Finished, ..rules }).run(cx).await?;
         }
-        let Some(backup) = cx.run.backups.of(&self.live.crd.name) else {
+        let Some(backup) = cx.run.upgrade.backups.of(&self.live.crd.name) else {
             let pass = cx.session.for_each_object("verify", &self.live.crd, |_| async { Ok(false) }).await?;
             let seen = counted(pass.seen, "object");
             return Ok(Outcome::done(format!(
@@ -70,7 +71,7 @@ impl StepUnit for Verify {
         };
         let saved_as = &backup.note.version;
         let comparable = self.comparable_version(cx, saved_as);
-        let Comparison { lost, edited, deleted } = self.compare_all(cx, &backup, comparable).await?;
+        let Differences { lost, edited, deleted } = self.compare_all(cx, &backup, comparable).await?;
         lost.refuse(
             "lost values that no other writer changed",
             &format!("The backup in {} has them. Restore them, or roll back.", backup.note.folder.display()),
@@ -113,18 +114,18 @@ impl Verify {
         cx: &StepContext<'_>,
         backup: &Backup,
         comparable: Option<&Version>,
-    ) -> Result<Comparison> {
+    ) -> Result<Differences> {
         let session = cx.session;
-        let _turn = session.shared.turn_for_pass().await;
+        let _turn = session.turn_for_pass().await;
         let through = comparable.unwrap_or(self.live.crd.request_version());
         let mut live = Cursor::new(&session.cluster, Resource::of(&self.live.crd, &through.name));
-        let old = cx.plan.installed(&self.live.crd.name).unwrap_or_else(|| self.live.crd.clone());
+        let old = cx.timeline.installed().unwrap_or_else(|| self.live.crd.clone());
         let saved_version = old.version(&backup.note.version).unwrap_or(old.request_version());
-        let meter = session.console.meter("verify");
+        let meter = session.observer.meter("verify");
         meter.expect(backup.note.objects);
         let allowed = cx.allowed_conversion_losses();
         let loss = LossPolicy::for_objects_of(&saved_version.schema);
-        let mut comparison = Comparison::default();
+        let mut comparison = Differences::default();
         let mut objects = backup.objects()?;
         while let Some(saved) = objects.next()? {
             session.stop.check()?;

@@ -6,9 +6,9 @@ use tokio::time::{Instant, sleep};
 
 use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
+use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
 use crate::apply::catch_up::transformer::Transformer;
-use crate::apply::catch_up::{Lookup, while_crd_is_unchanged};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
 use crate::apply::expected_crd;
@@ -23,23 +23,13 @@ use crate::crd::Crd;
 use crate::crd::wording::named;
 use crate::json::Value;
 use crate::plan::model::file::Addition;
-use crate::plan::{Transition, superseded_key};
+use crate::plan::{CrdRole, Transition};
 use crate::words::listed;
 
 /// After a long pass over a busy CRD, the server may no longer have the watch events since the pass began.
 const MAX_PASSES: usize = 3;
 
 const ADVICE: &str = "They changed since planning, or the bridge CRD shows values that the old schema pruned on read. The CRD is as it was before this step, and nothing is lost. Correct them and run the same command again, or plan again.";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum CrdRole {
-    /// A bridge CRD, or a change of the storage version.
-    Intermediate,
-    /// The CRD of the new release.
-    Target,
-    /// The CRD of the old release, which a rollback puts back.
-    Restored,
-}
 
 pub struct WriteCrd {
     /// None if this step creates the CRD.
@@ -95,7 +85,7 @@ impl StepUnit for WriteCrd {
                 sleep(session.options.settle).await;
             }
         }
-        let previous = cx.plan.crd_before(cx.index, &written.name).unwrap_or_else(|| live.clone());
+        let previous = cx.run.timeline.crd(&written.name).before(cx.index).unwrap_or_else(|| live.clone());
         if reload != Reload::Confirmed {
             detail += "; could not confirm that the API server has reloaded the CRD, and waited --settle instead";
         }
@@ -130,7 +120,7 @@ impl WriteCrd {
 
     fn loss_check<'a>(&self, cx: &StepContext<'a>, live: &Crd, next: &Crd) -> LossCheck<'a> {
         let check = LossCheck::new(cx, live, next);
-        match cx.plan.installed(&live.name) {
+        match cx.timeline.installed() {
             // The run that is being undone may have persisted the defaults of the CRD that it installed.
             Some(undone) if self.role == CrdRole::Restored => check.ignoring_defaults_of(undone),
             _ => check,
@@ -183,7 +173,7 @@ impl WriteCrd {
         if live.request_version().name == self.planned.request_version().name {
             writer = writer.keeping_manager_versions(Transition::sound_manager_versions(&self.planned));
         }
-        let rules = cx.run.rules_in_force(cx.index, &live.name).filter(|rules| !rules.forward.is_empty());
+        let rules = cx.timeline.rules_in_force(cx.index).filter(|rules| !rules.forward.is_empty());
         let transformer = rules.map(|rules| Transformer::new(cx, &writer, rules));
         let update = async |mut object: Value| {
             if let Some(transformer) = &transformer {
@@ -201,8 +191,10 @@ impl WriteCrd {
         let revalidation = self.revalidation(cx, live);
         // An earlier round of this step may have written the CRD and restored it, so its generation is read again.
         let current = expected_crd::require_installed(cx.run, cx.index, &live.name).await?;
-        let revalidated =
-            while_crd_is_unchanged(cx.session, &current, revalidation.update_and_check_all(update)).await?;
+        let revalidated = cx
+            .session
+            .while_crd_has(&live.name, current.generation(), revalidation.update_and_check_all(update))
+            .await?;
         if let Some(transformer) = &transformer {
             transformer.report();
         }
@@ -298,7 +290,7 @@ impl WriteCrd {
 
     async fn replace(&self, cx: &StepContext<'_>, live: &Crd, next: &Crd) -> Result<i64> {
         let superseded = match self.role {
-            CrdRole::Restored => cx.plan.body(&superseded_key(&next.name)),
+            CrdRole::Restored => cx.run.upgrade.last_written(&next.name),
             CrdRole::Intermediate | CrdRole::Target => None,
         };
         replace_crd(cx.session, live, next, superseded.as_ref()).await

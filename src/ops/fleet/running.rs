@@ -9,7 +9,6 @@ use glob::Pattern;
 use tempfile::NamedTempFile;
 
 use super::selection;
-use crate::apply;
 use crate::cluster::Connection;
 use crate::plan::model::wording::quote;
 use crate::stored::fleet::{Folder, file_name};
@@ -77,7 +76,7 @@ pub fn run_each<Stop>(
             bail!("the kubeconfig has no context {context}, so nothing was changed; choose others with --contexts");
         }
         if order == Order::AsPlanned {
-            apply::check_decisions(&plan).with_context(|| format!("{context}, so no cluster was changed"))?;
+            plan.check_may_run().with_context(|| format!("{context}, so no cluster was changed"))?;
         }
         planned.push(context);
     }

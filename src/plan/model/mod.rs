@@ -1,7 +1,6 @@
 //! The plan file and its steps, as they are stored and shown.
 
 pub mod bodies;
-pub mod expected_state;
 pub mod file;
 pub mod helm;
 pub mod identity;

@@ -75,10 +75,37 @@ pub enum Action {
     Verify,
     /// Runs `helm upgrade` in a plan that has no gate. A gate does that itself.
     HelmUpgrade,
-    /// The same for `helm rollback`. Only a rollback has this step.
-    HelmRollback,
     /// Puts the final CRDs into the revision that Helm recorded.
     UpdateHelmRecord,
+    /// Only a rollback has such a step, and a rollback's plan is never saved.
+    #[serde(skip)]
+    Undo(UndoAction),
+}
+
+/// What a rollback does in place of a step. Its other steps are those of any upgrade.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UndoAction {
+    UpgradeOperator,
+    /// Writes the old CRD, with markers for whatever it would prune.
+    Install,
+    /// Points dependents back at the originals.
+    Copy {
+        to: String,
+        namespace: Option<String>,
+    },
+    Verify,
+    HelmUpgrade,
+    UpdateHelmRecord,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CrdRole {
+    /// A bridge CRD, or a change of the storage version.
+    Intermediate,
+    /// The CRD of the new release.
+    Target,
+    /// The CRD of the old release, which a rollback puts back.
+    Restored,
 }
 
 /// Two kinds of step that share the action name `rewrite` in plans and reports.
@@ -118,18 +145,52 @@ impl Action {
             Self::Backup => "backup",
             Self::Bridge => "bridge",
             Self::Transform { .. } => "transform",
-            Self::Copy { .. } => "copy",
-            Self::UpgradeOperator => "upgrade-operator",
+            Self::Copy { .. } | Self::Undo(UndoAction::Copy { .. }) => "copy",
+            Self::UpgradeOperator | Self::Undo(UndoAction::UpgradeOperator) => "upgrade-operator",
             Self::CheckConversion { .. } => "check-conversion",
             Self::SwitchStorage { .. } => "switch-storage",
             Self::Rewrite(_) => "rewrite",
             Self::TrimStoredVersions { .. } => "trim-stored-versions",
-            Self::Install => "install",
+            Self::Install | Self::Undo(UndoAction::Install) => "install",
             Self::Restore { .. } => "restore",
-            Self::Verify => "verify",
+            Self::Verify | Self::Undo(UndoAction::Verify) => "verify",
             Self::HelmUpgrade => "helm-upgrade",
-            Self::HelmRollback => "helm-rollback",
-            Self::UpdateHelmRecord => "update-helm-record",
+            Self::Undo(UndoAction::HelmUpgrade) => "helm-rollback",
+            Self::UpdateHelmRecord | Self::Undo(UndoAction::UpdateHelmRecord) => "update-helm-record",
+        }
+    }
+
+    pub fn is_gate(&self) -> bool {
+        matches!(self, Self::UpgradeOperator | Self::Undo(UndoAction::UpgradeOperator))
+    }
+
+    /// Whether the operator's version changes in this step, be it a gate or not.
+    pub fn changes_operator(&self) -> bool {
+        self.is_gate() || matches!(self, Self::HelmUpgrade | Self::Undo(UndoAction::HelmUpgrade))
+    }
+
+    /// Whether the step is the last for its CRD, which compares the objects with what they were.
+    pub fn verifies(&self) -> bool {
+        matches!(self, Self::Verify | Self::Undo(UndoAction::Verify))
+    }
+
+    /// Whether the step copies objects to another CRD, or undoes that.
+    pub fn copies(&self) -> bool {
+        matches!(self, Self::Copy { .. } | Self::Undo(UndoAction::Copy { .. }))
+    }
+
+    /// Whether the step writes the CRD of a release.
+    pub fn installs_crd(&self) -> bool {
+        matches!(self.crd_role(), Some(CrdRole::Target | CrdRole::Restored))
+    }
+
+    /// None for a step that writes no CRD.
+    pub fn crd_role(&self) -> Option<CrdRole> {
+        match self {
+            Self::Bridge | Self::SwitchStorage { .. } => Some(CrdRole::Intermediate),
+            Self::Install => Some(CrdRole::Target),
+            Self::Undo(UndoAction::Install) => Some(CrdRole::Restored),
+            _ => None,
         }
     }
 }

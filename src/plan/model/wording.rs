@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::additions::ADDITIONS_ANNOTATION;
 use crate::crd::Crd;
 use crate::json::{Value, json};
-use crate::plan::model::step::{Action, OwnerKind, Rewrite, Step};
+use crate::plan::model::step::{Action, OwnerKind, Rewrite, Step, UndoAction};
 use crate::rules::Stage;
 use crate::rules::Verb;
 pub use crate::words::shell_word as quote;
@@ -42,10 +42,10 @@ pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: O
     let Wording { what, precondition, undo, kubectl } = match (&action, crd) {
         (Action::Rewrite(Rewrite::OwnerReferences { owners }), None) => repair_owner_references(owners),
         // `steps/helm.rs` adds the release and the chart.
-        (Action::HelmUpgrade | Action::HelmRollback, _) => {
+        (Action::HelmUpgrade | Action::Undo(UndoAction::HelmUpgrade), _) => {
             Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
         }
-        (Action::UpdateHelmRecord, _) => {
+        (Action::UpdateHelmRecord | Action::Undo(UndoAction::UpdateHelmRecord), _) => {
             Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run.")
         }
         (_, None) => upgrade_operator(release),
@@ -61,6 +61,24 @@ pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: O
         precondition: precondition.to_owned(),
         undo,
         kubectl,
+    }
+}
+
+/// The step that follows a plan with no gate, if its run is given an operator command.
+pub fn operator_command(release: Option<&str>) -> Step {
+    // The ids of a plan's own gates are numbered, so the release's name keeps this one apart from them.
+    let id = format!("{}{}", Action::UpgradeOperator, release.map(|name| format!("/{name}")).unwrap_or_default());
+    let why = "The CRDs of this release are in place, so its operator can follow.";
+    let what = "Upgrade the operator, with --operator-command.".into();
+    Step { what, ..step(id, Action::UpgradeOperator, None, why, release) }
+}
+
+pub fn operator_command_backwards(release: Option<&str>) -> Step {
+    Step {
+        action: Action::Undo(UndoAction::UpgradeOperator),
+        what: "Downgrade the operator, with --operator-command.".into(),
+        why: "The old CRDs must not go in under the new operator.".into(),
+        ..operator_command(release)
     }
 }
 
@@ -107,7 +125,7 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
                 .on_rollback("points dependents back at the originals. The copies stay.")
         }
         Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
-        Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback | Action::UpdateHelmRecord => {
+        Action::UpgradeOperator | Action::HelmUpgrade | Action::UpdateHelmRecord | Action::Undo(_) => {
             upgrade_operator(None)
         }
         Action::CheckConversion { version } => {
@@ -172,7 +190,7 @@ fn patch_crd(crd: &Crd, flags: &str, patch: Value) -> String {
 fn transform(stage: Stage, rules: &[Verb], changing_defaults: usize) -> String {
     let mut sentences = Vec::new();
     if !rules.is_empty() {
-        let rules = listed(rules.iter().map(summary));
+        let rules = listed(rules.iter().map(Verb::summary));
         sentences.push(match stage {
             Stage::Expand => format!("Apply the rules ({rules}), and leave the old fields in place."),
             Stage::Contract => format!("Apply the rules ({rules}) for good."),
@@ -187,39 +205,32 @@ fn transform(stage: Stage, rules: &[Verb], changing_defaults: usize) -> String {
     sentences.join(" ")
 }
 
-/// A rule in a few words, without its values.
-pub fn summary(rule: &Verb) -> String {
-    match rule {
-        Verb::Move { from, to } => format!("move {from} to {to}"),
-        Verb::Map { path, .. } => format!("map {path}"),
-        Verb::Convert { path, .. } => format!("convert {path}"),
-        Verb::Set { path, .. } => format!("set {path}"),
-        Verb::Drop { path } => format!("drop {path}"),
-        Verb::Copy { to, .. } => format!("copy to {to}"),
-        Verb::Accept { check, .. } => format!("accept {check}"),
-    }
-}
-
-/// Rewords a step for a rollback.
+/// Turns a step that was planned towards the old CRDs into the step of a rollback.
 pub fn backwards(step: &mut Step) {
-    let what = match &step.action {
+    let (undo, what) = match &step.action {
         Action::Transform { stage: Stage::Expand, .. } => {
-            "Restore the old values, and leave moved fields in their new place too.".to_owned()
+            (None, "Restore the old values, and leave moved fields in their new place too.".to_owned())
         }
-        Action::Transform { .. } => "Restore the old values, except where others have edited them.".to_owned(),
-        Action::Copy { to, .. } => format!("Point dependents back at the originals. The copies stay in {to}."),
+        Action::Transform { .. } => (None, "Restore the old values, except where others have edited them.".to_owned()),
+        Action::Copy { to, namespace, .. } => (
+            Some(UndoAction::Copy { to: to.clone(), namespace: namespace.clone() }),
+            format!("Point dependents back at the originals. The copies stay in {to}."),
+        ),
         Action::UpgradeOperator => {
-            format!(
-                "Put the operator back to {}, without letting its installer touch the CRDs.",
-                step.release.as_deref().unwrap_or("the old release")
-            )
+            let release = step.release.as_deref().unwrap_or("the old release");
+            let what = format!("Put the operator back to {release}, without letting its installer touch the CRDs.");
+            (Some(UndoAction::UpgradeOperator), what)
         }
         Action::Install => {
-            "Put the old CRD back, with a marker for any value that others wrote since and it would prune.".to_owned()
+            let what = "Put the old CRD back, with a marker for any value that others wrote since and it would prune.";
+            (Some(UndoAction::Install), what.to_owned())
         }
-        Action::Verify => "Compare every object with the backup.".to_owned(),
-        _ => step.what.clone(),
+        Action::Verify => (Some(UndoAction::Verify), "Compare every object with the backup.".to_owned()),
+        _ => (None, step.what.clone()),
     };
+    if let Some(undo) = undo {
+        step.action = Action::Undo(undo);
+    }
     step.what = what;
     step.undo = "Apply the plan again.".into();
     step.kubectl = None;

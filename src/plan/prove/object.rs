@@ -12,17 +12,20 @@ use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::step::{Action, Rewrite};
-use crate::plan::model::wording;
+
+use crate::plan::timeline::CrdTimeline;
 use crate::plan::upgrade::CrdUpgrade;
 use crate::rules::Stage;
+use crate::rules::moves::Goal;
 use crate::rules::{Problem, RuleError, Transform, Verb};
 use crate::simulate::prune::PrunedField;
 use crate::simulate::{Server, Stored, ValidationResult, Violation, ViolationKind, exceeded_limit};
 
 pub struct StepSimulator<'a> {
     crd: &'a CrdUpgrade,
-    /// Each step, with the server as it is afterwards.
-    steps: Vec<(&'a Action, Server)>,
+    timeline: CrdTimeline<'a>,
+    /// The server as it is after each step.
+    servers: Vec<Server>,
     /// By version, what counts as a loss when the final CRD goes in. A default that only an earlier step's CRD supplied
     /// was never the user's value.
     loss_at_install: BTreeMap<&'a str, LossPolicy>,
@@ -72,16 +75,22 @@ impl<'a> StepSimulator<'a> {
             crd.own_loss().clone().with_defaults_of(schemas)
         };
         let final_versions = crd.planned.result.versions.iter().map(|version| version.name.as_str());
+        let timeline = CrdTimeline::of_candidate(crd.installed(), steps);
         Self {
             crd,
-            steps: steps.iter().map(|step| (&step.action, server(&step.crd))).collect(),
+            servers: timeline
+                .actions()
+                .filter_map(|(index, _)| timeline.before(index + 1))
+                .map(|after| server(&after))
+                .collect(),
+            timeline,
             loss_at_install: final_versions.map(|name| (name, policy_for(name))).collect(),
             copy_destination: copy_destination.map(server),
         }
     }
 
     fn last_server(&self) -> &Server {
-        self.steps.last().map_or(&self.crd.context.upgrade.installed, |(_, server)| server)
+        self.servers.last().unwrap_or(&self.crd.context.upgrade.installed)
     }
 
     /// Returns the object as it reads after the last step, if that is known. It is not once a webhook has converted it,
@@ -139,7 +148,7 @@ impl<'a> StepSimulator<'a> {
             written_by_rules: BTreeSet::new(),
             refused_writes: ObjectMatches::default(),
         };
-        for (action, server) in &self.steps {
+        for ((index, action), server) in self.timeline.actions().zip(&self.servers) {
             match action {
                 Action::Bridge | Action::Install => self.simulate_crd_write(action, server, &held, observed),
                 Action::Transform { .. } | Action::Rewrite(Rewrite::Objects { .. }) => {
@@ -149,7 +158,7 @@ impl<'a> StepSimulator<'a> {
                     if write_calls_webhook(&server.crd, held.version) {
                         return Some((held, Some(server)));
                     }
-                    self.simulate_object_write(action, server, &mut held, observed)?;
+                    self.simulate_object_write((index, action), server, &mut held, observed)?;
                 }
                 _ => {}
             }
@@ -201,7 +210,7 @@ impl<'a> StepSimulator<'a> {
     /// Returns None if the rules fail, which ends the simulation of this object.
     fn simulate_object_write<'s>(
         &self,
-        action: &Action,
+        (index, action): (usize, &Action),
         server: &'s Server,
         held: &mut InEtcd<'s>,
         observed: &mut Observed,
@@ -211,11 +220,11 @@ impl<'a> StepSimulator<'a> {
         let view = server.read(&held.content, held.version, through);
         self.count_losses(action, (crd, through), &view.pruned_fields, &held.content, observed);
         let mut new = view.object.clone().into_owned();
-        if let Action::Transform { stage, rules, pin } = action {
-            let transform = Transform { rules, schema: &through.schema };
+        if let (Action::Transform { pin, .. }, Some(rules)) = (action, self.timeline.rules_in_force(index)) {
+            let transform = Transform { rules: rules.forward, schema: &through.schema };
             held.written_by_rules.extend(apply_rules(transform, &mut new, observed)?);
-            if *stage == Stage::Expand {
-                new = transform.at_stage(&view.object, *stage).ok()?;
+            if rules.goal == Goal::Expanded {
+                new = transform.at_stage(&view.object, Stage::Expand).ok()?;
             }
             let has_default_to_persist = pin.iter().any(|path| path.find(&new, |_| true).is_some());
             if new == *view.object && !has_default_to_persist {
@@ -373,9 +382,7 @@ fn apply_rules(transform: Transform<'_>, object: &mut Value, observed: &mut Obse
     };
     if let Some(position) = not_idempotent {
         let rule = &transform.rules[position];
-        observed
-            .matches
-            .add(rule_key(rule, rule_failed::Failure::NotIdempotent { rule: wording::summary(rule) }), None);
+        observed.matches.add(rule_key(rule, rule_failed::Failure::NotIdempotent { rule: rule.summary() }), None);
         return None;
     }
     Some(matched.into_iter().filter_map(|position| transform.rules[position].writes().cloned()).collect())
@@ -385,7 +392,7 @@ fn count_rule_error(rules: &[Verb], error: &RuleError, object: &Value, observed:
     let rule = &rules[error.rule];
     let failure = match error.problem {
         Problem::Inconvertible => rule_failed::Failure::Inconvertible,
-        problem => rule_failed::Failure::Unhandled { rule: wording::summary(rule), problem: problem.to_string() },
+        problem => rule_failed::Failure::Unhandled { rule: rule.summary(), problem: problem.to_string() },
     };
     observed.matches.add(rule_key(rule, failure), error.path.get(object));
 }

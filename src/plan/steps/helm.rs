@@ -4,7 +4,7 @@
 //! before the old ones are.
 
 use crate::plan::model::helm::HelmUpgrade;
-use crate::plan::model::step::{Action, Step};
+use crate::plan::model::step::{Action, UndoAction};
 use crate::plan::steps::order::StepList;
 
 const RECORD_WHY: &str =
@@ -19,7 +19,7 @@ impl StepList {
         } else if !helm.templates.is_empty() {
             self.push(Action::UpdateHelmRecord, None, RECORD_WHY, None);
         }
-        for step in self.steps.iter_mut().filter(|step| runs_helm(step)) {
+        for step in self.steps.iter_mut().filter(|step| step.action.changes_operator()) {
             step.what = format!(
                 "Run helm upgrade of {} to {} {}, with each CRD's spec held as it is.",
                 helm.release, helm.to.name, helm.to.version
@@ -31,21 +31,16 @@ impl StepList {
 
     /// To be called once the rollback's other steps are worded, and only if the run has reached Helm.
     pub fn add_helm_rollback(&mut self, helm: &HelmUpgrade) {
-        if !self.steps.iter().any(runs_helm) {
-            self.push(Action::HelmRollback, None, "The new operator may need the new CRDs.", None);
+        if !self.steps.iter().any(|step| step.action.changes_operator()) {
+            self.push(Action::Undo(UndoAction::HelmUpgrade), None, "The new operator may need the new CRDs.", None);
             self.steps.rotate_right(1);
         }
-        self.push(Action::UpdateHelmRecord, None, RECORD_WHY, None);
-        for step in self.steps.iter_mut().filter(|step| runs_helm(step)) {
+        self.push(Action::Undo(UndoAction::UpdateHelmRecord), None, RECORD_WHY, None);
+        for step in self.steps.iter_mut().filter(|step| step.action.changes_operator()) {
             step.what = format!(
                 "Run helm rollback of {} to revision {} ({} {}), with each CRD's spec held as it is.",
                 helm.release, helm.deployed_revision, helm.from.name, helm.from.version
             );
         }
     }
-}
-
-/// Whether a step of a plan that has a Helm release is the one that upgrades it or rolls it back.
-pub fn runs_helm(step: &Step) -> bool {
-    matches!(step.action, Action::UpgradeOperator | Action::HelmUpgrade | Action::HelmRollback)
 }

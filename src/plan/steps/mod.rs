@@ -2,7 +2,7 @@
 
 pub mod candidate;
 pub mod helm;
-mod operator;
+
 pub mod order;
 pub mod per_crd;
 pub mod rollback;

@@ -3,29 +3,47 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::check::{Finding, conversion_lossy};
 use crate::crd::{Crd, diff};
 use crate::plan::model::bodies::Bodies;
+use crate::plan::model::file::Plan;
 use crate::plan::model::planned::{Phase, PlannedStep};
+use crate::plan::model::step::{Action, OwnerKind, Step};
+use crate::plan::model::wording;
 use crate::plan::releases::CrdSet;
-use crate::plan::schema::bridge::opened_root;
-use crate::plan::schema::bridge::{Bridge, Direction};
-use crate::plan::steps::helm::runs_helm;
+use crate::plan::schema::bridge::{Bridge, Direction, opened_root};
+use crate::plan::schema::ca_bundle::with_live_ca_bundle;
+
 use crate::plan::steps::order::{StepGraph, StepList};
 use crate::plan::steps::per_crd::Transition;
-use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
+use crate::plan::timeline::{CrdTimeline, Timeline};
 use crate::rules::{Undo, Verb};
 
-pub struct Reversal {
-    pub plan: Plan,
+/// Undoes the steps towards one release.
+pub struct RollbackPlan {
+    pub steps: Vec<Step>,
+    bodies: Bodies,
     /// What to take back in each CRD's objects.
-    pub undo: BTreeMap<String, Undo>,
-    /// The first of the forward steps that it undoes.
+    undo: BTreeMap<String, Undo>,
+    /// A conversion that may lose a value on the way forward may lose it on the way back.
+    lossy_conversions: Vec<Finding>,
+    /// The index of the first step that it undoes.
     pub from: usize,
 }
 
-/// Where a reversal's bodies hold the CRD whose labels and annotations are taken out again.
-pub fn superseded_key(crd: &str) -> String {
-    format!("superseded/{crd}")
+/// How far the run of a plan has come.
+pub struct Reached<'a> {
+    pub live: &'a CrdSet,
+    pub is_begun: &'a dyn Fn(&Step) -> bool,
+    /// Whether the operator of a plan that has no gate is to be downgraded first.
+    pub downgrades_operator: bool,
+}
+
+/// One CRD's way back.
+struct CrdRollback {
+    steps: Vec<PlannedStep>,
+    undo: Undo,
+    departing_owner: Option<OwnerKind>,
 }
 
 impl Plan {
@@ -35,120 +53,114 @@ impl Plan {
         let latest = self.steps.iter().rfind(|step| changes(step) && is_begun(step))?;
         self.steps.iter().position(|step| changes(step) && step.release == latest.release)
     }
+}
 
-    /// The release that the steps before `index` lead to. None for the one that was installed at planning.
-    pub fn release_before(&self, index: usize) -> Option<&str> {
-        self.steps[..index].iter().rev().find_map(|step| step.release.as_deref())
-    }
-
-    /// Leads from the `live` CRDs back to those before step `from`. A CRD that did not exist then stays.
-    pub fn reversal(&self, from: usize, live: &CrdSet, is_begun: impl Fn(&Step) -> bool, has_gate: bool) -> Reversal {
-        let (mut list, mut undo, mut chains, mut owners) =
-            (StepList::default(), BTreeMap::new(), Vec::new(), Vec::new());
-        for (name, live) in live {
-            let begun: Vec<_> = self.steps[from..]
-                .iter()
-                .filter(|step| step.concerns(name) && step.action != Action::Verify && is_begun(step))
-                .collect();
-            let Some(goal) = self.crd_before(from, name).filter(|_| !begun.is_empty()).map(|old| reachable(old, live))
-            else {
-                continue;
+impl RollbackPlan {
+    /// Leads from the live CRDs back to those before step `from`. A CRD that did not exist then stays.
+    pub fn new(plan: &Plan, from: usize, reached: &Reached<'_>) -> Self {
+        let upgrade = Timeline::of(plan);
+        // The operator may have been upgraded although the gate is still waiting.
+        let has_gate = plan.steps[from..].iter().any(|step| step.action.is_gate() && (reached.is_begun)(step));
+        let mut list = StepList::default();
+        let mut crds = BTreeMap::new();
+        for (name, live) in reached.live {
+            let timeline = upgrade.crd(name);
+            let is_undone = |(index, action): &(usize, &Action)| {
+                *index >= from && !action.verifies() && (reached.is_begun)(&plan.steps[*index])
             };
-            let written: Vec<_> = begun.iter().filter_map(|step| self.body(&step.id)).collect();
-            let rules = begun.iter().find_map(|step| {
-                if let Action::Transform { rules, .. } = &step.action {
-                    Some(rules.clone()).filter(|rules| !rules.is_empty())
-                } else {
-                    None
-                }
-            });
-            let saved_as = goal.version(&self.backup_version(&goal)).unwrap_or(goal.request_version());
-            let later = written.iter().flat_map(|crd| {
-                crd.version(&saved_as.name).into_iter().chain((!crd.conversion.is_webhook()).then(|| crd.storage()))
-            });
-            let taken_back =
-                Undo::new(rules.unwrap_or_default(), &saved_as.schema, later.map(|version| &*version.schema));
-
-            let reopening = reopening(live, &written, &saved_as.name).or_else(|| uncovering(live, written.last()?));
-            let (at_the_start, live) = (live, reopening.as_ref().map_or(live, |step| &step.crd));
-            // Whatever has to be converted back is converted first, by the operator that runs now.
-            let handoff_version = if live.conversion.is_webhook() && live.serves(&saved_as.name) {
-                &saved_as.name
-            } else {
-                &live.storage().name
-            };
-            let loosened: Vec<Verb> = [taken_back.rules(), &taken_back.inverse].concat();
-            let transition = Transition {
-                installed: live,
-                result: &goal,
-                handoff_version,
-                rules: &loosened,
-                rules_after_conversion: &[],
-                defaults_to_persist: Vec::new(),
-                manager_versions: None,
-                has_stale_managers: live.versions.iter().any(|version| !goal.serves(&version.name)),
-                outdated_manager_versions: Vec::new(),
-                direction: Direction::Back,
-            };
-            let only_copied = begun.iter().all(|step| matches!(step.action, Action::Copy { .. }));
-            let mut chain = if only_copied { Vec::new() } else { transition.steps(has_gate) };
-            for step in &mut chain {
-                if let Action::Transform { rules, .. } = &mut step.action {
-                    rules.clone_from(&taken_back.inverse);
-                }
+            let begun: Vec<_> = timeline.actions().filter(is_undone).collect();
+            if let Some(goal) = timeline.before(from).filter(|_| !begun.is_empty()) {
+                list.add_body(Plan::installed_key(name), live);
+                crds.insert(name, reverse_crd(timeline, &begun, live, &reachable(goal, live), has_gate));
             }
-            if let Some(copy) = begun.iter().find(|step| matches!(step.action, Action::Copy { .. })) {
-                chain.insert(
-                    0,
-                    PlannedStep {
-                        action: copy.action.clone(),
-                        phase: Phase::UnderInstalledCrd,
-                        after_gate: false,
-                        crd: live.clone(),
-                        why: String::new(),
-                    },
-                );
-            }
-            owners.extend(transition.departing_owner());
-            chain.splice(0..0, reopening);
-            list.add_body(Plan::installed_key(name), at_the_start);
-            list.bodies.extend(written.last().map(|crd| (superseded_key(name), crd.clone())));
-            undo.insert(name.clone(), taken_back);
-            chains.push(chain);
         }
-        let gate = has_gate.then(|| "The operator was upgraded, or may have been.".to_owned());
-        let earlier_release = self.release_before(from);
+
+        let release = plan.steps[..from].iter().rev().find_map(|step| step.release.as_deref());
         list.extend(&StepGraph {
-            chains: chains.iter().map(Vec::as_slice).collect(),
-            gate,
-            owners,
+            chains: crds.values().map(|crd| crd.steps.as_slice()).collect(),
+            gate: has_gate.then(|| "The operator was upgraded, or may have been.".to_owned()),
+            owners: crds.values().filter_map(|crd| crd.departing_owner.clone()).collect(),
             name_transfers: Vec::new(),
-            release: earlier_release,
+            release,
         });
-        for end in chains.iter().filter_map(|chain| chain.last()).filter(|_| earlier_release.is_none()) {
-            list.push(
-                Action::Verify,
-                Some(&end.crd),
-                "The objects should be as in the backup, but for what others have edited.",
-                None,
-            );
+        for end in crds.values().filter_map(|crd| crd.steps.last()).filter(|_| release.is_none()) {
+            let why = "The objects should be as in the backup, but for what others have edited.";
+            list.push(Action::Verify, Some(&end.crd), why, None);
         }
-        list.steps.iter_mut().for_each(crate::plan::model::wording::backwards);
-        if let Some(helm) = &self.helm
-            && self.steps.iter().any(|step| runs_helm(step) && is_begun(step))
+        list.steps.iter_mut().for_each(wording::backwards);
+        if let Some(helm) = &plan.helm
+            && plan.steps.iter().any(|step| step.action.changes_operator() && (reached.is_begun)(step))
         {
             list.add_helm_rollback(helm);
         }
-        let plan = Plan {
-            steps: list.steps,
+        if reached.downgrades_operator {
+            list.steps.insert(0, wording::operator_command_backwards(release));
+        }
+        Self {
             bodies: Bodies::pack(&list.bodies),
-            findings: Vec::new(),
-            crds: Vec::new(),
-            releases: Vec::new(),
-            ..self.clone()
-        };
-        Reversal { plan, undo, from }
+            steps: list.steps,
+            undo: crds.into_iter().map(|(name, crd)| (name.clone(), crd.undo)).collect(),
+            lossy_conversions: plan.findings.iter().filter(|it| it.is(&conversion_lossy::CHECK)).cloned().collect(),
+            from,
+        }
     }
+
+    pub fn timeline(&self) -> Timeline<'_> {
+        Timeline::new(&self.steps, &self.bodies, self.lossy_conversions.iter()).undoing(&self.undo)
+    }
+}
+
+/// `begun` are the steps to undo, each with its index in the upgrade.
+fn reverse_crd(
+    upgrade: &CrdTimeline<'_>,
+    begun: &[(usize, &Action)],
+    live: &Crd,
+    goal: &Crd,
+    has_gate: bool,
+) -> CrdRollback {
+    let with_body = begun.iter().filter(|(_, action)| matches!(action, Action::Bridge | Action::Install));
+    let written: Vec<_> = with_body.filter_map(|(index, _)| upgrade.written_by(*index)).collect();
+    let rules = begun.iter().find_map(|(_, action)| match action {
+        Action::Transform { rules, .. } if !rules.is_empty() => Some(rules.clone()),
+        _ => None,
+    });
+    let saved_as = goal.version(&upgrade.backup_version(goal)).unwrap_or(goal.request_version());
+    let later = written.iter().flat_map(|crd| {
+        crd.version(&saved_as.name).into_iter().chain((!crd.conversion.is_webhook()).then(|| crd.storage()))
+    });
+    let undo = Undo::new(rules.unwrap_or_default(), &saved_as.schema, later.map(|version| &*version.schema));
+
+    let reopening = reopening(live, &written, &saved_as.name).or_else(|| uncovering(live, written.last()?));
+    let live = reopening.as_ref().map_or(live, |step| &step.crd);
+    // Whatever has to be converted back is converted first, by the operator that runs now.
+    let converts_back = live.conversion.is_webhook() && live.serves(&saved_as.name);
+    let loosened: Vec<Verb> = [undo.rules(), &undo.inverse].concat();
+    let transition = Transition {
+        installed: live,
+        result: goal,
+        handoff_version: if converts_back { &saved_as.name } else { &live.storage().name },
+        rules: &loosened,
+        rules_after_conversion: &[],
+        defaults_to_persist: Vec::new(),
+        manager_versions: None,
+        has_stale_managers: live.versions.iter().any(|version| !goal.serves(&version.name)),
+        outdated_manager_versions: Vec::new(),
+        direction: Direction::Back,
+    };
+    let copies: Vec<_> = begun.iter().filter(|(_, action)| matches!(action, Action::Copy { .. })).collect();
+    let mut steps = if copies.len() == begun.len() { Vec::new() } else { transition.steps(has_gate) };
+    for step in &mut steps {
+        if let Action::Transform { rules, .. } = &mut step.action {
+            rules.clone_from(&undo.inverse);
+        }
+    }
+    let copy = copies.first().map(|(_, action)| first_step((*action).clone(), live.clone(), String::new()));
+    let departing_owner = transition.departing_owner();
+    CrdRollback { steps: reopening.into_iter().chain(copy).chain(steps).collect(), undo, departing_owner }
+}
+
+fn first_step(action: Action, crd: Crd, why: String) -> PlannedStep {
+    PlannedStep { action, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why }
 }
 
 /// The webhook can convert objects back only to a version that is served. The run's own bridge serves it.
@@ -160,7 +172,7 @@ fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<PlannedStep> 
         Crd { stored_versions: live.stored_versions.clone(), ..with_live_ca_bundle(bridge.clone(), Some(live)) };
     crd.switch_storage(&live.storage().name);
     let why = format!("The objects have to be converted back to {version}, which is no longer served.");
-    Some(PlannedStep { action: Action::Bridge, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why })
+    Some(first_step(Action::Bridge, crd, why))
 }
 
 /// If an installer has replaced the run's CRD by a narrower one, etcd can hold values that no read shows. They have to
@@ -181,7 +193,7 @@ fn uncovering(live: &Crd, last_written: &Crd) -> Option<PlannedStep> {
         Bridge { current: live, result, rules: Vec::new(), manager_versions: None, direction: Direction::Forward }
             .build();
     let why = "The CRD has been replaced by one that hides fields which the run wrote or kept.".to_owned();
-    Some(PlannedStep { action: Action::Bridge, phase: Phase::UnderInstalledCrd, after_gate: false, crd, why })
+    Some(first_step(Action::Bridge, crd, why))
 }
 
 /// The old CRD as it can be written now. `spec.preserveUnknownFields` cannot be set again, so markers stand in.

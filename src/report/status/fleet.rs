@@ -23,10 +23,10 @@ struct Row {
 }
 
 impl FleetStatus {
-    pub fn add(&mut self, context: &str, status: &Status<'_>) {
+    pub fn add(&mut self, context: &str, status: &Status) {
         let done = status.steps.iter().filter(|step| step.state == StepState::Done).count();
         let mut summary = format!("{}, {done} of {} steps done", status.state.words(), status.steps.len());
-        if let Some(next) = status.next.filter(|_| status.state == RunState::InProgress) {
+        if let Some(next) = status.next.as_ref().filter(|_| status.state == RunState::InProgress) {
             summary += &format!("; next: {next}");
         }
         if let Some(holder) = &status.running {

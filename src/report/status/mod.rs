@@ -10,37 +10,37 @@ use serde::Serialize;
 pub use self::runs::Runs;
 use super::terminal_safe;
 use crate::apply::additions::MissingAddition;
-use crate::apply::journal::{Entries, Rollback, State, is_done};
-use crate::plan::{API_VERSION, Plan};
+use crate::plan::{API_VERSION, Step};
+use crate::stored::journal::{Entries, Rollback, State, is_done};
 pub use fleet::FleetStatus;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Status<'a> {
+pub struct Status {
     api_version: &'static str,
     kind: &'static str,
-    plan: &'a str,
+    plan: String,
     state: RunState,
     /// The id of the step that `apply` would run next.
-    next: Option<&'a str>,
+    next: Option<String>,
     /// Who holds the Lease, for this plan or another.
     running: Option<String>,
     journal: String,
-    rollback: Option<&'a Rollback>,
-    steps: Vec<StepStatus<'a>>,
+    rollback: Option<Rollback>,
+    steps: Vec<StepStatus>,
     /// What a finished plan added to the CRDs, and they no longer have.
     pub missing_additions: Vec<MissingAddition>,
 }
 
 #[derive(Serialize)]
-struct StepStatus<'a> {
-    id: &'a str,
+struct StepStatus {
+    id: String,
     action: &'static str,
-    crd: Option<&'a str>,
+    crd: Option<String>,
     state: StepState,
-    by: Option<&'a str>,
+    by: Option<String>,
     at: Option<Timestamp>,
-    detail: Option<&'a str>,
+    detail: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -97,35 +97,35 @@ impl StepState {
     }
 }
 
-impl<'a> Status<'a> {
+impl Status {
     /// `journal` says where the entries are kept.
-    pub fn new(plan: &'a Plan, entries: &'a Entries, journal: String, running: Option<String>) -> Self {
+    pub fn new(plan: &str, steps: &[Step], entries: Entries, journal: String, running: Option<String>) -> Self {
         let records = &entries.steps;
-        let rollback = entries.rollback.as_ref();
-        let next = plan.steps.iter().find(|step| !is_done(records, step)).map(|step| step.id.as_str());
-        let state = match (rollback, next) {
+        let rollback = entries.rollback;
+        let next = steps.iter().find(|step| !is_done(records, step)).map(|step| step.id.clone());
+        let state = match (&rollback, &next) {
             (Some(rollback), _) if rollback.is_finished => RunState::RolledBack,
             (Some(_), _) => RunState::RollingBack,
             (None, None) => RunState::Finished,
             (None, Some(_)) if records.is_empty() => RunState::NotStarted,
             (None, Some(_)) => RunState::InProgress,
         };
-        let steps = plan.steps.iter().map(|step| {
+        let steps = steps.iter().map(|step| {
             let record = records.get(&step.id);
             StepStatus {
-                id: &step.id,
+                id: step.id.clone(),
                 action: step.action.name(),
-                crd: step.crd.as_deref(),
+                crd: step.crd.clone(),
                 state: StepState::of(record.map(|record| record.state)),
-                by: record.map(|record| record.by.as_str()),
+                by: record.map(|record| record.by.clone()),
                 at: record.map(|record| record.at),
-                detail: record.map(|record| record.detail.as_str()).filter(|detail| !detail.is_empty()),
+                detail: record.map(|record| record.detail.clone()).filter(|detail| !detail.is_empty()),
             }
         });
         Self {
             api_version: API_VERSION,
             kind: "Status",
-            plan: plan.id(),
+            plan: plan.to_owned(),
             state,
             next: if state == RunState::RollingBack { None } else { next },
             running,
@@ -145,7 +145,7 @@ impl<'a> Status<'a> {
         let done = self.steps.iter().filter(|step| step.state == StepState::Done).count();
         let headline = format!("{bold}Plan {}: {}{bold:#}", self.plan, self.state.words());
         let mut lines = vec![format!("{headline}, {done} of {} steps done.", self.steps.len())];
-        if let Some(rollback) = self.rollback {
+        if let Some(rollback) = &self.rollback {
             lines.push(format!("Rollback by {}, at {}.", terminal_safe(&rollback.by), utc(rollback.at)));
         }
         if !self.missing_additions.is_empty() {
@@ -157,14 +157,14 @@ impl<'a> Status<'a> {
         lines.push(String::new());
         for step in &self.steps {
             let (word, style) = step.state.word_and_style();
-            lines.push(format!("  {style}{word:<8}{style:#}{}", terminal_safe(step.id)));
-            if let (Some(by), Some(at)) = (step.by, step.at) {
-                let detail = step.detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+            lines.push(format!("  {style}{word:<8}{style:#}{}", terminal_safe(&step.id)));
+            if let (Some(by), Some(at)) = (&step.by, step.at) {
+                let detail = step.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
                 lines.push(format!("          {}", terminal_safe(&format!("{}, {by}{detail}", utc(at)))));
             }
         }
         lines.push(String::new());
-        if let Some(next) = self.next {
+        if let Some(next) = &self.next {
             lines.push(format!("Next: {}", terminal_safe(next)));
         }
         if self.state == RunState::RollingBack {

@@ -4,29 +4,30 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::RunState;
-use crate::apply::journal::{Entries, Listed, State};
+use crate::apply::journal::Listed;
 use crate::plan::API_VERSION;
 use crate::report::terminal_safe;
+use crate::stored::journal::{Entries, State};
 use crate::words::{counted, listed};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Runs<'a> {
+pub struct Runs {
     api_version: &'static str,
     kind: &'static str,
-    namespace: &'a str,
+    namespace: String,
     /// Who holds the Lease.
     running: Option<String>,
     /// The latest first.
-    runs: Vec<Run<'a>>,
+    runs: Vec<Run>,
 }
 
 #[derive(Serialize)]
-struct Run<'a> {
-    plan: &'a str,
-    journal: &'a str,
+struct Run {
+    plan: String,
+    journal: String,
     #[serde(flatten)]
-    progress: Option<Progress<'a>>,
+    progress: Option<Progress>,
     /// Why the journal cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -34,22 +35,22 @@ struct Run<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress<'a> {
+struct Progress {
     state: RunState,
     steps_done: usize,
     /// None in a journal that an earlier release wrote.
     steps: Option<usize>,
     /// The step that is under way, has failed or waits for the operator.
-    open_step: Option<&'a str>,
+    open_step: Option<String>,
     /// The CRDs that the run has backed up.
-    crds: Vec<&'a str>,
+    crds: Vec<String>,
     /// Who wrote the latest record, and when by their clock.
-    by: Option<&'a str>,
+    by: Option<String>,
     at: Option<Timestamp>,
 }
 
-impl<'a> Progress<'a> {
-    fn of(entries: &'a Entries) -> Self {
+impl Progress {
+    fn of(entries: &Entries) -> Self {
         let state = match &entries.rollback {
             Some(rollback) if rollback.is_finished => RunState::RolledBack,
             Some(_) => RunState::RollingBack,
@@ -63,9 +64,9 @@ impl<'a> Progress<'a> {
             state,
             steps_done: entries.steps.values().filter(|record| record.state == State::Done).count(),
             steps: entries.step_count,
-            open_step: open_step.map(|(id, _)| id.as_str()),
-            crds: entries.backups.keys().map(String::as_str).collect(),
-            by: latest.map(|(_, by)| by),
+            open_step: open_step.map(|(id, _)| id.clone()),
+            crds: entries.backups.keys().cloned().collect(),
+            by: latest.map(|(_, by)| by.to_owned()),
             at: latest.map(|(at, _)| at),
         }
     }
@@ -77,10 +78,10 @@ impl<'a> Progress<'a> {
                 Some(steps) => format!(", {} of {steps} steps done", self.steps_done),
                 None => format!(", {} done", counted(self.steps_done as u64, "step")),
             };
-            headline.extend(self.open_step.map(|id| format!(", at {id}")));
+            headline.extend(self.open_step.as_ref().map(|id| format!(", at {id}")));
         }
         let mut lines = vec![headline];
-        if let (Some(at), Some(by)) = (self.at, self.by) {
+        if let (Some(at), Some(by)) = (self.at, &self.by) {
             lines.push(format!("{}, {by}", super::utc(at)));
         }
         if !self.crds.is_empty() {
@@ -90,17 +91,17 @@ impl<'a> Progress<'a> {
     }
 }
 
-impl<'a> Runs<'a> {
-    pub fn new(namespace: &'a str, journals: &'a [Listed], running: Option<String>) -> Self {
-        let run = |journal: &'a Listed| Run {
-            plan: &journal.plan_id,
-            journal: &journal.place,
+impl Runs {
+    pub fn new(namespace: &str, journals: &[Listed], running: Option<String>) -> Self {
+        let run = |journal: &Listed| Run {
+            plan: journal.plan_id.clone(),
+            journal: journal.place.clone(),
             progress: journal.entries.as_ref().ok().map(Progress::of),
             error: journal.entries.as_ref().err().map(|error| format!("{error:#}")),
         };
         let mut runs: Vec<_> = journals.iter().map(run).collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.progress.as_ref().and_then(|progress| progress.at)));
-        Self { api_version: API_VERSION, kind: "Runs", namespace, running, runs }
+        Self { api_version: API_VERSION, kind: "Runs", namespace: namespace.to_owned(), running, runs }
     }
 
     pub fn text(&self) -> String {
@@ -111,7 +112,7 @@ impl<'a> Runs<'a> {
             lines.push(String::new());
             let described = run.progress.iter().flat_map(Progress::lines).chain(run.error.clone());
             for (position, line) in described.enumerate() {
-                lines.push(format!("  {:<14}{line}", if position == 0 { run.plan } else { "" }));
+                lines.push(format!("  {:<14}{line}", if position == 0 { &run.plan } else { "" }));
             }
         }
         lines.iter().map(|line| format!("{}\n", terminal_safe(line))).collect()

@@ -1,7 +1,6 @@
 //! Reads a saved plan. One of an earlier version is upgraded as JSON, by one file here for each part of a plan.
 
 mod findings;
-mod steps;
 
 use std::path::Path;
 
@@ -50,7 +49,6 @@ pub fn from_json(mut json: Value) -> Result<Plan, PlanFileError> {
     }
     json["checksum"] = checksum;
     if is_earlier {
-        steps::upgrade(&mut json);
         findings::upgrade(&mut json);
     }
     let plan: Plan = json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))?;

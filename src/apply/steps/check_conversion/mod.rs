@@ -56,7 +56,7 @@ impl CheckConversion<'_> {
             crd: &self.crd,
             from: self.crd.request_version(),
             to: self.crd.version(self.version).context("the CRD lacks that version")?,
-            becomes_storage: cx.plan.steps.iter().any(|step| step.concerns(&self.crd.name) && step.action == switch),
+            becomes_storage: cx.timeline.actions().any(|(_, action)| *action == switch),
             allowed_losses: cx.allowed_conversion_losses(),
         })
     }

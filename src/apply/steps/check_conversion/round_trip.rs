@@ -24,9 +24,9 @@ impl Conversion<'_> {
             anyhow::Ok(as_read.collect::<Vec<_>>())
         };
 
-        let _turn = session.shared.turn_for_pass().await;
+        let _turn = session.turn_for_pass().await;
         let mut pages = session.cluster.pages(&self.resource(self.from));
-        let meter = session.console.meter("convert");
+        let meter = session.observer.meter("convert");
         let mut seen = 0;
         let mut problems = Problems::default();
         while let Some(page) = pages.next().await? {

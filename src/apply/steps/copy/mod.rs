@@ -16,7 +16,7 @@ use crate::cluster::{Resource, WriteMode};
 use crate::crd::object::{group_version, is_being_deleted, kind, namespace};
 use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
-use crate::plan::Action;
+use crate::plan::{Action, UndoAction};
 use crate::rules::copy::{Copier, origin_of, was_edited};
 use crate::rules::{Transform, Verb};
 use crate::words::counted;
@@ -49,13 +49,14 @@ impl StepUnit for CopyObjects<'_> {
         let first_step = cx.earlier_steps().find(|step| matches!(step.action, Action::Copy { .. }));
         let first_record = first_step.and_then(|step| cx.run.record_of(step));
         let writer = &CopyWriter::new(cx.session, &rule.source, copier);
-        let mut backup = cx.run.backups.of(&rule.source.name).map(|backup| backup.objects()).transpose()?;
+        let mut backup = cx.run.upgrade.backups.of(&rule.source.name).map(|backup| backup.objects()).transpose()?;
         let copy = |original: Value| {
             let saved = backup.as_mut().map(|backup| backup.seek(&original)).transpose();
             let first_record = first_record.as_ref();
             async move {
                 let is_in_backup = saved?.flatten().is_some();
-                let first_pass = first_record.map(|record| FirstPass { revision: record.revision, is_in_backup });
+                let first_pass =
+                    first_record.and_then(|record| Some(FirstPass { revision: record.revision?, is_in_backup }));
                 writer.copy(&original, first_pass).await
             }
         };
@@ -128,10 +129,10 @@ impl CopyRule<'_> {
             Owner::Copy => &self.source,
             Owner::Original => copier.destination,
         };
-        let exempt: Vec<_> = (cx.plan.steps.iter())
-            .filter_map(|step| match (&step.action, wanted) {
-                (Action::Copy { .. }, Owner::Copy) => step.crd.as_deref(),
-                (Action::Copy { to, .. }, Owner::Original) => Some(to.as_str()),
+        let exempt: Vec<_> = (cx.run.steps.iter())
+            .filter_map(|step| match &step.action {
+                Action::Copy { .. } => step.crd.as_deref(),
+                Action::Undo(UndoAction::Copy { to, .. }) => Some(to.as_str()),
                 _ => None,
             })
             .collect();

@@ -15,8 +15,8 @@ use crate::simulate::Server;
 /// What shows whether the first pass saw an original.
 #[derive(Clone, Copy)]
 pub struct FirstPass {
-    /// The revision of the list that it worked through. Journals of earlier releases of crdplan lack it.
-    pub revision: Option<Revision>,
+    /// The revision of the list that it worked through.
+    pub revision: Revision,
     pub is_in_backup: bool,
 }
 
@@ -100,7 +100,7 @@ impl<'a> CopyWriter<'a> {
 
     /// Decided by revisions and uids. Creation timestamps would have to be compared with another machine's clock.
     async fn existed_at(&self, original: &Value, first_pass: FirstPass) -> Result<bool, Failure> {
-        let Some(revision) = first_pass.revision else { return Ok(first_pass.is_in_backup) };
+        let revision = first_pass.revision;
         if first_pass.is_in_backup || revision_of(original).is_some_and(|written_at| written_at <= revision) {
             return Ok(true);
         }

@@ -1,12 +1,12 @@
 //! Keeps a version served for as long as a Helm release's stored manifest names it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::context::{Direction, Run};
+use crate::apply::context::Run;
+use crate::check::version_in_use;
 use crate::check::version_unserved::departing;
-use crate::check::{Finding, version_in_use};
 use crate::crd::Crd;
 use crate::helm;
 use crate::installer::helm::{HelmRelease, NamedVersion, ReleasesByVersion};
@@ -25,7 +25,7 @@ struct Departure {
 /// Before the first write: fails for the releases that could move now, rather than after the operator's upgrade.
 pub async fn check_before_run(run: &Run<'_>) -> Result<()> {
     let mut departures = BTreeMap::new();
-    for (index, _) in run.pending_steps() {
+    for (index, _) in run.pending_steps().filter(|(index, _)| run.context(*index).timeline.undo.is_none()) {
         departures.extend(departures_at(run, index));
     }
     departures.retain(|_, departure| departure.has_served_successor);
@@ -34,7 +34,7 @@ pub async fn check_before_run(run: &Run<'_>) -> Result<()> {
     for (version, releases) in users {
         // The release that installs the CRD moves at the gate.
         let installer = HelmRelease::owning_crd(&departures[&version].crd);
-        let upgraded = run.plan.helm.as_ref().map(|helm| &helm.release).or(installer.as_ref());
+        let upgraded = run.upgrade.plan.helm.as_ref().map(|helm| &helm.release).or(installer.as_ref());
         blocking.extend(
             releases.iter().filter(|release| Some(*release) != upgraded).map(|release| line(release, &version)),
         );
@@ -54,17 +54,12 @@ pub fn stops_serving_a_version(run: &Run<'_>, index: usize) -> bool {
 
 /// Fails if one of these steps would stop serving a version that a release names. A rollback only warns.
 pub async fn check_before_steps(run: &Run<'_>, indexes: &[usize]) -> Result<()> {
-    let steps = &run.plan.steps;
+    let mut steps = indexes.iter().map(|index| run.context(*index));
     let departures: BTreeMap<_, _> = indexes.iter().flat_map(|index| departures_at(run, *index)).collect();
     let Some(users) = users_of(run, &departures).await? else {
-        let step_ids: BTreeSet<_> = indexes.iter().map(|index| &steps[*index].id).collect();
-        let is_expected = |finding: &Finding| {
-            let is_about =
-                |version: &NamedVersion| version.api_version.rsplit('/').next() == finding.version.as_deref();
-            let waits_here = finding.step.as_ref().is_some_and(|id| step_ids.contains(id));
-            finding.is(&version_in_use::CHECK) && waits_here && departures.keys().any(is_about)
-        };
-        if run.plan.findings.iter().any(is_expected) {
+        if steps
+            .any(|cx| cx.timeline.is_left_to(cx.step, &version_in_use::CHECK) && stops_serving_a_version(run, cx.index))
+        {
             bail!(
                 "cannot list Helm's records in all namespaces, to see whether the releases in the version-in-use finding have moved"
             );
@@ -79,7 +74,7 @@ pub async fn check_before_steps(run: &Run<'_>, indexes: &[usize]) -> Result<()> 
     if lines.is_empty() {
         return Ok(());
     }
-    if let Direction::Rollback(_) = run.direction {
+    if steps.any(|cx| cx.timeline.undo.is_some()) {
         run.session.say(&format!(
             "  warning: Helm cannot upgrade these releases until their version is served again:\n{lines}"
         ));
@@ -97,15 +92,13 @@ async fn users_of(run: &Run<'_>, departures: &BTreeMap<NamedVersion, Departure>)
 }
 
 fn departures_at(run: &Run<'_>, index: usize) -> BTreeMap<NamedVersion, Departure> {
-    let plan = run.plan;
-    let Some(after) = plan.crd_written_by(index) else { return BTreeMap::new() };
-    let (Some(before), Some(installed)) = (plan.crd_before(index, &after.name), plan.installed(&after.name)) else {
+    let timeline = run.context(index).timeline;
+    let (Some(after), Some(before), Some(installed)) =
+        (timeline.written_by(index), timeline.before(index), timeline.installed())
+    else {
         return BTreeMap::new();
     };
-    let is_accepted = |finding: &Finding| {
-        finding.crd == after.name && finding.is(&version_in_use::CHECK) && finding.accepted.is_some()
-    };
-    if departing(&before, &after).next().is_none() || plan.findings.iter().any(is_accepted) {
+    if timeline.accepted(&version_in_use::CHECK).next().is_some() {
         return BTreeMap::new();
     }
     let has_served_successor = after.served().any(|version| installed.serves(&version.name));

@@ -1,14 +1,14 @@
 //! What a journal says.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::apply::backup::BackupNote;
 use crate::cluster::Revision;
 use crate::crd::ObjectName;
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Plan, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,15 +33,12 @@ pub struct Record {
     pub at: Timestamp,
     /// What the step did, or why it failed.
     pub detail: String,
-    /// The CRD's generation when the step ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub generation: Option<i64>,
     /// The revision of the list of objects that the step worked through, where a later step depends on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
-    /// Whether this is a storage version migration in which every write was proved.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_migration_proved: bool,
+    /// For a storage version migration in which every write was proved, the generation that it left the CRD with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migration_proved_at: Option<i64>,
 }
 
 /// By step id.
@@ -60,10 +57,12 @@ pub struct Rollback {
 #[serde(rename_all = "camelCase")]
 pub struct Entries {
     /// The plan's checksum.
-    pub(super) plan: String,
-    /// How many steps the plan has, so that the journal can be read without it. Earlier releases did not record this.
+    pub plan: String,
+    /// How many steps the plan has, so that the journal can be read without it. Not every release recorded this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_count: Option<usize>,
+    #[serde(default)]
+    pub has_begun_last_step: bool,
     pub steps: Records,
     /// By CRD.
     pub backups: BTreeMap<String, BackupNote>,
@@ -86,20 +85,28 @@ pub struct CrdProgress {
     /// Whether another client has replaced the CRD, and the values erased meanwhile have yet to be put back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_overwritten: bool,
+    /// Whether the objects were last given both fields of each move.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_expanded: bool,
+    /// The objects' annotations account for every write of a moved field up to this revision.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub moves: Option<MovesSeen>,
+    pub moves_seen_to: Option<Revision>,
     /// The revision up to which no value is missing that the rules do not concern.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values_seen_to: Option<Revision>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// What the journal, and the folder itself, say of a backup.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct MovesSeen {
-    /// The objects' annotations account for every write of a moved field up to this revision.
-    pub revision: Revision,
-    /// Whether the objects had both fields of each move then.
-    pub is_expanded: bool,
+pub struct BackupNote {
+    pub folder: PathBuf,
+    pub taken_by: String,
+    /// The version that the objects were read through.
+    pub version: String,
+    pub objects: u64,
+    pub crd_sha256: String,
+    pub objects_sha256: String,
 }
 
 /// A Deployment that `--stop-operator` has scaled to zero.
@@ -119,7 +126,7 @@ pub enum Section {
 }
 
 impl Entries {
-    pub(super) fn before_the_run(plan: &Plan) -> Self {
+    pub fn before_the_run(plan: &Plan) -> Self {
         Self { plan: plan.checksum.clone(), step_count: Some(plan.steps.len()), ..Self::default() }
     }
 
@@ -128,13 +135,7 @@ impl Entries {
         if let Some(rollback) = &self.rollback {
             return rollback.is_finished;
         }
-        // A plan backs up each CRD that it changes before anything else, and verifies each at its end.
-        let is_verified = |crd: &String| self.steps.contains_key(&format!("{}/{crd}", Action::Verify));
-        let has_begun_every_step = match self.step_count {
-            Some(count) => self.steps.len() >= count,
-            None => !self.backups.is_empty() && self.backups.keys().all(is_verified),
-        };
-        has_begun_every_step && self.steps.values().all(|record| record.state == State::Done)
+        self.has_begun_last_step && self.steps.values().all(|record| record.state == State::Done)
     }
 
     pub fn records(&self, section: Section) -> &Records {

@@ -1,6 +1,6 @@
 //! How a journal is stored in ConfigMaps, each of which holds at most 1 MiB.
 //!
-//! A short plan's journal is one ConfigMap, in the format `crdplan/v1`. In `crdplan/v2`, what concerns single CRDs is
+//! A short plan's journal is one ConfigMap. In that of a long plan, what concerns single CRDs is
 //! in parts, and the main ConfigMap names each part with its digest. A part has two ConfigMaps, and a change goes to
 //! the one that is not named. So the write of the main ConfigMap makes all changes at once, and a kill makes none.
 
@@ -11,14 +11,15 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::entries::{CrdProgress, Entries, Records};
-use crate::apply::backup::BackupNote;
-use crate::json::Value;
-use crate::plan::API_VERSION;
+use super::entries::{BackupNote, CrdProgress, Entries, Records};
+use super::upgrade;
+
+use crate::json;
 
 pub const MAIN_KEY: &str = "journal.json";
 pub const PART_KEY: &str = "part.json";
-const API_VERSION_WITH_PARTS: &str = "crdplan/v2";
+const API_VERSION: &str = "crdplan/v3";
+const EARLIER_VERSIONS: [&str; 2] = ["crdplan/v1", "crdplan/v2"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,20 +70,26 @@ fn sha256(text: &str) -> String {
 
 impl Main {
     pub fn new(entries: Entries, parts: Vec<PartReference>) -> Self {
-        let api_version = if parts.is_empty() { API_VERSION } else { API_VERSION_WITH_PARTS };
-        Self { api_version: api_version.into(), kind: "Journal".into(), entries, parts }
+        Self { api_version: API_VERSION.into(), kind: "Journal".into(), entries, parts }
     }
 
     pub fn read(config_map: &ConfigMap, place: &str) -> Result<Self> {
         let damaged = || format!("the journal is damaged: {place}");
-        let json: Value =
-            serde_json::from_str(text_of(config_map, MAIN_KEY).unwrap_or_default()).with_context(damaged)?;
-        let version = &json["apiVersion"];
-        ensure!(
-            *version == API_VERSION || *version == API_VERSION_WITH_PARTS,
-            "the journal is {version}, and needs a newer crdplan: {place}"
-        );
+        let mut json =
+            json::parse(text_of(config_map, MAIN_KEY).unwrap_or_default().as_bytes()).with_context(damaged)?;
+        let version = json["apiVersion"].clone();
+        if version != API_VERSION {
+            ensure!(
+                EARLIER_VERSIONS.iter().any(|known| version == *known),
+                "the journal is {version}, and needs a newer crdplan: {place}"
+            );
+            upgrade::upgrade_json(&mut json);
+        }
         json.decode().with_context(damaged)
+    }
+
+    pub fn is_of_earlier_version(&self) -> bool {
+        self.api_version != API_VERSION
     }
 
     /// The entries of the main ConfigMap and of its parts together. `config_maps` are by name.
@@ -92,7 +99,9 @@ impl Main {
             let name = &reference.config_map;
             let text = config_maps.get(name).and_then(|config_map| text_of(config_map, PART_KEY));
             let text = text.filter(|text| sha256(text) == reference.sha256);
-            let part: Part = text.and_then(|text| serde_json::from_str(text).ok()).with_context(|| {
+            let mut part = text.and_then(|text| json::parse(text.as_bytes()).ok());
+            part.iter_mut().filter(|_| self.is_of_earlier_version()).for_each(upgrade::upgrade_json);
+            let part: Part = part.and_then(|part| part.decode().ok()).with_context(|| {
                 format!("the journal is damaged: {place}: its part {name} is missing or was edited")
             })?;
             entries.steps.extend(part.steps);
@@ -101,6 +110,9 @@ impl Main {
             if let Some(rollback) = &mut entries.rollback {
                 rollback.steps.extend(part.rollback_steps);
             }
+        }
+        if self.is_of_earlier_version() {
+            upgrade::infer_whether_applied(&mut entries);
         }
         Ok(entries)
     }

@@ -1,29 +1,31 @@
 //! `--stop-operator`: scales the outgoing operator's Deployment to zero at the gate, and up again afterwards.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::for_each_object::Failure;
-use super::journal::{Journal, StoppedOperator};
-use super::session::{Poll, Session};
-use super::writer::ObjectClient;
+use crate::apply::context::StepContext;
+use crate::apply::for_each_object::Failure;
+use crate::apply::session::{Poll, Session};
+use crate::apply::writer::ObjectClient;
 use crate::cluster::{Permission, Resource, Tried, WriteMode};
 use crate::crd::{ObjectName, digest};
 use crate::json::Value;
-use crate::words::{counted, listed};
+use crate::stored::journal::{State, StoppedOperator};
+use crate::words::counted;
 
-/// For the checks before the first write.
-pub async fn check_can_stop(session: &Session) -> Result<()> {
-    let Some(name) = &session.options.operator_to_stop else { return Ok(()) };
+pub fn permissions(session: &Session) -> Vec<Permission> {
+    let Some(name) = &session.options.operator_to_stop else { return Vec::new() };
     let namespace = name.namespace.as_deref().unwrap_or_default();
     let on_deployment =
         ["get", "update", "patch"].map(|verb| Permission::new(verb, "apps", "deployments").named(&name.name));
     let on_pods = ["get", "list"].map(|verb| Permission::new(verb, "", "pods"));
-    let needed = on_deployment.into_iter().chain(on_pods).map(|permission| permission.within(namespace));
-    let lacking = session.cluster.lacking(needed).await?;
-    ensure!(lacking.is_empty(), "--stop-operator needs these permissions, so nothing was changed: {}", listed(lacking));
+    on_deployment.into_iter().chain(on_pods).map(|permission| permission.within(namespace)).collect()
+}
+
+pub async fn check_exists(session: &Session) -> Result<()> {
+    let Some(name) = &session.options.operator_to_stop else { return Ok(()) };
     read_deployment(session, name).await.map(drop)
 }
 
@@ -36,8 +38,15 @@ fn template_digest(deployment: &Value) -> String {
     digest(&deployment["spec"]["template"])
 }
 
-/// Returns once the last pod has gone: one that is terminating can still write.
-pub async fn stop(session: &Session, journal: &Journal, name: &ObjectName) -> Result<()> {
+/// Returns whether it stopped one, once the last pod has gone: one that is terminating can still write.
+pub async fn stop(cx: &StepContext<'_>) -> Result<bool> {
+    let (session, journal) = (cx.session, cx.run.upgrade.journal);
+    let Some(name) = &session.options.operator_to_stop else { return Ok(false) };
+    // A run that stopped here, or whose upgrade failed halfway, may find the incoming operator running already.
+    if cx.earlier_state == Some(State::Waiting) || (cx.earlier_state.is_some() && has_been_replaced(cx).await?) {
+        return Ok(false);
+    }
+
     let deployment = read_deployment(session, name).await?;
     let replicas = deployment["spec"]["replicas"].as_i64().unwrap_or_default();
     if replicas > 0 {
@@ -64,33 +73,26 @@ pub async fn stop(session: &Session, journal: &Journal, name: &ObjectName) -> Re
     };
     session.wait_for(&format!("the pods of {name} to end"), session.options.wait_limit * 2, has_no_pods).await?;
     session.say(&format!("  the Deployment {name} is scaled to 0"));
-    Ok(())
+    Ok(true)
 }
 
 /// Whether the Deployment that [`stop`] stopped has another pod template now.
-pub async fn has_been_replaced(session: &Session, journal: &Journal) -> Result<bool> {
-    let Some(stopped) = journal.entries().stopped_operator.clone() else { return Ok(false) };
-    let deployment = session.cluster.get_object(&Resource::built_in::<Deployment>(), &stopped.deployment).await?;
+pub async fn has_been_replaced(cx: &StepContext<'_>) -> Result<bool> {
+    let Some(stopped) = cx.run.upgrade.journal.entries().stopped_operator.clone() else { return Ok(false) };
+    let deployment = cx.session.cluster.get_object(&Resource::built_in::<Deployment>(), &stopped.deployment).await?;
     Ok(deployment.is_none_or(|deployment| template_digest(&deployment) != stopped.template))
 }
 
-/// Which operator should be running.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wanted {
-    /// Another version than the one that was stopped.
-    Replacement,
-    /// The stopped one too, as after a rollback.
-    Any,
-}
-
 /// Scales the Deployment that [`stop`] stopped up again, unless its installer has.
-pub async fn start_again(session: &Session, journal: &Journal, wanted: Wanted) -> Result<()> {
+pub async fn start_again(cx: &StepContext<'_>) -> Result<()> {
+    let (session, journal) = (cx.session, cx.run.upgrade.journal);
     let Some(stopped) = journal.entries().stopped_operator.clone() else { return Ok(()) };
     let name = &stopped.deployment;
     if let Some(deployment) = session.cluster.get_object(&Resource::built_in::<Deployment>(), name).await?
         && deployment["spec"]["replicas"] == 0
     {
-        if wanted == Wanted::Replacement && template_digest(&deployment) == stopped.template {
+        // A rollback may be going back to the very operator that was stopped.
+        if !cx.is_undoing() && template_digest(&deployment) == stopped.template {
             session.say(&format!(
                 "warning: the Deployment {name} still has the pod template that was stopped, so it stays at 0 replicas"
             ));

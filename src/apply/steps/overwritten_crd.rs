@@ -4,16 +4,17 @@
 use anyhow::{Context, Result, bail};
 
 use super::unit::StepUnit;
-use super::write_crd::{CrdRole, WriteCrd};
-use crate::apply::catch_up::Lookup;
+use super::write_crd::WriteCrd;
+use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_fields_absent_from;
 use crate::apply::catch_up::moved_values::TransformPass;
-use crate::apply::context::{Direction, Outcome, StepContext};
+use crate::apply::context::{Outcome, StepContext};
 use crate::apply::expected_crd::{self, Mismatch};
-use crate::apply::journal::State;
 use crate::cluster::LiveCrd;
 use crate::crd::{Crd, diff};
-use crate::plan::{Action, Rewrite};
+use crate::plan::timeline::CrdTimeline;
+use crate::plan::{Action, CrdRole, Rewrite};
+use crate::stored::journal::State;
 
 /// A GitOps tool that heals drift would go on for ever.
 const MAX_RESTORATIONS: usize = 5;
@@ -39,7 +40,7 @@ pub async fn restore_crd(cx: &StepContext<'_>, name: &str) -> Result<Prepared> {
             cx.run.edit_progress(name, |progress| progress.was_overwritten = true);
         }
         cx.run.edit_progress(name, |progress| progress.generation = Some(live.generation()));
-        let undone = undone_steps(cx, &live.crd, differences.is_some());
+        let undone = undone_steps(cx.run.timeline.crd(name), cx.index, &live.crd, differences.is_some());
         if !undone.is_empty() {
             cx.run.reopen(name, &undone).await?;
             return Ok(Prepared::EarlierStepsReopened);
@@ -51,7 +52,7 @@ pub async fn restore_crd(cx: &StepContext<'_>, name: &str) -> Result<Prepared> {
             );
         }
         cx.session.say(&format!("  {name} was overwritten ({differences}); putting this run's CRD back"));
-        cx.run.journal.save().await?;
+        cx.run.upgrade.journal.save().await?;
         put_back(cx, live).await.with_context(|| format!("cannot put {name} back"))?;
     }
 }
@@ -59,45 +60,39 @@ pub async fn restore_crd(cx: &StepContext<'_>, name: &str) -> Result<Prepared> {
 /// One change that leaves the spec equal is that of `caBundle`, or the write of a step that was killed. A rollback
 /// starts from the CRD as it is, so there any change since the run counts.
 fn was_changed_and_changed_back(cx: &StepContext<'_>, live: &LiveCrd) -> bool {
-    let Some(known) = cx.run.known_generation(&live.crd.name) else { return false };
-    let starts_rollback = matches!(cx.run.direction, Direction::Rollback(_))
-        && !cx.plan.steps[..cx.index].iter().any(|step| step.concerns(&live.crd.name));
-    live.generation() - known > i64::from(!starts_rollback)
+    let Some(known) = cx.run.progress_of(&live.crd.name).generation else { return false };
+    let timeline = cx.run.timeline.crd(&live.crd.name);
+    let starts_rollback = timeline.undo.is_some() && timeline.actions().all(|(index, _)| index >= cx.index);
+    let harmless_changes = if starts_rollback { 0 } else { 1 };
+    live.generation() - known > harmless_changes
 }
 
-/// The indexes of the steps that are done, but whose effect the installer has taken away.
-fn undone_steps(cx: &StepContext<'_>, live: &Crd, is_overwritten: bool) -> Vec<usize> {
-    let steps = &cx.plan.steps;
-    let own = |index: &usize| steps[*index].concerns(&live.name);
-    let last_bridge = (0..cx.index).filter(own).rfind(|index| steps[*index].action == Action::Bridge);
-    let since_bridge: Vec<_> = (last_bridge.map_or(0, |bridge| bridge + 1)..cx.index).filter(own).collect();
-    let is_rewrite = |index: &usize| matches!(steps[*index].action, Action::Rewrite(Rewrite::Objects { .. }));
+/// The indexes of the steps before `next` that are done, but whose effect the installer has taken away.
+fn undone_steps(timeline: &CrdTimeline<'_>, next: usize, live: &Crd, is_overwritten: bool) -> Vec<usize> {
+    let done: Vec<_> = timeline.actions().filter(|(index, _)| *index < next).collect();
+    let last_bridge = done.iter().rposition(|(_, action)| **action == Action::Bridge);
+    let since_bridge = &done[last_bridge.map_or(0, |bridge| bridge + 1)..];
+    let is_rewrite = |action: &Action| matches!(action, Action::Rewrite(Rewrite::Objects { .. }));
 
-    let mut first_undone = None;
     // Old fields that clients have written under the old CRD are moved by the install step, under the bridge.
-    if is_overwritten
-        && last_bridge.is_some()
-        && let Some(&install) = since_bridge.last().filter(|index| steps[**index].action == Action::Install)
+    let mut first_undone =
+        since_bridge.last().filter(|(_, action)| is_overwritten && last_bridge.is_some() && action.installs_crd());
+    if let Some((trim, Action::TrimStoredVersions { version })) =
+        since_bridge.iter().rfind(|(_, action)| matches!(action, Action::TrimStoredVersions { .. }))
+        && live.possibly_stored().any(|stored| stored.name != *version)
+        && !timeline.actions().any(|(index, action)| index > *trim && is_rewrite(action))
     {
-        first_undone = Some(install);
+        first_undone = since_bridge.iter().rfind(|(index, action)| index < trim && is_rewrite(action)).or(first_undone);
     }
-    let trim = since_bridge.iter().rev().find_map(|&index| match &steps[index].action {
-        Action::TrimStoredVersions { version } => Some((index, version)),
-        _ => None,
-    });
-    if let Some((trim, version)) = trim {
-        let has_other_stored_version = live.possibly_stored().any(|stored| stored.name != *version);
-        let is_migrated_later = (trim..steps.len()).filter(own).any(|index| is_rewrite(&index));
-        if has_other_stored_version && !is_migrated_later {
-            first_undone =
-                since_bridge.iter().copied().rfind(|index| *index < trim && is_rewrite(index)).or(first_undone);
-        }
-    }
-    let Some(first) = first_undone else { return Vec::new() };
-    let changes_crd_or_storage = |index: &usize| {
-        is_rewrite(index) || matches!(steps[*index].action, Action::TrimStoredVersions { .. } | Action::Install)
+    let Some((first, _)) = first_undone else { return Vec::new() };
+    let changes_crd_or_storage = |action: &Action| {
+        is_rewrite(action) || action.installs_crd() || matches!(action, Action::TrimStoredVersions { .. })
     };
-    since_bridge.into_iter().filter(|index| *index >= first && changes_crd_or_storage(index)).collect()
+    since_bridge
+        .iter()
+        .filter(|(index, action)| index >= first && changes_crd_or_storage(action))
+        .map(|(index, _)| *index)
+        .collect()
 }
 
 /// Writes the CRD that the step expects. Clients may have used the installer's CRD meanwhile, so if the expected one
@@ -111,7 +106,7 @@ async fn put_back(cx: &StepContext<'_>, live: LiveCrd) -> Result<()> {
         cx.run.edit_progress(&name, |progress| progress.generation = outcome.generation);
         anyhow::Ok(())
     };
-    let Some(next) = cx.plan.crd_written_by(cx.index) else { return write(expected).await };
+    let Some(next) = cx.timeline.written_by(cx.index) else { return write(expected).await };
     let hides_fields = !diff::gaps(&live.crd.request_version().schema, &expected.request_version().schema).is_empty();
     let is_wider_next = cx.step.action == Action::Bridge && hides_fields;
     if !is_wider_next && write(expected).await.is_ok() {
@@ -122,22 +117,22 @@ async fn put_back(cx: &StepContext<'_>, live: LiveCrd) -> Result<()> {
 }
 
 /// Puts back what was erased while the CRD was not the run's.
-pub async fn restore_values(cx: &StepContext<'_>, live: &LiveCrd) -> Result<()> {
+pub async fn restore_overwritten_values(cx: &StepContext<'_>, live: &LiveCrd) -> Result<()> {
     let name = &live.crd.name;
     // A bridge is about to show the values that are hidden now, and a write before that would erase them.
     if !cx.run.progress_of(name).was_overwritten || cx.step.action == Action::Bridge {
         return Ok(());
     }
-    let plan = cx.run.forward_plan;
+    let (upgrade, timeline) = (cx.run.upgrade.timeline.crd(name), cx.run.timeline.crd(name));
     let narrower: Vec<_> =
-        plan.installed(name).into_iter().chain(plan.as_released(name)).chain(cx.run.foreign_crds(name)).collect();
+        upgrade.installed().into_iter().chain(upgrade.as_released()).chain(cx.run.foreign_crds(name)).collect();
     restore_fields_absent_from(cx, live, &narrower, Lookup::EveryChange).await?;
-    match cx.run.rules_in_force(cx.index, name) {
+    match timeline.rules_in_force(cx.index) {
         Some(rules) if rules.has_moves() => drop(TransformPass::new(live, rules).run(cx).await?),
         // The first transform will put back the values that it is to move.
-        None if cx.run.has_moves_after(cx.index, name) => return Ok(()),
+        None if timeline.has_moves_after(cx.index) => return Ok(()),
         _ => {}
     }
     cx.run.edit_progress(name, |progress| progress.was_overwritten = false);
-    cx.run.journal.save().await
+    cx.run.upgrade.journal.save().await
 }

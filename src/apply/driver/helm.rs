@@ -1,0 +1,168 @@
+//! Helm changes the operator's version, at the gate or in a step of its own, and its record is corrected afterwards.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+
+use super::command::OperatorCommand;
+use super::interface::{Driver, Evidence, Task};
+use crate::apply::context::{Run, StepContext};
+use crate::apply::hand_back::{edit_crd, hand_back};
+use crate::apply::session::Session;
+use crate::cluster::{Connection, Permission};
+use crate::crd::Crd;
+use crate::helm::{HelmRun, Position};
+use crate::installer::helm::{HelmRelease, RESOURCE_POLICY};
+use crate::plan::model::helm::HelmUpgrade;
+use crate::plan::{Action, Plan, UndoAction};
+use crate::words::listed;
+
+pub struct Helm {
+    helm: HelmRun,
+    /// It runs after Helm.
+    command: Option<OperatorCommand>,
+}
+
+impl Driver for Helm {
+    fn permissions(&self) -> Vec<Permission> {
+        self.helm.permissions()
+    }
+
+    /// Fails unless the release is as the plan expects, the chart and the values are those of planning, and Helm
+    /// accepts the upgrade.
+    fn preflight<'a>(&'a self, run: &'a Run<'a>) -> Task<'a, ()> {
+        Box::pin(async {
+            let Some((index, _)) = run.pending_steps().find(|(_, step)| step.action.changes_operator()) else {
+                return Ok(());
+            };
+            let cx = run.context(index);
+            if cx.is_undoing() {
+                return self.helm.check_rollback().await;
+            }
+            match self.helm.position().await? {
+                Position::AtStart | Position::Failed => {
+                    self.helm.check_upgrade(api_groups(run.upgrade.plan)).await.map(drop)
+                }
+                Position::Pending { revision } if cx.earlier_state.is_none() => Err(self.in_progress(revision)),
+                // Helm refuses even a dry run while a revision is pending. The step checks once it has cleared that.
+                Position::Pending { .. } | Position::Upgraded => Ok(()),
+            }
+        })
+    }
+
+    /// `change_operator` reads Helm's records, and does not run Helm a second time.
+    fn has_changed<'a>(&'a self, _: &'a StepContext<'a>) -> Task<'a, Option<Evidence>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn change_operator<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, Option<Evidence>> {
+        Box::pin(async {
+            let detail = if cx.is_undoing() { self.roll_back(cx).await? } else { self.upgrade(cx).await? };
+            if let Some(command) = &self.command {
+                command.change_operator(cx).await?;
+            }
+            Ok(Some(Evidence(detail)))
+        })
+    }
+
+    fn run_own_step<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, String> {
+        Box::pin(async {
+            let revision = match cx.step.action {
+                Action::HelmUpgrade => return self.upgrade(cx).await,
+                Action::Undo(UndoAction::HelmUpgrade) => return self.roll_back(cx).await,
+                Action::Undo(_) => self.helm.correct_rolled_back_record().await?,
+                _ => self.helm.correct_upgraded_record().await?,
+            };
+            Ok(format!("revision {revision} of {} has the CRDs as they are", self.helm.release()))
+        })
+    }
+}
+
+impl Helm {
+    pub async fn new(
+        session: &Session,
+        connection: &Connection,
+        planned: &HelmUpgrade,
+        command: Option<OperatorCommand>,
+    ) -> Result<Self> {
+        let request = session.options.installer_input.clone();
+        Ok(Self { helm: HelmRun::new(connection, &session.cluster, planned, request).await?, command })
+    }
+
+    fn in_progress(&self, revision: u64) -> anyhow::Error {
+        anyhow::anyhow!(
+            "another Helm command is at work on the release {}: revision {revision} is pending",
+            self.helm.release()
+        )
+    }
+
+    async fn upgrade(&self, cx: &StepContext<'_>) -> Result<String> {
+        let helm = &self.helm;
+        match helm.position().await? {
+            Position::Upgraded => return Ok("the release is upgraded already".into()),
+            Position::Pending { revision } if cx.earlier_state.is_none() => return Err(self.in_progress(revision)),
+            Position::Pending { revision } => {
+                cx.session.say(&format!("  Helm was interrupted: marking revision {revision} as failed"));
+                helm.mark_failed(revision).await?;
+            }
+            Position::AtStart | Position::Failed => {}
+        }
+        let templates = helm.check_upgrade(api_groups(cx.run.upgrade.plan)).await?;
+        let mut live = Vec::new();
+        for name in &templates {
+            live.push(adopt(cx.session, helm, name).await?);
+        }
+        let protected = prepare_crds(cx.session, helm, &templates).await?;
+        // The steps after a gate need the new operator to be ready.
+        helm.upgrade(&live, cx.step.action.is_gate()).await.context(
+            "helm upgrade failed, and the CRDs are as they were before it. \
+             Mend the cause and run the same command again, or undo the run with crdplan rollback",
+        )?;
+        Ok(format!("the release {} is upgraded{protected}", helm.release()))
+    }
+
+    async fn roll_back(&self, cx: &StepContext<'_>) -> Result<String> {
+        let helm = &self.helm;
+        match helm.position().await? {
+            Position::AtStart => return Ok("the release is as it was at planning".into()),
+            Position::Pending { revision } => helm.mark_failed(revision).await?,
+            Position::Failed | Position::Upgraded => {}
+        }
+        let protected = prepare_crds(cx.session, helm, &helm.crds_at_start().await?).await?;
+        helm.roll_back().await.context("helm rollback failed. Mend the cause and run the same command again")?;
+        Ok(format!("the release {} is rolled back{protected}", helm.release()))
+    }
+}
+
+fn api_groups(plan: &Plan) -> BTreeSet<String> {
+    plan.crds.iter().filter_map(|crd| Some(crd.name.split_once('.')?.1.to_owned())).collect()
+}
+
+/// Makes the release the owner of a CRD that it has as a template, as Helm refuses any other. Returns the live CRD.
+async fn adopt(session: &Session, helm: &HelmRun, name: &str) -> Result<Crd> {
+    let live = session.cluster.crd(name).await?.with_context(|| format!("{name} is not installed"))?.crd;
+    if let Some(owner) = HelmRelease::owning_crd(&live)
+        && owner != *helm.release()
+        && !helm.takes_ownership()
+    {
+        bail!("{name} belongs to the Helm release {owner}, so Helm would refuse the upgrade");
+    }
+    if !helm.release().owns(&live) {
+        edit_crd(&session.cluster, name, |crd| helm.release().claim(&mut crd["metadata"])).await?;
+    }
+    Ok(live)
+}
+
+/// Stops Helm from deleting the CRDs that are not among the next `templates`, and from conflicting with crdplan over
+/// those that are. Returns the end of the step's sentence.
+async fn prepare_crds(session: &Session, helm: &HelmRun, templates: &BTreeSet<String>) -> Result<String> {
+    let recorded = helm.recorded_crds().await?;
+    let leaving: Vec<_> = recorded.difference(templates).collect();
+    for name in &leaving {
+        let protect =
+            edit_crd(&session.cluster, name, |crd| crd["metadata"]["annotations"][RESOURCE_POLICY] = "keep".into());
+        protect.await.with_context(|| format!("cannot stop Helm from deleting {name}"))?;
+    }
+    hand_back(session, recorded.union(templates).map(String::as_str)).await?;
+    Ok(if leaving.is_empty() { String::new() } else { format!(", and Helm has left {} in place", listed(leaving)) })
+}

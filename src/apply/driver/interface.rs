@@ -1,0 +1,47 @@
+//! What a run asks of whatever installs the operator.
+
+use anyhow::{Result, bail};
+use futures::future::LocalBoxFuture;
+
+use super::stop_operator;
+use crate::apply::context::{Run, StepContext};
+use crate::cluster::Permission;
+
+pub type Task<'a, T> = LocalBoxFuture<'a, Result<T>>;
+
+/// What shows that the operator has its other version, as a sentence for the user and the journal.
+pub struct Evidence(pub String);
+
+/// Each method can be killed at any moment, and is then called again. In a rollback, `cx.is_undoing()`.
+pub trait Driver {
+    /// What it needs beyond the rights on the CRDs and their objects.
+    fn permissions(&self) -> Vec<Permission> {
+        Vec::new()
+    }
+
+    /// Before the first write: fails if it is known that the pending steps cannot be done.
+    fn preflight<'a>(&'a self, _run: &'a Run<'a>) -> Task<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Keeps the outgoing operator from writing, if the user asked for that. Returns whether it did.
+    fn pause<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, bool> {
+        Box::pin(stop_operator::stop(cx))
+    }
+
+    /// Looks for evidence that the operator has been changed already, and changes nothing.
+    fn has_changed<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, Option<Evidence>>;
+
+    /// None if the change is left to a person, after this run.
+    fn change_operator<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, Option<Evidence>>;
+
+    /// Undoes `pause`, once the operator has been changed.
+    fn resume<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, ()> {
+        Box::pin(stop_operator::start_again(cx))
+    }
+
+    /// Runs a step that only plans for this installer have. Returns what it did.
+    fn run_own_step<'a>(&'a self, cx: &'a StepContext<'a>) -> Task<'a, String> {
+        Box::pin(async { bail!("the plan names no installer that can run {}", cx.step.id) })
+    }
+}

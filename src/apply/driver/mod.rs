@@ -1,0 +1,24 @@
+//! How a run talks to whatever installs the operator. `docs/development.md` says how to add a driver.
+
+mod command;
+mod helm;
+pub mod helm_records;
+mod interface;
+mod person;
+pub mod stop_operator;
+
+use anyhow::Result;
+
+pub use self::interface::{Driver, Evidence};
+use crate::apply::session::Session;
+use crate::cluster::Connection;
+use crate::plan::Plan;
+
+pub async fn choose(session: &Session, connection: &Connection, plan: &Plan) -> Result<Box<dyn Driver>> {
+    let command = session.options.operator_command.clone().map(command::OperatorCommand);
+    Ok(match (&plan.helm, command) {
+        (Some(planned), command) => Box::new(helm::Helm::new(session, connection, planned, command).await?),
+        (None, Some(command)) => Box::new(command),
+        (None, None) => Box::new(person::Person),
+    })
+}

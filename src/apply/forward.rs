@@ -1,0 +1,111 @@
+//! `apply`, and its dry run.
+
+use anyhow::{Context, Result, ensure};
+
+use super::backup::Backups;
+use super::context::{Run, Upgrade};
+use super::driver::Driver;
+use super::events::Ending;
+use super::journal::Journal;
+use super::lease::Lease;
+use super::session::Session;
+use super::{additions, expected_crd, hand_back, preflight, runner};
+use crate::plan::Plan;
+use crate::plan::timeline::Timeline;
+use crate::stored::journal::{Section, is_done};
+
+/// How far one run goes.
+#[derive(Clone)]
+pub enum Extent {
+    Whole,
+    NextStep,
+    /// Up to and including the step with this id.
+    Through(String),
+}
+
+impl Extent {
+    fn last_step(&self, run: &Run<'_>) -> Result<usize> {
+        match self {
+            Self::Whole => Ok(run.steps.len()),
+            Self::NextStep => Ok(run.pending_steps().next().map_or(0, |(index, _)| index)),
+            Self::Through(id) => (run.steps.iter().position(|step| step.id == *id))
+                .with_context(|| format!("the plan has no step {id}; `crdplan status` lists them")),
+        }
+    }
+}
+
+pub async fn apply(session: &Session, driver: &dyn Driver, plan: &Plan, extent: &Extent) -> Result<Ending> {
+    let timeline = &Timeline::of(plan);
+    check_access(session, driver, plan, timeline).await?;
+    Lease::hold(session, async {
+        // Another run may have written the journal before this one got the Lease, so it is read again.
+        let (journal, backups) = &open_journal(session, plan).await?;
+        let run = Upgrade { session, plan, timeline, journal, backups }.run(timeline, Section::Apply);
+        let last = check_before_first_write(&run, driver, extent).await?;
+        let ending = runner::run_through(&run, driver, last).await?;
+        if ending == Ending::Finished {
+            // This has no record in the journal, so a finished plan that is run again repeats it.
+            hand_back::after_run(session, plan).await?;
+            let missing = additions::find_missing(&session.cluster, plan).await?;
+            ensure!(missing.is_empty(), "the plan's steps are done, but {}", additions::describe(&missing));
+        }
+        Ok(ending)
+    })
+    .await
+}
+
+/// Sends the writes of every step that can be tried now as server-side dry runs.
+pub async fn dry_run(session: &Session, driver: &dyn Driver, plan: &Plan, extent: &Extent) -> Result<Ending> {
+    let timeline = &Timeline::of(plan);
+    check_access(session, driver, plan, timeline).await?;
+    let (journal, backups) = &open_journal(session, plan).await?;
+    let run = Upgrade { session, plan, timeline, journal, backups }.run(timeline, Section::Apply);
+    super::dry_run::try_through(&run, driver, check_before_first_write(&run, driver, extent).await?).await?;
+    Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
+}
+
+/// Returns the index of the last step to run.
+async fn check_before_first_write(run: &Run<'_>, driver: &dyn Driver, extent: &Extent) -> Result<usize> {
+    let last = extent.last_step(run)?;
+    expected_crd::check_all(run).await?;
+    preflight::check_remaining_steps(run, driver).await.map(|()| last)
+}
+
+/// Checks that this is the plan's cluster, and that the user may run the steps that remain.
+async fn check_access(session: &Session, driver: &dyn Driver, plan: &Plan, timeline: &Timeline<'_>) -> Result<()> {
+    if session.kube_version != plan.kubernetes_version {
+        session.say(&format!(
+            "warning: the plan was proved for Kubernetes {}, and this is {}. Objects are simulated again before each CRD goes in.",
+            plan.kubernetes_version, session.kube_version
+        ));
+    }
+    preflight::check_cluster(&session.cluster, plan).await?;
+    let first_step = match Journal::load(&session.cluster, &session.options.journal_namespace, plan).await {
+        Ok(journal) if journal.entries().rollback.is_none() => {
+            plan.steps.iter().take_while(|step| is_done(&journal.entries().steps, step)).count()
+        }
+        // A journal that cannot be read is best explained together with the other missing permissions.
+        _ => 0,
+    };
+    preflight::check_permissions(session, driver, plan, timeline, first_step).await
+}
+
+/// After a finished rollback the plan starts again from its first step, with new backups.
+async fn open_journal(session: &Session, plan: &Plan) -> Result<(Journal, Backups)> {
+    let journal = Journal::load(&session.cluster, &session.options.journal_namespace, plan).await?;
+    if let Some(rollback) = journal.edit(|entries| entries.rollback.take()) {
+        ensure!(
+            rollback.is_finished,
+            "a rollback by {} is under way; finish it with `crdplan rollback` before applying again",
+            rollback.by
+        );
+        journal.edit(|entries| {
+            entries.backups.clear();
+            entries.crds.clear();
+            entries.has_begun_last_step = false;
+        });
+    }
+    let consequence = "verify cannot compare values, and a rollback from here cannot restore them";
+    let backups = Backups::find(session, &journal.entries().backups, consequence)?;
+    Ok((journal, backups))
+}

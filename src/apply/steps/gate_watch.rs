@@ -1,0 +1,112 @@
+//! What crdplan does around the change of the operator, while two releases of it may write the objects.
+
+use std::cell::Cell;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio::time::sleep;
+
+use super::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
+use crate::apply::catch_up::erased_values::Lookup;
+use crate::apply::catch_up::erased_values::restore_preserved_fields;
+use crate::apply::catch_up::follow::Follower;
+use crate::apply::catch_up::moved_values::TransformPass;
+use crate::apply::context::StepContext;
+use crate::cluster::LiveCrd;
+use crate::plan::timeline::RulesInForce;
+use crate::rules::moves::Goal;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The CRDs whose objects hold a field that one of the two operators does not know.
+pub struct GateWatch<'a> {
+    cx: StepContext<'a>,
+    crds: Vec<(&'a str, Option<RulesInForce<'a>>)>,
+}
+
+impl<'a> GateWatch<'a> {
+    pub fn new(cx: StepContext<'a>) -> Self {
+        let mut crds = Vec::new();
+        for (name, timeline) in cx.run.timeline.crds() {
+            let spans_gate = timeline.actions().any(|(index, _)| index < cx.index)
+                && timeline.actions().any(|(index, _)| index > cx.index);
+            let moves =
+                timeline.rules_in_force(cx.index).filter(|rules| rules.goal == Goal::Expanded && rules.has_moves());
+            if spans_gate && (moves.is_some() || cx.run.upgrade.timeline.crd(name).has_additions()) {
+                crds.push((name, moves));
+            }
+        }
+        Self { cx, crds }
+    }
+
+    pub fn has_moves(&self) -> bool {
+        self.crds.iter().any(|(_, moves)| moves.is_some())
+    }
+
+    /// The CRD as this run needs it, put back if an installer has overwritten it.
+    async fn restored_crd(&self, name: &str) -> Result<Option<LiveCrd>> {
+        let Prepared::Ready(Some(live)) = restore_crd(&self.cx, name).await? else { return Ok(None) };
+        restore_overwritten_values(&self.cx, &live).await?;
+        Ok(Some(*live))
+    }
+
+    /// Brings both fields of each move in step once, and notes the revision from which a later run catches up. What
+    /// fails here is met again by the pass after the gate, so it is only a warning.
+    pub async fn synchronise(&self) {
+        let passes = self.crds.iter().filter_map(|(name, moves)| Some(self.synchronise_crd(name, (*moves)?)));
+        self.cx.session.for_each_crd(passes).await.ok();
+    }
+
+    async fn synchronise_crd(&self, name: &str, moves: RulesInForce<'a>) -> Result<()> {
+        let pass = async {
+            if let Some(live) = self.restored_crd(name).await? {
+                TransformPass::new(&live, moves).run(&self.cx).await?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = pass.await {
+            self.cx.session.say(&format!("  warning: {error:#}"));
+        }
+        Ok(())
+    }
+
+    /// Keeps both fields of each move in step, and the run's CRDs in place, for as long as `change` takes.
+    pub async fn during<T>(&self, change: impl Future<Output = T>) -> T {
+        let is_over = Cell::new(false);
+        let change = async {
+            let outcome = change.await;
+            is_over.set(true);
+            outcome
+        };
+        let followers = self.crds.iter().map(|(name, moves)| self.follow(name, *moves, &is_over));
+        futures::join!(change, join_all(followers)).0
+    }
+
+    async fn follow(&self, name: &str, moves: Option<RulesInForce<'a>>, is_over: &Cell<bool>) {
+        let mut follower = Follower::new(self.cx, name, moves, is_over, self.crds.len());
+        // A change that ends at once needs no follower.
+        tokio::task::yield_now().await;
+        while !is_over.get() {
+            let followed = match self.restored_crd(name).await {
+                Ok(Some(live)) => follower.follow(&live).await,
+                Ok(None) => return,
+                Err(error) => Err(error),
+            };
+            if let Err(error) = followed {
+                follower.warn_once(format!("{error:#}"));
+                sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+
+    /// The new operator has reconciled the objects by now, and has dropped the preserved fields if it is typed.
+    pub async fn restore_preserved_fields(&self) -> Result<()> {
+        let restore = async |name: &'a str| match self.restored_crd(name).await? {
+            Some(live) => restore_preserved_fields(&self.cx, &live, Lookup::EveryChange).await,
+            None => Ok(()),
+        };
+        self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| restore(name))).await.map(drop)
+    }
+}

@@ -1,0 +1,65 @@
+//! Running a plan, trying it, and rolling it back.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::apply::driver::{self, Driver};
+use crate::apply::{
+    self, DependentPermissions, Ending, Extent, Observer, Options, Session, Stop, WithoutBackup, permissions,
+};
+use crate::cluster::{Cluster, Connection, Permission, permission_to_count_api_servers};
+use crate::plan::timeline::Timeline;
+use crate::plan::{Action, Plan};
+use crate::runtime::block_on;
+
+/// How long after a request to stop a run ends even if the server does not answer.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct RunRequest<'a> {
+    pub plan: &'a Plan,
+    pub operation: Operation,
+    pub options: Options,
+    pub stop: Stop,
+}
+
+pub enum Operation {
+    Apply(Extent),
+    DryRun(Extent),
+    RollBack(WithoutBackup),
+}
+
+pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn Observer>) -> Result<Ending> {
+    let RunRequest { plan, operation, options, stop } = request;
+    block_on(async {
+        let session = &Session::connect(connection, options, observer, stop).await?;
+        let driver: &dyn Driver = &*driver::choose(session, connection, plan).await?;
+        let work = async {
+            match operation {
+                Operation::Apply(extent) => apply::apply(session, driver, plan, &extent).await,
+                Operation::DryRun(extent) => apply::dry_run(session, driver, plan, &extent).await,
+                Operation::RollBack(without_backup) => apply::rollback(session, driver, plan, without_backup).await,
+            }
+        };
+        session.stop.unless_stopped(SHUTDOWN_TIMEOUT, work).await
+    })
+}
+
+/// All that a run of the plan needs, for the role of a Job. The cluster is asked only which kinds have dependents.
+pub fn permissions(connection: &Connection, plan: &Plan, journal_namespace: &str) -> Result<BTreeSet<Permission>> {
+    let mut needed = permissions::required(plan, &Timeline::of(plan), 0, journal_namespace);
+    needed.extend(plan.cluster.as_ref().map(|_| Permission::new("get", "", "namespaces").named("kube-system")));
+    if permissions::touches_dependents(&plan.steps) {
+        needed.insert(Permission::new("list", "*", "*"));
+        let for_dependents = block_on(async {
+            DependentPermissions::find(&Cluster::connect(connection).await?.0, plan, &plan.steps).await
+        })?;
+        needed.extend(for_dependents.always);
+        needed.extend(for_dependents.where_enforced);
+    }
+    if plan.steps.iter().any(|step| matches!(step.action, Action::TrimStoredVersions { .. })) {
+        needed.insert(permission_to_count_api_servers());
+    }
+    Ok(needed)
+}
