@@ -1,4 +1,4 @@
-use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Severity, StepKind, suggest};
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Severity, StepKind};
 use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{FieldPath, Version};
 use crate::json::Value;
@@ -87,7 +87,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             format!("The value did not come back when the webhook converted them from {from} to {to} and back."),
             "Correct the webhook, or accept the finding if the value may go.",
         );
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, path));
+        finding.offer_acceptance(path);
         findings.push(finding);
     }
     findings

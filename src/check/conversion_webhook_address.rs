@@ -1,4 +1,4 @@
-use super::{Check, Contexts, Evidence, Finding, FindingKey, Hook, MatchesByCrd, Severity, StepKind, suggest};
+use super::{Check, Contexts, Evidence, Finding, FindingKey, Hook, MatchesByCrd, Severity, StepKind};
 use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
 
@@ -96,7 +96,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         "Correct the address in the CRD. If the operator's upgrade creates the Service, add its manifest to --to.",
     );
     if severity == Severity::Error {
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &FieldPath::root()));
+        finding.offer_acceptance(&FieldPath::root());
         return vec![finding.needing_decision(true)];
     }
     let remedy = "Check that the address is right. The run calls the webhook there, and stops unless it answers.";

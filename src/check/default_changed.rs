@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Seen, Severity,
-    StepKind, suggest,
+    StepKind,
 };
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::{Crd, FieldPath, Schema, Subtrees, Version, object};
@@ -196,7 +196,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             format!("{change} Neither the CRD's generation nor managedFields proves that etcd holds the old value."),
             "No step persists the old default, so objects that do not have it in etcd follow the new schema.",
         );
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &finding.path.clone().unwrap_or_default()));
+        finding.offer_acceptance(&finding.path.clone().unwrap_or_default());
         findings.push(with_remedy(finding, &first.path, evidence));
     }
     findings

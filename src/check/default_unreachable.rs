@@ -155,7 +155,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         if can_be_defaulted && had_no_defaults && !is_alternative {
             finding.severity = Severity::Warning;
         }
-        finding.suggestions = vec![suggest::accept_rule(&finding.crd, &CHECK, path), suggest::set_rule(&finding.crd, path)];
+        finding.suggestions = vec![suggest::accept_rule(&finding.crd, CHECK.id, path), suggest::set_rule(&finding.crd, path)];
         let consequence = format!("Objects without {path} would not get the new defaults below it.");
         finding.saying(consequence, format!("The new defaults are on {}.", listed(children)), remedy)
     })

@@ -119,7 +119,7 @@ fn describe<'a>(
         if is_pruned_whole(new_schema, &key.path) || (is_in_object_meta && new_schema.at(&key.path).is_none()) {
             suggest::drop_rule(crd, &key.path)
         } else {
-            suggest::accept_rule(crd, &CHECK, &key.path)
+            suggest::accept_rule(crd, CHECK.id, &key.path)
         },
     );
     finding.saying(

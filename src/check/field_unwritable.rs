@@ -1,4 +1,4 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, suggest};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
 use crate::crd::{FieldPath, Schema};
 use crate::simulate::validate::bound_outside_format;
 
@@ -58,7 +58,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "Give the field a wider format in the CRD, or a bound within its format.",
         );
         if cuts_off_objects {
-            finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &path));
+            finding.offer_acceptance(&path);
         }
         findings.push(finding.needing_decision(cuts_off_objects));
     }

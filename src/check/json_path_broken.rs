@@ -77,7 +77,7 @@ fn report_replicas(evidence: &Evidence<'_>) -> Vec<Finding> {
         );
         finding.suggestions = vec![
             suggest::move_rule(&finding.crd, old_path, &key.path),
-            suggest::accept_rule(&finding.crd, &CHECK, &key.path),
+            suggest::accept_rule(&finding.crd, CHECK.id, &key.path),
         ];
         findings.push(finding.needing_decision(true));
     }
@@ -140,7 +140,7 @@ fn describe_path_without_field(
         finding = finding.remedied_by(evidence.step(&[StepKind::Install]), remedy);
     } else if finding.severity == Severity::Error {
         finding.decision = true;
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &path));
+        finding.offer_acceptance(&path);
     }
     finding.because(Broken::WithoutField(path_use))
 }

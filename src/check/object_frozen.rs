@@ -1,4 +1,4 @@
-use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, suggest, violation};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, violation};
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
@@ -28,6 +28,6 @@ fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affect
         "Correct them with a rule, or by hand, and plan again.",
     );
     finding.suggestions = constraint.repairs(context, key);
-    finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+    finding.offer_acceptance(&key.path);
     finding
 }

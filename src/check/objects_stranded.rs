@@ -29,6 +29,6 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         finding.remedy =
             "The two CRDs cannot be served together, so no rule can copy the objects: see name-conflict.".to_owned();
     }
-    finding.suggestions.push(suggest::accept_rule(&old.name, &CHECK, &FieldPath::root()));
+    finding.offer_acceptance(&FieldPath::root());
     vec![finding.needing_decision(true)]
 }

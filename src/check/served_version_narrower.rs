@@ -1,5 +1,5 @@
 use super::field_pruned::{reported_path, with_remedy};
-use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, suggest};
+use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity};
 use crate::additions::AdditionIndex;
 use crate::crd::Subtrees;
 use crate::crd::wording::named;
@@ -55,7 +55,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "Keep clients away from it.",
         ),
         Gap::New => {
-            finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+            finding.offer_acceptance(&key.path);
             let finding = finding.saying(
                 format!("Any write through {} would erase {}.", key.version, named(&key.path)),
                 format!("{} is served and does not declare it, and no webhook converts.", key.version),

@@ -1,6 +1,6 @@
 use super::{
     Check, Constraint, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity,
-    suggest, violation,
+    violation,
 };
 use crate::crd::Version;
 use crate::crd::object::{self, managed_fields};
@@ -123,7 +123,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                 context.target().request_version().name
             ),
         );
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+        finding.offer_acceptance(&key.path);
         findings.push(finding.needing_decision(cuts_off_a_writer));
     }
     findings

@@ -1,6 +1,5 @@
 use super::{
     Check, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
-    suggest,
 };
 use crate::crd::Version;
 use crate::json::Value;
@@ -68,7 +67,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         let mut finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, error, context);
         if !error.fails_today {
             finding.decision = true;
-            finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+            finding.offer_acceptance(&key.path);
         }
         findings.push(finding);
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use super::field_pruned::reported_path;
 use super::{
     Affected, Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen,
-    Severity, StepKind, Test, suggest,
+    Severity, StepKind, Test,
 };
 use crate::additions::{Addition, AdditionKind, AdditionsRecord};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
@@ -205,7 +205,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             cause,
             "No step uncovers them. To keep them, add a preserve-unknown-fields marker before anything writes.",
         );
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, path));
+        finding.offer_acceptance(path);
         findings.push(with_remedy(finding, path, evidence));
     }
     findings

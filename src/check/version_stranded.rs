@@ -1,4 +1,4 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity, suggest};
+use super::{Check, Evidence, Fate, Finding, Hook, Severity};
 use crate::crd::{Crd, FieldPath};
 use crate::words::listed;
 
@@ -37,6 +37,6 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             format!("The CRD has {} before, and {} in {release}.", versions(context.installed()), versions(context.target())),
             "A release is missing that has a version of each, with a webhook between them. Add it to --to, or convert with rules.",
         );
-    finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &FieldPath::root()));
+    finding.offer_acceptance(&FieldPath::root());
     vec![finding]
 }

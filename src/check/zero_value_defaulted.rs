@@ -1,4 +1,4 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test, suggest};
+use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
@@ -48,7 +48,7 @@ fn probes(context: &Context) -> Vec<Probe> {
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     evidence.each_with_reason(&CHECK, Severity::Warning, |mut finding, key, NewDefault(default)| {
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &key.path));
+        finding.offer_acceptance(&key.path);
         finding.saying(
             format!("The zero value at {} may turn into {default} when a Go client writes the object.", key.path),
             "The default is new, and a client with omitempty leaves zero values out. The schema does not say whether this one does.",

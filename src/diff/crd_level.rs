@@ -59,7 +59,7 @@ fn smallest_object(old: &Server, version: &Version) -> Option<Value> {
 fn about_any_object(check: &Check, old: &Server, version: &Version) -> Finding {
     let mut finding = Finding::new(check, Severity::Error, &old.crd.name).in_version(&version.name);
     finding.witness = smallest_object(old, if version.served { version } else { old.crd.request_version() });
-    finding.suggestions.push(suggest::accept_rule(&old.crd.name, check, &FieldPath::root()));
+    finding.offer_acceptance(&FieldPath::root());
     finding
 }
 
@@ -101,7 +101,7 @@ pub fn version_changes(old: &Server, new: &Server) -> Vec<Finding> {
         if namesake.is_none() && !version.storage && may_be_stored {
             let check = &check::stored_version_dropped::CHECK;
             let mut finding = Finding::new(check, Severity::Warning, &old.crd.name).in_version(name);
-            finding.suggestions.push(suggest::accept_rule(&old.crd.name, check, &FieldPath::root()));
+            finding.offer_acceptance(&FieldPath::root());
             findings.push(finding.saying(
                 format!("The API server would refuse the new CRD on any cluster that once stored objects as {name}."),
                 format!("The new CRD lacks {name}. A manifest does not say whether it was ever the storage version."),
@@ -193,7 +193,7 @@ pub fn lossy_conversions(old: Option<&Crd>, new: &Crd, reported: &[Finding]) -> 
                     format!("Once an object has {}, any write through {} erases it.", named(&path), narrow.name)
                 };
                 let mut finding = Finding::new(check, Severity::Warning, &new.name).in_version(&narrow.name).at(&path);
-                finding.suggestions.push(suggest::accept_rule(&new.name, check, &path));
+                finding.offer_acceptance(&path);
                 findings.push(finding.saying(
                     consequence,
                     format!(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::witness::{Generator, created, paths_below};
-use crate::check::{self, Finding, Severity, suggest};
+use crate::check::{self, Finding, Severity};
 use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, KubeVersion, Version};
 use crate::json::Value;
@@ -151,7 +151,7 @@ impl RoundTrip<'_> {
         let severity = if self.objects_are_witnesses { Severity::Error } else { Severity::Warning };
         let mut finding = Finding::new(check, severity, &self.server.crd.name).at(path);
         finding.witness = self.objects_are_witnesses.then(|| probe.manifest.clone());
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, check, path));
+        finding.offer_acceptance(path);
         finding
     }
 

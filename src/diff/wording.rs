@@ -129,7 +129,7 @@ impl Words<'_, '_> {
                     format!("{} In the witness, the list {}.", self.change(), error.kind),
                     "Keep the old list type, or accept this if no real object has such a list.",
                 );
-                self.offering(finding, Vec::new(), check)
+                self.offering(finding, Vec::new())
             }
             Harm::RuleFails(error) => self.finding(&check::rule_failed::CHECK, Severity::Warning).saying(
                 format!("The rules cannot handle every value that {} can hold.", named(&self.risk.path)),
@@ -140,9 +140,9 @@ impl Words<'_, '_> {
     }
 
     /// Adds the rules that could settle the finding, and the one that accepts it.
-    fn offering(&self, mut finding: Finding, repairs: Vec<String>, check: &Check) -> Finding {
+    fn offering(&self, mut finding: Finding, repairs: Vec<String>) -> Finding {
         finding.suggestions = repairs;
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, check, &self.risk.new_path));
+        finding.offer_acceptance(&self.risk.new_path);
         finding
     }
 
@@ -175,7 +175,7 @@ impl Words<'_, '_> {
         let mut finding =
             self.finding(self.pruning_check(), Severity::Error).saying(consequence, self.change(), remedy);
         if *relation == Relation::NewlyServed {
-            return self.offering(finding, Vec::new(), self.pruning_check());
+            return self.offering(finding, Vec::new());
         }
         // Nobody means to drop a whole `spec`, or a field that only loses its unknown keys or its null.
         if matches!(self.risk.cause, Cause::FieldRemoved(_)) && path.0.len() > 1 {
@@ -189,7 +189,7 @@ impl Words<'_, '_> {
                 "Keep the schema as it was here. A rule without a path accepts every pruned field of this \
                               CRD, and your users' plans then keep the values."
                     .into();
-            finding.suggestions.push(suggest::accept_rule(&old.crd.name, self.pruning_check(), &FieldPath::root()));
+            finding.offer_acceptance(&FieldPath::root());
         }
         finding
     }
@@ -210,7 +210,7 @@ impl Words<'_, '_> {
             let arguments = [("path", json!(self.risk.new_path)), ("to", json!(scalar.name()))];
             repairs.push(suggest::rule(&finding.crd, "convert", &arguments));
         }
-        self.offering(finding, repairs, check)
+        self.offering(finding, repairs)
     }
 
     fn invalid(&self, violation: &Violation, is_frozen: bool) -> Finding {
@@ -243,7 +243,7 @@ impl Words<'_, '_> {
             }
         }
         let consequence = format!("Objects could be invalid at {}: {effect}.", self.place());
-        self.offering(self.finding(check, Severity::Error).saying(consequence, evidence, remedy), repairs, check)
+        self.offering(self.finding(check, Severity::Error).saying(consequence, evidence, remedy), repairs)
     }
 
     fn other_default(&self) -> Finding {
@@ -253,7 +253,11 @@ impl Words<'_, '_> {
         let (check, severity, consequence) = match self.risk.cause {
             Cause::DefaultAdded { field_is_new, default } => (
                 &check::default_added::CHECK,
-                if field_is_new || is_intended || is_zero_value(default) { Severity::Note } else { Severity::Warning },
+                if field_is_new || is_intended || check::zero_value_defaulted::is_zero(default) {
+                    Severity::Note
+                } else {
+                    Severity::Warning
+                },
                 format!("Objects without {place} would gain its default."),
             ),
             _ => (
@@ -269,7 +273,7 @@ impl Words<'_, '_> {
             return self.finding(check, severity).saying(consequence, self.change(), remedy);
         }
         let remedy = "Leave the default as it was, or accept the change if objects should follow it.";
-        self.offering(self.finding(check, severity).saying(consequence, self.change(), remedy), Vec::new(), check)
+        self.offering(self.finding(check, severity).saying(consequence, self.change(), remedy), Vec::new())
     }
 
     fn without_witness(&self) -> Option<Finding> {
@@ -305,7 +309,7 @@ impl Words<'_, '_> {
             "Check by hand whether an object that the old CRD accepts can be affected, and accept this if none can.",
         );
         let dropped_if_accepted = check.id == check::field_pruned::CHECK.id;
-        Some(if dropped_if_accepted { finding } else { self.offering(finding, Vec::new(), check) })
+        Some(if dropped_if_accepted { finding } else { self.offering(finding, Vec::new()) })
     }
 
     fn was_required(&self) -> bool {
@@ -355,9 +359,4 @@ impl Words<'_, '_> {
             }
         }
     }
-}
-
-/// What a Go controller reads for an absent field anyway.
-fn is_zero_value(default: &Value) -> bool {
-    *default == "" || *default == 0 || *default == false
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::check::quotable;
 use crate::crd::{FieldPath, ObjectName, Segment, Type};
 use crate::json::Value;
-use crate::plan::model::file::{Effect, FieldState, Sample, SampleChange, SampleField};
+use crate::plan::model::file::{FieldState, Sample, SampleField};
 use crate::plan::prove::Prover;
 use crate::plan::upgrade::{CrdUpgrade, ObjectState, ReleaseUpgrade};
 use crate::rules::Verb;
@@ -51,25 +51,12 @@ impl Sampler<'_> {
     fn sample(&self) -> Sample {
         let today = &self.stored.object;
         let view = &self.plain.view;
-        let pruned = || view.pruned_fields.iter().map(|field| &field.path);
-        let changes =
-            pruned().map(|path| (path, Effect::Pruned)).chain(view.defaulted.iter().map(|it| (it, Effect::Defaulted)));
-        let change = |(path, effect): (&FieldPath, Effect)| {
-            let value = path.get(if effect == Effect::Pruned { today } else { &view.object });
-            SampleChange {
-                path: self.shown_path(path),
-                effect,
-                kind: type_name(value),
-                value: self.shown_value(path, value),
-            }
-        };
+        let pruned = view.pruned_fields.iter().map(|field| &field.path);
         let changed_by_rules = self.changed_by_rules();
-        let paths = changed_by_rules.iter().chain(pruned()).chain(&view.defaulted);
-        Sample {
-            object: ObjectName::of(today),
-            changes: first_for_each_path(changes.map(change), |change| &change.path),
-            fields: first_for_each_path(paths.map(|path| self.field(path)), |field| &field.path),
-        }
+        let paths = changed_by_rules.iter().chain(pruned).chain(&view.defaulted);
+        let mut seen = BTreeSet::new();
+        let fields = paths.map(|path| self.field(path)).filter(|field| seen.insert(field.path.clone()));
+        Sample { object: ObjectName::of(today), fields: fields.take(MAX_FIELDS).collect() }
     }
 
     fn changed_by_rules(&self) -> Vec<FieldPath> {
@@ -134,9 +121,4 @@ impl Sampler<'_> {
 
 fn type_name(value: Option<&Value>) -> String {
     value.and_then(Type::of).map_or("null", Type::name).to_owned()
-}
-
-fn first_for_each_path<T>(entries: impl Iterator<Item = T>, path_of: fn(&T) -> &FieldPath) -> Vec<T> {
-    let mut seen = BTreeSet::new();
-    entries.filter(|entry| seen.insert(path_of(entry).clone())).take(MAX_FIELDS).collect()
 }

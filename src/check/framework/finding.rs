@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::affected::{Affected, Example};
 use super::metadata::Check;
 use super::reason::Reason;
+use super::suggest;
 use crate::crd::FieldPath;
 use crate::json::Value;
 use crate::manifest::Location;
@@ -115,6 +116,11 @@ impl Finding {
     /// For a finding that no reason can settle, because the run would fail or lose a value that nobody named.
     pub fn not_acceptable(self) -> Self {
         Self { refuses_acceptance: true, ..self }
+    }
+
+    /// Suggests the rule that accepts this check's findings at or below `path`.
+    pub fn offer_acceptance(&mut self, path: &FieldPath) {
+        self.suggestions.push(suggest::accept_rule(&self.crd, &self.check, path));
     }
 
     /// Takes the finding as it is. The first reason given stays.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::metadata::Check;
 use crate::crd::{FieldPath, Schema, Segment, Type};
 use crate::json::{Value, json};
 use crate::manifest::to_flow_yaml;
@@ -47,8 +46,8 @@ pub fn copy_rule(crd: &str, to: &str) -> String {
     rule(crd, "copy", &[("to", json!(to))])
 }
 
-pub fn accept_rule(crd: &str, check: &Check, path: &FieldPath) -> String {
-    let mut arguments = vec![("check", json!(check.id))];
+pub fn accept_rule(crd: &str, check: &str, path: &FieldPath) -> String {
+    let mut arguments = vec![("check", json!(check))];
     if !path.is_root() {
         arguments.push(("path", json!(path)));
     }

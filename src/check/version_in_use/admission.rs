@@ -1,7 +1,7 @@
 //! The admission policies and webhooks whose rules name only outdated versions of a CRD.
 
 use super::{CHECK, Outdated};
-use crate::check::{Context, Contexts, Evidence, Fate, Finding, FindingKey, MatchesByCrd, Severity, suggest};
+use crate::check::{Context, Contexts, Evidence, Fate, Finding, FindingKey, MatchesByCrd, Severity};
 use crate::crd::admission::{self, Matcher};
 use crate::crd::{FieldPath, KubeVersion, object};
 use crate::installer::helm::HelmRelease;
@@ -141,7 +141,7 @@ fn describe(found: AdmissionObject, context: &Context) -> Finding {
         finding = finding.in_version(only);
     }
     if severity == Severity::Error {
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &FieldPath::root()));
+        finding.offer_acceptance(&FieldPath::root());
     }
     finding.needing_decision(severity == Severity::Error).because(found)
 }

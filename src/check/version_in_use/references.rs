@@ -117,7 +117,7 @@ fn describe(mut finding: Finding, key: &FindingKey, referrer: &Referrer, evidenc
     }
     if finding.severity == Severity::Error {
         finding.decision = true;
-        finding.suggestions.push(suggest::accept_rule(&finding.crd, &CHECK, &FieldPath::root()));
+        finding.offer_acceptance(&FieldPath::root());
     }
     finding
 }

@@ -171,8 +171,6 @@ pub enum Passage {
 pub struct Sample {
     #[serde(flatten)]
     pub object: ObjectName,
-    /// What a plain apply changes.
-    pub changes: Vec<SampleChange>,
     /// Each field that a plain apply or the plan changes.
     pub fields: Vec<SampleField>,
 }
@@ -206,25 +204,6 @@ pub enum FieldState {
     },
     /// A conversion webhook converts the object, or a rule fails on it.
     Unknown,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct SampleChange {
-    pub path: FieldPath,
-    pub effect: Effect,
-    /// The value's JSON type.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// The value that goes or comes. One that goes is shown only with `--show-values`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value: Option<Value>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Effect {
-    Pruned,
-    Defaulted,
 }
 
 impl Plan {

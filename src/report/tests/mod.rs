@@ -79,7 +79,6 @@ fn plan_saying(word: &str) -> Plan {
             "additions": [{"version": word, "versionIndex": 0, "path": path, "kind": "declaration",
                            "patch": [{"op": "add", "path": format!("/{word}"), "value": {"description": word}}]}],
             "samples": [{"namespace": word, "name": word,
-                         "changes": [{"path": path, "effect": "pruned", "type": "string", "value": word}],
                          "fields": [{"path": path, "before": {"state": "holds", "type": "string", "value": word},
                                      "afterPlainApply": {"state": "absent"}, "afterPlan": {"state": "unknown"}}]}],
         }],
