@@ -5,7 +5,7 @@ use crate::crd::diff::Difference;
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
 use crate::crd::wording::named;
-use crate::crd::{FieldPath, Schema, Version};
+use crate::crd::{Crd, FieldPath, Schema, Version};
 use crate::json::Value;
 use crate::words::{counted, listed};
 
@@ -71,7 +71,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(report_merge_strategy(evidence));
     findings.extend(report_scale_subresource(evidence));
-    findings.extend(report_unknown_keywords(evidence.context));
+    findings.extend(report_unknown_keywords(evidence.context.target()));
     findings
 }
 
@@ -120,12 +120,12 @@ fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
     findings
 }
 
-fn report_unknown_keywords(context: &Context) -> Option<Finding> {
-    let unknown = &context.target().unknown_keywords;
+pub fn report_unknown_keywords(crd: &Crd) -> Option<Finding> {
+    let unknown = &crd.unknown_keywords;
     if unknown.is_empty() {
         return None;
     }
-    Some(context.finding(&CHECK, Severity::Warning).because(Unrecognised::Keywords(unknown.clone())).saying(
+    Some(Finding::new(&CHECK, Severity::Warning, &crd.name).because(Unrecognised::Keywords(unknown.clone())).saying(
         format!(
             "The keywords {} would have no effect, and kubectl apply would refuse the CRD for them.",
             listed(unknown)

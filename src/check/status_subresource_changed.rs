@@ -1,5 +1,5 @@
 use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
-use crate::crd::FieldPath;
+use crate::crd::{FieldPath, Version};
 
 pub const CHECK: Check = Check {
     id: "status-subresource-changed",
@@ -12,45 +12,39 @@ pub const CHECK: Check = Check {
 
 pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Switched {
-    On,
-    Off,
-}
-
-/// Each version that stays served and whose status subresource changes.
-fn switched(context: &Context) -> impl Iterator<Item = (&str, Switched)> {
-    context.installed().served().filter_map(|old| {
-        let new = context.target().version(&old.name).filter(|new| new.served)?;
-        let switched = if new.has_status_subresource() { Switched::On } else { Switched::Off };
-        (new.has_status_subresource() != old.has_status_subresource()).then_some((old.name.as_str(), switched))
+/// Each version of the new CRD that was served before, and whose status subresource changes.
+fn switched(context: &Context) -> impl Iterator<Item = &Version> {
+    context.target().served().filter(|new| {
+        let old = context.installed().version(&new.name).filter(|old| old.served);
+        old.is_some_and(|old| old.has_status_subresource() != new.has_status_subresource())
     })
 }
 
-fn key(version: &str) -> FindingKey {
-    FindingKey::new(&CHECK, version, FieldPath::of(&["status"]))
+fn key(version: &Version) -> FindingKey {
+    FindingKey::new(&CHECK, &version.name, FieldPath::of(&["status"]))
 }
 
 fn probes(context: &Context) -> Vec<Probe> {
-    switched(context).map(|(version, _)| Probe::new(key(version), Test::Present)).collect()
+    switched(context).map(|version| Probe::new(key(version), Test::Present)).collect()
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let finding = |(version, switched): (&str, Switched)| {
-        let key = key(version);
-        let finding = match evidence.counts.get(&key) {
-            Some(with_status) => evidence.context.finding_for(&CHECK, Severity::Warning, &key, with_status),
-            None => evidence.context.finding(&CHECK, Severity::Note).in_version(version),
-        };
-        let (consequence, change) = match switched {
-            Switched::On => ("Status written through the main resource would be silently ignored.", "gains"),
-            Switched::Off => ("Writes to /status would get 404, and any apply could overwrite status.", "loses"),
-        };
-        finding.because(switched).saying(
-            consequence,
-            format!("{version} {change} the status subresource."),
-            "Stop the old controller before the CRD is installed, and start the new one after it.",
-        )
+    let finding = |version: &Version| match evidence.counts.get(&key(version)) {
+        Some(with_status) => evidence.context.finding_for(&CHECK, Severity::Warning, &key(version), with_status),
+        None => evidence.context.finding(&CHECK, Severity::Note).in_version(&version.name),
     };
-    switched(evidence.context).map(finding).collect()
+    switched(evidence.context).map(|version| describe(finding(version), version)).collect()
+}
+
+pub fn describe(finding: Finding, new: &Version) -> Finding {
+    let (consequence, change) = if new.has_status_subresource() {
+        ("Status written through the main resource would be silently ignored.", "gains")
+    } else {
+        ("Writes to /status would get 404, and any apply could overwrite status.", "loses")
+    };
+    finding.because(new.has_status_subresource()).saying(
+        consequence,
+        format!("{} {change} the status subresource.", new.name),
+        "Stop the old controller before the CRD is installed, and start the new one after it.",
+    )
 }

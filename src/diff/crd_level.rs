@@ -37,16 +37,7 @@ pub fn refusals(old: Option<&Crd>, new: &Crd, kube_version: KubeVersion) -> Vec<
             "Try it with `kubectl apply --server-side --dry-run=server`.",
         ));
     }
-    if !new.unknown_keywords.is_empty() {
-        findings.push(Finding::new(&check::schema_change_unrecognised::CHECK, Severity::Warning, &new.name).saying(
-            format!(
-                "The keywords {} have no effect, and kubectl apply refuses a CRD that has them.",
-                listed(&new.unknown_keywords)
-            ),
-            "Kubernetes does not know them. They may be misspelt.",
-            "Correct or remove them.",
-        ));
-    }
+    findings.extend(check::schema_change_unrecognised::report_unknown_keywords(new));
     findings
 }
 
@@ -120,16 +111,8 @@ fn subresource_changes(crd: &Crd, old: &Version, new: &Version) -> Vec<Finding> 
     let warning = |check: &Check| Finding::new(check, Severity::Warning, &crd.name).in_version(&old.name);
     let mut findings = Vec::new();
     if old.has_status_subresource() != new.has_status_subresource() {
-        let (consequence, change) = if new.has_status_subresource() {
-            ("Status that is written through the main resource would be silently ignored.", "gains")
-        } else {
-            ("Writes to /status would get 404, and any apply could overwrite the status.", "loses")
-        };
-        findings.push(warning(&check::status_subresource_changed::CHECK).saying(
-            consequence,
-            format!("{} {change} the status subresource.", old.name),
-            "Tell users to stop the old controller before they install this CRD.",
-        ));
+        findings
+            .push(check::status_subresource_changed::describe(warning(&check::status_subresource_changed::CHECK), new));
     }
     if old.subresource("scale") != new.subresource("scale") {
         let (consequence, change) = match old.subresource("scale") {

@@ -123,6 +123,15 @@ impl<'a> Node<'a> {
         types
     }
 
+    /// Whether the node's `type` admits this JSON type, whatever its `enum` says.
+    pub fn has_type(self, kind: Type) -> bool {
+        match self.schema.kind {
+            _ if self.schema.int_or_string => matches!(kind, Type::Integer | Type::String),
+            Some(Type::Number) => matches!(kind, Type::Integer | Type::Number),
+            declared => declared.is_none_or(|declared| declared == kind),
+        }
+    }
+
     pub fn admits(self, kind: Type) -> bool {
         self.types().contains(&kind)
     }

@@ -1,6 +1,7 @@
 //! Which validation keywords of a node may reject a value that the old node accepts.
 
-use super::{AlteredFields, has_type};
+use std::collections::BTreeSet;
+
 use crate::crd::schema::{EMBEDDED_RESOURCE, JUNCTORS};
 use crate::crd::{KubeVersion, Schema, Type, number};
 use crate::diff::node::Node;
@@ -10,6 +11,10 @@ use crate::simulate::format;
 
 /// From this release on, the server checks that a number fits its `format`.
 const NUMERIC_FORMATS_SINCE: KubeVersion = KubeVersion(36);
+
+/// The names of the fields below a node that read differently under the new schema although nothing is pruned: their
+/// default or their type in CEL changes. A constraint that mentions one has to be checked again.
+pub type AlteredFields = BTreeSet<String>;
 
 #[derive(Default)]
 pub struct Tightened {
@@ -22,7 +27,7 @@ pub struct Tightened {
 
 pub fn tightened(old: Node<'_>, new: Node<'_>, altered: &AlteredFields, kube_version: KubeVersion) -> Tightened {
     let mut found = Tightened::default();
-    let concerns = |kind: Type| old.admits(kind) && has_type(new, kind);
+    let concerns = |kind: Type| old.admits(kind) && new.has_type(kind);
     let entries = new.schema.list("enum");
     if !entries.is_empty() && (entries != old.schema.list("enum") || !altered.is_empty()) {
         found.keywords.push("enum");
@@ -95,7 +100,7 @@ impl Tightened {
     }
 
     fn compare_numbers(&mut self, old: Node<'_>, new: Node<'_>, kube_version: KubeVersion) {
-        let has_fractions = old.admits(Type::Number) && has_type(new, Type::Number);
+        let has_fractions = old.admits(Type::Number) && new.has_type(Type::Number);
         for side in [Side::Lower, Side::Upper] {
             let Some(wanted) = Bound::of(new, side) else { continue };
             let is_implied = Bound::of(old, side).is_some_and(|had| had.implies(wanted, has_fractions));

@@ -7,7 +7,7 @@ mod rules;
 
 use std::collections::BTreeSet;
 
-use self::keywords::Tightened;
+use self::keywords::{AlteredFields, Tightened};
 use super::node::Node;
 use crate::crd::object::is_resource_field;
 use crate::crd::schema::{LIST_TYPE, MAP_TYPE};
@@ -75,10 +75,6 @@ pub fn between<'a>(
     walk.risks
 }
 
-/// The names of the fields below a node that read differently under the new schema although nothing is pruned: their
-/// default or their type in CEL changes. A constraint that mentions one has to be checked again.
-type AlteredFields = BTreeSet<String>;
-
 struct Walk<'a> {
     path: FieldPath,
     new_path: FieldPath,
@@ -107,7 +103,7 @@ impl<'a> Walk<'a> {
         if prunes_alike && old.schema == new.schema {
             return altered;
         }
-        let (kept_types, lost_types): (Vec<_>, Vec<_>) = old.types().into_iter().partition(|kind| has_type(new, *kind));
+        let (kept_types, lost_types): (Vec<_>, Vec<_>) = old.types().into_iter().partition(|kind| new.has_type(*kind));
         if !lost_types.is_empty() {
             self.add(Cause::TypeChanged { old, new });
             // One cause gives one finding: all that the new schema demands below a retyped field is part of it.
@@ -257,14 +253,5 @@ impl<'a> Walk<'a> {
         } else {
             self.add(Cause::ListTypeChanged { old, new });
         }
-    }
-}
-
-/// Whether the node's `type` admits this JSON type, whatever its `enum` says.
-pub fn has_type(node: Node<'_>, kind: Type) -> bool {
-    match node.schema.kind {
-        _ if node.schema.int_or_string => matches!(kind, Type::Integer | Type::String),
-        Some(Type::Number) => matches!(kind, Type::Integer | Type::Number),
-        declared => declared.is_none_or(|declared| declared == kind),
     }
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::AlteredFields;
+use super::keywords::AlteredFields;
 use crate::crd::schema::VALIDATIONS;
 use crate::crd::{KubeVersion, Type};
 use crate::diff::isolated::IsolatedRule;

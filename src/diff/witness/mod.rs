@@ -12,7 +12,7 @@ use super::hints::Hints;
 use super::isolated::{IsolatedRule, NodeValidator};
 use super::node::Node;
 use super::risk::keywords::Tightened;
-use super::risk::{Cause, Risk, has_type};
+use super::risk::{Cause, Risk};
 use super::version_pair::VersionPair;
 use crate::crd::object::is_resource_field;
 use crate::crd::{FieldPath, Segment, Type};
@@ -171,7 +171,7 @@ impl<'a> Searcher<'a, '_> {
             values.extend([1, 0].into_iter().filter_map(|size| self.generator.container(old, kind, size)));
         }
         values.extend(self.generator.smallest(old));
-        values.retain(|value| Type::of(value).is_some_and(|kind| !has_type(new, kind)));
+        values.retain(|value| Type::of(value).is_some_and(|kind| !new.has_type(kind)));
         values.iter().find_map(|value| self.attempt(&self.trial.risk.path, Some(value), &[]))
     }
 
