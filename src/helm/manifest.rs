@@ -42,10 +42,6 @@ impl Rendered<'_> {
         Crd::is_crd(self.value)
     }
 
-    pub fn is_hook(&self) -> bool {
-        is_hook(self.value)
-    }
-
     pub fn is_in_crds_folder(&self) -> bool {
         self.source.and_then(ChartFolder::of_source) == Some(ChartFolder::Crds)
     }
@@ -102,7 +98,7 @@ impl Manifest {
 
     /// The CRDs that belong to the release, which hooks do not.
     pub fn templated_crds(&self) -> impl Iterator<Item = Rendered<'_>> {
-        self.resources().filter(|resource| resource.is_crd() && !resource.is_hook())
+        self.resources().filter(|resource| resource.is_crd() && !is_hook(resource.value))
     }
 
     pub fn templated_crd_names(&self) -> BTreeSet<String> {

@@ -23,7 +23,7 @@ mod store;
 mod version_users;
 
 pub use hooks::hooks_writing_crds;
-pub use input::{ChartInput, ChartInput as Request};
+pub use input::ChartInput;
 pub use live_specs::live_crds;
 pub use manifest::Manifest;
 pub use post_renderer::{COMMAND as POST_RENDERER_COMMAND, follow_instructions};

@@ -1,36 +1,28 @@
 //! Renders a chart as the upgrade of its release would, for planning. Nothing is changed.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, ensure};
 
 use super::hooks::hooks_writing_crds;
 use super::input::{ChartInput, UpgradeInput, spec_digest};
-use super::manifest::Rendered;
+use super::manifest::{Rendered, is_hook};
 use super::program::Helm;
 use super::record::Record;
 use super::store::Store;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;
 use crate::installer::helm::HelmRelease;
+use crate::installer::packaging::{HelmChart, HelmRunFacts};
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::model::helm::{ChartAndValues, HelmUpgrade};
 
 pub struct PreparedUpgrade {
     pub upgrade: HelmUpgrade,
-    /// The CRDs of crds/, in Helm's order.
-    pub crds_folder: Vec<Crd>,
-    /// The CRDs that are templates, likewise.
-    pub templates: Vec<Crd>,
+    pub chart: HelmChart,
+    /// Those of crds/ and then the templates, each in Helm's order.
+    pub crds: Vec<Crd>,
     /// All other templates. They can hold secrets.
     pub other_resources: Vec<Document>,
-    /// The CRDs in the deployed revision's manifest, which Helm deletes unless they are still templates.
-    pub recorded_crds: BTreeSet<String>,
-    /// Such as `Job upgrade-crds`.
-    pub crd_writing_hooks: Vec<String>,
-    /// Whether `--take-ownership` lets the release take resources from other releases.
-    pub takes_ownership: bool,
 }
 
 /// `release` is `[NAMESPACE/]NAME`.
@@ -59,12 +51,20 @@ pub async fn prepare(connection: &Connection, release: &str, request: ChartInput
     for hook in hooks.iter().filter(|hook| Crd::is_crd(hook)) {
         crds_folder.push(Crd::from_json(hook)?);
     }
-    let others = render.manifest.resources().filter(|resource| !resource.is_crd() && !resource.is_hook());
+    let others = render.manifest.resources().filter(|resource| !resource.is_crd() && !is_hook(resource.value));
     let other_resources: Vec<_> = others.map(Rendered::to_document).collect();
     let rendered: Vec<&Value> = hooks.iter().chain(other_resources.iter().map(|other| &other.value)).collect();
     let skips_hooks = input.arguments.skips_hooks();
+    let recorded_crds = deployed.manifest()?.templated_crd_names();
 
     Ok(PreparedUpgrade {
+        chart: HelmChart {
+            release: Some(release.clone()),
+            templates: render.manifest.templated_crd_names(),
+            run: Some(HelmRunFacts { recorded_crds, takes_ownership: input.arguments.takes_ownership() }),
+            crd_writing_hooks: if skips_hooks { Vec::new() } else { hooks_writing_crds(&rendered) },
+            ..HelmChart::default()
+        },
         upgrade: HelmUpgrade {
             release,
             deployed_revision: current.number,
@@ -79,11 +79,7 @@ pub async fn prepare(connection: &Connection, release: &str, request: ChartInput
             skips_hooks,
             templates: templates.iter().map(|crd| (crd.name.clone(), spec_digest(crd))).collect(),
         },
-        recorded_crds: deployed.manifest()?.templated_crd_names(),
-        crd_writing_hooks: if skips_hooks { Vec::new() } else { hooks_writing_crds(&rendered) },
-        takes_ownership: input.arguments.takes_ownership(),
-        crds_folder,
-        templates,
+        crds: [crds_folder, templates].concat(),
         other_resources,
     })
 }

@@ -14,7 +14,7 @@ use super::manifest::Manifest;
 use super::program::Helm;
 use super::record::{Record, Status};
 use super::store::{Revision, Store};
-use crate::cluster::{Cluster, Connection, Permission};
+use crate::cluster::{Cluster, Connection};
 use crate::crd::{Crd, object};
 use crate::installer::helm::HelmRelease;
 use crate::plan::model::helm::HelmUpgrade;
@@ -23,10 +23,10 @@ use crate::words::listed;
 pub struct HelmRun {
     helm: Helm,
     cluster: Cluster,
-    store: Store,
+    pub store: Store,
     planned: HelmUpgrade,
     request: ChartInput,
-    arguments: Arguments,
+    pub arguments: Arguments,
     /// Made when first needed: a rollback, or a run that is past the upgrade, needs neither chart nor values.
     input: OnceCell<UpgradeInput>,
 }
@@ -65,14 +65,6 @@ impl HelmRun {
 
     pub fn release(&self) -> &HelmRelease {
         &self.planned.release
-    }
-
-    pub fn takes_ownership(&self) -> bool {
-        self.arguments.takes_ownership()
-    }
-
-    pub fn permissions(&self) -> Vec<Permission> {
-        self.store.permissions(self.release())
     }
 
     /// Fails if the release has been given another chart or other values than either end of the plan has.
@@ -119,10 +111,6 @@ impl HelmRun {
 
     async fn start_record(&self) -> Result<Record> {
         self.store.load(self.release(), self.planned.deployed_revision).await
-    }
-
-    pub async fn mark_failed(&self, revision: u64) -> Result<()> {
-        self.store.mark_failed(self.release(), revision).await
     }
 
     async fn input(&self) -> Result<&UpgradeInput> {

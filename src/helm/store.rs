@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use super::record::{Record, Status};
 use crate::cluster::{Cluster, Permission, Resource, WriteMode};
@@ -14,15 +15,9 @@ use crate::json::{Value, json};
 
 const DATA_KEY: &str = "release";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum RecordKind {
-    Secret,
-    ConfigMap,
-}
-
 pub struct Store {
     cluster: Cluster,
-    kind: RecordKind,
+    resource: Resource,
 }
 
 #[derive(Clone, Copy)]
@@ -48,31 +43,17 @@ impl History {
 
 impl Store {
     pub fn new(cluster: &Cluster) -> Result<Self> {
-        let kind = match std::env::var("HELM_DRIVER").unwrap_or_default().to_lowercase().as_str() {
-            "" | "secret" | "secrets" => RecordKind::Secret,
-            "configmap" | "configmaps" => RecordKind::ConfigMap,
+        let resource = match std::env::var("HELM_DRIVER").unwrap_or_default().to_lowercase().as_str() {
+            "" | "secret" | "secrets" => Resource::built_in::<Secret>(),
+            "configmap" | "configmaps" => Resource::built_in::<ConfigMap>(),
             other => bail!("HELM_DRIVER is {other}, and crdplan can read only records in Secrets or ConfigMaps"),
         };
-        Ok(Self { cluster: cluster.clone(), kind })
-    }
-
-    fn resource(&self) -> Resource {
-        let (plural, kind) = match self.kind {
-            RecordKind::Secret => ("secrets", "Secret"),
-            RecordKind::ConfigMap => ("configmaps", "ConfigMap"),
-        };
-        Resource {
-            group: String::new(),
-            version: "v1".into(),
-            plural: plural.into(),
-            kind: kind.into(),
-            is_namespaced: true,
-        }
+        Ok(Self { cluster: cluster.clone(), resource })
     }
 
     /// What a run needs in order to read and correct a release's records.
     pub fn permissions(&self, release: &HelmRelease) -> Vec<Permission> {
-        let permission = |verb| Permission::new(verb, "", &self.resource().plural).within(&release.namespace);
+        let permission = |verb| Permission::new(verb, "", &self.resource.plural).within(&release.namespace);
         ["get", "list", "create", "update", "delete"].into_iter().map(permission).collect()
     }
 
@@ -88,7 +69,7 @@ impl Store {
 
     async fn histories(&self, namespace: Option<&str>, selector: &str) -> Result<BTreeMap<HelmRelease, History>> {
         let mut histories = BTreeMap::<HelmRelease, History>::new();
-        let mut pages = self.cluster.labelled_metadata_pages(&self.resource(), namespace, selector);
+        let mut pages = self.cluster.labelled_metadata_pages(&self.resource, namespace, selector);
         while let Some(page) = pages.next().await? {
             for item in &page.items {
                 let label = |key: &str| item["metadata"]["labels"][key].as_str().unwrap_or_default();
@@ -114,7 +95,7 @@ impl Store {
 
     /// None for a record that has gone since it was listed, or that is damaged, which Helm skips as well.
     pub async fn find_readable(&self, release: &HelmRelease, revision: u64) -> Result<Option<Record>> {
-        let stored = self.cluster.get_object(&self.resource(), &record_name(release, revision)).await?;
+        let stored = self.cluster.get_object(&self.resource, &record_name(release, revision)).await?;
         Ok(stored.and_then(|stored| self.decode(&stored).ok()))
     }
 
@@ -141,10 +122,10 @@ impl Store {
     pub async fn save_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         let name = original_name(release, revision);
         let labels = json!({"app.kubernetes.io/managed-by": "crdplan"});
-        let mut copy = json!({"apiVersion": "v1", "kind": self.resource().kind});
+        let mut copy = json!({"apiVersion": "v1", "kind": self.resource.kind});
         copy["metadata"] = json!({"namespace": name.namespace, "name": name.name, "labels": labels});
         copy["data"] = self.existing(release, revision).await?["data"].take();
-        match self.cluster.create_object(&self.resource(), &copy, WriteMode::Persist).await {
+        match self.cluster.create_object(&self.resource, &copy, WriteMode::Persist).await {
             // A copy that exists was made before any change, so it is the one to keep.
             Err(error) if error.is_conflict() => Ok(()),
             created => created.map(drop).with_context(|| format!("cannot save a copy of Helm's record as {name}")),
@@ -154,14 +135,14 @@ impl Store {
     /// Puts back the manifest that `save_original` saved, if it saved one, and deletes the copy.
     pub async fn restore_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         let name = original_name(release, revision);
-        let Some(copy) = self.cluster.get_object(&self.resource(), &name).await? else { return Ok(()) };
+        let Some(copy) = self.cluster.get_object(&self.resource, &name).await? else { return Ok(()) };
         self.set_manifest(release, revision, self.decode(&copy)?.manifest_text()).await?;
-        self.cluster.delete_object(&self.resource(), &name).await.with_context(|| format!("cannot delete {name}"))
+        self.cluster.delete_object(&self.resource, &name).await.with_context(|| format!("cannot delete {name}"))
     }
 
     async fn existing(&self, release: &HelmRelease, revision: u64) -> Result<Value> {
         let name = record_name(release, revision);
-        let found = self.cluster.get_object(&self.resource(), &name).await;
+        let found = self.cluster.get_object(&self.resource, &name).await;
         found
             .with_context(|| format!("cannot read Helm's record {name}"))?
             .with_context(|| format!("Helm no longer has revision {revision} of the release {release}"))
@@ -169,20 +150,16 @@ impl Store {
 
     fn decode(&self, stored: &Value) -> Result<Record> {
         let text = stored["data"][DATA_KEY].as_str().unwrap_or_default();
-        let decode = || match self.kind {
-            RecordKind::Secret => Record::decode(&STANDARD.decode(text)?),
-            RecordKind::ConfigMap => Record::decode(text.as_bytes()),
-        };
+        let decode =
+            || Record::decode(&if self.resource.kind == "Secret" { STANDARD.decode(text)? } else { text.into() });
         decode().with_context(|| format!("Helm's record {} is damaged", ObjectName::of(stored)))
     }
 
     /// Fails if Helm has written the record since it was read.
     async fn replace(&self, mut stored: Value, record: &Record) -> Result<()> {
-        stored["data"][DATA_KEY] = match self.kind {
-            RecordKind::Secret => STANDARD.encode(record.encode()?).into(),
-            RecordKind::ConfigMap => record.encode()?.into(),
-        };
-        let written = self.cluster.replace_object(&self.resource(), &stored, WriteMode::Persist).await;
+        let text = record.encode()?;
+        stored["data"][DATA_KEY] = if self.resource.kind == "Secret" { STANDARD.encode(text) } else { text }.into();
+        let written = self.cluster.replace_object(&self.resource, &stored, WriteMode::Persist).await;
         written.map(drop).with_context(|| format!("cannot write Helm's record {}", ObjectName::of(&stored)))
     }
 }

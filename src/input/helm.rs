@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;
 use crate::helm::{self, ChartInput};
 use crate::installer::helm::{ChartFolder, HelmRelease, NamedVersion, ReleasesByVersion};
-use crate::installer::packaging::{HelmChart, HelmRunFacts, Packaging};
+use crate::installer::packaging::{HelmChart, Packaging};
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::model::helm::HelmUpgrade;
@@ -19,15 +19,8 @@ use crate::plan::releases::{CrdSet, Release};
 /// Renders the chart as the upgrade of `release`, which is `[NAMESPACE/]NAME`, would.
 pub async fn read_chart(connection: &Connection, release: &str, request: ChartInput) -> Result<(Release, HelmUpgrade)> {
     let prepared = helm::prepare(connection, release, request).await?;
-    let chart = HelmChart {
-        release: Some(prepared.upgrade.release.clone()),
-        templates: prepared.templates.iter().map(|crd| crd.name.clone()).collect(),
-        run: Some(HelmRunFacts { recorded_crds: prepared.recorded_crds, takes_ownership: prepared.takes_ownership }),
-        crd_writing_hooks: prepared.crd_writing_hooks,
-        left_to_others: BTreeMap::new(),
-    };
-    let (crds, duplicates) = last_copies(prepared.crds_folder.into_iter().chain(prepared.templates))?;
-    let packaging = Packaging { helm: Some(chart), olm: None, duplicates };
+    let (crds, duplicates) = last_copies(prepared.crds)?;
+    let packaging = Packaging { helm: Some(prepared.chart), olm: None, duplicates };
     Ok((Release { name: ONLY_RELEASE.into(), crds, manifests: prepared.other_resources, packaging }, prepared.upgrade))
 }
 

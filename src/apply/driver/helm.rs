@@ -25,7 +25,7 @@ pub struct Helm {
 
 impl Driver for Helm {
     fn permissions(&self) -> Vec<Permission> {
-        self.helm.permissions()
+        self.helm.store.permissions(self.helm.release())
     }
 
     /// Fails unless the release is as the plan expects, the chart and the values are those of planning, and Helm
@@ -103,7 +103,7 @@ impl Helm {
             Position::Pending { revision } if cx.earlier_state.is_none() => return Err(self.in_progress(revision)),
             Position::Pending { revision } => {
                 cx.session.say(&format!("  Helm was interrupted: marking revision {revision} as failed"));
-                helm.mark_failed(revision).await?;
+                helm.store.mark_failed(helm.release(), revision).await?;
             }
             Position::AtStart | Position::Failed => {}
         }
@@ -125,7 +125,7 @@ impl Helm {
         let helm = &self.helm;
         match helm.position().await? {
             Position::AtStart => return Ok("the release is as it was at planning".into()),
-            Position::Pending { revision } => helm.mark_failed(revision).await?,
+            Position::Pending { revision } => helm.store.mark_failed(helm.release(), revision).await?,
             Position::Failed | Position::Upgraded => {}
         }
         let protected = prepare_crds(cx.session, helm, &helm.crds_at_start().await?).await?;
@@ -143,7 +143,7 @@ async fn adopt(session: &Session, helm: &HelmRun, name: &str) -> Result<Crd> {
     let live = session.cluster.crd(name).await?.with_context(|| format!("{name} is not installed"))?.crd;
     if let Some(owner) = HelmRelease::owning_crd(&live)
         && owner != *helm.release()
-        && !helm.takes_ownership()
+        && !helm.arguments.takes_ownership()
     {
         bail!("{name} belongs to the Helm release {owner}, so Helm would refuse the upgrade");
     }
