@@ -14,9 +14,10 @@ use crate::simulate::pattern;
 
 /// A file. What is read has to come back the same from the writer.
 pub fn reader(bytes: &[u8]) {
-    let documents = manifest::read_bytes(bytes).into_iter().flatten();
+    let documents = manifest::read_text("bytes", bytes).into_iter().flatten();
     for document in documents.filter(|document| document.value.depth() <= manifest::QUOTABLE_DEPTH) {
-        let again = manifest::read_bytes(manifest::to_yaml(&document.value).as_bytes()).expect("it can be read");
+        let again =
+            manifest::read_text("bytes", manifest::to_yaml(&document.value).as_bytes()).expect("it can be read");
         assert_eq!(again[0].value, document.value);
     }
 }
@@ -69,7 +70,7 @@ pub fn cel(bytes: &[u8]) {
 /// A whole upgrade in one file: the installed CRD, the new one, rules and objects.
 pub fn upgrade(bytes: &[u8]) {
     let (mut crds, mut rules, mut objects) = (Vec::new(), Rules::default(), Vec::new());
-    for manifest::Document { value, .. } in manifest::read_bytes(bytes).into_iter().flatten() {
+    for manifest::Document { value, .. } in manifest::read_text("bytes", bytes).into_iter().flatten() {
         match Rules::from_json(&value) {
             Ok(read) => rules = read,
             Err(_) if Crd::is_crd(&value) => crds.extend(Crd::from_json(&value)),

@@ -24,7 +24,7 @@ const GROUPS: &[&str] = &[
 ];
 
 /// Pointers, which the server stores even when they point to zero or to an empty struct.
-const KEEP_ZERO: &[&str] = &[
+pub const KEEP_ZERO: &[&str] = &[
     "allowPrivilegeEscalation",
     "allowVolumeExpansion",
     "automountServiceAccountToken",
@@ -46,7 +46,7 @@ const KEEP_ZERO: &[&str] = &[
 ];
 
 /// Fields in which zero or empty asks the server, or a controller, for a value.
-const FILLED_IN: &[&str] = &[
+pub const FILLED_IN: &[&str] = &[
     "apiGroup",
     "apiVersion",
     "caBundle",
@@ -85,14 +85,6 @@ const FILLED_IN: &[&str] = &[
 
 pub fn is_group(group: &str) -> bool {
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
-}
-
-pub fn keeps_zero(field: &str) -> bool {
-    KEEP_ZERO.contains(&field)
-}
-
-pub fn is_filled_in(field: &str) -> bool {
-    FILLED_IN.contains(&field)
 }
 
 /// Maps from the user's keys to text, in which `""` is a value like any other.

@@ -118,7 +118,7 @@ impl Walk<'_> {
                 self.collapse(start, at, Drift::Lacking);
                 // An empty struct often chooses between alternatives, and Go keeps it. An empty map it omits.
                 let is_struct = at.schema.is_some_and(|schema| !schema.preserve_unknown) && !at.is_map();
-                let is_pointer = is_built_in && builtin::keeps_zero(at.name());
+                let is_pointer = is_built_in && builtin::KEEP_ZERO.contains(&at.name());
                 if fields.is_empty() && (is_struct || is_pointer) {
                     self.note(at, Problem::Drift(Drift::Lacking));
                 }
@@ -126,7 +126,7 @@ impl Walk<'_> {
             (Value::Array(desired), Value::Array(stored)) => self.list(at, desired, stored),
             (Value::Array(desired), Value::Null) if desired.is_empty() => {}
             (desired, Value::Null)
-                if is_field && is_zero(desired) && is_built_in && !builtin::keeps_zero(at.name()) => {}
+                if is_field && is_zero(desired) && is_built_in && !builtin::KEEP_ZERO.contains(&at.name()) => {}
             (desired, stored) if is_same(at, parent.map_or("", Node::name), desired, stored) => {}
             (desired, _) if is_field && is_zero(desired) && !is_built_in && was_dropped(at) => {
                 self.note(at, Problem::ZeroDropped((!at.stored.is_null()).then(|| at.stored.to_string())));
@@ -250,7 +250,7 @@ impl Walk<'_> {
 fn is_left_to_the_server(field: &str, desired: &Value) -> bool {
     // An encoded newline is the customary placeholder for a CA injector to replace.
     let is_ca_placeholder = field == "caBundle" && desired == "Cg==";
-    is_ca_placeholder || (builtin::is_filled_in(field) && scalar::is_blank(desired))
+    is_ca_placeholder || (builtin::FILLED_IN.contains(&field) && scalar::is_blank(desired))
 }
 
 fn is_same(at: &Node<'_>, parent: &str, desired: &Value, stored: &Value) -> bool {

@@ -24,7 +24,7 @@ use crate::check::{Example, Finding};
 use crate::crd::successor::{Confidence, Successors};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, Schema, Segment, object};
 use crate::json::Value;
-use crate::manifest::{Document, KeyPath, Location};
+use crate::manifest::{self, Document, KeyPath, Location};
 use crate::simulate::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,9 +74,6 @@ pub struct Settings {
     pub kube_version: KubeVersion,
     pub show_values: bool,
 }
-
-/// Finds the line of each path of keys, in each of the documents that start at these locations.
-pub type FindLines = fn(&[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>>;
 
 pub struct Comparer {
     kinds: BTreeMap<GroupKind, KindServers>,
@@ -150,12 +147,7 @@ impl Comparer {
     }
 
     /// The findings, and how many manifests were compared.
-    pub fn conclude(
-        &self,
-        manifests: &[Document],
-        statuses: Vec<ManifestStatus>,
-        find_lines: FindLines,
-    ) -> (Vec<Finding>, u64) {
+    pub fn conclude(&self, manifests: &[Document], statuses: Vec<ManifestStatus>) -> (Vec<Finding>, u64) {
         let statuses: Vec<_> =
             manifests.iter().zip(statuses).map(|(manifest, status)| with_obstacles(&manifest.value, status)).collect();
         let compared = statuses.iter().filter(|status| !matches!(status, ManifestStatus::NotCompared(_))).count();
@@ -165,7 +157,7 @@ impl Comparer {
         let paths_of = |(manifest, notes): (&Document, &Vec<Note>)| {
             (manifest.location.clone(), notes.iter().map(|note| keys_to(&note.path, &manifest.value)).collect())
         };
-        let lines = find_lines(&manifests.iter().zip(&notes).map(paths_of).collect::<Vec<_>>());
+        let lines = manifest::lines_of_many(&manifests.iter().zip(&notes).map(paths_of).collect::<Vec<_>>());
         let mut examples = Vec::new();
         for ((manifest, notes), lines) in manifests.iter().zip(notes).zip(lines) {
             examples.extend(self.examples(manifest, notes, lines));

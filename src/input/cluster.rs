@@ -7,38 +7,42 @@ use anyhow::Result;
 use super::reading::{EachBatch, Gaps, LISTS_AHEAD};
 use super::related::RelatedObjects;
 use crate::cluster::{Cluster, WholeObjects};
-use crate::crd::{Crd, Unsimulated};
-use crate::plan::OwnerKind;
+use crate::crd::Unsimulated;
+use crate::plan::ObjectRequest;
 use crate::progress::{Meter, Progress};
 
-pub(super) async fn read_objects(
-    cluster: &Cluster,
-    related: &RelatedObjects,
-    reads: &[(Crd, String)],
-    owners: &[OwnerKind],
-    progress: &dyn Progress,
-    each: EachBatch<'_>,
-) -> Result<Gaps> {
-    // A list fetches its first page as soon as it is made, so the next few are under way while one is read.
-    let mut not_begun = reads.iter().map(|(crd, version)| (crd, cluster.objects(crd, version)));
-    let mut begun: VecDeque<_> = not_begun.by_ref().take(LISTS_AHEAD).collect();
-    let mut unsimulated = Vec::new();
-    while let Some((crd, objects)) = begun.pop_front() {
-        begun.extend(not_begun.next());
-        let failure = match objects {
-            Ok(objects) => pass_on(objects, &*progress.meter(&crd.name), each).await?,
-            Err(failure) => Some(failure),
-        };
-        match failure {
-            Some(failure) if related.is_whole_cluster => {
-                let cause = failure.root_cause().to_string();
-                unsimulated.push(Unsimulated::Unlistable { crd: crd.name.clone(), cause });
+pub(super) struct ClusterObjects {
+    pub cluster: Cluster,
+    pub related: RelatedObjects,
+}
+
+impl ClusterObjects {
+    pub async fn read(
+        &self,
+        wanted: &ObjectRequest,
+        gaps: &mut Gaps,
+        progress: &dyn Progress,
+        each: EachBatch<'_>,
+    ) -> Result<()> {
+        // A list fetches its first page as soon as it is made, so the next few are under way while one is read.
+        let mut not_begun = wanted.reads.iter().map(|(crd, version)| (crd, self.cluster.objects(crd, version)));
+        let mut begun: VecDeque<_> = not_begun.by_ref().take(LISTS_AHEAD).collect();
+        while let Some((crd, objects)) = begun.pop_front() {
+            begun.extend(not_begun.next());
+            let failure = match objects {
+                Ok(objects) => pass_on(objects, &*progress.meter(&crd.name), each).await?,
+                Err(failure) => Some(failure),
+            };
+            let Some(failure) = failure else { continue };
+            if !self.related.is_whole_cluster {
+                return Err(failure);
             }
-            Some(failure) => return Err(failure),
-            None => {}
+            let cause = failure.root_cause().to_string();
+            gaps.unsimulated.push(Unsimulated::Unlistable { crd: crd.name.clone(), cause });
         }
+        gaps.unlisted = self.related.read(&self.cluster, wanted, each).await?;
+        Ok(())
     }
-    Ok(Gaps { unlisted: related.read(cluster, reads, owners, each).await?, unsimulated })
 }
 
 /// Returns the failure of the list, if it fails. An error is one of `each`.

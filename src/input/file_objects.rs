@@ -10,10 +10,10 @@ use super::seen::Seen;
 use super::spool::Spool;
 use super::velero::Part;
 use super::views::Views;
-use crate::crd::{Crd, Unsimulated};
+use crate::crd::Unsimulated;
 use crate::json::Value;
 use crate::manifest::Document;
-use crate::plan::OwnerKind;
+use crate::plan::ObjectRequest;
 use crate::progress::Progress;
 use crate::words::counted;
 
@@ -61,11 +61,11 @@ impl FileObjects {
     /// `reads` has each CRD with the version to prefer, where the files show an object through several.
     pub fn read(
         &mut self,
-        reads: &[(Crd, String)],
-        owners: &[OwnerKind],
+        ObjectRequest { reads, owners }: &ObjectRequest,
+        gaps: &mut Gaps,
         progress: &dyn Progress,
         each: EachBatch<'_>,
-    ) -> Result<Gaps> {
+    ) -> Result<()> {
         let store = self.store.take().expect("the objects are read only once");
         let meter = progress.meter("objects");
         let mut views = Views::new(if self.may_hold_several_views { reads } else { &[] });
@@ -82,15 +82,12 @@ impl FileObjects {
         views.finish(&mut pass_on)?;
         drop(meter);
 
-        let mut gaps = Gaps { unlisted: Vec::new(), unsimulated: self.kinds.unknown_kinds().collect() };
-        for unsimulated in &gaps.unsimulated {
-            if let Unsimulated::UnknownKind { group, kind, objects } = unsimulated {
-                let objects = counted(*objects, "object");
-                progress.warn(&format!(
-                    "{}: not simulated: {objects} of the kind {kind}.{group}, which no CRD in the input defines.",
-                    self.name
-                ));
-            }
+        for ((group, kind), objects) in std::mem::take(&mut self.kinds.unknown) {
+            let (name, count) = (&self.name, counted(objects, "object"));
+            progress.warn(&format!(
+                "{name}: not simulated: {count} of the kind {kind}.{group}, which no CRD in the input defines."
+            ));
+            gaps.unsimulated.push(Unsimulated::UnknownKind { group, kind, objects });
         }
         if let Some(warning) = unread.warning() {
             progress.warn(&format!("{}: {warning}", self.name));
@@ -107,6 +104,6 @@ impl FileObjects {
             gaps.unlisted
                 .extend(metadata_only.iter().map(|resource| format!("{resource} (apart from their metadata)")));
         }
-        Ok(gaps)
+        Ok(())
     }
 }

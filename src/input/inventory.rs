@@ -1,16 +1,20 @@
 //! The installed CRDs and their objects, whatever they were read from.
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::cluster;
+use super::Scope;
+use super::cluster::ClusterObjects;
 use super::file_objects::FileObjects;
-use super::reading::EachBatch;
+use super::reading::{EachBatch, Gaps};
 use super::related::RelatedObjects;
-use crate::cluster::Cluster;
-use crate::crd::{Crd, Provenance, Unsimulated};
-use crate::plan::OwnerKind;
+use crate::cluster::{Cluster, Connection, LiveCrd};
+use crate::crd::{Coverage, Provenance};
+use crate::plan::ObjectRequest;
 use crate::plan::releases::CrdSet;
 use crate::progress::Progress;
+
+const CRD_REQUESTS_AT_ONCE: usize = 4;
 
 pub struct Inventory {
     /// The installed CRDs that are in scope.
@@ -20,27 +24,47 @@ pub struct Inventory {
 }
 
 pub struct ObjectSource {
-    origin: Origin,
-    /// Resources whose objects may have an owner in scope, and that could not be listed. The list is complete
-    /// once the objects have been read.
-    pub unlisted: Vec<String>,
-    /// Objects that were found and could not be passed on. This list too is complete only after the reading.
-    pub unsimulated: Vec<Unsimulated>,
+    pub(super) origin: Origin,
+    /// Complete once the objects have been read.
+    pub gaps: Gaps,
 }
 
 pub(super) enum Origin {
-    Cluster(Cluster, RelatedObjects),
+    Cluster(ClusterObjects),
     Files(FileObjects),
 }
 
-impl ObjectSource {
-    pub(super) fn new(origin: Origin) -> Self {
-        Self { origin, unlisted: Vec::new(), unsimulated: Vec::new() }
+impl Inventory {
+    /// Also returns the CRDs as the server sent them.
+    pub async fn from_cluster(connection: &Connection, scope: &Scope<'_>) -> Result<(Self, Vec<LiveCrd>)> {
+        let (cluster, kube_version) = Cluster::connect(connection).await?;
+        let index = cluster.crd_index().await?;
+        let names = scope.select(&index.iter().collect::<Vec<_>>());
+        let requests = stream::iter(names).map(|name| cluster.crd(name));
+        let found: Vec<_> = requests.buffered(CRD_REQUESTS_AT_ONCE).try_collect().await?;
+        let live: Vec<_> = found.into_iter().flatten().collect();
+        let related = RelatedObjects::new(live.iter().map(|live| &live.crd), scope, &index);
+        let inventory = Self {
+            crds: live.iter().map(|live| (live.crd.name.clone(), live.crd.clone())).collect(),
+            provenance: Provenance {
+                cluster: cluster.identity().await?,
+                context: connection.context_in_use(),
+                kube_version,
+                coverage: Coverage::Cluster,
+            },
+            objects: ObjectSource {
+                origin: Origin::Cluster(ClusterObjects { cluster, related }),
+                gaps: Gaps::default(),
+            },
+        };
+        Ok((inventory, live))
     }
+}
 
+impl ObjectSource {
     pub fn cluster(&self) -> Option<&Cluster> {
         match &self.origin {
-            Origin::Cluster(cluster, _) => Some(cluster),
+            Origin::Cluster(objects) => Some(&objects.cluster),
             Origin::Files(_) => None,
         }
     }
@@ -48,22 +72,12 @@ impl ObjectSource {
     /// Passes each object on once.
     ///
     /// A cluster gives the objects of `reads`, each CRD through the version beside it, and then the
-    /// [`RelatedObjects`], among them those with a stale reference to one of `owners`. Files give all that they hold.
-    pub async fn read(
-        &mut self,
-        reads: &[(Crd, String)],
-        owners: &[OwnerKind],
-        progress: &dyn Progress,
-        each: EachBatch<'_>,
-    ) -> Result<()> {
-        let gaps = match &mut self.origin {
-            Origin::Files(files) => files.read(reads, owners, progress, each)?,
-            Origin::Cluster(cluster, related) => {
-                cluster::read_objects(cluster, related, reads, owners, progress, each).await?
-            }
-        };
-        self.unlisted.extend(gaps.unlisted);
-        self.unsimulated = gaps.unsimulated;
-        Ok(())
+    /// related objects, among them those with a stale reference to one of `owners`. Files give all that they hold.
+    pub async fn read(&mut self, wanted: &ObjectRequest, progress: &dyn Progress, each: EachBatch<'_>) -> Result<()> {
+        let gaps = &mut self.gaps;
+        match &mut self.origin {
+            Origin::Files(files) => files.read(wanted, gaps, progress, each),
+            Origin::Cluster(objects) => objects.read(wanted, gaps, progress, each).await,
+        }
     }
 }

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 
-use crate::crd::{Crd, ObjectName, Unsimulated, object};
+use crate::crd::{Crd, ObjectName, object};
 use crate::json::Value;
 
 pub struct KindCheck {
     kinds_by_group: HashMap<String, Vec<String>>,
     /// The number of objects of each unknown kind, by group and kind.
-    unknown: BTreeMap<(String, String), u64>,
+    pub unknown: BTreeMap<(String, String), u64>,
 }
 
 impl KindCheck {
@@ -46,10 +46,5 @@ impl KindCheck {
             *self.unknown.entry((group.to_owned(), kind.to_owned())).or_default() += 1;
         }
         Ok(())
-    }
-
-    pub fn unknown_kinds(&mut self) -> impl Iterator<Item = Unsimulated> {
-        let counts = std::mem::take(&mut self.unknown).into_iter();
-        counts.map(|((group, kind), objects)| Unsimulated::UnknownKind { group, kind, objects })
     }
 }

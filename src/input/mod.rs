@@ -3,7 +3,7 @@
 //! - [`read_releases`] reads the side of `--to`: the new CRDs, and the other manifests of each release.
 //!   [`read_chart`] renders a Helm chart in its place.
 //! - A [`Source`] opens as an [`Inventory`], the installed side: the CRDs in a [`Scope`], their [`Provenance`](crate::crd::Provenance),
-//!   and a stream of their objects. `cluster` fills one from an API server, and `files` from a `file_set`: dumps,
+//!   and a stream of their objects. `cluster` fills one from an API server, and `source` from a `file_set`: dumps,
 //!   crdplan's own [`snapshot`], an [`etcd`] snapshot or a [`velero`] backup.
 //! - [`SavedObjects`] holds the backups of `recover`, for its planning and its run.
 //! - [`drift`] finds the object of each manifest, in the same sources.
@@ -13,7 +13,6 @@ pub mod drift;
 pub mod etcd;
 mod file_objects;
 mod file_set;
-mod files;
 mod git;
 mod helm;
 mod identity;

@@ -10,8 +10,10 @@ use crate::manifest::Document;
 pub type EachBatch<'a> = &'a mut dyn FnMut(Vec<Value>) -> Result<()>;
 pub type EachDocuments<'a> = &'a mut dyn FnMut(Vec<Document>) -> Result<()>;
 
-/// What a reading adds to the lists of the same names in `ObjectSource`.
-pub(super) struct Gaps {
+/// What a reading could not pass on.
+#[derive(Default)]
+pub struct Gaps {
+    /// Resources whose objects may have an owner in scope, and that could not be listed.
     pub unlisted: Vec<String>,
     pub unsimulated: Vec<Unsimulated>,
 }

@@ -14,7 +14,7 @@ use crate::crd::object::references;
 use crate::crd::{Crd, ObjectName, admission, object};
 use crate::drift::is_built_in;
 use crate::json::{Value, json};
-use crate::plan::OwnerKind;
+use crate::plan::{ObjectRequest, OwnerKind};
 
 const HELM_RELEASE_ANNOTATIONS: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
 
@@ -62,13 +62,8 @@ impl RelatedObjects {
     }
 
     /// Returns the resources that may name a version that goes, and could not be listed.
-    pub async fn read(
-        &self,
-        cluster: &Cluster,
-        already_read: &[(Crd, String)],
-        owners: &[OwnerKind],
-        each: EachBatch<'_>,
-    ) -> Result<Vec<String>> {
+    pub async fn read(&self, cluster: &Cluster, wanted: &ObjectRequest, each: EachBatch<'_>) -> Result<Vec<String>> {
+        let ObjectRequest { reads: already_read, owners } = wanted;
         let (mut resources, mut unlisted) = if self.has_outdated_version || !owners.is_empty() {
             cluster.ownable_resources().await?
         } else {

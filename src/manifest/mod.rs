@@ -39,8 +39,6 @@ use crate::json::Value;
 pub use file::{File, decoded, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of, lines_of_many};
-#[cfg(any(fuzzing, test))]
-pub use read::read_bytes;
 pub use read::{first_document, read_all, read_one, read_text, stream};
 
 const STANDARD_INPUT: &str = "-";

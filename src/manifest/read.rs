@@ -60,11 +60,6 @@ pub fn read_text(name: &str, text: &[u8]) -> Result<Vec<Document>, Error> {
     Ok(documents)
 }
 
-#[cfg(any(fuzzing, test))]
-pub fn read_bytes(bytes: &[u8]) -> Option<Vec<Document>> {
-    read_text("bytes", bytes).ok()
-}
-
 fn only_document(source: &File) -> Result<Document, ParseError> {
     let mut splitter = Splitter::new(source.open()?, limits::OWN_FILE, Lists::KeepWhole);
     let piece = splitter.next_piece()?.ok_or(ParseError { line: None, kind: ErrorKind::Empty })?;

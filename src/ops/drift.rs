@@ -49,5 +49,5 @@ pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progr
         let comparer = begin(kinds, dump.kube_version);
         (dump.compare(&comparer, &manifests)?, comparer)
     };
-    Ok(comparer.conclude(&manifests, statuses, manifest::lines_of_many))
+    Ok(comparer.conclude(&manifests, statuses))
 }

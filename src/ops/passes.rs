@@ -26,14 +26,12 @@ impl<'a> Passes<'a> {
 
 impl Input for Passes<'_> {
     fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
-        block_on(
-            self.source.read(&wanted.reads, &wanted.owners, self.progress, &mut |batch| self.kept.push(each(batch))),
-        )?;
-        Ok(self.source.unlisted.clone())
+        block_on(self.source.read(wanted, self.progress, &mut |batch| self.kept.push(each(batch))))?;
+        Ok(self.source.gaps.unlisted.clone())
     }
 
     fn unsimulated(&self) -> &[Unsimulated] {
-        &self.source.unsimulated
+        &self.source.gaps.unsimulated
     }
 
     fn rescan(&mut self, each: &mut dyn FnMut(Vec<Value>)) -> Result<()> {

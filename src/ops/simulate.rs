@@ -11,6 +11,7 @@ use crate::cluster::Connection;
 use crate::crd::object;
 use crate::input::{Inventory, Scope, Source, adapt_to_installer};
 use crate::json::Value;
+use crate::plan::ObjectRequest;
 use crate::progress::Progress;
 use crate::rules::Rules;
 use crate::runtime::block_on;
@@ -50,5 +51,5 @@ pub fn simulate<T: Send>(
         Some(describe(&apply.simulate(&stored)))
     };
     let mut each_batch = |batch: Vec<Value>| each(batch.into_par_iter().filter_map(simulate_one).collect());
-    block_on(objects.read(&reads, &[], progress, &mut each_batch))
+    block_on(objects.read(&ObjectRequest { reads, owners: Vec::new() }, progress, &mut each_batch))
 }

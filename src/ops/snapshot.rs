@@ -41,11 +41,11 @@ pub fn save(request: SnapshotRequest<'_>, connection: &Connection, progress: &dy
     file::write(out, |file| {
         let mut snapshot = SnapshotWriter::start(file, &provenance).with_context(cannot_write(out))?;
         snapshot.write(live.into_iter().map(|crd| crd.json).collect()).with_context(cannot_write(out))?;
-        block_on(source.read(&wanted.reads, &wanted.owners, progress, &mut |batch| {
+        block_on(source.read(&wanted, progress, &mut |batch| {
             objects += batch.len() as u64;
             snapshot.write(batch).with_context(cannot_write(out))
         }))?;
-        snapshot.finish(&source.unlisted).with_context(cannot_write(out))
+        snapshot.finish(&source.gaps.unlisted).with_context(cannot_write(out))
     })?;
-    Ok(Saved { crds: installed.len() as u64, objects, unlisted: source.unlisted })
+    Ok(Saved { crds: installed.len() as u64, objects, unlisted: source.gaps.unlisted })
 }

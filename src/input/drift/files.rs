@@ -10,8 +10,8 @@ use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{Comparer, GroupKind, Kind, ManifestStatus};
 use crate::input::Source;
 use crate::input::file_set::FileSet;
-use crate::input::files::Contents;
 use crate::input::releases::parse_crds;
+use crate::input::source::Contents;
 use crate::input::spool::Spool;
 use crate::json::Value;
 use crate::manifest::Document;
@@ -43,8 +43,8 @@ impl DumpedObjects {
             let values = documents.iter().map(|document| &document.value);
             objects.push(values.filter(|value| wanted.contains(&kind_and_name(value))).cloned().collect())
         };
-        let given = source.paths().read_crds_alone()?;
-        let files = FileSet::open(source.paths().of_objects())?;
+        let given = source.read_crds_alone()?;
+        let files = FileSet::open(source.of_objects())?;
         let has_snapshot = files.describes_its_cluster();
         let mut beside_objects = Contents::default();
         beside_objects.description = files.read_everything(&mut |mut batch| {
@@ -57,7 +57,7 @@ impl DumpedObjects {
             keep_wanted(&batch)
         })?;
         let description = &beside_objects.description;
-        let provenance = source.paths().provenance(given.as_ref().unwrap_or(&beside_objects), description)?;
+        let provenance = source.provenance(given.as_ref().unwrap_or(&beside_objects), description)?;
         // A snapshot holds every object of its CRDs, even if that is none.
         for Document { value: crd, .. } in beside_objects.crds.iter().filter(|_| description.header.is_some()) {
             if description.undecodable.contains_key(object::name(crd)) {
