@@ -37,14 +37,14 @@ pub struct ConnectionArgs {
     #[arg(global = true, long, value_name = "UID", hide_short_help = true)]
     as_uid: Option<String>,
     /// The certificate authority of the API server
-    #[arg(global = true, long, value_name = "FILE", hide_short_help = true)]
-    certificate_authority: Option<PathBuf>,
+    #[arg(global = true, long, value_name = "FILE", value_parser = absolute, hide_short_help = true)]
+    certificate_authority: Option<String>,
     /// A client certificate
-    #[arg(global = true, long, value_name = "FILE", requires = "client_key", hide_short_help = true)]
-    client_certificate: Option<PathBuf>,
+    #[arg(global = true, long, value_name = "FILE", requires = "client_key", value_parser = absolute, hide_short_help = true)]
+    client_certificate: Option<String>,
     /// The client certificate's key
-    #[arg(global = true, long, value_name = "FILE", requires = "client_certificate", hide_short_help = true)]
-    client_key: Option<PathBuf>,
+    #[arg(global = true, long, value_name = "FILE", requires = "client_certificate", value_parser = absolute, hide_short_help = true)]
+    client_key: Option<String>,
     /// The name to expect in the server's certificate
     #[arg(global = true, long, value_name = "NAME", hide_short_help = true)]
     tls_server_name: Option<String>,
@@ -56,6 +56,11 @@ pub struct ConnectionArgs {
     request_timeout: Duration,
 }
 
+/// Helm is given these paths too, and may run in another folder.
+fn absolute(file: &str) -> std::io::Result<String> {
+    Ok(std::path::absolute(file)?.display().to_string())
+}
+
 impl From<ConnectionArgs> for Connection {
     fn from(args: ConnectionArgs) -> Self {
         Self {
@@ -63,16 +68,22 @@ impl From<ConnectionArgs> for Connection {
             context: args.context,
             cluster: args.cluster,
             user: args.user,
-            server: args.server,
-            token: args.token,
-            as_user: args.as_user,
-            as_group: args.as_group,
-            as_uid: args.as_uid,
-            certificate_authority: args.certificate_authority,
-            client_certificate: args.client_certificate,
-            client_key: args.client_key,
-            tls_server_name: args.tls_server_name,
-            insecure_skip_tls_verify: args.insecure_skip_tls_verify,
+            cluster_overrides: kube::config::Cluster {
+                server: args.server,
+                certificate_authority: args.certificate_authority,
+                tls_server_name: args.tls_server_name,
+                insecure_skip_tls_verify: args.insecure_skip_tls_verify,
+                ..Default::default()
+            },
+            user_overrides: kube::config::AuthInfo {
+                token: args.token.map(Into::into),
+                client_certificate: args.client_certificate,
+                client_key: args.client_key,
+                impersonate: args.as_user,
+                impersonate_uid: args.as_uid,
+                impersonate_groups: Some(args.as_group).filter(|groups| !groups.is_empty()),
+                ..Default::default()
+            },
             request_timeout: args.request_timeout,
             print_warning: Some(terminal::log),
         }

@@ -1,30 +1,23 @@
 //! Finds the cluster as kubectl does: flags, then the kubeconfig, then the pod's service account.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kube::config::{AuthInfo, KubeConfigOptions};
 
 use super::kubeconfig::{self, Target};
 
-/// Each field but the last is kubectl's flag of the same name.
+/// kubectl's connection flags.
 #[derive(Clone)]
 pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub cluster: Option<String>,
     pub user: Option<String>,
-    pub server: Option<String>,
-    pub token: Option<String>,
-    pub as_user: Option<String>,
-    pub as_group: Vec<String>,
-    pub as_uid: Option<String>,
-    pub certificate_authority: Option<PathBuf>,
-    pub client_certificate: Option<PathBuf>,
-    pub client_key: Option<PathBuf>,
-    pub tls_server_name: Option<String>,
-    pub insecure_skip_tls_verify: Option<bool>,
+    /// What is set in these two wins over the kubeconfig.
+    pub cluster_overrides: kube::config::Cluster,
+    pub user_overrides: AuthInfo,
     pub request_timeout: Duration,
     /// Prints a warning that the API server sent.
     pub print_warning: Option<fn(&str)>,
@@ -53,7 +46,7 @@ impl Connection {
 
     /// The context that names the cluster. None in a pod, and where a flag names another cluster.
     pub fn context_in_use(&self) -> Option<String> {
-        if self.server.is_some() || self.cluster.is_some() {
+        if self.cluster_overrides.server.is_some() || self.cluster.is_some() {
             return None;
         }
         let current = || kubeconfig::load(self.kubeconfig.as_deref()).ok()?.current_context;
@@ -67,7 +60,9 @@ impl Connection {
 
     /// Refuses the flags that would send every context's requests to one and the same server.
     pub fn check_each_context_decides_its_server(&self) -> Result<()> {
-        for (flag, value) in [("--context", &self.context), ("--cluster", &self.cluster), ("--server", &self.server)] {
+        for (flag, value) in
+            [("--context", &self.context), ("--cluster", &self.cluster), ("--server", &self.cluster_overrides.server)]
+        {
             anyhow::ensure!(value.is_none(), "{flag} names one cluster; choose among several with --contexts alone");
         }
         Ok(())
@@ -112,77 +107,44 @@ impl Connection {
         let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         // Only the complete absence of a kubeconfig means the pod's own cluster. A broken one is an error.
         let means_own_cluster = is_in_pod && !names_a_cluster && kubeconfig::is_empty(&kubeconfig);
-        let mut target = match (means_own_cluster, &self.server) {
+        let mut target = match (means_own_cluster, &self.cluster_overrides.server) {
             (true, None) => Target::in_cluster()?,
             // With `--server`, the flags may be all that is needed.
             (true, Some(_)) => Target::in_cluster().unwrap_or_default(),
             (false, _) => Target::select(&kubeconfig, &options)?,
         };
-        self.override_cluster(&mut target.cluster)?;
-        self.override_credentials(&mut target.user)?;
-        self.override_impersonation(&mut target.user)?;
+        override_cluster(&mut target.cluster, self.cluster_overrides.clone());
+        target.user = overridden_user(target.user, self.user_overrides.clone())?;
         Ok(target)
-    }
-
-    fn override_cluster(&self, cluster: &mut kube::config::Cluster) -> Result<()> {
-        if self.server.is_some() {
-            cluster.server = self.server.clone();
-        }
-        if self.tls_server_name.is_some() {
-            cluster.tls_server_name = self.tls_server_name.clone();
-        }
-        if let Some(file) = &self.certificate_authority {
-            cluster.certificate_authority = Some(absolute(file)?);
-            cluster.certificate_authority_data = None;
-            cluster.insecure_skip_tls_verify = None;
-        }
-        if let Some(is_insecure) = self.insecure_skip_tls_verify {
-            cluster.insecure_skip_tls_verify = Some(is_insecure);
-            if is_insecure {
-                cluster.certificate_authority = None;
-                cluster.certificate_authority_data = None;
-            }
-        }
-        Ok(())
-    }
-
-    /// Credentials on the command line replace those of the kubeconfig. Its impersonation stays.
-    fn override_credentials(&self, user: &mut AuthInfo) -> Result<()> {
-        if self.token.is_none() && self.client_certificate.is_none() {
-            return Ok(());
-        }
-        *user = AuthInfo {
-            token: self.token.clone().map(Into::into),
-            client_certificate: self.client_certificate.as_deref().map(absolute).transpose()?,
-            client_key: self.client_key.as_deref().map(absolute).transpose()?,
-            impersonate: user.impersonate.take(),
-            impersonate_uid: user.impersonate_uid.take(),
-            impersonate_groups: user.impersonate_groups.take(),
-            impersonate_user_extra: user.impersonate_user_extra.take(),
-            ..AuthInfo::default()
-        };
-        Ok(())
-    }
-
-    fn override_impersonation(&self, user: &mut AuthInfo) -> Result<()> {
-        if self.as_user.is_some() {
-            user.impersonate = self.as_user.clone();
-        }
-        if self.as_uid.is_some() {
-            user.impersonate_uid = self.as_uid.clone();
-        }
-        if !self.as_group.is_empty() {
-            user.impersonate_groups = Some(self.as_group.clone());
-        }
-        let names_a_user = user.impersonate.as_ref().is_some_and(|name| !name.is_empty());
-        let needs_a_user =
-            user.impersonate_uid.is_some() || user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
-        ensure!(names_a_user || !needs_a_user, "a group or a uid can only be impersonated with a user; add --as USER");
-        Ok(())
     }
 }
 
-fn absolute(file: &Path) -> Result<String> {
-    let path = std::path::absolute(file).with_context(|| format!("{}: not a usable path", file.display()))?;
-    Ok(path.display().to_string())
+fn override_cluster(cluster: &mut kube::config::Cluster, given: kube::config::Cluster) {
+    cluster.server = given.server.or(cluster.server.take());
+    cluster.tls_server_name = given.tls_server_name.or(cluster.tls_server_name.take());
+    let is_insecure = given.insecure_skip_tls_verify == Some(true);
+    if given.certificate_authority.is_some() || is_insecure {
+        cluster.certificate_authority = given.certificate_authority.filter(|_| !is_insecure);
+        cluster.certificate_authority_data = None;
+        cluster.insecure_skip_tls_verify = None;
+    }
+    cluster.insecure_skip_tls_verify = given.insecure_skip_tls_verify.or(cluster.insecure_skip_tls_verify);
+}
+
+/// Credentials that are given replace those of the kubeconfig. Its impersonation stays.
+fn overridden_user(configured: AuthInfo, given: AuthInfo) -> Result<AuthInfo> {
+    let has_credentials = given.token.is_some() || given.client_certificate.is_some();
+    let credentials = if has_credentials { given.clone() } else { configured.clone() };
+    let user = AuthInfo {
+        impersonate: given.impersonate.or(configured.impersonate),
+        impersonate_uid: given.impersonate_uid.or(configured.impersonate_uid),
+        impersonate_groups: given.impersonate_groups.or(configured.impersonate_groups),
+        impersonate_user_extra: configured.impersonate_user_extra,
+        ..credentials
+    };
+    let names_a_user = user.impersonate.as_ref().is_some_and(|name| !name.is_empty());
+    let needs_a_user =
+        user.impersonate_uid.is_some() || user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
+    ensure!(names_a_user || !needs_a_user, "a group or a uid can only be impersonated with a user; add --as USER");
+    Ok(user)
 }

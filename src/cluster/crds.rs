@@ -28,7 +28,7 @@ impl LiveCrd {
 
     /// The generation rises with every change to the spec, so even a change that was reverted shows in it.
     pub fn generation(&self) -> i64 {
-        self.json["metadata"]["generation"].as_i64().unwrap_or_default()
+        self.crd.generation().unwrap_or_default()
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Value> {

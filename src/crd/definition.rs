@@ -272,11 +272,12 @@ impl Crd {
 
     /// Whether the CRD uses what the server allows only once `spec.preserveUnknownFields` is off: defaults or a webhook.
     pub fn needs_pruning(&self) -> bool {
-        let mut has_default = false;
-        for version in &self.versions {
-            version.schema.walk(&mut |_, node| has_default |= node.default.is_some());
-        }
-        has_default || self.conversion.is_webhook()
+        self.uses(|node| node.default.is_some()) || self.conversion.is_webhook()
+    }
+
+    /// Whether a schema node of any version has the feature.
+    pub fn uses(&self, feature: impl Fn(&Schema) -> bool) -> bool {
+        self.versions.iter().any(|version| version.schema.any(&feature))
     }
 
     pub fn is_namespaced(&self) -> bool {
@@ -353,6 +354,15 @@ impl Crd {
     pub fn short_names(&self) -> impl Iterator<Item = &str> {
         self.names.get("shortNames").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
     }
+}
+
+/// A CRD as the API server would show it through v1. etcd holds CRDs as v1beta1, even on the latest releases.
+pub fn to_v1(mut crd: Value) -> Value {
+    if crd["apiVersion"] == LEGACY_API_VERSION {
+        crd["apiVersion"] = CRD_API_VERSION.into();
+        crd["spec"] = v1beta1::spec_to_v1(&crd["spec"]);
+    }
+    crd
 }
 
 /// Equal schemas become one allocation, so that later comparisons are a pointer test.

@@ -72,7 +72,7 @@ fn compare(old: &Schema, new: &Schema, path: &FieldPath, found: &mut Vec<Change>
     }
 }
 
-fn declared<'a>(parent: &'a Schema, segment: &Segment) -> Option<&'a Schema> {
+pub fn declared<'a>(parent: &'a Schema, segment: &Segment) -> Option<&'a Schema> {
     match segment {
         Segment::Field(name) => parent.properties.get(name),
         other => parent.child(other),

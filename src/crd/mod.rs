@@ -14,7 +14,7 @@ pub mod successor;
 mod v1beta1;
 pub mod wording;
 
-pub use definition::{CRD_API_VERSION, CRD_KIND, Conversion, Crd, Version};
+pub use definition::{CRD_API_VERSION, CRD_KIND, Conversion, Crd, Version, to_v1};
 pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;
@@ -22,7 +22,6 @@ pub use path::{FieldPath, Segment, Subtrees, Trail};
 pub use provenance::{Coverage, Provenance, Unsimulated};
 pub use schema::{Additional, Schema, Type};
 use sha2::{Digest, Sha256};
-pub use v1beta1::to_v1;
 
 use crate::json::Value;
 

@@ -255,6 +255,12 @@ impl Schema {
         descend(self, &mut FieldPath::root(), visit);
     }
 
+    /// Whether this node, or any below it, has the feature.
+    pub fn any(&self, feature: &impl Fn(&Self) -> bool) -> bool {
+        let mut below = self.properties.values().chain(self.values()).chain(self.items.as_deref());
+        feature(self) || below.any(|child| child.any(feature))
+    }
+
     /// Edits this node and all below it, parents first.
     pub fn edit_all(&mut self, edit: &mut impl FnMut(&mut Self)) {
         edit(self);

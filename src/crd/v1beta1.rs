@@ -1,17 +1,6 @@
 //! Converts the spec of an `apiextensions.k8s.io/v1beta1` CRD to v1, with v1beta1's defaults.
 
-use super::definition::CRD_API_VERSION;
-use super::object;
 use crate::json::{Value, json};
-
-/// A CRD as the API server would show it through v1. etcd holds CRDs as v1beta1, even on the latest releases.
-pub fn to_v1(mut crd: Value) -> Value {
-    if object::group_version(&crd).1 == "v1beta1" {
-        crd["apiVersion"] = CRD_API_VERSION.into();
-        crd["spec"] = spec_to_v1(&crd["spec"]);
-    }
-    crd
-}
 
 pub fn spec_to_v1(old: &Value) -> Value {
     let or = |value: &Value, fallback: Value| if value.is_null() { fallback } else { value.clone() };

@@ -19,6 +19,7 @@ mod server_side_apply;
 mod stored;
 mod unsupported_fields;
 mod upgrade;
+mod url;
 pub mod validate;
 mod validation_result;
 

@@ -9,7 +9,7 @@ pub const ETCD_BYTES: usize = 3 << 19;
 /// The key, twice, and the rest of the transaction that carries the object.
 const ETCD_OVERHEAD: usize = 1024;
 /// `TotalAnnotationSizeLimitB` in apimachinery, over keys and values.
-const ANNOTATION_BYTES: usize = 256 << 10;
+pub const ANNOTATION_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SizeLimit {

@@ -63,11 +63,8 @@ impl Server {
 
     /// The metadata of an embedded resource can be reshaped even where no field is pruned.
     fn has_embedded_resources(&self, version: &Version) -> bool {
-        *self.handler(version).has_embedded_resources.get_or_init(|| {
-            let mut found = false;
-            version.schema.walk(&mut |_, node| found |= node.embedded_resource);
-            found
-        })
+        let has_one = || version.schema.any(&|node| node.embedded_resource);
+        *self.handler(version).has_embedded_resources.get_or_init(has_one)
     }
 
     /// What this version's schema would take out of the object.
@@ -164,7 +161,7 @@ impl Server {
 
     /// Whether the version has a `set` of objects or lists, without which every valid object can be applied.
     pub fn has_set_of_containers(&self, version: &Version) -> bool {
-        let has_one = || server_side_apply::has_set_of_containers(&version.schema);
+        let has_one = || version.schema.any(&server_side_apply::is_set_of_containers);
         *self.handler(version).has_set_of_containers.get_or_init(has_one)
     }
 

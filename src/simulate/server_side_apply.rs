@@ -74,12 +74,10 @@ pub fn errors(version: &Version, manifest: &Value, legacy_preserve: bool, server
     walk.errors
 }
 
-/// Whether the schema has a `set` that can hold objects or lists. Without one, a valid and pruned object has no errors.
-pub fn has_set_of_containers(schema: &Schema) -> bool {
+/// Whether the node is a `set` that can hold objects or lists. Without one, a valid and pruned object has no errors.
+pub fn is_set_of_containers(schema: &Schema) -> bool {
     let can_hold_containers = |items: &Schema| matches!(items.kind, None | Some(Type::Object | Type::Array));
-    let is_one = schema.text(LIST_TYPE) == Some("set") && schema.items.as_deref().is_some_and(can_hold_containers);
-    is_one
-        || schema.properties.values().chain(schema.values()).chain(schema.items.as_deref()).any(has_set_of_containers)
+    schema.text(LIST_TYPE) == Some("set") && schema.items.as_deref().is_some_and(can_hold_containers)
 }
 
 struct TypedWalk<'a> {

@@ -3,7 +3,8 @@
 use super::errors::{CrdErrors, Requirement};
 use crate::crd::Crd;
 use crate::json::Value;
-use crate::simulate::{format, names};
+use crate::simulate::names;
+use crate::simulate::url::Url;
 
 pub fn check(crd: &Crd, errors: &mut CrdErrors) {
     let webhook = &crd.conversion.0["webhook"];
@@ -27,7 +28,8 @@ pub fn check(crd: &Crd, errors: &mut CrdErrors) {
 fn client_config_error(client: &Value) -> Option<&'static str> {
     match (client["url"].as_str(), &client["service"]) {
         (Some(url), Value::Null) => {
-            (!is_webhook_url(url)).then_some("needs an https url with a host, and no user, query or fragment")
+            let is_valid = Url::with_fragment(url).is_some_and(is_webhook_url);
+            (!is_valid).then_some("needs an https url with a host, and no user, query or fragment")
         }
         (None, service @ Value::Object(_)) => {
             if !service["name"].is_string() || !service["namespace"].is_string() {
@@ -44,17 +46,10 @@ fn client_config_error(client: &Value) -> Option<&'static str> {
     }
 }
 
-fn is_webhook_url(url: &str) -> bool {
-    // An empty query or fragment passes.
-    let url = url.strip_suffix('#').unwrap_or(url);
-    let url = url.strip_suffix('?').unwrap_or(url);
-    let Some((scheme, rest)) = url.split_once("://") else { return false };
-    let host = rest.split('/').next().unwrap_or_default();
-    scheme.eq_ignore_ascii_case("https")
-        && !host.is_empty()
-        && !host.contains('@')
-        && !rest.contains(['?', '#'])
-        && format::check("uri", url) == Some(true)
+/// An empty query or fragment passes.
+fn is_webhook_url(url: Url) -> bool {
+    let has_query = url.query.is_some_and(|query| !query.is_empty());
+    url.scheme == "https" && !url.host.is_empty() && url.user.is_none() && !has_query && url.fragment.is_empty()
 }
 
 fn is_service_path(path: &str) -> bool {

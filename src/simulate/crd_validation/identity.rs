@@ -4,8 +4,9 @@ use super::errors::CrdErrors;
 use crate::crd::Crd;
 use crate::crd::object::LAST_APPLIED;
 use crate::json::{Value, json};
+use crate::simulate::names;
+use crate::simulate::url::Url;
 use crate::simulate::validate::check_metadata;
-use crate::simulate::{format, names};
 
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
@@ -80,12 +81,10 @@ enum Approval {
 
 impl Approval {
     fn of(crd: &Crd) -> Self {
-        let has_host =
-            |url: &str| url.split_once("://").is_some_and(|(_, rest)| !rest.is_empty() && !rest.starts_with('/'));
         match crd.annotation(APPROVAL).unwrap_or_default() {
             "" => Self::Missing,
             text if text.starts_with("unapproved") => Self::Bypassed,
-            url if has_host(url) && format::check("uri", url) == Some(true) => Self::Approved,
+            url if Url::parse(url).is_some_and(|url| !url.host.is_empty()) => Self::Approved,
             _ => Self::Invalid,
         }
     }

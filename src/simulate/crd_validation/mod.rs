@@ -40,7 +40,7 @@ pub fn validate(target: &Crd, installed: Option<&Crd>, server: KubeVersion) -> C
     let through_v1beta1 = target.written_as_v1beta1 && server < V1BETA1_REMOVED;
     if errors.raised.iter().any(|(requirement, _)| *requirement != Requirement::Strict) {
         let installed_errors = installed.map(|installed| validate_spec(installed, |_| false, server));
-        let must_be_structural = !target.legacy_preserve || uses(target, needs_structure);
+        let must_be_structural = !target.legacy_preserve || target.uses(needs_structure);
         errors.raised.retain(|(requirement, _)| match requirement {
             Requirement::Strict => true,
             Requirement::Structural if must_be_structural => true,
@@ -64,7 +64,7 @@ pub fn validate(target: &Crd, installed: Option<&Crd>, server: KubeVersion) -> C
         if !through_v1beta1 && !installed.is_some_and(|installed| installed.legacy_preserve) {
             errors.refuse("spec.preserveUnknownFields cannot be set to true");
         }
-        if uses(target, |node| node.default.is_some()) {
+        if target.uses(|node| node.default.is_some()) {
             errors.refuse("spec.preserveUnknownFields must be false in order to use defaults");
         }
     }
@@ -94,14 +94,6 @@ fn distinct_schemas(crd: &Crd) -> impl Iterator<Item = &Version> {
         version.has_schema && !crd.versions[..*position].iter().any(|other| Arc::ptr_eq(&other.schema, &version.schema))
     };
     crd.versions.iter().enumerate().filter(is_first).map(|(_, version)| version)
-}
-
-fn uses(crd: &Crd, feature: impl Fn(&Schema) -> bool) -> bool {
-    let mut found = false;
-    for version in distinct_schemas(crd) {
-        version.schema.walk(&mut |_, node| found |= feature(node));
-    }
-    found
 }
 
 fn needs_structure(node: &Schema) -> bool {

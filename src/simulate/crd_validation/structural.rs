@@ -3,7 +3,7 @@
 use super::errors::{CrdErrors, Requirement};
 use super::keywords::branches;
 use crate::crd::schema::{EMBEDDED_RESOURCE, INT_OR_STRING, PRESERVE_UNKNOWN};
-use crate::crd::{Additional, FieldPath, Schema, Segment, Type};
+use crate::crd::{Additional, FieldPath, Schema, Type, diff};
 use crate::json::json;
 use crate::simulate::pattern;
 
@@ -113,11 +113,7 @@ fn check_declared(branch: &Schema, outside: &Schema, path: &FieldPath, raise: &m
         check_declared(&inner, outside, path, raise);
     }
     for (segment, child) in branch.children() {
-        let declared = match &segment {
-            Segment::Field(name) => outside.properties.get(name),
-            other => outside.child(other),
-        };
-        match declared {
+        match diff::declared(outside, &segment) {
             Some(declared) => check_declared(child, declared, &path.join(segment), raise),
             None => {
                 raise(&path.join(segment), "a junctor at the root names it, so it must be declared outside too".into())

@@ -62,7 +62,7 @@ pub fn checker(name: &str) -> Option<Checker> {
         "password" => |_| true,
         "rgbcolor" => is_rgb_color,
         "ssn" => |text| matches_regex!(text, "^[0-9]{3}[- ][0-9]{2}[- ][0-9]{4}$"),
-        "uri" => network::is_request_uri,
+        "uri" => |text| super::url::Url::parse(text).is_some(),
         "uuid" => |text| uuid_digits(text).is_some(),
         "uuid3" => |text| matches!(uuid_digits(text), Some((b'3', _))),
         "uuid4" => |text| matches!(uuid_digits(text), Some((b'4', b'8' | b'9' | b'a' | b'b'))),

@@ -66,38 +66,3 @@ pub fn is_email(text: &str) -> bool {
     let literal = text.split_once("@[").and_then(|(_, rest)| rest.split_once(']')).map(|(address, _)| address);
     matches_regex!(text, grammar()) && literal.is_none_or(|address| address.parse::<IpAddr>().is_ok())
 }
-
-/// What `url.ParseRequestURI` accepts.
-pub fn is_request_uri(text: &str) -> bool {
-    if text.bytes().any(|byte| byte.is_ascii_control()) {
-        return false;
-    }
-    let before_query = text.split('?').next().unwrap_or_default();
-    let is_scheme = |scheme: &str| matches_regex!(scheme, "^[A-Za-z][A-Za-z0-9+.-]*$");
-    match before_query.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
-        None => text == "*" || (text.starts_with('/') && has_valid_escapes(before_query)),
-        Some((_, rest)) => match rest.strip_prefix("//") {
-            None => !rest.starts_with('/') || has_valid_escapes(rest),
-            Some(rest) => has_valid_escapes(rest) && is_authority(rest.split('/').next().unwrap_or_default()),
-        },
-    }
-}
-
-fn has_valid_escapes(text: &str) -> bool {
-    text.split('%').skip(1).all(|after| after.get(..2).is_some_and(is_hex))
-}
-
-fn is_authority(authority: &str) -> bool {
-    let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let is_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
-    let has_shape = match host.rsplit_once('[') {
-        Some((_, bracketed)) => bracketed.rsplit_once(']').is_some_and(|(address, after)| {
-            is_ipv6(address.split("%25").next().unwrap_or_default())
-                && (after.is_empty() || after.strip_prefix(':').is_some_and(is_port))
-        }),
-        None => host.rsplit_once(':').is_none_or(|(_, port)| is_port(port)),
-    };
-    has_shape
-        && matches_regex!(user, "^[A-Za-z0-9._:~!$&'()*+,;=%@-]*$")
-        && matches_regex!(host, r#"^([A-Za-z0-9._:~!$&'()*+,;=<>"\[\]-]|[^\x00-\x7F]|%25|%[89A-Fa-f])*$"#)
-}

@@ -7,8 +7,7 @@ use crate::json::Value;
 use crate::simulate::ViolationKind;
 use crate::simulate::format::Checker;
 use crate::simulate::names;
-
-const ANNOTATION_BYTES: usize = 256 << 10;
+use crate::simulate::object_size::ANNOTATION_BYTES;
 
 pub fn check(resource: &Value, trail: Trail<'_>, errors: &mut Vec<FieldError>) {
     let mut fail = |keys: &[&str], kind: ViolationKind, rule: &str| {

@@ -2,14 +2,13 @@
 
 pub mod cidr;
 pub mod timestamp;
-pub mod url;
 
 use crate::simulate::quantity::Quantity;
 
 /// A value of one of Kubernetes' own types.
 #[derive(Debug, PartialEq)]
 pub enum Extension {
-    Url(url::Url),
+    Url(crate::simulate::url::Url),
     Quantity(Quantity),
     Ip(std::net::IpAddr),
     Cidr(cidr::Cidr),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::function::{
     CallCost, CostTracker, EvalError, Evaluated, Extension, Function, Val, extension, function, no_overload, text,
 };
-use crate::simulate::cel::extension::url::{Url, decode};
+use crate::simulate::url::{Url, decode};
 
 const PART: &[&str] = &["url.() string"];
 

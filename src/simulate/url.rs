@@ -5,17 +5,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 #[derive(Debug, Default, PartialEq)]
 pub struct Url {
     pub scheme: String,
-    user: Option<String>,
+    pub user: Option<String>,
     pub host: String,
     pub escaped_path: String,
     /// What follows the scheme when no slash does, as in `mailto:a@example.com`.
     opaque: String,
     pub query: Option<String>,
-    fragment: String,
+    pub fragment: String,
 }
 
 impl Url {
-    /// Reads an absolute URL or path, in which `#` is an ordinary character.
+    /// Reads an absolute URL or path (`url.ParseRequestURI`), in which `#` is an ordinary character.
     pub fn parse(text: &str) -> Option<Self> {
         if text.is_empty() { None } else { Self::parse_reference(text, false) }
     }
@@ -74,8 +74,8 @@ pub fn decode(text: &str) -> Option<Vec<u8>> {
 }
 
 fn decode_host(host: &str) -> Option<String> {
-    let (name, zone) = match host.strip_prefix('[') {
-        Some(inside) => {
+    let (name, zone) = match host.rsplit_once('[') {
+        Some((_, inside)) => {
             let (address, after) = inside.rsplit_once(']')?;
             let (address, zone) = address.split_once("%25").unwrap_or((address, ""));
             address.parse::<std::net::Ipv6Addr>().ok()?;
