@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
 use crate::apply::session::Session;
 use crate::cluster::{LiveCrd, storage_key, url_encode};
@@ -46,11 +47,11 @@ async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &
     let root = &session.options.backup_folder;
     let cannot = || format!("{}: cannot write the backup", root.display());
     let folder = folder_of(root, &live.crd.name);
-    let partial = PartialDir::new(folder.with_added_extension("partial")).with_context(cannot)?;
+    let partial = partial_folder(root, &live.crd.name).with_context(cannot)?;
 
-    let mut crd = partial.create(CRD_FILE).with_context(cannot)?;
+    let mut crd = SummedFile::create(&partial, CRD_FILE).with_context(cannot)?;
     crd.write(live.json.clone()).with_context(cannot)?;
-    let (mut file, mut count) = (partial.create(OBJECTS_FILE).with_context(cannot)?, 0);
+    let (mut file, mut count) = (SummedFile::create(&partial, OBJECTS_FILE).with_context(cannot)?, 0);
     let (mut objects, meter) = (session.cluster.objects(&live.crd, version)?, session.observer.meter("backup"));
     while let Some(page) = objects.next().await? {
         session.stop.check()?;
@@ -70,7 +71,7 @@ async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &
             crd_sha256,
             objects_sha256,
         };
-        let mut contents = partial.create(CONTENTS_FILE)?;
+        let mut contents = SummedFile::create(&partial, CONTENTS_FILE)?;
         contents.write(json!({"apiVersion": API_VERSION, "kind": "Backup", "plan": plan.checksum, "backup": note}))?;
         contents.finish()?;
         // An earlier backup may be the only way back for an earlier run, so it is kept.
@@ -80,42 +81,33 @@ async fn write_folder(session: &Session, plan: &Plan, live: &LiveCrd, version: &
                 folder.with_added_extension(format!("{EARLIER}{}", jiff::Timestamp::now().as_millisecond())),
             )?;
         }
-        fs::rename(&partial.0, &folder).map(|()| note)
+        fs::rename(partial.path(), &folder).map(|()| note)
     };
     finish().with_context(cannot)
 }
 
-/// A folder that removes itself unless it is renamed first.
-struct PartialDir(PathBuf);
-
-impl PartialDir {
-    fn new(path: PathBuf) -> io::Result<Self> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        if path.exists() {
-            fs::remove_dir_all(&path)?;
-        }
-        builder.recursive(true).create(&path).map(|()| Self(path))
-    }
-
-    fn create(&self, name: &str) -> io::Result<SummedFile> {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Ok(SummedFile(BufWriter::new(options.write(true).create_new(true).open(self.0.join(name))?), Sha256::new()))
-    }
-}
-
-impl Drop for PartialDir {
-    fn drop(&mut self) {
-        fs::remove_dir_all(&self.0).ok();
-    }
+/// It removes itself unless it is renamed first.
+fn partial_folder(root: &Path, crd: &str) -> io::Result<TempDir> {
+    let name = format!("{}.partial", url_encode(crd));
+    let (mut parents, mut folder) = (fs::DirBuilder::new(), tempfile::Builder::new());
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut parents, 0o700);
+    #[cfg(unix)]
+    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    parents.recursive(true).create(root)?;
+    fs::remove_dir_all(root.join(&name)).ok();
+    folder.prefix(&name).rand_bytes(0).tempdir_in(root)
 }
 
 struct SummedFile(BufWriter<File>, Sha256);
 
 impl SummedFile {
+    /// A temporary file is created for its owner alone.
+    fn create(folder: &TempDir, name: &str) -> io::Result<Self> {
+        let (file, _) = tempfile::Builder::new().prefix(name).rand_bytes(0).tempfile_in(folder)?.keep()?;
+        Ok(Self(BufWriter::new(file), Sha256::new()))
+    }
+
     /// Leaves out `resourceVersion`, with which kubectl could neither replace nor apply the object.
     fn write(&mut self, mut document: Value) -> io::Result<()> {
         document.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("resourceVersion"));

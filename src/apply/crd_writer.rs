@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use super::api_servers::wait_for_generation;
 use super::expected_crd::differences;
 use super::session::{Poll, Session};
-use crate::cluster::{Cluster, LiveCrd, Resource, Tried, WriteMode, retry_on_conflict};
+use crate::cluster::{self, Cluster, LiveCrd, Resource, Tried, WriteMode, retry_on_conflict};
 use crate::crd::Crd;
 use crate::plan::with_live_ca_bundle;
 
@@ -13,43 +13,52 @@ use crate::plan::with_live_ca_bundle;
 /// the new generation.
 pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, superseded: Option<&Crd>) -> Result<i64> {
     let name = &next.name;
-    // Controllers update a CRD's status at any time, so a conflict alone does not mean that its spec changed.
-    let attempt = async || {
-        let live = session.cluster.crd(name).await?.with_context(|| format!("{name} was deleted during this step"))?;
+    let write = async |live: LiveCrd| {
         if !live.crd.same_spec(previous) && !live.crd.same_spec(next) {
             bail!("someone else changed {name} during this step: {}", differences(previous, &live.crd));
         }
         let next = with_live_ca_bundle(next.clone(), Some(&live.crd));
-        match session.cluster.write_crd(&next, Some(&live), superseded, WriteMode::Persist).await {
-            Err(error) if error.is_conflict() => Ok(Tried::Conflict),
-            answer => answer.map(Tried::Done).context("the server refused the CRD"),
+        session
+            .cluster
+            .write_crd(&next, Some(&live), superseded, WriteMode::Persist)
+            .await
+            .context("the server refused the CRD")
+    };
+    let written = update_crd(&session.cluster, name, write)
+        .await?
+        .with_context(|| format!("{name} was deleted during this step"))?;
+    written["metadata"]["generation"].as_i64().context("the CRD has no generation")
+}
+
+/// Calls `write` with the live CRD, and again after each conflict: controllers update a CRD's status at any time.
+/// None if the CRD does not exist.
+pub async fn update_crd<T>(
+    cluster: &Cluster,
+    name: &str,
+    mut write: impl AsyncFnMut(LiveCrd) -> Result<T>,
+) -> Result<Option<T>> {
+    let attempt = async || {
+        let Some(live) = cluster.crd(name).await? else { return Ok(Tried::Done(None)) };
+        match write(live).await {
+            Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_conflict) => Ok(Tried::Conflict),
+            answer => answer.map(|done| Tried::Done(Some(done))),
         }
     };
     match retry_on_conflict(attempt).await? {
-        Tried::Done(written) => written["metadata"]["generation"].as_i64().context("the CRD has no generation"),
-        Tried::Conflict => Err(keeps_changing(name)),
+        Tried::Done(done) => Ok(done),
+        Tried::Conflict => bail!("{name} keeps changing; pause whatever writes it, then run the same command again"),
     }
 }
 
 /// Returns the new generation, or None if the CRD had no mark.
 pub async fn remove_migration_mark(session: &Session, name: &str) -> Result<Option<i64>> {
-    let attempt = async || {
-        let Some(live) = session.cluster.crd(name).await?.filter(|live| live.has_migration_mark) else {
-            return Ok(Tried::Done(None));
-        };
-        match session.cluster.remove_migration_mark(&live).await {
-            Err(error) if error.is_conflict() => Ok(Tried::Conflict),
-            answer => anyhow::Ok(Tried::Done(Some(answer.context("cannot remove crdplan's printer column")?))),
+    let remove = async |live: LiveCrd| {
+        if !live.has_migration_mark {
+            return Ok(None);
         }
+        session.cluster.remove_migration_mark(&live).await.map(Some).context("cannot remove crdplan's printer column")
     };
-    match retry_on_conflict(attempt).await? {
-        Tried::Done(generation) => Ok(generation),
-        Tried::Conflict => Err(keeps_changing(name)),
-    }
-}
-
-pub fn keeps_changing(name: &str) -> anyhow::Error {
-    anyhow::anyhow!("{name} keeps changing; pause whatever writes it, then run the same command again")
+    Ok(update_crd(&session.cluster, name, remove).await?.flatten())
 }
 
 /// A CRD that exists already with this spec counts as created: the answer to the first attempt may have been lost.

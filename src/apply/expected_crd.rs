@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::context::Run;
 use super::events::StopReason;
@@ -98,13 +98,10 @@ fn unplanned_stored_version(timeline: &CrdTimeline<'_>, live: &Crd) -> Option<St
     stored.find(|version| !stored_at_planning.contains(version) && !becomes_storage(version)).cloned()
 }
 
-/// The live CRD, or an error if it is not as the step at `index` expects.
-pub async fn require_installed(run: &Run<'_>, index: usize, name: &str) -> Result<LiveCrd> {
-    let live = run.session.cluster.crd(name).await?;
-    match mismatch(run, index, name, live.as_ref()) {
-        Some(mismatch) => Err(changed_since_planning(run, &[(name, mismatch)])),
-        None => live.with_context(|| format!("{name} is not installed")),
-    }
+/// Fails unless the CRD is as the step at `index` expects.
+pub fn require(run: &Run<'_>, index: usize, live: &LiveCrd) -> Result<()> {
+    let name = live.crd.name.as_str();
+    mismatch(run, index, name, Some(live)).map_or(Ok(()), |found| Err(changed_since_planning(run, &[(name, found)])))
 }
 
 /// Checks every CRD that still has steps to come, and names all that differ, except those that the run will put back.

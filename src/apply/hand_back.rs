@@ -3,10 +3,11 @@
 //! A write makes crdplan the field manager of what it changed. Left so, a later server-side apply by Helm 4 or Flux
 //! conflicts with it, and even a forced one cannot remove a field that crdplan holds.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use super::crd_writer::update_crd;
 use super::session::Session;
-use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, Tried, WriteMode, crd_resource, retry_on_conflict};
+use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, WriteMode, crd_resource};
 use crate::crd::ObjectName;
 use crate::crd::object::managed_fields::{
     FieldSet, add_fields, entries, field_set, is_same_manager, lists_field, set_fields,
@@ -57,22 +58,15 @@ pub async fn hand_back<'a>(session: &Session, names: impl IntoIterator<Item = &'
 
 /// Writes the CRD if `edit` changes it. `edit` must leave the spec alone.
 pub async fn edit_crd(cluster: &Cluster, name: &str, edit: impl Fn(&mut Value)) -> Result<()> {
-    let attempt = async || {
-        let Some(LiveCrd { json: mut crd, .. }) = cluster.crd(name).await? else { return Ok(Tried::Done(())) };
-        let metadata_before = crd["metadata"].clone();
+    let write = async |live: LiveCrd| {
+        let mut crd = live.json.clone();
         edit(&mut crd);
-        if crd["metadata"] == metadata_before {
-            return Ok(Tried::Done(()));
+        if crd["metadata"] != live.json["metadata"] {
+            cluster.replace_object(&crd_resource(), &crd, WriteMode::Persist).await?;
         }
-        match cluster.replace_object(&crd_resource(), &crd, WriteMode::Persist).await {
-            Err(error) if error.is_conflict() => Ok(Tried::Conflict),
-            written => anyhow::Ok(written.map(|_| Tried::Done(()))?),
-        }
+        Ok(())
     };
-    match retry_on_conflict(attempt).await? {
-        Tried::Done(()) => Ok(()),
-        Tried::Conflict => bail!("{name} keeps changing"),
-    }
+    update_crd(cluster, name, write).await.map(drop)
 }
 
 fn is_crdplan(entry: &Value) -> bool {

@@ -10,7 +10,7 @@ pub const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0} changed during this step")]
-pub struct CrdChanged(String);
+pub struct CrdChanged(pub String);
 
 impl Session {
     pub async fn while_crd_has<T>(

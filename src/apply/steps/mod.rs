@@ -26,7 +26,7 @@ use self::check_conversion::CheckConversion;
 use self::copy::{CopyObjects, CopyRule, UndoCopy};
 use self::gate::Gate;
 pub use self::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
-use self::owner_references::RepairOwnerReferences;
+
 use self::restore_values::RestoreValues;
 pub use self::restore_values::read_saved_objects;
 use self::rewrite::MigrateStorage;
@@ -52,6 +52,17 @@ pub enum Attempt {
 const NOT_TRIED: &str = "not tried: it needs the earlier steps to have run";
 
 impl Attempt {
+    /// For a step whose writes can all be sent as dry runs, once the steps before it have run.
+    async fn writing(self, write: impl AsyncFnOnce(WriteMode) -> Result<String>) -> Result<Outcome> {
+        Ok(Outcome::done(match self {
+            Self::Run => Box::pin(write(WriteMode::Persist)).await?,
+            Self::DryRun(EarlierChanges::Made) => {
+                format!("as a dry run, {}", Box::pin(write(WriteMode::DryRun)).await?)
+            }
+            Self::DryRun(EarlierChanges::Pending) => NOT_TRIED.into(),
+        }))
+    }
+
     async fn on(self, unit: impl StepUnit, cx: &StepContext<'_>) -> Result<Outcome> {
         match self {
             Self::Run => Box::pin(unit.run(cx)).await,
@@ -93,7 +104,7 @@ pub async fn attempt(
             attempt.on(WriteCrd { live, planned, role }, cx).await
         }
         (Action::Rewrite(Rewrite::OwnerReferences { owners }), _) => {
-            attempt.on(RepairOwnerReferences { owners }, cx).await
+            attempt.writing(async |mode| owner_references::repair(cx, owners, mode).await).await
         }
         (action, None) => match attempt {
             Attempt::Run => anyhow::bail!("the CRD to {action} is not installed"),
@@ -102,14 +113,11 @@ pub async fn attempt(
         (Action::Backup, Some(live)) => attempt.on(TakeBackup { live }, cx).await,
         (Action::Transform { pin, .. }, Some(live)) => {
             let rules = cx.timeline.rules_in_force(cx.index).context("the step has no rules")?;
-            let (mode, manner) = match attempt {
-                Attempt::Run => (WriteMode::Persist, ""),
-                Attempt::DryRun(EarlierChanges::Made) => (WriteMode::DryRun, "as a dry run, "),
-                Attempt::DryRun(EarlierChanges::Pending) => return Ok(Outcome::done(NOT_TRIED)),
+            let transform = async |mode| {
+                let pass = TransformPass { live: &live, rules, pinned_defaults: pin, mode }.run(cx).await?;
+                Ok(format!("{} of {} written", pass.written, counted(pass.seen, "object")))
             };
-            let transform = TransformPass { live: &live, rules, pinned_defaults: pin, mode };
-            let pass = Box::pin(transform.run(cx)).await?;
-            Ok(Outcome::done(format!("{manner}{} of {} written", pass.written, counted(pass.seen, "object"))))
+            attempt.writing(transform).await
         }
         (Action::Copy { to, namespace, rules }, Some(live)) => {
             attempt
@@ -141,7 +149,9 @@ pub async fn attempt(
         (Action::TrimStoredVersions { version }, Some(live)) => {
             attempt.on(TrimStoredVersions { live, version }, cx).await
         }
-        (Action::Restore { rules, .. }, Some(live)) => attempt.on(RestoreValues { crd: live.crd, rules }, cx).await,
+        (Action::Restore { rules, .. }, Some(live)) => {
+            attempt.writing(async |mode| RestoreValues { crd: live.crd, rules }.restore_all(cx, mode).await).await
+        }
         (Action::Verify, Some(live)) => attempt.on(Verify { live, expectation: Expectation::Transformed }, cx).await,
         (Action::Undo(UndoAction::Verify), Some(live)) => {
             attempt.on(Verify { live, expectation: Expectation::AsBackedUp }, cx).await

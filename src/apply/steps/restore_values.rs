@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::unit::{EarlierChanges, StepUnit};
-use crate::apply::context::{Outcome, Run, StepContext};
+use crate::apply::context::{Run, StepContext};
 use crate::apply::for_each_object::Failure;
 use crate::apply::writer::Writer;
 use crate::cluster::{Tried, WriteMode};
@@ -21,21 +20,8 @@ pub struct RestoreValues<'a> {
     pub rules: &'a [Verb],
 }
 
-impl StepUnit for RestoreValues<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        self.restore_all(cx, WriteMode::Persist).await.map(Outcome::done)
-    }
-
-    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
-        if earlier == EarlierChanges::Pending {
-            return Ok(None);
-        }
-        Ok(Some(format!("as a dry run, {}", self.restore_all(cx, WriteMode::DryRun).await?)))
-    }
-}
-
 impl RestoreValues<'_> {
-    async fn restore_all(&self, cx: &StepContext<'_>, mode: WriteMode) -> Result<String> {
+    pub async fn restore_all(&self, cx: &StepContext<'_>, mode: WriteMode) -> Result<String> {
         let saved = read_saved_objects(cx.run).await?.context("the plan names no backup")?;
         // The live CRD has this plan's markers, and no longer shows what was pruned.
         let at_planning = cx.timeline.installed().context("the plan lacks the installed CRD")?;

@@ -5,9 +5,10 @@ use anyhow::{Context, Result};
 use super::rewrite::{MigrateStorage, has_several_stored_versions};
 use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
-use crate::apply::crd_writer::keeps_changing;
+use crate::apply::crd_writer::update_crd;
 use crate::apply::expected_crd;
-use crate::cluster::{LiveCrd, Tried, retry_on_conflict};
+use crate::apply::unchanged_crd::CrdChanged;
+use crate::cluster::LiveCrd;
 use crate::plan::{Action, Rewrite, Step};
 
 pub struct TrimStoredVersions<'a> {
@@ -21,28 +22,28 @@ impl StepUnit for TrimStoredVersions<'_> {
         let name = &self.live.crd.name;
         let (migration, kept_manager_versions) = last_migration(cx).context("no rewrite comes before this step")?;
         let mut proved_at = cx.run.record_of(migration).and_then(|record| record.migration_proved_at);
-        let trim = async || {
-            let live = expected_crd::require_installed(cx.run, cx.index, name).await?;
-            let generation = live.generation();
-            if has_several_stored_versions(&live.crd) && proved_at != Some(generation) {
+        let trim = async |mut live: LiveCrd| {
+            expected_crd::require(cx.run, cx.index, &live)?;
+            if has_several_stored_versions(&live.crd) && proved_at != Some(live.generation()) {
                 cx.session.say(match proved_at {
                     Some(_) => "  the CRD has changed since the rewrite, which voids it; rewriting again",
                     None => "  the journal has no proof of the rewrite; rewriting again",
                 });
                 proved_at = MigrateStorage { live, kept_manager_versions }.run(cx).await?.generation;
-                return Ok(Tried::Conflict);
+                live = cx
+                    .session
+                    .cluster
+                    .crd(name)
+                    .await?
+                    .filter(|now| Some(now.generation()) == proved_at)
+                    .context(CrdChanged(name.clone()))?;
             }
-            match cx.session.cluster.set_stored_versions(&live, &[self.version]).await {
-                Err(error) if error.is_conflict() => Ok(Tried::Conflict),
-                answer => anyhow::Ok(Tried::Done(answer.map(|_| generation)?)),
-            }
+            cx.session.cluster.set_stored_versions(&live, &[self.version]).await?;
+            Ok(live.generation())
         };
-        match retry_on_conflict(trim).await? {
-            Tried::Done(generation) => {
-                Ok(Outcome::done(format!("status.storedVersions is [{}]", self.version)).at_generation(generation))
-            }
-            Tried::Conflict => Err(keeps_changing(name)),
-        }
+        let generation =
+            update_crd(&cx.session.cluster, name, trim).await?.with_context(|| format!("{name} was deleted"))?;
+        Ok(Outcome::done(format!("status.storedVersions is [{}]", self.version)).at_generation(generation))
     }
 }
 

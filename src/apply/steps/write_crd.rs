@@ -190,7 +190,8 @@ impl WriteCrd {
         };
         let revalidation = self.revalidation(cx, live);
         // An earlier round of this step may have written the CRD and restored it, so its generation is read again.
-        let current = expected_crd::require_installed(cx.run, cx.index, &live.name).await?;
+        let current = cx.session.cluster.crd(&live.name).await?.context("the CRD was deleted")?;
+        expected_crd::require(cx.run, cx.index, &current)?;
         let revalidated = cx
             .session
             .while_crd_has(&live.name, current.generation(), revalidation.update_and_check_all(update))

@@ -39,18 +39,8 @@ impl Wording {
 
 /// `crd` is the CRD once the step is done, for a step that concerns one.
 pub fn step(id: String, action: Action, crd: Option<&Crd>, why: &str, release: Option<&str>) -> Step {
-    let Wording { what, precondition, undo, kubectl } = match (&action, crd) {
-        (Action::Rewrite(Rewrite::OwnerReferences { owners }), None) => repair_owner_references(owners),
-        // `steps/helm.rs` adds the release and the chart.
-        (Action::HelmUpgrade | Action::Undo(UndoAction::HelmUpgrade), _) => {
-            Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
-        }
-        (Action::UpdateHelmRecord | Action::Undo(UndoAction::UpdateHelmRecord), _) => {
-            Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run.")
-        }
-        (_, None) => upgrade_operator(release),
-        (_, Some(crd)) => for_crd(&id, &action, crd),
-    };
+    let Wording { what, precondition, undo, kubectl } =
+        crd.and_then(|crd| for_crd(&id, &action, crd)).unwrap_or_else(|| for_release(&action, release));
     Step {
         id,
         action,
@@ -82,6 +72,18 @@ pub fn operator_command_backwards(release: Option<&str>) -> Step {
     }
 }
 
+fn for_release(action: &Action, release: Option<&str>) -> Wording {
+    match action {
+        Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
+        Action::UpgradeOperator => upgrade_operator(release),
+        // `steps/helm.rs` adds the release and the chart.
+        _ if action.changes_operator() => {
+            Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
+        }
+        _ => Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run."),
+    }
+}
+
 fn upgrade_operator(release: Option<&str>) -> Wording {
     let to = release.map(|release| format!(" to {release}")).unwrap_or_default();
     let what = format!("Upgrade the operator{to}, without letting its installer touch the CRDs.");
@@ -97,11 +99,11 @@ fn repair_owner_references(owners: &[OwnerKind]) -> Wording {
     Wording::new(what, "The versions that stay are served.").on_rollback("changes any that the old CRDs do not serve.")
 }
 
-fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
+fn for_crd(id: &str, action: &Action, crd: &Crd) -> Option<Wording> {
     let storage = &crd.storage().name;
     let write_body =
         || format!("crdplan report PLAN --body {} | kubectl apply --server-side --force-conflicts -f -", quote(id));
-    match action {
+    Some(match action {
         Action::Backup => {
             let file = quote(&format!("{}.json", crd.name));
             Wording::new("Save the CRD and its objects to this machine.", AS_PLANNED).by_hand(format!(
@@ -123,10 +125,6 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             let what = format!("Copy each object to {to}, and point its dependents at the copy. The originals stay.");
             Wording::new(what, "The new CRD is served, and no other object has a copy's name.")
                 .on_rollback("points dependents back at the originals. The copies stay.")
-        }
-        Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
-        Action::UpgradeOperator | Action::HelmUpgrade | Action::UpdateHelmRecord | Action::Undo(_) => {
-            upgrade_operator(None)
         }
         Action::CheckConversion { version } => {
             let what = format!(
@@ -175,7 +173,8 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Wording {
             Wording::new(what, "The backup is the one that the plan was made from.").on_rollback("keeps the values.")
         }
         Action::Verify => Wording::new("Compare every object with the backup and the prediction.", AS_PLANNED),
-    }
+        _ => return None,
+    })
 }
 
 fn get_objects(crd: &Crd) -> String {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use textwrap::core::display_width;
 
-use super::{RunState, Status, StepState};
+use super::{RunState, Status};
 use crate::json::{Value, json};
 use crate::report::terminal_safe;
 
@@ -24,7 +24,7 @@ struct Row {
 
 impl FleetStatus {
     pub fn add(&mut self, context: &str, status: &Status) {
-        let done = status.steps.iter().filter(|step| step.state == StepState::Done).count();
+        let done = status.steps_done();
         let mut summary = format!("{}, {done} of {} steps done", status.state.words(), status.steps.len());
         if let Some(next) = status.next.as_ref().filter(|_| status.state == RunState::InProgress) {
             summary += &format!("; next: {next}");

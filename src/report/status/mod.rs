@@ -37,7 +37,9 @@ struct StepStatus {
     id: String,
     action: &'static str,
     crd: Option<String>,
-    state: StepState,
+    #[serde(skip)]
+    recorded: Option<State>,
+    state: &'static str,
     by: Option<String>,
     at: Option<Timestamp>,
     detail: Option<String>,
@@ -65,35 +67,13 @@ impl RunState {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum StepState {
-    Pending,
-    Started,
-    Failed,
-    Waiting,
-    Done,
-}
-
-impl StepState {
-    fn of(recorded: Option<State>) -> Self {
-        match recorded {
-            None => Self::Pending,
-            Some(State::Started) => Self::Started,
-            Some(State::Failed) => Self::Failed,
-            Some(State::Waiting) => Self::Waiting,
-            Some(State::Done) => Self::Done,
-        }
-    }
-
-    fn word_and_style(self) -> (&'static str, Style) {
-        match self {
-            Self::Pending => ("pending", Style::new()),
-            Self::Started => ("started", AnsiColor::Yellow.on_default()),
-            Self::Failed => ("failed", AnsiColor::Red.on_default()),
-            Self::Waiting => ("waiting", AnsiColor::Yellow.on_default()),
-            Self::Done => ("done", AnsiColor::Green.on_default()),
-        }
+fn word_and_style(state: Option<State>) -> (&'static str, Style) {
+    match state {
+        None => ("pending", Style::new()),
+        Some(State::Started) => ("started", AnsiColor::Yellow.on_default()),
+        Some(State::Failed) => ("failed", AnsiColor::Red.on_default()),
+        Some(State::Waiting) => ("waiting", AnsiColor::Yellow.on_default()),
+        Some(State::Done) => ("done", AnsiColor::Green.on_default()),
     }
 }
 
@@ -116,7 +96,8 @@ impl Status {
                 id: step.id.clone(),
                 action: step.action.name(),
                 crd: step.crd.clone(),
-                state: StepState::of(record.map(|record| record.state)),
+                recorded: record.map(|record| record.state),
+                state: word_and_style(record.map(|record| record.state)).0,
                 by: record.map(|record| record.by.clone()),
                 at: record.map(|record| record.at),
                 detail: record.map(|record| record.detail.clone()).filter(|detail| !detail.is_empty()),
@@ -136,13 +117,17 @@ impl Status {
         }
     }
 
+    fn steps_done(&self) -> usize {
+        self.steps.iter().filter(|step| step.recorded == Some(State::Done)).count()
+    }
+
     pub fn is_finished(&self) -> bool {
         self.state == RunState::Finished
     }
 
     pub fn text(&self) -> String {
         let bold = Style::new().bold();
-        let done = self.steps.iter().filter(|step| step.state == StepState::Done).count();
+        let done = self.steps_done();
         let headline = format!("{bold}Plan {}: {}{bold:#}", self.plan, self.state.words());
         let mut lines = vec![format!("{headline}, {done} of {} steps done.", self.steps.len())];
         if let Some(rollback) = &self.rollback {
@@ -156,7 +141,7 @@ impl Status {
         }
         lines.push(String::new());
         for step in &self.steps {
-            let (word, style) = step.state.word_and_style();
+            let (word, style) = word_and_style(step.recorded);
             lines.push(format!("  {style}{word:<8}{style:#}{}", terminal_safe(&step.id)));
             if let (Some(by), Some(at)) = (&step.by, step.at) {
                 let detail = step.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
