@@ -13,7 +13,7 @@ use crate::cluster::Revision;
 use crate::crd::{Crd, FieldPath};
 use crate::plan::timeline::{CrdTimeline, Timeline};
 use crate::plan::{Action, Plan, Step};
-use crate::stored::journal::{CrdProgress, Entries, Record, Section, State, is_done};
+use crate::stored::journal::{CrdProgress, Record, Section, State, is_done};
 
 /// What an upgrade and its rollbacks have in common.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
     }
 
     pub async fn record(&self, step: &Step, outcome: &Outcome) -> Result<()> {
-        let (journal, at) = (self.upgrade.journal, jiff::Timestamp::now());
+        let (journal, at) = (self.upgrade.journal, jiff::Timestamp::now().round(jiff::Unit::Millisecond)?);
         let record = Record {
             state: outcome.state,
             by: self.session.who.clone(),
@@ -88,14 +88,10 @@ impl<'a> Run<'a> {
         if let (Some(name), Some(generation)) = (&step.crd, outcome.generation) {
             self.edit_progress(name, |progress| progress.generation = Some(generation));
         }
-        let insert = |entries: &mut Entries| entries.records_mut(self.section).insert(step.id.clone(), record);
-        match &step.crd {
-            Some(name) => journal.edit_crd(name, insert),
-            None => journal.edit(insert),
-        };
-        if self.upgrade.plan.steps.last() == Some(step) {
-            journal.edit(|entries| entries.has_begun_last_step = true);
-        }
+        journal.edit(|entries| {
+            entries.records_mut(self.section).insert(step.id.clone(), record);
+            entries.has_begun_last_step |= self.upgrade.plan.steps.last() == Some(step);
+        });
         journal.save().await
     }
 
@@ -112,7 +108,7 @@ impl<'a> Run<'a> {
     pub async fn reopen(&self, crd: &str, indexes: &[usize]) -> Result<()> {
         self.amended_crds.borrow_mut().remove(crd);
         for step in indexes.iter().map(|index| &self.steps[*index]) {
-            self.upgrade.journal.edit_crd(crd, |entries| entries.records_mut(self.section).remove(&step.id));
+            self.upgrade.journal.edit(|entries| entries.records_mut(self.section).remove(&step.id));
         }
         self.upgrade.journal.save().await
     }
@@ -134,7 +130,7 @@ impl<'a> Run<'a> {
 
     /// The change is written with the journal's next `save`.
     pub fn edit_progress(&self, crd: &str, change: impl FnOnce(&mut CrdProgress)) {
-        self.upgrade.journal.edit_crd(crd, |entries| change(entries.crds.entry(crd.to_owned()).or_default()));
+        self.upgrade.journal.edit(|entries| change(entries.crds.entry(crd.to_owned()).or_default()));
     }
 
     pub fn context(&self, index: usize) -> StepContext<'_> {

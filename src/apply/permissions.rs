@@ -17,15 +17,12 @@ pub fn required(
     journal_namespace: &str,
 ) -> BTreeSet<Permission> {
     let mut needed = BTreeSet::new();
-    let own_objects = [
-        ("", "configmaps", journal::config_map_names(plan)),
-        ("coordination.k8s.io", "leases", vec![lease::NAME.into()]),
-    ];
-    for (group, resource, names) in own_objects {
+    let own_objects = [("", "configmaps", journal::name(plan)), ("coordination.k8s.io", "leases", lease::NAME.into())];
+    for (group, resource, name) in own_objects {
         let permission = |verb| Permission::new(verb, group, resource).within(journal_namespace);
-        needed.insert(permission("create"));
-        needed.extend(names.iter().flat_map(|name| ["get", "update"].map(|verb| permission(verb).named(name))));
+        needed.extend([permission("create"), permission("get").named(&name), permission("update").named(&name)]);
     }
+
     let crds = crd_resource();
     let on_crd = |verb, subresource: &str, name: &str| {
         Permission::new(verb, &crds.group, &format!("{}{subresource}", crds.plural)).named(name)

@@ -19,7 +19,7 @@ pub fn status(connection: &Connection, namespace: &str, plan: &Plan) -> Result<S
         let holder = Lease::live_holder(&cluster, namespace).await;
         let (timeline, entries) = (Timeline::of(plan), journal.entries().clone());
         let steps = timeline.due_steps(false, |step| entries.steps.contains_key(&step.id));
-        let mut status = Status::new(plan.id(), steps, entries, journal.place(), holder);
+        let mut status = Status::new(plan.id(), steps, entries, journal.place.clone(), holder);
         if status.is_finished() {
             status.missing_additions = apply::additions::find_missing(&cluster, plan).await?;
         }
@@ -51,7 +51,7 @@ pub fn forget(connection: &Connection, namespace: &str, which: ToForget<'_>) -> 
         let journals = journal::list(&cluster, namespace).await?;
         let mut removed = Vec::new();
         for journal in choose(which, namespace, &journals)? {
-            journal::delete(&cluster, namespace, journal).await?;
+            journal::delete(&cluster, journal).await?;
             removed.push(journal.plan_id.clone());
         }
         Ok(removed)

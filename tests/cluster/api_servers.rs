@@ -115,7 +115,7 @@ fn earlier_release(plane: &ControlPlane) {
     let journals = format!("/api/v1/namespaces/{}/configmaps", desk.namespace);
     let mut journal = plane.get(&journals).ok()["items"][0].take();
     let text = journal["data"]["journal.json"].as_str().unwrap();
-    journal["data"]["journal.json"] = text.replace("isMigrationProved", "unknownToThatRelease").into();
+    journal["data"]["journal.json"] = text.replace("migrationProvedAt", "unknownToThatRelease").into();
     plane.put(&format!("{journals}/{}", crd::name(&journal)), &journal).ok();
     desk.apply("").exits(0).says("the journal has no proof of the rewrite").says("status.storedVersions is [v1]");
     assert_stored_versions(plane, &old, &["v1"]);

@@ -35,7 +35,11 @@ fn list_and_forget(plane: &ControlPlane) {
     // Earlier releases did not record the number of steps.
     for id in [&finished, &begun] {
         let path = format!("{config_maps}/crdplan-{id}");
-        let text = plane.get(&path).ok()["data"]["journal.json"].as_str().unwrap().replace("stepCount", "unknown");
+        let text = plane.get(&path).ok()["data"]["journal.json"]
+            .as_str()
+            .unwrap()
+            .replace("stepCount", "unknown")
+            .replace("crdplan/v3", "crdplan/v1");
         plane.patch(&path, &json!({"data": {"journal.json": text}})).ok();
     }
     assert_eq!(states(), json!(["in-progress", "finished", null]));

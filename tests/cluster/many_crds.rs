@@ -1,4 +1,4 @@
-//! Runs with several CRDs, whose steps run side by side, and with so many that the journal has parts.
+//! Runs with several CRDs, whose steps run side by side, and with so many that the journal is compressed.
 
 use std::fs;
 use std::io::Write;
@@ -17,7 +17,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("steps_run_side_by_side_and_stop_where_asked", side_by_side),
         Test::shared("a_failed_step_ends_the_run_after_its_phase", failed_step),
         Test::shared("on_a_terminal_there_is_one_question_for_each_phase", on_a_terminal),
-        Test::private("a_long_journal_is_kept_in_parts", Release::Current, |plane| long_journal(plane)),
+        Test::private("a_long_journal_is_compressed", Release::Current, |plane| long_journal(plane)),
     ]
 }
 
@@ -108,42 +108,10 @@ fn long_journal(plane: &ControlPlane) {
     desk.plan(&release(&["seats", "doors"]), json!([])).exits(0);
     let collection = "/api/v1/namespaces/long/configmaps";
     let config_maps = || plane.get(collection).ok()["items"].as_array().unwrap().clone();
-    let content = |config_map: &Value, key: &str| -> Value {
-        serde_json::from_str(config_map["data"][key].as_str().unwrap()).unwrap()
-    };
-    let path_of = |name: &Value| format!("{collection}/{}", name.as_str().unwrap());
 
-    // The first release kept all in one ConfigMap, however long the plan.
-    desk.apply("--until install/buses.g002.test").exits(0);
-    let main_path = path_of(&config_maps()[0]["metadata"]["name"]);
-    let mut whole = content(&plane.get(&main_path).ok(), "journal.json");
-    assert_eq!(whole["apiVersion"], "crdplan/v2");
-    for reference in whole.as_object_mut().unwrap().remove("parts").unwrap().as_array().unwrap() {
-        let part = content(&plane.get(&path_of(&reference["configMap"])).ok(), "part.json");
-        for key in ["steps", "backups"] {
-            whole[key].as_object_mut().unwrap().extend(part[key].as_object().unwrap().clone());
-        }
-    }
-    whole["apiVersion"] = "crdplan/v1".into();
-    plane.patch(&main_path, &json!({"data": {"journal.json": whole.to_string()}})).ok();
-    for part in &config_maps()[1..] {
-        plane.delete(&path_of(&part["metadata"]["name"])).ok();
-    }
-    assert_eq!(steps_done(&desk).len(), CRDS + 3);
-
-    desk.apply("--until install/buses.g004.test").exits(0);
-    let named = content(&plane.get(&main_path).ok(), "journal.json")["parts"].take();
-    assert_eq!(named.as_array().unwrap().len(), 2);
-    // A run that is killed between the writes of a part and of the main ConfigMap leaves a part that nothing names.
-    for part in &config_maps()[1..] {
-        let name = &part["metadata"]["name"];
-        let is_named = named.as_array().unwrap().iter().any(|reference| reference["configMap"] == *name);
-        plane.patch(&path_of(name), &json!({"data": {"part.json": "{}"}})).ok();
-        if is_named {
-            desk.run("status plan.yaml").exits(1).says(&format!("its part {}", name.as_str().unwrap()));
-            plane.patch(&path_of(name), &json!({"data": part["data"]})).ok();
-        }
-    }
+    let folder = vec!["d".repeat(200); 3].join("/");
+    desk.apply(&format!("--until install/buses.g004.test --backup-dir {folder}")).exits(0);
+    assert!(config_maps()[0]["binaryData"]["journal.json.gz"].is_string());
     assert_eq!(steps_done(&desk).len(), CRDS + 5);
 
     desk.rollback().exits(0);

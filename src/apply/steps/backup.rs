@@ -24,7 +24,7 @@ impl StepUnit for TakeBackup {
         let note = backup.note.clone();
         let detail = format!("{} in {}", counted(note.objects, "object"), note.folder.display());
         cx.run.upgrade.backups.insert(&crd.name, backup);
-        cx.run.upgrade.journal.edit_crd(&crd.name, |entries| entries.backups.insert(crd.name.clone(), note));
+        cx.run.upgrade.journal.edit(|entries| entries.backups.insert(crd.name.clone(), note));
         Ok(Outcome::done(detail))
     }
 

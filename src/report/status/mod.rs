@@ -121,6 +121,10 @@ impl Status {
         self.steps.iter().filter(|step| step.recorded == Some(State::Done)).count()
     }
 
+    pub fn has_steps_in_effect(&self) -> bool {
+        !matches!(self.state, RunState::NotStarted | RunState::RolledBack)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.state == RunState::Finished
     }

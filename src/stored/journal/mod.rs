@@ -7,4 +7,3 @@ mod upgrade;
 pub use entries::{
     BackupNote, CrdProgress, Entries, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
 };
-pub use upgrade::upgrade_with_plan;
