@@ -1,5 +1,7 @@
 //! `apply`, and its dry run.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 
 use super::backup::Backups;
@@ -9,9 +11,9 @@ use super::events::Ending;
 use super::journal::Journal;
 use super::lease::Lease;
 use super::session::Session;
-use super::{additions, expected_crd, hand_back, preflight, runner};
-use crate::plan::Plan;
+use super::{additions, expected_crd, hand_back, preflight, runner, steps};
 use crate::plan::timeline::Timeline;
+use crate::plan::{Action, Plan};
 use crate::stored::journal::{Section, is_done};
 
 /// How far one run goes.
@@ -60,7 +62,22 @@ pub async fn dry_run(session: &Session, driver: &dyn Driver, plan: &Plan, extent
     check_access(session, driver, plan, timeline).await?;
     let (journal, backups) = &open_journal(session, plan).await?;
     let run = Upgrade { session, plan, timeline, journal, backups }.run(timeline, Section::Apply);
-    super::dry_run::try_through(&run, driver, check_before_first_write(&run, driver, extent).await?).await?;
+    let last = check_before_first_write(&run, driver, extent).await?;
+    // The CRDs whose schema or objects an earlier step would have changed.
+    let mut pending_crds = BTreeSet::new();
+    for (index, step) in run.pending_steps().take_while(|(index, _)| *index <= last) {
+        let live = match &step.crd {
+            Some(name) => session.cluster.crd(name).await?,
+            None => None,
+        };
+        let tried = steps::try_out(&run.context(index), live, pending_crds.contains(&step.crd)).await;
+        let tried = tried.with_context(|| format!("step {} would fail", step.id))?;
+        let detail = tried.as_deref().unwrap_or("not tried: it needs the earlier steps to have run");
+        session.say(&format!("[{}/{}] {}: {detail}", index + 1, run.steps.len(), step.id));
+        if step.action.crd_role().is_some() || matches!(step.action, Action::Transform { .. }) {
+            pending_crds.insert(&step.crd);
+        }
+    }
     Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
 }
 

@@ -15,7 +15,7 @@ mod crd_writer;
 mod dependent_permissions;
 mod dependents;
 pub mod driver;
-mod dry_run;
+
 mod events;
 mod expected_crd;
 mod field_managers;

@@ -15,7 +15,7 @@ use super::expected_crd::{self, Mismatch};
 use super::phase::next_phase;
 use super::progress::work_of_steps;
 use super::session::naming_step;
-use super::steps::{self, Attempt, Prepared};
+use super::steps::{self, Prepared};
 use super::unchanged_crd::CrdChanged;
 use crate::cluster;
 use crate::plan::Step;
@@ -172,7 +172,7 @@ impl<'a> Phase<'a> {
                 if let Some(live) = &live {
                     steps::restore_overwritten_values(&cx, live).await?;
                 }
-                steps::attempt(&cx, self.driver, live, Attempt::Run).await
+                steps::run(&cx, self.driver, live).await
             };
             attempts += 1;
             match attempt.await {

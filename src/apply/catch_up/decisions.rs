@@ -144,3 +144,34 @@ impl MoveDecider<'_> {
 fn generation_of(object: &Value) -> Option<i64> {
     object["metadata"]["generation"].as_i64()
 }
+
+/// Each file of `testdata/replays` has the revisions of one object at the gate, and what the last transform should make
+/// of them. The model-based test writes such a file for an object that fails its round.
+#[test]
+fn recorded_revisions_lead_to_the_expected_object() {
+    use crate::rules::{Verb, moves::Moves};
+
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/replays");
+    for file in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let case = crate::manifest::read_one(&file).unwrap().value;
+        let (rules, schema): (Vec<Verb>, _) =
+            (case["rules"].decode().unwrap(), crate::crd::Schema::from_json(&case["schema"]));
+        let decider = MoveDecider {
+            migration: Migration { moves: Moves::new(&rules, &schema), undo: None, defaults: &Default::default() },
+            goal: Goal::Finished,
+            period: Period::Gate,
+            missing_values: MissingValues::Stop,
+            undoes_unfinished_run: false,
+            has_earlier_pass: true,
+            has_status_subresource: true,
+        };
+        let revisions: Vec<_> = case["revisions"].as_array().unwrap().iter().collect();
+        let object = revisions[revisions.len() - 1];
+        let observed = decider.observe(None, &revisions, None).unwrap();
+        let record = decider.record_from(History { observed, is_complete: case["hasGap"] != true }, object, None);
+        match record.and_then(|record| decider.desired(object, &record, None, Goal::Finished)) {
+            Ok(desired) => assert_eq!(desired.object["spec"], case["expected"], "{file:?}"),
+            Err(stop) => assert!(case["stop"].as_str().is_some_and(|words| stop.contains(words)), "{file:?}: {stop}"),
+        }
+    }
+}

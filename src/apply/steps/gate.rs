@@ -3,34 +3,29 @@
 use anyhow::Result;
 
 use super::gate_watch::GateWatch;
-use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::driver::{Driver, Evidence};
 use crate::stored::journal::State;
 
-pub struct Gate<'a>(pub &'a dyn Driver);
-
-impl StepUnit for Gate<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        let (driver, watch) = (self.0, GateWatch::new(*cx));
-        let mut evidence = driver.has_changed(cx).await?;
-        if evidence.is_none() {
-            if watch.during(driver.pause(cx)).await? {
-                watch.synchronise().await;
-            }
-            evidence = watch.during(driver.change_operator(cx)).await?;
-        }
-        let Some(Evidence(detail)) = evidence else {
+pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
+    let watch = GateWatch::new(*cx);
+    let mut evidence = driver.has_changed(cx).await?;
+    if evidence.is_none() {
+        if watch.during(driver.pause(cx)).await? {
             watch.synchronise().await;
-            if watch.has_moves() {
-                warn_of_unwatched_gate(cx);
-            }
-            return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
-        };
-        driver.resume(cx).await?;
-        watch.restore_preserved_fields().await?;
-        Ok(Outcome::done(detail))
+        }
+        evidence = watch.during(driver.change_operator(cx)).await?;
     }
+    let Some(Evidence(detail)) = evidence else {
+        watch.synchronise().await;
+        if watch.has_moves() {
+            warn_of_unwatched_gate(cx);
+        }
+        return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
+    };
+    driver.resume(cx).await?;
+    watch.restore_preserved_fields().await?;
+    Ok(Outcome::done(detail))
 }
 
 fn warn_of_unwatched_gate(cx: &StepContext<'_>) {

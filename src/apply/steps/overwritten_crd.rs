@@ -3,7 +3,6 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::unit::StepUnit;
 use super::write_crd::WriteCrd;
 use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_fields_absent_from;

@@ -16,7 +16,7 @@ use crate::simulate::Server;
 use crate::words::counted;
 
 pub struct RestoreValues<'a> {
-    pub crd: Crd,
+    pub crd: &'a Crd,
     pub rules: &'a [Verb],
 }
 
@@ -27,7 +27,7 @@ impl RestoreValues<'_> {
         let at_planning = cx.timeline.installed().context("the plan lacks the installed CRD")?;
         let at_planning = Crd { stored_versions: self.crd.stored_versions.clone(), ..at_planning };
         let restorer = &Restorer { installed: &Server::new(at_planning, cx.session.kube_version), rules: self.rules };
-        let writer = &Writer::new(cx.session, &self.crd, mode);
+        let writer = &Writer::new(cx.session, self.crd, mode);
         let restore = |object: Value| async move {
             let copies = saved.copies_of(&object)?;
             let attempt = async |live: &Value| {
@@ -42,7 +42,7 @@ impl RestoreValues<'_> {
             };
             Ok(writer.objects.until_written(object, attempt).await?.unwrap_or_default())
         };
-        let pass = cx.session.for_each_object("restore", &self.crd, restore).await?;
+        let pass = cx.session.for_each_object("restore", self.crd, restore).await?;
         pass.problems
             .refuse("could not be restored", "The others were. Correct these, then run the same command again.")?;
         Ok(format!("{} of {} written", pass.written, counted(pass.seen, "object")))

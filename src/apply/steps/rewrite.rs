@@ -7,7 +7,6 @@
 use anyhow::{Context, Result, bail};
 use tokio::time::sleep;
 
-use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{ServersSeen, wait_for_mark, wait_for_mark_to_go};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::remove_migration_mark;
@@ -40,8 +39,8 @@ enum Void {
     ServerLagged,
 }
 
-impl StepUnit for MigrateStorage<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+impl MigrateStorage<'_> {
+    pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let crd = &self.live.crd;
         if !needs_proof(cx, crd) {
             let pass = migrate_all(cx, &self.writer(cx, crd, WriteMode::Persist)).await?;
@@ -55,33 +54,18 @@ impl StepUnit for MigrateStorage<'_> {
         outcome
     }
 
-    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
+    pub async fn try_out(&self, cx: &StepContext<'_>, is_crd_pending: bool) -> Result<Option<String>> {
         let crd = &self.live.crd;
         // Admission sees the same write whichever version is stored, so only rules and hidden fields need the bridge.
         let needs_no_bridge =
             cx.timeline.rules_applied_before(cx.index).is_empty() && !has_several_stored_versions(crd);
-        if earlier == EarlierChanges::Pending && !needs_no_bridge {
+        if is_crd_pending && !needs_no_bridge {
             return Ok(None);
         }
         let pass = migrate_all(cx, &self.writer(cx, crd, WriteMode::DryRun)).await?;
         Ok(Some(format!("as a dry run, {}", summary(&pass, crd))))
     }
-}
 
-pub fn has_several_stored_versions(crd: &Crd) -> bool {
-    crd.possibly_stored().count() > 1
-}
-
-fn needs_proof(cx: &StepContext<'_>, crd: &Crd) -> bool {
-    let mut remaining = cx.timeline.actions().filter(|(index, _)| *index >= cx.index);
-    has_several_stored_versions(crd) && remaining.any(|(_, action)| matches!(action, Action::TrimStoredVersions { .. }))
-}
-
-fn summary(pass: &PassResult, crd: &Crd) -> String {
-    format!("{} stored as {}", counted(pass.written, "object"), crd.storage().name)
-}
-
-impl MigrateStorage<'_> {
     fn writer<'a>(&self, cx: &StepContext<'a>, crd: &Crd, mode: WriteMode) -> Writer<'a> {
         Writer::new(cx.session, crd, mode).keeping_manager_versions(self.kept_manager_versions.to_vec())
     }
@@ -213,4 +197,17 @@ async fn confirm_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<()> {
         "objects of {} keep being stored in another version, so an API server lags; status.storedVersions is as it was",
         writer.server.crd.name
     )
+}
+
+pub fn has_several_stored_versions(crd: &Crd) -> bool {
+    crd.possibly_stored().count() > 1
+}
+
+fn needs_proof(cx: &StepContext<'_>, crd: &Crd) -> bool {
+    let mut remaining = cx.timeline.actions().filter(|(index, _)| *index >= cx.index);
+    has_several_stored_versions(crd) && remaining.any(|(_, action)| matches!(action, Action::TrimStoredVersions { .. }))
+}
+
+fn summary(pass: &PassResult, crd: &Crd) -> String {
+    format!("{} stored as {}", counted(pass.written, "object"), crd.storage().name)
 }

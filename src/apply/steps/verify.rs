@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::unit::StepUnit;
 use crate::apply::backup::Backup;
 use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
@@ -24,17 +23,8 @@ use crate::rules::Transform;
 use crate::rules::moves::Goal;
 use crate::words::{counted, listed};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Expectation {
-    /// The backup, with the plan's rules applied.
-    Transformed,
-    /// The backup itself, after a rollback.
-    AsBackedUp,
-}
-
 pub struct Verify {
     pub live: LiveCrd,
-    pub expectation: Expectation,
 }
 
 /// What the plan makes of an object.
@@ -51,8 +41,8 @@ struct Differences {
     deleted: u64,
 }
 
-impl StepUnit for Verify {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+impl Verify {
+    pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         if self.live.crd.served().next().is_none() {
             return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
         }
@@ -77,7 +67,7 @@ impl StepUnit for Verify {
             &format!("The backup in {} has them. Restore them, or roll back.", backup.note.folder.display()),
         )?;
         // After a rollback, generations cannot tell who wrote what.
-        if self.expectation == Expectation::AsBackedUp && edited.count > 0 {
+        if cx.is_undoing() && edited.count > 0 {
             cx.session.say(&edited.list("not as in the backup, which is right only if others edited them"));
         }
         let unchanged = counted(backup.note.objects - edited.count - deleted, "object");
@@ -94,9 +84,7 @@ impl StepUnit for Verify {
         }
         Ok(Outcome::done(detail))
     }
-}
 
-impl Verify {
     /// The version that shows the objects in the form that the backup has. None if a webhook has converted them.
     fn comparable_version(&self, cx: &StepContext<'_>, saved_as: &str) -> Option<&Version> {
         if self.live.crd.conversion.is_webhook() {
@@ -154,7 +142,7 @@ impl Verify {
     }
 
     fn predict(&self, cx: &StepContext<'_>, version: &Version, saved: Value) -> Prediction {
-        if self.expectation == Expectation::AsBackedUp {
+        if cx.is_undoing() {
             return Prediction { object: saved, generation: None };
         }
         let mut prediction = Prediction { generation: saved["metadata"]["generation"].as_i64(), object: saved };

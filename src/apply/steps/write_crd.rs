@@ -4,7 +4,6 @@
 use anyhow::{Context, Result, bail};
 use tokio::time::{Instant, sleep};
 
-use super::unit::{EarlierChanges, StepUnit};
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
 use crate::apply::catch_up::erased_values::Lookup;
 use crate::apply::catch_up::erased_values::restore_preserved_fields;
@@ -57,8 +56,8 @@ enum Reload {
     Unwatched,
 }
 
-impl StepUnit for WriteCrd {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+impl WriteCrd {
+    pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let session = cx.session;
         let mut detail = "written and served".to_owned();
         let Some(live) = self.live.as_ref().map(|live| &live.crd) else {
@@ -100,13 +99,6 @@ impl StepUnit for WriteCrd {
         Ok(Outcome::done(detail).at_generation(generation))
     }
 
-    /// The checks before the first write have sent the CRD and simulated the objects already.
-    async fn dry_run(&self, _: &StepContext<'_>, _: EarlierChanges) -> Result<Option<String>> {
-        Ok(Some("the server accepts the CRD".into()))
-    }
-}
-
-impl WriteCrd {
     /// Once a version is gone, the earlier revisions that are stored in it cannot be read, so `verify` comes too late
     /// to take a preserved field from them.
     async fn restore_from_departing_versions(&self, cx: &StepContext<'_>) -> Result<()> {

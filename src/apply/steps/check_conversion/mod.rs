@@ -8,8 +8,7 @@ mod through_server;
 
 use anyhow::{Context, Result, bail};
 
-use super::unit::{EarlierChanges, StepUnit};
-use crate::apply::context::{Outcome, StepContext};
+use crate::apply::context::StepContext;
 use crate::apply::session::{Poll, Session};
 use crate::apply::webhook_probe::{TRUST_FLAG, startup_limit};
 use crate::cluster::Resource;
@@ -17,12 +16,6 @@ use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{Crd, FieldPath, ObjectName, Version};
 use crate::json::Value;
 use crate::plan::Action;
-
-pub struct CheckConversion<'a> {
-    pub crd: Crd,
-    /// The version to convert to, and back from.
-    pub version: &'a str,
-}
 
 /// One conversion to check, whichever way the webhook is reached.
 struct Conversion<'a> {
@@ -35,35 +28,21 @@ struct Conversion<'a> {
     allowed_losses: Vec<FieldPath>,
 }
 
-impl StepUnit for CheckConversion<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        self.conversion(cx)?.check().await.map(Outcome::done)
-    }
-
-    async fn dry_run(&self, cx: &StepContext<'_>, earlier: EarlierChanges) -> Result<Option<String>> {
-        match earlier {
-            EarlierChanges::Made => self.conversion(cx)?.check().await.map(Some),
-            EarlierChanges::Pending => Ok(None),
-        }
-    }
-}
-
-impl CheckConversion<'_> {
-    fn conversion<'a>(&'a self, cx: &StepContext<'a>) -> Result<Conversion<'a>> {
-        let switch = Action::SwitchStorage { version: self.version.to_owned() };
-        Ok(Conversion {
-            session: cx.session,
-            crd: &self.crd,
-            from: self.crd.request_version(),
-            to: self.crd.version(self.version).context("the CRD lacks that version")?,
-            becomes_storage: cx.timeline.actions().any(|(_, action)| *action == switch),
-            allowed_losses: cx.allowed_conversion_losses(),
-        })
-    }
+/// `version` is the one to convert to, and back from. Returns what was checked, for the user.
+pub async fn run(cx: &StepContext<'_>, crd: &Crd, version: &str) -> Result<String> {
+    let switch = Action::SwitchStorage { version: version.to_owned() };
+    let conversion = Conversion {
+        session: cx.session,
+        crd,
+        from: crd.request_version(),
+        to: crd.version(version).context("the CRD lacks that version")?,
+        becomes_storage: cx.timeline.actions().any(|(_, action)| *action == switch),
+        allowed_losses: cx.allowed_conversion_losses(),
+    };
+    conversion.check().await
 }
 
 impl Conversion<'_> {
-    /// Returns what was checked, for the user.
     async fn check(&self) -> Result<String> {
         let cluster = &self.session.cluster;
         let Some(sample) = cluster.first_object(&self.resource(self.from)).await? else {

@@ -8,7 +8,6 @@ mod object;
 use anyhow::{Context, Result};
 
 use self::object::{CopyWriter, FirstPass};
-use super::unit::StepUnit;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::dependents::ReferenceChange;
 use crate::apply::for_each_object::{Failure, Problems};
@@ -29,11 +28,6 @@ pub struct CopyRule<'a> {
     pub rules: &'a [Verb],
 }
 
-pub struct CopyObjects<'a>(pub CopyRule<'a>);
-
-/// The copy step of a rollback. The copies stay, since crdplan deletes nothing.
-pub struct UndoCopy<'a>(pub CopyRule<'a>);
-
 /// Which of an original and its copy a dependent should name as its owner.
 #[derive(Clone, Copy)]
 enum Owner {
@@ -41,15 +35,14 @@ enum Owner {
     Copy,
 }
 
-impl StepUnit for CopyObjects<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        let Self(rule) = self;
-        let destination = rule.read_destination(cx).await?;
-        let copier = rule.copier(&destination);
+impl CopyRule<'_> {
+    pub async fn copy(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let destination = self.read_destination(cx).await?;
+        let copier = self.copier(&destination);
         let first_step = cx.earlier_steps().find(|step| matches!(step.action, Action::Copy { .. }));
         let first_record = first_step.and_then(|step| cx.run.record_of(step));
-        let writer = &CopyWriter::new(cx.session, &rule.source, copier);
-        let mut backup = cx.run.upgrade.backups.of(&rule.source.name).map(|backup| backup.objects()).transpose()?;
+        let writer = &CopyWriter::new(cx.session, &self.source, copier);
+        let mut backup = cx.run.upgrade.backups.of(&self.source.name).map(|backup| backup.objects()).transpose()?;
         let copy = |original: Value| {
             let saved = backup.as_mut().map(|backup| backup.seek(&original)).transpose();
             let first_record = first_record.as_ref();
@@ -60,14 +53,14 @@ impl StepUnit for CopyObjects<'_> {
                 writer.copy(&original, first_pass).await
             }
         };
-        let pass = cx.session.for_each_object("copy", &rule.source, copy).await?;
+        let pass = cx.session.for_each_object("copy", &self.source, copy).await?;
         pass.problems
             .refuse("could not be copied", "The others were. Correct these, then run the same command again.")?;
         if first_record.is_some() {
-            let orphans = rule.copies_without_original(cx, &copier).await?;
+            let orphans = self.copies_without_original(cx, &copier).await?;
             orphans.warn(cx.session, &format!("in {} may have to be deleted too", destination.name));
         }
-        let repointed = rule.repoint_dependents(cx, &copier, Owner::Copy).await?;
+        let repointed = self.repoint_dependents(cx, &copier, Owner::Copy).await?;
         let detail = format!(
             "{} of {} copied, {} pointed at the copies",
             pass.written,
@@ -76,14 +69,12 @@ impl StepUnit for CopyObjects<'_> {
         );
         Ok(Outcome { revision: pass.revision(), ..Outcome::done(detail) })
     }
-}
 
-impl StepUnit for UndoCopy<'_> {
-    async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        let Self(rule) = self;
-        let destination = rule.read_destination(cx).await?;
-        let copier = rule.copier(&destination);
-        let repointed = rule.repoint_dependents(cx, &copier, Owner::Original).await?;
+    /// The copies stay, since crdplan deletes nothing.
+    pub async fn undo(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let destination = self.read_destination(cx).await?;
+        let copier = self.copier(&destination);
+        let repointed = self.repoint_dependents(cx, &copier, Owner::Original).await?;
         let check = async |copy: Value| {
             if copier.original_of(&copy).is_some() && was_edited(&copy) {
                 return Err(Failure::Object("edited since it was copied".into()));
@@ -98,9 +89,7 @@ impl StepUnit for UndoCopy<'_> {
             destination.name
         )))
     }
-}
 
-impl CopyRule<'_> {
     async fn read_destination(&self, cx: &StepContext<'_>) -> Result<Crd> {
         let live = cx.session.cluster.crd(self.destination).await?;
         Ok(live.with_context(|| format!("{} is not installed", self.destination))?.crd)
