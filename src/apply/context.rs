@@ -63,6 +63,11 @@ impl<'a> Upgrade<'a> {
 }
 
 impl<'a> Run<'a> {
+    /// The keys that open the move records on objects. The first seals them.
+    pub fn keys(&self) -> &'a [crate::rules::RunKey] {
+        &[]
+    }
+
     /// The journal's record of one of this run's steps. None if the step was never begun.
     pub fn record_of(&self, step: &Step) -> Option<Record> {
         self.upgrade.journal.entries().records(self.section).get(&step.id).cloned()

@@ -68,7 +68,7 @@ fn is_leaf(path: &[String], set: &FieldSet) -> bool {
 fn moved_fields(mut fields: FieldSet, rules: &[Verb]) -> FieldSet {
     let mut moved = FieldSet::new();
     for rule in rules {
-        if let Verb::Move { from, to } = rule {
+        if let Verb::Move { from, to, .. } = rule {
             let arrived: FieldSet = fields.iter().filter_map(|path| follow_move(path, from, to)).collect();
             fields.extend(arrived.clone());
             moved.extend(arrived);
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn ownership_follows_a_moved_field_and_a_set_one_has_no_owner() {
-        let rules = [Verb::Move { from: "spec.a".parse().unwrap(), to: "spec.x.a".parse().unwrap() }];
+        let rules = [Verb::Move { from: "spec.a".parse().unwrap(), to: "spec.x.a".parse().unwrap(), when: None }];
         let before = [entry("gitops", "v1", json!({"f:a": {}})), entry("other", "v1", json!({"f:b": {}}))];
         let now = [before[1].clone(), entry(FIELD_MANAGER, "v1", json!({"f:x": {".": {}, "f:a": {}}, "f:set": {}}))];
         let expected = vec![before[1].clone(), entry("gitops", "v1", json!({"f:x": {".": {}, "f:a": {}}}))];

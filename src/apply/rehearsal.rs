@@ -19,8 +19,9 @@ use crate::crd::wording::named;
 use crate::json::Value;
 use crate::plan::timeline::RulesInForce;
 use crate::plan::{Action, CrdRole, Rewrite, Step};
-use crate::rules::Problem;
+use crate::rules::{Problem, RunKey};
 use crate::simulate::{Server, Violation, exceeded_limit};
+use crate::stored::annotations::with_own_move_record;
 use crate::words::listed;
 
 const ADVICE: &str = "They differ from the objects that the plan was made for. This run has changed nothing. Correct them and run the same command again, or plan again from this cluster.";
@@ -32,6 +33,7 @@ enum Effect<'a> {
     Transform {
         writer: Writer<'a>,
         rules: RulesInForce<'a>,
+        keys: &'a [RunKey],
         reads_history: bool,
     },
     Migrate {
@@ -92,7 +94,8 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
             if cx.step.action.installs_crd()
                 && let Some(rules) = cx.timeline.rules_in_force(cx.index).filter(|rules| !rules.forward.is_empty())
             {
-                effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
+                effects
+                    .push((cx.step, Effect::Transform { keys: cx.run.keys(), writer: writer(), rules, reads_history }));
             }
             effects.extend(replacement(&cx, &current, &next).map(|effect| (cx.step, effect)));
             current = next;
@@ -100,7 +103,8 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
         }
         match &cx.step.action {
             Action::Transform { .. } if let Some(rules) = cx.timeline.rules_in_force(cx.index) => {
-                effects.push((cx.step, Effect::Transform { writer: writer(), rules, reads_history }));
+                effects
+                    .push((cx.step, Effect::Transform { keys: cx.run.keys(), writer: writer(), rules, reads_history }));
             }
             Action::Rewrite(Rewrite::Objects { .. }) => effects.push((cx.step, Effect::Migrate { writer: writer() })),
             Action::TrimStoredVersions { version } => current.stored_versions = Some(vec![version.clone()]),
@@ -125,8 +129,14 @@ impl Effect<'_> {
     /// The object as the next step reads it. None if that depends on the object's earlier revisions.
     fn on(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
         match self {
-            Self::Transform { writer, rules, reads_history } => {
-                let new = match rules.migration(&writer.server).predict(&object, backup, rules.goal) {
+            Self::Transform { writer, rules, keys, reads_history } => {
+                let migration = rules.migration(&writer.server, keys);
+                let saved = || migration.record_of_backup(backup?);
+                let new = match migration.predict(
+                    &with_own_move_record(&object, &migration.moves, saved),
+                    backup,
+                    rules.goal,
+                ) {
                     Ok(desired) => desired.object,
                     Err(error) if matches!(error.problem, Problem::BothEdited | Problem::ValueUnknown) => {
                         return Ok(None);

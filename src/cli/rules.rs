@@ -11,14 +11,14 @@ use crate::stored::file::write_text;
 
 #[derive(clap::Args)]
 pub struct RulesArg {
-    /// Your decisions: moves, conversions, drops and accepted findings
+    /// Your decisions: moves, conversions, drops and accepted findings. Repeat it to combine files, in order
     #[arg(long, value_name = "FILE")]
-    rules: Option<PathBuf>,
+    rules: Vec<PathBuf>,
 }
 
 impl RulesArg {
     pub fn read(&self) -> Result<RulesFromFile> {
-        self.rules.as_deref().map_or(Ok(RulesFromFile::default()), RulesFromFile::read)
+        RulesFromFile::read(&self.rules)
     }
 }
 

@@ -30,6 +30,16 @@ pub fn findings(pair: &VersionPair<'_>, rules: &[Verb]) -> Vec<Finding> {
             continue;
         }
         let with_rules = witness::search(pair, risk, rules, &mut generator);
+        // The witnesses are too few to show that a condition holds for every value.
+        let is_pruned = matches!(risk.cause, Cause::FieldRemoved(_));
+        let leaves_some =
+            |rule: &&Verb| rule.when().is_some() && rule.may_remove().is_some_and(|path| path.contains(&risk.path));
+        let removes_all = |rule: &&Verb| rule.removes().is_some_and(|path| path.contains(&risk.path));
+        if is_pruned && concerned.iter().any(leaves_some) && !concerned.iter().any(removes_all) {
+            finding.evidence += " A rule with `when` covers only some of the values.";
+            findings.push(finding);
+            continue;
+        }
         let is_settled = matches!(
             with_rules,
             Search::NotFound | Search::RuledOut | Search::Found(Witness { harm: Harm::RuleFails(_), .. })

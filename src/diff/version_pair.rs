@@ -112,7 +112,7 @@ impl<'a> VersionPair<'a> {
     pub fn risks_of_moves(&self, rules: &[Verb]) -> Vec<Risk<'a>> {
         let mut risks = Vec::new();
         for rule in rules {
-            if let Verb::Move { from, to } = rule {
+            if let Verb::Move { from, to, .. } = rule {
                 risks.extend(self.risks_between(from, to));
             }
         }

@@ -1,6 +1,6 @@
-//! The file of `--rules`.
+//! The files of `--rules`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
@@ -8,26 +8,33 @@ use crate::manifest::{self, Location};
 use crate::plan::releases::{CrdSet, Release};
 use crate::rules::{Rules, RulesError};
 
-/// Empty without `--rules`.
+/// The rules of all the files, in their order. Empty without `--rules`.
 #[derive(Default)]
 pub struct RulesFromFile {
     pub rules: Rules,
-    start: Option<Location>,
+    /// Where each file starts, and the position of its first rule.
+    files: Vec<(Location, usize)>,
 }
 
 impl RulesFromFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let file = manifest::read_one(path)?;
-        let rules = Rules::from_json(&file.value).map_err(|error| at_its_line(&file.location, error))?;
-        Ok(Self { rules, start: Some(file.location) })
+    pub fn read(paths: &[PathBuf]) -> Result<Self> {
+        let mut all = Self::default();
+        for path in paths {
+            let file = manifest::read_one(path)?;
+            let rules = Rules::from_json(&file.value).map_err(|error| at_its_line(&file.location, error))?;
+            all.files.push((file.location, all.rules.0.len()));
+            all.rules.0.extend(rules.0);
+        }
+        Ok(all)
     }
 
     /// Refuses a rule that names a CRD or a path that does not exist.
     pub fn check_against(&self, installed: &CrdSet, releases: &[Release]) -> Result<()> {
-        match (crate::plan::check_rules(&self.rules, installed, releases), &self.start) {
-            (Err(error), Some(start)) => Err(at_its_line(start, error)),
-            _ => Ok(()),
-        }
+        let Err(mut error) = crate::plan::check_rules(&self.rules, installed, releases) else { return Ok(()) };
+        let position: usize = error.place[1].parse()?;
+        let (start, first) = self.files.iter().rfind(|(_, first)| *first <= position).expect("each rule is in a file");
+        error.place[1] = (position - first).to_string();
+        Err(at_its_line(start, error))
     }
 }
 

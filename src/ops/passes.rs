@@ -10,6 +10,7 @@ use crate::manifest::{self, Location};
 use crate::plan::{DryRun, Input, ObjectRequest, with_live_ca_bundle};
 use crate::progress::Progress;
 use crate::runtime::block_on;
+use crate::stored::annotations::upgrade_copy;
 
 /// The scan reads all objects from the source, and the proof reads those that the scan kept.
 pub struct Passes<'a> {
@@ -26,7 +27,11 @@ impl<'a> Passes<'a> {
 
 impl Input for Passes<'_> {
     fn scan(&mut self, wanted: &ObjectRequest, each: &mut dyn FnMut(Vec<Value>) -> Vec<Value>) -> Result<Vec<String>> {
-        block_on(self.source.read(wanted, self.progress, &mut |batch| self.kept.push(each(batch))))?;
+        let mut each_batch = |mut batch: Vec<Value>| {
+            batch.iter_mut().for_each(upgrade_copy);
+            self.kept.push(each(batch))
+        };
+        block_on(self.source.read(wanted, self.progress, &mut each_batch))?;
         Ok(self.source.gaps.unlisted.clone())
     }
 

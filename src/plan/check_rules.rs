@@ -84,7 +84,7 @@ impl KnownCrds<'_> {
         if is_declared_by(name) || copy_declares_it {
             return true;
         }
-        let is_removed_by_a_rule = siblings.iter().filter_map(|rule| rule.removes()).any(|gone| gone.contains(path));
+        let is_removed_by_a_rule = siblings.iter().filter_map(|rule| rule.may_remove()).any(|gone| gone.contains(path));
         let is_inside_a_moved_value =
             siblings.iter().any(|rule| matches!(rule, Verb::Move { to, .. } if to.contains(path) && to != path));
         // Once the target is installed, a field that a rule removes is in neither schema.

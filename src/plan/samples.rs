@@ -98,7 +98,7 @@ impl Sampler<'_> {
     /// Where a `move` rule takes the value at this path.
     fn destination_of(&self, path: &FieldPath) -> Option<FieldPath> {
         self.rules.iter().find_map(|rule| match rule {
-            Verb::Move { from, to } if from.contains(path) => {
+            Verb::Move { from, to, .. } if from.contains(path) => {
                 let below: Vec<Segment> = self.shown_path(path).0.split_off(from.0.len());
                 Some(FieldPath([to.0.clone(), below].concat()))
             }

@@ -13,7 +13,7 @@ use crate::plan::model::planned::PlannedStep;
 use crate::plan::model::step::{Action, Step};
 use crate::plan::model::wording;
 use crate::rules::moves::{Goal, Migration, Moves};
-use crate::rules::{Stage, Undo, Verb};
+use crate::rules::{RunKey, Stage, Undo, Verb, carry_values};
 use crate::simulate::Server;
 
 pub struct Timeline<'a> {
@@ -70,9 +70,9 @@ pub struct RulesInForce<'a> {
 
 impl<'a> RulesInForce<'a> {
     /// For objects that are read and written through this server's request version.
-    pub fn migration(&self, server: &'a Server) -> Migration<'a> {
+    pub fn migration(&self, server: &'a Server, keys: &'a [RunKey]) -> Migration<'a> {
         let version = server.crd.request_version();
-        let moves = Moves::new(self.forward, &version.schema);
+        let moves = Moves::new(self.forward, &version.schema).with_keys(keys);
         Migration { moves, undo: self.undo, defaults: server.defaults(version) }
     }
 
@@ -82,12 +82,8 @@ impl<'a> RulesInForce<'a> {
     }
 
     pub fn has_moves(&self) -> bool {
-        has_moves(self.forward)
+        carry_values(self.forward)
     }
-}
-
-fn has_moves(rules: &[Verb]) -> bool {
-    rules.iter().any(|rule| matches!(rule, Verb::Move { .. }))
 }
 
 impl<'a> Timeline<'a> {
@@ -273,7 +269,7 @@ impl<'a> CrdTimeline<'a> {
     }
 
     pub fn has_moves_after(&self, index: usize) -> bool {
-        Self::transforms(&self.steps[self.earlier(index + 1).len()..]).any(|(_, rules)| has_moves(rules))
+        Self::transforms(&self.steps[self.earlier(index + 1).len()..]).any(|(_, rules)| carry_values(rules))
     }
 
     /// The path of each finding of this check that a rule accepted. That of a finding about no field is the root.

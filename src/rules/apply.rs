@@ -2,43 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::evaluate::{Evaluator, Extent};
 use super::places::{bind, slot};
-use super::{ScalarType, Verb};
+use super::{Problem, RuleError, ScalarType, Verb};
 use crate::crd::{FieldPath, Schema, Segment, number};
 use crate::json::{Map, Value};
 use crate::simulate::names;
-
-/// A value that a rule cannot handle.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{path}: {problem}")]
-pub struct RuleError {
-    /// The rule's position among those applied.
-    pub rule: usize,
-    pub path: FieldPath,
-    pub problem: Problem,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
-    #[error("the destination already holds a different value")]
-    Occupied,
-    #[error("the old and the new field were both edited, to different values")]
-    BothEdited,
-    #[error("the value has gone from both the old and the new field, perhaps on purpose")]
-    Removed,
-    #[error("one field has changed to its default, either on purpose or because a typed client dropped it")]
-    ReplacedByDefault,
-    #[error("the value has gone from both fields, and is too long for the annotation that would have restored it")]
-    ValueUnknown,
-    #[error("a list element that had this value was edited and now lacks it, or was replaced")]
-    ElementNotRecognised,
-    #[error("the way to the destination is blocked by a value of another type")]
-    Blocked,
-    #[error("the value cannot be converted without loss")]
-    Inconvertible,
-    #[error("a label or annotation must be text under a valid key, and a label a name of at most 63 characters")]
-    UnfitForMetadata,
-}
 
 /// Rules, with the schema that the object was read through.
 #[derive(Clone, Copy)]
@@ -47,18 +16,40 @@ pub struct Transform<'a> {
     pub schema: &'a Schema,
 }
 
+/// What the rules did to an object.
+#[derive(Default)]
+pub struct Applied {
+    /// The positions of the rules that changed something.
+    pub matched: BTreeSet<usize>,
+    /// For each `move` among those, the concrete path of each value before and after it.
+    pub moves: Vec<Vec<(FieldPath, FieldPath)>>,
+}
+
 impl Transform<'_> {
     /// Applies each rule in order, to an object that has one field of each move. Returns the positions of the rules
     /// that changed something.
     pub(super) fn apply_rules(&self, object: &mut Value) -> Result<BTreeSet<usize>, RuleError> {
-        let mut matched = BTreeSet::new();
+        Ok(self.apply_to(object, Extent::Whole)?.matched)
+    }
+
+    /// For an object that no run has written, such as a manifest.
+    pub fn apply_to(&self, object: &mut Value, extent: Extent) -> Result<Applied, RuleError> {
+        let mut applied = Applied::default();
+        let mut evaluator = Evaluator::new(self.rules, extent);
         for (position, rule) in self.rules.iter().enumerate() {
             let failed = |(path, problem)| RuleError { rule: position, path, problem };
-            if self.apply(rule, object).map_err(failed)? {
-                matched.insert(position);
+            let changed = self.apply(rule, object, &mut evaluator).map_err(failed)?;
+            if changed.is_empty() {
+                continue;
+            }
+            applied.matched.insert(position);
+            if let Verb::Move { from, to, .. } = rule {
+                applied
+                    .moves
+                    .push(changed.into_iter().map(|source| (source.clone(), bind(to, from, &source))).collect());
             }
         }
-        for &rule in &matched {
+        for &rule in &applied.matched {
             let written = self.rules[rule].writes().filter(|path| path.begins_with("metadata"));
             if let Some(path) =
                 written.into_iter().flat_map(|path| path.expand(object)).find(|path| !fits_metadata(path, object))
@@ -66,30 +57,58 @@ impl Transform<'_> {
                 return Err(RuleError { rule, path, problem: Problem::UnfitForMetadata });
             }
         }
-        Ok(matched)
+        Ok(applied)
     }
 
-    fn apply(&self, rule: &Verb, object: &mut Value) -> Result<bool, (FieldPath, Problem)> {
+    /// Returns the places at which the rule changed something.
+    fn apply(
+        &self,
+        rule: &Verb,
+        object: &mut Value,
+        evaluator: &mut Evaluator<'_>,
+    ) -> Result<Vec<FieldPath>, (FieldPath, Problem)> {
         let places = match rule {
             Verb::Set { path, .. } => absent_places(path, object),
             other => other.subject().map(|path| path.expand(object)).unwrap_or_default(),
         };
-        let mut changed = false;
+        // Every expression sees the object as the earlier rules left it, so all are evaluated before any change.
+        let mut due = Vec::new();
+        for place in places {
+            match evaluator.decide(rule, &place, object) {
+                Ok(computed) => due.extend(computed.map(|computed| (place, computed))),
+                Err(problem) => return Err((place, problem)),
+            }
+        }
+        let mut changed = Vec::new();
         // Last first, so that removing a list element does not shift those still to come.
-        for place in places.into_iter().rev() {
+        for (place, computed) in due.into_iter().rev() {
             let done = match rule {
-                Verb::Move { from, to } => self.move_value(object, &place, (from, to)),
+                Verb::Move { from, to, .. } => self.move_value(object, &place, (from, to)),
                 Verb::Map { values, .. } => {
                     replace(object, &place, |value| Ok(map_key(value).and_then(|key| values.get(&key)).cloned()))
                 }
-                Verb::Convert { to, .. } => replace(object, &place, |value| convert(value, *to).map(Some)),
+                Verb::Convert { to: Some(to), .. } => replace(object, &place, |value| convert(value, *to).map(Some)),
+                Verb::Convert { .. } => replace(object, &place, |_| Ok(Some(computed.clone()))),
                 Verb::Set { value, .. } => {
-                    slot(&place, object).map(|slot| *slot = value.clone()).map(|()| true).ok_or(Problem::Blocked)
+                    let value = if value.is_null() { computed } else { value.clone() };
+                    slot(&place, object).map(|slot| *slot = value).map(|()| true).ok_or(Problem::Blocked)
                 }
                 Verb::Drop { .. } => Ok(place.remove(object).is_some()),
                 Verb::Copy { .. } | Verb::Accept { .. } => Ok(false),
             };
-            changed |= done.map_err(|problem| (place, problem))?;
+            match done {
+                Ok(is_changed) => changed.extend(is_changed.then_some(place)),
+                Err(problem) => return Err((place, problem)),
+            }
+        }
+        // A run applies the rules more than once, and `fix` may be run again.
+        if let Verb::Convert { expression: Some(_), .. } = rule {
+            for place in &changed {
+                let again = evaluator.decide(rule, place, object);
+                if !again.is_ok_and(|again| again.is_none_or(|again| Some(&again) == place.get(object))) {
+                    return Err((place.clone(), Problem::ChangesOwnResult));
+                }
+            }
         }
         Ok(changed)
     }

@@ -10,9 +10,9 @@ use crate::rules::{RuleError, Transform};
 /// On a copy: `<crd>/<namespace>/<name>` of its original.
 const ORIGIN: &str = "crdplan.io/copied-from";
 /// On a copy: a hash of what was copied, which shows whether the original was edited since.
-const CONTENT: &str = "crdplan.io/copied-content-v1";
+pub const CONTENT: &str = "crdplan.io/copied-content-v1";
 /// On a copy: a [`LastWrite`], which shows whether the copy was edited since.
-const LAST_WRITE: &str = "crdplan.io/copied-as-v1";
+pub const LAST_WRITE: &str = "crdplan.io/copied-as-v1";
 
 /// A copy as crdplan's last write left it. Either field alone can change without an edit: the generation with a
 /// status that is no subresource, and the hash with a mutating admission webhook.
@@ -117,12 +117,11 @@ pub fn note_written(copy: &mut Value, generation: i64) {
 
 /// Whether a client other than crdplan has changed a copy's content.
 pub fn was_edited(copy: &Value) -> bool {
-    let noted = object::annotation(copy, LAST_WRITE).and_then(|text| serde_json::from_str(text).ok());
-    // Earlier releases of crdplan did not note their writes.
-    let as_created =
-        || LastWrite { generation: 1, content: object::annotation(copy, CONTENT).unwrap_or_default().into() };
-    let last_write = noted.unwrap_or_else(as_created);
-    copy["metadata"]["generation"].as_i64() != Some(last_write.generation) && content_hash(copy) != last_write.content
+    let noted = object::annotation(copy, LAST_WRITE).and_then(|text| serde_json::from_str::<LastWrite>(text).ok());
+    noted.is_none_or(|last_write| {
+        copy["metadata"]["generation"].as_i64() != Some(last_write.generation)
+            && content_hash(copy) != last_write.content
+    })
 }
 
 /// An existing copy with the content of `wanted`. Labels and annotations that the copy has keep their values.

@@ -23,8 +23,8 @@ impl ErasableFields<'_> {
 
     fn paths_of_rules(&self) -> impl Iterator<Item = &FieldPath> {
         self.rules.iter().flat_map(|rule| match rule {
-            Verb::Move { from, to } => vec![from, to],
-            Verb::Drop { path } => vec![path],
+            Verb::Move { from, to, .. } => vec![from, to],
+            Verb::Drop { path, .. } if !rule.picks_children() => vec![path],
             _ => Vec::new(),
         })
     }
@@ -74,7 +74,7 @@ fn only_erasable_fields_of_recognised_elements_come_back() {
     };
     let wide = schema(json!({"seats": {}, "bell": {}, "depot": {}}), json!({"name": {}, "bench": {}}));
     let narrow = schema(json!({"seats": {}}), json!({"name": {}}));
-    let rules = [Verb::Drop { path: "spec.depot".parse().unwrap() }];
+    let rules = [Verb::Drop { path: "spec.depot".parse().unwrap(), when: None }];
     let stops = json!([{"name": "a", "bench": 1}, {"name": "b", "bench": 2}]);
     let earlier = json!({"spec": {"seats": 1, "bell": true, "depot": "south", "stops": stops}});
     let mut current = json!({"spec": {"stops": [{"name": "c"}, {"name": "a"}]}});

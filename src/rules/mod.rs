@@ -5,6 +5,8 @@ mod apply;
 pub mod copy;
 mod elements;
 mod erased;
+mod error;
+mod evaluate;
 mod key;
 mod model;
 pub mod moves;
@@ -15,9 +17,10 @@ mod stages;
 mod undo;
 
 pub use accepted::is_pruned_whole;
-pub use apply::{Problem, RuleError, Transform};
+pub use apply::Transform;
 pub use elements::{Elements, Pairing};
 pub use erased::ErasableFields;
+pub use error::{Problem, RuleError};
 pub use key::RunKey;
 pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
 pub use places::remove_all;
@@ -61,7 +64,7 @@ impl Rules {
     }
 
     pub fn has_move(&self, crd: &str) -> bool {
-        self.of(crd).any(|verb| matches!(verb, Verb::Move { .. }))
+        carry_values(&self.edits(crd))
     }
 }
 
@@ -81,4 +84,12 @@ pub fn removed_paths(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
 /// The paths that rules move values from, for [`crate::loss::LossPolicy::with_awaiting_move`].
 pub fn move_sources(rules: &[Verb]) -> impl Iterator<Item = FieldPath> {
     rules.iter().filter_map(|rule| if let Verb::Move { from, .. } = rule { Some(from.clone()) } else { None })
+}
+
+/// Whether the rules carry values from old fields to new ones, by a `move`, or by a `set` that computes its value beside a
+/// `drop`. Objects then have both until the operator is upgraded.
+pub fn carry_values(rules: &[Verb]) -> bool {
+    let has = |wanted: fn(&Verb) -> bool| rules.iter().any(wanted);
+    has(|rule| matches!(rule, Verb::Move { .. }))
+        || (has(Verb::is_computed_set) && has(|rule| matches!(rule, Verb::Drop { .. })))
 }

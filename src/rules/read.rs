@@ -4,6 +4,7 @@ use super::apply::map_key;
 use super::{PLACEHOLDER, Rule, Rules, Verb};
 use crate::crd::{FieldPath, Segment};
 use crate::json::Value;
+use crate::simulate::cel::Expression;
 
 const API_VERSION: &str = "crdplan/v1";
 const VERBS: [&str; 7] = ["move", "map", "convert", "set", "drop", "copy", "accept"];
@@ -62,15 +63,15 @@ fn only_keys(mapping: &Value, known: &[&str], place: &[&str]) -> Result<(), Rule
 
 fn read_rule(entry: &Value, index: &str) -> Result<Rule, RulesError> {
     let place = ["rules", index];
-    only_keys(entry, &[&["crd"], &VERBS[..]].concat(), &place)?;
+    only_keys(entry, &[&["crd", "when"], &VERBS[..]].concat(), &place)?;
     let [verb] = VERBS.into_iter().filter(|verb| entry.get(verb).is_some()).collect::<Vec<_>>()[..] else {
         return Err(error(&place, format!("a rule has exactly one of {}", VERBS.join(", "))));
     };
     let keys: &[&str] = match verb {
         "move" => &["from", "to"],
         "map" => &["path", "values"],
-        "convert" => &["path", "to"],
-        "set" => &["path", "value"],
+        "convert" => &["path", "to", "expression"],
+        "set" => &["path", "value", "expression"],
         "drop" => &["path"],
         "copy" => &["to", "namespace"],
         _ => &["check", "path", "reason"],
@@ -80,8 +81,30 @@ fn read_rule(entry: &Value, index: &str) -> Result<Rule, RulesError> {
     if entry.to_string().contains(&format!("\"{PLACEHOLDER}\"")) {
         return Err(error(&inside, format!("{PLACEHOLDER} still has to be replaced by your answer")));
     }
+    check_compiles(entry, "when", &place)?;
+    check_compiles(&entry[verb], "expression", &inside)?;
+    let mut entry = entry.clone();
+    if let Some(when) = entry.as_object_mut().and_then(|fields| fields.remove("when")) {
+        let advice = match verb {
+            "accept" => "`accept` takes no `when`",
+            _ => "`copy` takes no `when`: an object that is left out would be stranded in the old CRD",
+        };
+        if matches!(verb, "accept" | "copy") {
+            return Err(error(&["rules", index, "when"], advice));
+        }
+        entry[verb]["when"] = when;
+    }
     let rule: Rule = entry.decode().map_err(|cause| error(&inside, cause.to_string()))?;
     objection(&rule.verb).map_or(Ok(rule), |message| Err(error(&inside, message)))
+}
+
+fn check_compiles(mapping: &Value, key: &str, place: &[&str]) -> Result<(), RulesError> {
+    let message = match mapping.get(key).map(|code| code.as_str().map(|text| Expression::try_from(text.to_owned()))) {
+        None | Some(Some(Ok(_))) => return Ok(()),
+        Some(Some(Err(cause))) => format!("`{key}` does not compile: {cause}"),
+        Some(None) => format!("`{key}` must be text; put the expression in quotes"),
+    };
+    Err(error(&[place, &[key]].concat(), message))
 }
 
 fn objection(verb: &Verb) -> Option<String> {
@@ -105,16 +128,22 @@ fn objection(verb: &Verb) -> Option<String> {
     let wildcards =
         |path: &FieldPath| path.0.iter().filter(|segment| segment.is_wildcard()).cloned().collect::<Vec<_>>();
     match verb {
-        Verb::Move { from, to } if from == to => Some("`from` and `to` are the same".into()),
-        Verb::Move { from, to } if wildcards(from) != wildcards(to) => {
+        Verb::Move { from, to, .. } if from == to => Some("`from` and `to` are the same".into()),
+        Verb::Move { from, to, .. } if wildcards(from) != wildcards(to) => {
             Some("`from` and `to` must pass through as many lists and maps, in the same order".into())
         }
         Verb::Map { values, .. } => values.iter().find_map(|(key, value)| {
             let next = values.get(&map_key(value)?).filter(|next| *next != value)?;
             Some(format!("{key} becomes {value}, which a second run would turn into {next}"))
         }),
-        Verb::Set { path, value } if value.is_null() || path.0.last().is_some_and(Segment::is_wildcard) => {
-            Some("`set` needs a value, and a path that ends in a key".into())
+        Verb::Convert { to, expression, .. } if to.is_some() == expression.is_some() => {
+            Some("`convert` needs either `to` or `expression`".into())
+        }
+        Verb::Set { value, expression, .. } if value.is_null() == expression.is_none() => {
+            Some("`set` needs either `value` or `expression`".into())
+        }
+        Verb::Set { path, .. } if path.0.last().is_some_and(Segment::is_wildcard) => {
+            Some("`set` needs a path that ends in a key".into())
         }
         Verb::Accept { reason, .. } if reason.trim().is_empty() => Some("`accept` needs a reason".into()),
         _ => None,

@@ -1,10 +1,11 @@
 //! Undoes what a plan did to an object, and keeps what other clients did to it since.
 
-use super::apply::{RuleError, Transform, convert};
-use super::{Elements, FieldPair, Pairing, RestorePolicy, ScalarType, Verb};
-use crate::crd::{FieldPath, Schema};
+use super::apply::{Transform, convert};
+use super::{Elements, FieldPair, Pairing, RestorePolicy, RuleError, ScalarType, Verb};
+use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::Value;
 use crate::simulate::Defaults;
+use crate::simulate::cel::Expression;
 
 pub struct Undo {
     rules: Vec<Verb>,
@@ -18,10 +19,28 @@ pub struct Undo {
 /// The moves among the rules, backwards and in reverse order.
 pub fn inverse_moves(rules: &[Verb]) -> Vec<Verb> {
     let backwards = |rule: &Verb| match rule {
-        Verb::Move { from, to } => Some(Verb::Move { from: to.clone(), to: from.clone() }),
+        Verb::Move { from, to, when } => Some(Verb::Move {
+            from: to.clone(),
+            to: from.clone(),
+            when: when.as_ref().and_then(|_| is_vacant(from, to)),
+        }),
         _ => None,
     };
     rules.iter().rev().filter_map(backwards).collect()
+}
+
+/// The condition for taking a conditional move back. Where the old field is still there, the move was not made.
+/// None if the two fields pass through different lists or maps, or one lies in the other.
+fn is_vacant(old: &FieldPath, new: &FieldPath) -> Option<Expression> {
+    let is_sibling = old.parent() == new.parent();
+    let (start, segments) = if is_sibling { ("parent", &old.0[old.0.len() - 1..]) } else { ("object", &old.0[..]) };
+    let step = |segment: &Segment| match segment {
+        Segment::Field(key) => Some(format!("[?{}]", Value::from(key.as_str()))),
+        Segment::Index(index) => Some(format!("[?{index}]")),
+        Segment::EachItem | Segment::EachValue => None,
+    };
+    let steps: String = segments.iter().map(step).collect::<Option<_>>().filter(|_| !old.touches(new))?;
+    Expression::try_from(format!("!{start}{steps}.hasValue()")).ok()
 }
 
 impl Undo {
@@ -66,8 +85,12 @@ impl Undo {
 
     /// A value that a client wrote in the new type is converted to the old one, where that loses nothing.
     fn restore_types(&self, current: &mut Value) {
+        // What an expression made may mean something else in the old type, as seconds do where there were minutes.
+        let is_computed =
+            |path: &FieldPath| self.rules.iter().any(|rule| rule.expression().is_some() && rule.changes(path));
         let mut paths: Vec<_> =
             self.rules.iter().filter_map(Verb::subject).flat_map(|path| path.expand(current)).collect();
+        paths.retain(|path| !is_computed(path));
         paths.dedup();
         for path in paths {
             if let (Some(node), Some(value)) = (self.old_schema.at(&path), path.get_mut(current))

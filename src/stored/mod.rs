@@ -1,5 +1,6 @@
 //! Reads what any release of crdplan has stored, and returns today's types. No other folder knows an earlier format.
 
+pub mod annotations;
 pub mod file;
 pub mod fleet;
 pub mod journal;

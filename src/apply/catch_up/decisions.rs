@@ -1,10 +1,13 @@
 //! What to make of an object's moved values. It takes the object and its revisions as data, and does no I/O.
 
+use std::borrow::Cow;
+
 use super::observed::{History, Observed};
 use crate::crd::FieldPath;
 use crate::json::Value;
 use crate::rules::Problem;
 use crate::rules::moves::{Desired, Goal, Migration, MissingValues, MoveRecord, Removal, Unseen};
+use crate::stored::annotations::with_own_move_record;
 
 const DECIDE: &str = "decide with --missing-values restore or accept";
 
@@ -32,6 +35,11 @@ pub struct MoveDecider<'a> {
 }
 
 impl MoveDecider<'_> {
+    /// A revision in the form that the other methods take: with its own record in today's format, or with none.
+    pub fn read<'v>(&self, revision: &'v Value, backup: Option<&Value>) -> Cow<'v, Value> {
+        with_own_move_record(revision, &self.migration.moves, || self.migration.record_of_backup(backup?))
+    }
+
     /// What is known of the object's moved values. None if that takes its earlier revisions.
     pub fn record_without_history(&self, object: &Value, backup: Option<&Value>) -> Option<MoveRecord> {
         if self.migration.moves.is_empty() {
@@ -39,7 +47,7 @@ impl MoveDecider<'_> {
         }
         self.settled_record(object).or_else(|| {
             let saved = self.record_of_backup(object, backup);
-            let record = Observed::next(None, object, &self.migration.moves, saved.as_ref()).record;
+            let record = Observed::next(None, object, &self.migration.moves).record;
             Some(self.completed(record, object, saved)).filter(|it| self.period == Period::Calm && !it.lacks_a_field())
         })
     }
@@ -47,9 +55,8 @@ impl MoveDecider<'_> {
     /// Goes on from `known` through `revisions`, the oldest first. The last is the object as it is now.
     pub fn observe(&self, known: Option<Observed>, revisions: &[&Value], backup: Option<&Value>) -> Option<Observed> {
         let moves = &self.migration.moves;
-        let saved = self.record_of_backup(revisions.last()?, backup);
         revisions.iter().fold(known, |earlier, revision| {
-            let mut next = Observed::next(earlier.clone(), revision, moves, saved.as_ref());
+            let mut next = Observed::next(earlier.clone(), &self.read(revision, backup), moves);
             // An annotation that crdplan wrote under the installer's CRD lacks the values that this CRD hid from it.
             if let (Some(earlier), Period::CrdOverwritten) = (earlier, self.period) {
                 next.record.add_unknown_values_of(earlier.record.observe(moves, revision));
@@ -108,7 +115,7 @@ impl MoveDecider<'_> {
             return None;
         }
         let moves = &self.migration.moves;
-        let stored = MoveRecord::stored_on(object, moves, None);
+        let stored = MoveRecord::stored_on(object, moves);
         let record = stored.clone().observe(moves, object);
         let may_have_changed =
             |path: &FieldPath| self.is_outside_generation(path) || record.generation() != generation_of(object);

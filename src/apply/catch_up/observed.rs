@@ -26,12 +26,12 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// `backup` is the move record of the object's backup.
-    pub fn next(earlier: Option<Self>, object: &Value, moves: &Moves<'_>, backup: Option<&MoveRecord>) -> Self {
+    /// `object` has its own record in today's format, if it has any.
+    pub fn next(earlier: Option<Self>, object: &Value, moves: &Moves<'_>) -> Self {
         let revision = revision_of(object).unwrap_or_default();
         let uid = object::meta(object, "uid").to_owned();
         let annotation = MoveRecord::text_on(object).map(str::to_owned);
-        let stored = MoveRecord::stored_on(object, moves, backup);
+        let stored = MoveRecord::stored_on(object, moves);
         let mut record = stored.clone().observe(moves, object);
         let mut diverged_at = revision;
         if let Some(earlier) = earlier.filter(|earlier| earlier.uid == uid) {
@@ -64,8 +64,8 @@ fn values_that_no_revision_shows_are_taken_from_the_annotation() {
     before["spec"] = json!({});
     written["spec"] = json!({});
 
-    let earlier = Observed::next(None, &before, &migration.moves, None);
-    let record = Observed::next(Some(earlier), &written, &migration.moves, None).record;
+    let earlier = Observed::next(None, &before, &migration.moves);
+    let record = Observed::next(Some(earlier), &written, &migration.moves).record;
     let desired = migration.desired(&written, &record, None, Goal::Contracted, |_| MissingValues::Restore).unwrap();
     assert_eq!(desired.object["spec"], json!({"garage": "south"}));
 }

@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, Event, Resource, Revision, Watch};
 use crate::crd::ObjectName;
 use crate::json::Value;
 use crate::rules::moves::Moves;
+use crate::stored::annotations::with_own_move_record;
 
 /// How long an event that is known to exist may take to arrive.
 const EVENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -108,7 +109,8 @@ impl Replay {
 
     fn observe(&mut self, object: &Value, moves: &Moves<'_>) {
         let name = ObjectName::of(object);
-        let observed = Observed::next(self.diverged.remove(&name), object, moves, None);
+        let observed =
+            Observed::next(self.diverged.remove(&name), &with_own_move_record(object, moves, || None), moves);
         self.position = self.position.max(observed.revision);
         if observed.agrees_with_annotation {
             self.changed.remove(&name);

@@ -64,7 +64,7 @@ impl<'a> Transformer<'a> {
             session: cx.session,
             writer,
             decider: MoveDecider {
-                migration: rules.migration(&writer.server),
+                migration: rules.migration(&writer.server, cx.run.keys()),
                 goal: rules.goal,
                 period,
                 missing_values: cx.session.options.missing_values,
@@ -108,7 +108,7 @@ impl<'a> Transformer<'a> {
 
     /// What `update` would make of an object that has no history.
     pub fn predict(&self, object: &Value) -> Option<Value> {
-        Some(self.decider.migration.predict(object, None, self.decider.goal).ok()?.object)
+        Some(self.decider.migration.predict(&self.decider.read(object, None), None, self.decider.goal).ok()?.object)
     }
 
     async fn is_outdated(&self, object: &Value) -> Result<bool, Failure> {
@@ -123,18 +123,19 @@ impl<'a> Transformer<'a> {
         backup: Option<&Value>,
         attempts: &Attempts,
     ) -> Result<Tried<Option<Value>>, Failure> {
-        let Tried::Done(mut record) = self.record_of(object, backup, &attempts.history).await? else {
+        let revision = &*self.decider.read(object, backup);
+        let Tried::Done(mut record) = self.record_of(revision, backup, &attempts.history).await? else {
             return Ok(Tried::Conflict);
         };
         let desire =
-            |record: &MoveRecord, goal| self.decider.desired(object, record, backup, goal).map_err(Failure::Object);
+            |record: &MoveRecord, goal| self.decider.desired(revision, record, backup, goal).map_err(Failure::Object);
         let mut desired = desire(&record, self.decider.goal);
         // An attempt can get its write of the status in, and then lose the race for the annotation. If the other
         // client changed the moved field, only the revisions since show that the other field is crdplan's own copy.
         let written_from = attempts.written_from.borrow().clone();
         if let Some(observed) = written_from.filter(|_| desired.is_err() && record.has_undecided_values()) {
             let known = History { observed, is_complete: true };
-            let Tried::Done(read) = self.read_history(object, None, Some(known)).await? else {
+            let Tried::Done(read) = self.read_history(revision, None, Some(known)).await? else {
                 return Ok(Tried::Conflict);
             };
             if read.is_complete {
@@ -152,7 +153,7 @@ impl<'a> Transformer<'a> {
             }
             for stage in stages {
                 let Tried::Done(result) = self.write(written.as_ref().unwrap_or(object), &stage).await? else {
-                    let mut observed = Observed::next(None, object, &self.decider.migration.moves, None);
+                    let mut observed = Observed::next(None, revision, &self.decider.migration.moves);
                     observed.record = record;
                     attempts.written_from.replace(Some(observed));
                     return Ok(Tried::Conflict);
@@ -171,7 +172,14 @@ impl<'a> Transformer<'a> {
 
     /// Status is written first, so such a value would be in neither field if a kill came before the second write.
     fn moves_value_out_of_status(&self, object: &Value, desired: &Value) -> bool {
-        let leaves_status = |rule: &Verb| matches!(rule, Verb::Move { from, to } if from.begins_with("status") && !to.begins_with("status"));
+        let leaves_status = |rule: &Verb| match rule {
+            Verb::Move { from, to, .. } => from.begins_with("status") && !to.begins_with("status"),
+            // An expression may carry the value to a field outside it.
+            Verb::Drop { path, .. } => {
+                path.begins_with("status") && self.applied_rules.iter().any(Verb::is_computed_set)
+            }
+            _ => false,
+        };
         self.decider.goal != Goal::Expanded
             && self.writer.objects.mode == WriteMode::Persist
             && object["status"] != desired["status"]
@@ -242,7 +250,7 @@ impl<'a> Transformer<'a> {
             _ => {}
         }
         let objects = &self.writer.objects;
-        let is_settled = |revision: &Value| self.decider.settled_record(revision).is_some();
+        let is_settled = |revision: &Value| self.decider.settled_record(&self.decider.read(revision, backup)).is_some();
         let revisions = earlier_revisions(objects.cluster, &objects.resource, object, since, is_settled).await?;
         let oldest_first: Vec<_> = revisions.earlier.iter().rev().chain([object]).collect();
         let observed = self.decider.observe(observed, &oldest_first, backup).expect("the object itself was observed");

@@ -11,8 +11,9 @@ use crate::loss::LossPolicy;
 use crate::plan::schema::preserve::FieldsToPreserve;
 use crate::plan::timeline::CrdTimeline;
 use crate::rules::moves::{MoveRecord, Moves};
-use crate::rules::{Verb, move_sources, removed_paths};
+use crate::rules::{RunKey, Verb, move_sources, removed_paths};
 use crate::simulate::{Stored, Upgrade, ValidationResult};
+use crate::stored::annotations::with_own_move_record;
 
 pub struct LossCheck<'a> {
     upgrade: Upgrade,
@@ -23,6 +24,7 @@ pub struct LossCheck<'a> {
     policy: LossPolicy,
     /// The rules whose move records the objects may have.
     rules: &'a [Verb],
+    keys: &'a [RunKey],
 }
 
 #[derive(Default)]
@@ -56,6 +58,7 @@ impl<'a> LossCheck<'a> {
             timeline,
             policy,
             rules: timeline.rules_in_force(cx.index).map_or(&[], |rules| rules.forward),
+            keys: cx.run.keys(),
         }
     }
 
@@ -79,9 +82,10 @@ impl<'a> LossCheck<'a> {
     }
 
     pub fn examine(&self, mut object: Value) -> Harm {
-        if MoveRecord::text_on(&object).is_some() {
-            let moves = Moves::new(self.rules, &self.upgrade.old().request_version().schema);
-            MoveRecord::stored_on(&object, &moves, None).remove_outdated_fields(&moves, &mut object);
+        if MoveRecord::is_on(&object) {
+            let moves = Moves::new(self.rules, &self.upgrade.old().request_version().schema).with_keys(self.keys);
+            let record = MoveRecord::stored_on(&with_own_move_record(&object, &moves, || None), &moves);
+            record.remove_outdated_fields(&moves, &mut object);
         }
         let stored = Stored::infer(&self.upgrade.installed, object);
         let mut harm = Harm { breakage: self.breakage(&stored), ..Harm::default() };

@@ -367,7 +367,7 @@ fn version_showing<'c>(crd: &'c Crd, stored_as: &str) -> Option<&'c Version> {
 /// result, since a run that is resumed applies them again.
 fn apply_rules(transform: Transform<'_>, object: &mut Value, observed: &mut Observed) -> Option<Vec<FieldPath>> {
     let original = object.clone();
-    let matched = match transform.contract(object) {
+    let matched = match transform.simulate(object) {
         Ok(matched) => matched,
         Err(error) => {
             count_rule_error(transform.rules, &error, &original, observed);
@@ -375,7 +375,7 @@ fn apply_rules(transform: Transform<'_>, object: &mut Value, observed: &mut Obse
         }
     };
     let mut again = object.clone();
-    let not_idempotent = match transform.contract(&mut again) {
+    let not_idempotent = match transform.simulate(&mut again) {
         Ok(_) if again == *object => None,
         Ok(matched_again) => matched_again.first().copied(),
         Err(error) => Some(error.rule),
@@ -390,7 +390,7 @@ fn apply_rules(transform: Transform<'_>, object: &mut Value, observed: &mut Obse
 
 fn count_rule_error(rules: &[Verb], error: &RuleError, object: &Value, observed: &mut Observed) {
     let rule = &rules[error.rule];
-    let failure = match error.problem {
+    let failure = match &error.problem {
         Problem::Inconvertible => rule_failed::Failure::Inconvertible,
         problem => rule_failed::Failure::Unhandled { rule: rule.summary(), problem: problem.to_string() },
     };

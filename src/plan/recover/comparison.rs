@@ -246,7 +246,7 @@ impl<'a> Comparison<'a> {
                     ),
                     Fate::Restored => {
                         let moved_to = crd.rules.iter().find_map(|rule| match rule {
-                            Verb::Move { from, to } if from == path => Some(to),
+                            Verb::Move { from, to, .. } if from == path => Some(to),
                             _ => None,
                         });
                         values_lost::report(name, path, objects, moved_to, restore_steps.get(&Some(*name)).copied())

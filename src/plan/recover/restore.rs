@@ -49,6 +49,10 @@ impl Restorer<'_> {
             }
         }
         self.take_back_what_rules_would_not_place(live, &mut result);
+        let written = |object: &Value| self.with_rules_applied(object.clone()).ok();
+        if !result.restored.is_empty() && written(&result.object).is_some_and(|new| Some(new) == written(live)) {
+            (result.object, result.restored) = (live.clone(), Vec::new());
+        }
         result
     }
 
@@ -89,8 +93,9 @@ impl Restorer<'_> {
 
     fn restore_from(&self, live: &Value, saved: &Value, result: &mut Restoration) {
         let mut saved = saved.clone();
-        for rule in self.rules {
-            if let Verb::Drop { path } = rule {
+        // An expression may need a value that is dropped afterwards.
+        for rule in self.rules.iter().filter(|_| !self.rules.iter().any(Verb::is_computed_set)) {
+            if let Verb::Drop { path, when: None } = rule {
                 remove_all(path, &mut saved);
             }
         }

@@ -97,7 +97,7 @@ fn scan_after_rules(crd: &CrdUpgrade, seen: &Seen<'_>, scan: &mut ObjectScan) ->
         return false;
     }
     let mut transformed = stored.object.clone();
-    let matched = match crd.transform().contract(&mut transformed) {
+    let matched = match crd.transform().simulate(&mut transformed) {
         Ok(matched) => matched,
         Err(error) => {
             scan.matched_rules.insert(error.rule);

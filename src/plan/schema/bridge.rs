@@ -193,7 +193,7 @@ fn allow_writes_of(root: &mut Schema, rule: &Verb) {
         let mut node = Some(&mut *root);
         for (depth, segment) in path.0.iter().enumerate() {
             let Some(ancestor) = node else { break };
-            loosen_ancestor(ancestor, path, depth, rule.removes() == Some(path));
+            loosen_ancestor(ancestor, path, depth, rule.may_remove() == Some(path));
             node = ancestor.child_mut(segment);
         }
         let Some(node) = node else { continue };

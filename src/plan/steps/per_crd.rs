@@ -53,7 +53,7 @@ impl Transition<'_> {
             Some(format!("stops serving {}", listed(unserved)))
         } else if needs_new_webhook {
             Some("needs the new operator's conversion webhook".into())
-        } else if self.rules.iter().any(|rule| matches!(rule, Verb::Move { .. })) {
+        } else if crate::rules::carry_values(self.rules) {
             Some("has a field that moves".into())
         } else {
             None

@@ -1,20 +1,24 @@
 //! The annotation in which a [`MoveRecord`] is stored on its object.
 //!
 //! A typed client keeps annotations, so the record survives its updates, and any machine can resume the run.
+//! It is sealed under the key of the run, and for the object's uid.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::computed::{ComputedFields, StoredFields};
 use super::fields::{Moves, Side, Sides};
-use super::record::{Known, Latest, MoveRecord, Tracked};
+use super::known::Known;
+use super::record::{Latest, MoveRecord, Tracked};
 use crate::crd::{FieldPath, object};
 use crate::json::{Value, json};
+use crate::rules::RunKey;
 use crate::rules::elements::ElementId;
 
-const RECORD_ANNOTATION: &str = "crdplan.io/expanded-v2";
-/// The first format: for each path of a move, the hashes of its values in document order.
-const HASHES_ANNOTATION: &str = "crdplan.io/expanded-v1";
+const RECORD_ANNOTATION: &str = "crdplan.io/expanded-v3";
+/// What the annotation's key starts with in every format.
+const ANY_FORMAT: &str = "crdplan.io/expanded-v";
 /// All annotations of an object share 256 KiB. Above this size, long values are stored as hashes.
 const MAX_BYTES_WITH_VALUES: usize = 16 * 1024;
 const SHORT_VALUE_BYTES: usize = 16;
@@ -25,82 +29,80 @@ struct Stored {
     contracted: bool,
     /// By the old path of each move.
     moves: BTreeMap<FieldPath, Vec<StoredValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    computed: Option<StoredFields>,
 }
 
 /// The element, the field with the latest value, the old field and the new field. Lists can be long, so it is a tuple.
 #[derive(Serialize, Deserialize)]
 struct StoredValue(Vec<ElementId>, Latest, Option<Known>, Option<Known>);
 
+fn record_keys(object: &Value) -> impl Iterator<Item = &str> {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.map(|(key, _)| key.as_str()).filter(|key| key.starts_with(ANY_FORMAT))
+}
+
 impl MoveRecord {
-    /// The text of the object's record, in whichever format it has one.
+    /// Whether the object has a record in any format, whether or not it opens.
+    pub fn is_on(object: &Value) -> bool {
+        record_keys(object).next().is_some()
+    }
+
     pub fn text_on(object: &Value) -> Option<&str> {
-        object::annotation(object, RECORD_ANNOTATION).or(object::annotation(object, HASHES_ANNOTATION))
+        object::annotation(object, RECORD_ANNOTATION)
     }
 
     pub fn remove_from(object: &mut Value) {
-        object::remove_annotation(object, RECORD_ANNOTATION);
-        object::remove_annotation(object, HASHES_ANNOTATION);
-    }
-
-    /// The record as it was stored. It is empty if the object has none, or one that cannot be parsed. `backup` is the
-    /// record of the object's backup, which gives the first format the values and elements that it lacks.
-    pub fn stored_on(object: &Value, moves: &Moves<'_>, backup: Option<&Self>) -> Self {
-        if let Some(text) = object::annotation(object, RECORD_ANNOTATION) {
-            return serde_json::from_str(text).map(|stored| Self::from_stored(stored, moves)).unwrap_or_default();
+        for key in record_keys(object).map(str::to_owned).collect::<Vec<_>>() {
+            object::remove_annotation(object, &key);
         }
-        let hashes = object::annotation(object, HASHES_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
-        hashes.map(|hashes| Self::from_hashes(&hashes, moves, backup)).unwrap_or_default()
     }
 
-    fn from_stored(mut stored: Stored, moves: &Moves<'_>) -> Self {
-        let mut record = Self { generation: stored.generation, is_contracted: stored.contracted, ..Self::default() };
+    /// The record as it was stored. It is empty if the object has none that opens.
+    pub fn stored_on(object: &Value, moves: &Moves<'_>) -> Self {
+        Self::open(object, moves).unwrap_or_default()
+    }
+
+    pub fn open(object: &Value, moves: &Moves<'_>) -> Option<Self> {
+        let (text, uid) = (Self::text_on(object)?, object::meta(object, "uid"));
+        let json = keys_of(moves).iter().find_map(|key| key.open(text, uid))?;
+        Self::from_json(&crate::json::parse(&json).ok()?, moves)
+    }
+
+    pub fn from_json(json: &Value, moves: &Moves<'_>) -> Option<Self> {
+        let mut stored: Stored = json.decode().ok()?;
+        let computed = ComputedFields::from_stored(stored.computed.unwrap_or_default());
+        let mut record =
+            Self { generation: stored.generation, is_contracted: stored.contracted, computed, ..Self::default() };
         for (which, paths) in moves.paths.iter().enumerate() {
             for StoredValue(element, latest, old, new) in stored.moves.remove(&paths.old).unwrap_or_default() {
                 record.values.insert((which, element), Tracked::new(Sides { old, new }, latest));
             }
         }
-        record
+        Some(record)
     }
 
-    fn from_hashes(hashes: &BTreeMap<FieldPath, Vec<String>>, moves: &Moves<'_>, backup: Option<&Self>) -> Self {
-        let mut record = Self::default();
-        for (which, paths) in moves.paths.iter().enumerate() {
-            let (Some(old), Some(new)) = (hashes.get(&paths.old), hashes.get(&paths.new)) else { continue };
-            let saved: Vec<_> =
-                backup.iter().flat_map(|backup| &backup.values).filter(|((own, _), _)| *own == which).collect();
-            let mut saved_hashes: Vec<_> =
-                saved.iter().filter_map(|(_, saved)| saved.known.old.as_ref()).map(Known::hash).collect();
-            let mut stored_hashes = old.clone();
-            saved_hashes.sort();
-            stored_hashes.sort();
-            if saved_hashes == stored_hashes {
-                record.values.extend(saved.into_iter().map(|(id, saved)| (id.clone(), saved.clone())));
-                continue;
-            }
-            for (position, (old, new)) in old.iter().zip(new).enumerate() {
-                let known = Sides { old: Some(Known::Hash(old.clone())), new: Some(Known::Hash(new.clone())) };
-                // No element has this id, so the value is recognised as that of an edited element is: by its hashes.
-                let unknown_element = ElementId::Content(format!("{position:08}"));
-                let element = paths.old.0.iter().any(|segment| segment.is_wildcard()).then_some(unknown_element);
-                record.values.insert((which, Vec::from_iter(element)), Tracked::new(known, Latest::Both));
-            }
-        }
-        record
-    }
-
-    pub(super) fn store_on(&self, object: &mut Value, moves: &Moves<'_>) {
-        let mut text = self.to_text(moves, Known::clone);
+    pub fn store_on(&self, object: &mut Value, moves: &Moves<'_>) {
+        let mut text = self.to_json(moves).to_string();
         if text.len() > MAX_BYTES_WITH_VALUES {
-            text = self.to_text(moves, |known| match known.value() {
+            let shortened = |known: &Known| match known.value() {
                 Some(value) if value.to_string().len() > SHORT_VALUE_BYTES => Known::Hash(known.hash()),
                 _ => known.clone(),
-            });
+            };
+            text = self.to_json_with(moves, shortened).to_string();
         }
-        object["metadata"]["annotations"][RECORD_ANNOTATION] = text.into();
+        let sealed = keys_of(moves)[0].seal(&text, object::meta(object, "uid"));
+        object["metadata"]["annotations"][RECORD_ANNOTATION] = sealed.into();
     }
 
-    fn to_text(&self, moves: &Moves<'_>, stored_form: impl Fn(&Known) -> Known) -> String {
-        let mut stored = Stored { generation: self.generation, contracted: self.is_contracted, moves: BTreeMap::new() };
+    pub fn to_json(&self, moves: &Moves<'_>) -> Value {
+        self.to_json_with(moves, Known::clone)
+    }
+
+    fn to_json_with(&self, moves: &Moves<'_>, stored_form: impl Fn(&Known) -> Known) -> Value {
+        let computed = self.computed.has_values().then(|| self.computed.to_stored(&stored_form));
+        let mut stored =
+            Stored { generation: self.generation, contracted: self.is_contracted, moves: BTreeMap::new(), computed };
         for ((which, element), tracked) in &self.values {
             // An element without a value is worth noting only to tell it from an edited one that has lost its value.
             if tracked.has_value() || element.iter().any(|id| matches!(id, ElementId::Content(_))) {
@@ -109,6 +111,10 @@ impl MoveRecord {
                 values.push(StoredValue(element.clone(), tracked.latest, old, new));
             }
         }
-        json!(stored).to_string()
+        json!(stored)
     }
+}
+
+fn keys_of<'a>(moves: &Moves<'a>) -> &'a [RunKey] {
+    if moves.keys.is_empty() { &[RunKey::FOR_SIMULATION] } else { moves.keys }
 }

@@ -1,13 +1,14 @@
 //! The old and the new field of each move, and where they are in an object.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 use crate::crd::{FieldPath, Schema, Segment};
 use crate::json::{Map, Value};
 use crate::loss::has_no_scalar;
-use crate::rules::Verb;
 use crate::rules::elements::{ElementId, Elements};
 use crate::rules::places::{bind, remove_all, slot};
+use crate::rules::{RunKey, Verb};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -60,12 +61,18 @@ impl<T> IndexMut<Side> for Sides<T> {
 }
 
 /// The moves among some rules, each from its path before all rules to its path after them.
+#[derive(Clone)]
 pub struct Moves<'a> {
     pub(super) rules: &'a [Verb],
     /// The schema that objects are read through.
     pub(super) schema: &'a Schema,
     /// Those with the shorter old path come first, so that a field is handled before the fields inside it.
     pub(super) paths: Vec<Sides<FieldPath>>,
+    /// The fields that a `set` computes, and those that a `drop` takes away. Both are empty unless there are both.
+    pub(super) computed: Vec<FieldPath>,
+    pub(super) dropped: Vec<FieldPath>,
+    /// The first seals a record, and any of them opens one. Empty where objects are only simulated.
+    pub(super) keys: &'a [RunKey],
 }
 
 /// One move, within one element of each list or map that its two paths share.
@@ -83,7 +90,7 @@ impl<'a> Moves<'a> {
     pub fn new(rules: &'a [Verb], schema: &'a Schema) -> Self {
         let moves: Vec<_> = (rules.iter())
             .filter_map(|rule| match rule {
-                Verb::Move { from, to } => Some((from, to)),
+                Verb::Move { from, to, .. } => Some((from, to)),
                 _ => None,
             })
             .collect();
@@ -103,22 +110,58 @@ impl<'a> Moves<'a> {
                 paths.push(candidate);
             }
         }
-        Self { rules, schema, paths }
+        // A field inside a moved value is made anew whenever that value is.
+        let stays = |path: &&FieldPath| !moves.iter().any(|(from, to)| from.contains(path) || to.contains(path));
+        let fields_of = |wanted: fn(&&Verb) -> bool| {
+            let paths = rules.iter().filter(wanted).filter_map(Verb::subject).filter(|path| path.name().is_some());
+            Vec::from_iter(paths.filter(stays).cloned().collect::<BTreeSet<_>>())
+        };
+        let (computed, dropped) =
+            (fields_of(|rule| rule.is_computed_set()), fields_of(|rule| matches!(rule, Verb::Drop { .. })));
+        let (computed, dropped) =
+            if computed.is_empty() || dropped.is_empty() { Default::default() } else { (computed, dropped) };
+        Self { rules, schema, paths, computed, dropped, keys: &[] }
     }
 
+    pub fn with_keys(self, keys: &'a [RunKey]) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// Whether the rules need no record.
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty()
+        self.paths.is_empty() && self.computed.is_empty()
+    }
+
+    /// The old and the new path of each move.
+    pub fn paths(&self) -> impl Iterator<Item = (&FieldPath, &FieldPath)> {
+        self.paths.iter().map(|paths| (&paths.old, &paths.new))
+    }
+
+    /// The position of the first rule that concerns a path.
+    pub(super) fn position_of_rule_for(&self, path: &FieldPath) -> usize {
+        let concerns = |rule: &Verb| rule.subject().into_iter().chain(rule.writes()).any(|own| own.touches(path));
+        self.rules.iter().position(concerns).unwrap_or_default()
+    }
+
+    pub(super) fn is_conditional(&self, place: &Place) -> bool {
+        self.rules.iter().any(|rule| {
+            matches!(rule, Verb::Move { from, to, when: Some(_) } if from.touches(&place.paths.old) || to.touches(&place.paths.new))
+        })
+    }
+
+    /// The concrete paths that `pattern` stands for, each with the identity of the elements on its way.
+    pub(super) fn places_of(&self, pattern: &FieldPath, object: &Value) -> Vec<(FieldPath, Vec<ElementId>)> {
+        let is_unstable = |path: &FieldPath| self.rules.iter().any(|rule| rule.changes(path));
+        expand_with_ids(&pattern.0, object, &Elements { schema: self.schema, is_unstable: &is_unstable })
     }
 
     /// Every place where the object could have a moved value.
     pub(super) fn places(&self, object: &Value) -> Vec<Place> {
-        let is_unstable = |path: &FieldPath| self.rules.iter().any(|rule| rule.changes(path));
-        let elements = Elements { schema: self.schema, is_unstable: &is_unstable };
         let mut places = Vec::new();
         for (which, paths) in self.paths.iter().enumerate() {
             let common = paths.old.0.iter().zip(&paths.new.0).take_while(|(old, new)| old == new).count();
             let shared = paths.old.0[..common].iter().rposition(Segment::is_wildcard).map_or(0, |last| last + 1);
-            for (parent, element) in shared_parents(&paths.old.0[..shared], object, &elements) {
+            for (parent, element) in self.places_of(&FieldPath(paths.old.0[..shared].to_vec()), object) {
                 let paths = Sides::from_fn(|side| FieldPath([&parent.0, &paths[side].0[shared..]].concat()));
                 places.push(Place { which, element, paths });
             }
@@ -139,8 +182,7 @@ fn follow(path: FieldPath, from: &FieldPath, to: &FieldPath) -> FieldPath {
     FieldPath([&bind(to, from, &path).0, &path.0[from.0.len()..]].concat())
 }
 
-/// The concrete paths that `pattern` stands for, each with the identity of the elements on its way.
-fn shared_parents(pattern: &[Segment], object: &Value, elements: &Elements<'_>) -> Vec<(FieldPath, Vec<ElementId>)> {
+fn expand_with_ids(pattern: &[Segment], object: &Value, elements: &Elements<'_>) -> Vec<(FieldPath, Vec<ElementId>)> {
     let mut parents = vec![(FieldPath::root(), Vec::new())];
     for segment in pattern {
         let mut children = Vec::new();

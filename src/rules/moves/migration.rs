@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fields::{Moves, Place, Side, Sides};
-use super::record::{Known, Latest, MoveRecord, PlaceId, Removal, Tracked};
+use super::known::{Known, Removal};
+use super::record::{Latest, MoveRecord, PlaceId, Tracked};
 use crate::crd::object::managed_fields;
 use crate::crd::{FieldPath, Type};
 use crate::json::Value;
-use crate::rules::apply::{Problem, RuleError, Transform, convert};
+use crate::rules::apply::{Transform, convert};
 use crate::rules::places::slot;
 use crate::rules::undo::{Undo, inverse_moves};
-use crate::rules::{ScalarType, Verb};
+use crate::rules::{Problem, RuleError, ScalarType, Verb};
 use crate::simulate::Defaults;
 
 /// What to do about a value that has gone, where a client may have removed it on purpose.
@@ -92,7 +93,16 @@ impl Migration<'_> {
         if !self.moves.is_empty() {
             MoveRecord::remove_from(&mut single);
         }
-        let resolved = self.keep_latest_values(&mut single, record, goal, on_removal)?;
+        let resolved = self.keep_latest_values(&mut single, record, goal, &on_removal)?;
+        let (mut results, mut restored) = Default::default();
+        if self.undo.is_none() {
+            let is_accepted = |removal| match on_removal(removal) {
+                MissingValues::Stop => Err(Problem::Removed),
+                decided => Ok(decided == MissingValues::Accept),
+            };
+            (results, restored) =
+                record.computed.bring_up_to_date(&mut single, (&self.moves, self.defaults), is_accepted)?;
+        }
         let mut desired = Desired {
             object: single.clone(),
             matched: BTreeSet::new(),
@@ -100,6 +110,7 @@ impl Migration<'_> {
                 .iter()
                 .filter(|one| one.was_restored)
                 .map(|one| one.place.paths[self.outgoing().other()].clone())
+                .chain(restored)
                 .collect(),
             unmatched_lists: Vec::new(),
         };
@@ -115,6 +126,7 @@ impl Migration<'_> {
         self.defaults.apply(&mut desired.object);
         if goal != Goal::Finished && !self.moves.is_empty() {
             let mut next = self.record_of(&desired.object, &without_defaults, &outdated);
+            next.computed = record.computed.noted_for(&desired.object, &self.moves, &results);
             next.is_contracted = goal == Goal::Contracted;
             self.store(next, object, &mut desired.object);
         }
@@ -123,15 +135,20 @@ impl Migration<'_> {
 
     /// As `desired`, from the object and its annotation alone. A value that has gone is put back.
     pub fn predict(&self, object: &Value, backup: Option<&Value>, goal: Goal) -> Result<Desired, RuleError> {
-        let mut record = MoveRecord::stored_on(object, &self.moves, None).observe(&self.moves, object);
+        let mut record = MoveRecord::stored_on(object, &self.moves).observe(&self.moves, object);
         record.unmatched = None;
+        // Planning has no key. Where a run's two fields differ, that run's record says which is right, and either will do here.
+        if self.moves.keys.is_empty() && MoveRecord::is_on(object) {
+            for tracked in record.values.values_mut().filter(|tracked| tracked.latest == Latest::Unknown) {
+                tracked.latest = Latest::New;
+            }
+        }
         self.desired(object, &record, backup, goal, |_| MissingValues::Restore)
     }
 
     /// The record of an object's backup: as it would be if the object had just been expanded.
     pub fn record_of_backup(&self, backup: &Value) -> Option<MoveRecord> {
-        let forward =
-            Migration { moves: Moves::new(self.moves.rules, self.moves.schema), undo: None, defaults: self.defaults };
+        let forward = Migration { moves: self.moves.clone(), undo: None, defaults: self.defaults };
         let expanded = forward.predict(backup, None, Goal::Expanded).ok()?;
         let mut record = MoveRecord::default().observe(&self.moves, &expanded.object);
         for tracked in record.values.values_mut().filter(|tracked| tracked.latest == Latest::Unknown) {
@@ -145,7 +162,7 @@ impl Migration<'_> {
     pub fn noting_admission(&self, sent: &Value, written: &Value) -> Option<Value> {
         MoveRecord::text_on(written)?;
         let side = self.outgoing();
-        let mut record = MoveRecord::stored_on(written, &self.moves, None);
+        let mut record = MoveRecord::stored_on(written, &self.moves);
         let mut is_changed = false;
         for place in self.moves.places(written) {
             if let (None, Some(value)) = (place.read(side, sent), place.read(side, written))
@@ -182,6 +199,9 @@ impl Migration<'_> {
             else {
                 continue;
             };
+            if self.stays_where_it_is(&place, &tracked, &original) {
+                continue;
+            }
             match tracked.removal.map(|removal| (removal, on_removal(removal))) {
                 None | Some((_, MissingValues::Restore)) => {}
                 Some((Removal::ReplacedByDefault, MissingValues::Stop)) => {
@@ -232,6 +252,13 @@ impl Migration<'_> {
         Ok(resolved)
     }
 
+    /// Whether the condition of the move does not hold for the old field. The two fields then have nothing to do with
+    /// each other.
+    fn stays_where_it_is(&self, place: &Place, tracked: &Tracked, object: &Value) -> bool {
+        let old = tracked.known.old.as_ref().and_then(Known::value);
+        self.moves.is_conditional(place) && old.is_some_and(|old| self.new_from(place, old, object).is_none())
+    }
+
     /// Settles a conflict between the two fields where there is evidence, and fails otherwise.
     fn latest_of(&self, tracked: &Tracked, place: &Place, object: &Value, goal: Goal) -> Result<Latest, RuleError> {
         let problem = match tracked.latest {
@@ -243,6 +270,15 @@ impl Migration<'_> {
             && self.new_from(place, &old, object) == place.read(Side::New, object)
         {
             return Ok(Latest::Both);
+        }
+        // The rules may let the new field win: a move only where it is absent, and then a drop.
+        let mut trial = object.clone();
+        if tracked.latest == Latest::Unknown
+            && self.moves.is_conditional(place)
+            && self.transform().apply_rules(&mut trial).is_ok()
+            && place.read(Side::Old, &trial).is_none()
+        {
+            return Ok(Latest::New);
         }
         // Before the first transform both fields can hold a user's data, whatever `managedFields` says.
         let was_expanded = goal != Goal::Expanded || self.undo.is_some();
@@ -265,6 +301,9 @@ impl Migration<'_> {
         }
         place.write(Side::Old, old, &mut trial)?;
         self.transform().apply_rules(&mut trial).ok()?;
+        if self.moves.is_conditional(place) {
+            place.read(Side::New, &trial)?;
+        }
         self.defaults.apply(&mut trial);
         place.read(Side::New, &trial)
     }
@@ -279,7 +318,7 @@ impl Migration<'_> {
         let plain = place.read(Side::Old, &moved_back)?;
         let mut candidates = Vec::new();
         for rule in self.moves.rules {
-            if let Verb::Map { path, values } = rule
+            if let Verb::Map { path, values, .. } = rule
                 && (path.contains(&place.paths.old) || path.contains(&place.paths.new))
             {
                 candidates
@@ -335,7 +374,7 @@ impl Migration<'_> {
     /// The old operator still reads the fields that a `drop` rule gives up.
     fn put_dropped_fields_back(&self, original: &Value, object: &mut Value) {
         for rule in self.moves.rules {
-            let Verb::Drop { path } = rule else { continue };
+            let Verb::Drop { path, .. } = rule else { continue };
             for place in path.expand(original).into_iter().filter(|place| place.name().is_some()) {
                 if let (None, Some(value)) = (place.get(object), place.get(original))
                     && let Some(slot) = slot(&place, object)
@@ -371,7 +410,7 @@ impl Migration<'_> {
             return;
         }
         // A new generation alone is no reason to write the object.
-        record.generation = MoveRecord::stored_on(before, &self.moves, None).generation;
+        record.generation = MoveRecord::stored_on(before, &self.moves).generation;
         record.store_on(after, &self.moves);
         if after != before {
             let keys = [&*after, before].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
@@ -384,7 +423,7 @@ impl Migration<'_> {
 
     fn error(&self, path: &FieldPath, problem: Problem) -> RuleError {
         let is_its_move =
-            |rule: &Verb| matches!(rule, Verb::Move { from, to } if from.touches(path) || to.touches(path));
+            |rule: &Verb| matches!(rule, Verb::Move { from, to, .. } if from.touches(path) || to.touches(path));
         RuleError {
             rule: self.moves.rules.iter().position(is_its_move).unwrap_or_default(),
             path: path.clone(),

@@ -5,16 +5,20 @@
 //!
 //! - `fields` finds the old and the new field of each move in an object.
 //! - `record` compares one revision after another with that note, and so knows which value is the latest.
-//! - `annotation` stores the note.
+//! - `computed` does the same for a field that an expression makes from dropped ones.
+//! - `annotation` stores the note, sealed.
 //! - `migration` makes the object that should be written next.
 
 mod annotation;
+mod computed;
 mod fields;
+mod known;
 mod migration;
 mod record;
 #[cfg(test)]
 mod tests;
 
 pub use fields::Moves;
+pub use known::Removal;
 pub use migration::{Desired, Goal, Migration, MissingValues};
-pub use record::{MoveRecord, Removal, Unseen};
+pub use record::{MoveRecord, Unseen};

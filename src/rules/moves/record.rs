@@ -4,51 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::computed::ComputedFields;
 use super::fields::{Moves, Place, Side, Sides};
+use super::known::{Known, Removal, is_zero};
 use crate::crd::FieldPath;
 use crate::crd::object::managed_fields;
 use crate::json::Value;
-use crate::loss::has_no_scalar;
-use crate::rules::elements::{ElementId, short_hash};
-
-/// The last value that a field was seen to hold.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Known {
-    #[serde(rename = "v")]
-    Value(Value),
-    /// Stands in for a value that is too large for the annotation.
-    #[serde(rename = "h")]
-    Hash(String),
-}
-
-impl Known {
-    pub fn value(&self) -> Option<&Value> {
-        match self {
-            Self::Value(value) => Some(value),
-            Self::Hash(_) => None,
-        }
-    }
-
-    pub fn hash(&self) -> String {
-        match self {
-            Self::Value(value) => short_hash(value),
-            Self::Hash(hash) => hash.clone(),
-        }
-    }
-
-    fn is(&self, value: &Value) -> bool {
-        self.value() == Some(value) || self.hash() == short_hash(value)
-    }
-}
-
-impl PartialEq for Known {
-    fn eq(&self, other: &Self) -> bool {
-        match other {
-            Self::Value(value) => self.is(value),
-            Self::Hash(hash) => self.hash() == *hash,
-        }
-    }
-}
+use crate::rules::elements::ElementId;
 
 /// Which field has the value that a client wrote last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,17 +40,6 @@ impl Latest {
     pub fn includes(self, side: Side) -> bool {
         self != Self::only(side.other())
     }
-}
-
-/// A way in which a value went that a client may have intended. Other ways are known to be accidents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Removal {
-    /// Both fields went together, or when nobody was watching.
-    OfBothFields,
-    /// The value went after the old field had been removed for good.
-    OfOnlyField,
-    /// One field changed to what the schema or an admission webhook fills in when a typed client drops it.
-    ReplacedByDefault,
 }
 
 /// What is known of the value at one [`Place`].
@@ -136,6 +87,7 @@ pub(super) type PlaceId = (usize, Vec<ElementId>);
 #[derive(Clone, Debug, Default)]
 pub struct MoveRecord {
     pub(super) values: BTreeMap<PlaceId, Tracked>,
+    pub(super) computed: ComputedFields,
     /// A move that had a value in a list element which can no longer be recognised.
     pub(super) unmatched: Option<FieldPath>,
     /// The object's `metadata.generation` when the record was stored.
@@ -155,16 +107,16 @@ impl MoveRecord {
     pub fn agrees_with(&self, other: &Self) -> bool {
         let ours = self.values.iter().filter(|(_, tracked)| tracked.has_value());
         let theirs = other.values.iter().filter(|(_, tracked)| tracked.has_value());
-        ours.eq(theirs) && self.unmatched == other.unmatched
+        ours.eq(theirs) && self.unmatched == other.unmatched && self.computed.agrees_with(&other.computed)
     }
 
     pub fn has_values(&self) -> bool {
-        self.values.values().any(Tracked::has_value)
+        self.values.values().any(Tracked::has_value) || self.computed.has_values()
     }
 
     /// Whether a field that had a value no longer has it.
     pub fn lacks_a_field(&self) -> bool {
-        self.values.values().any(Tracked::lacks_a_field) || self.unmatched.is_some()
+        self.values.values().any(Tracked::lacks_a_field) || self.unmatched.is_some() || self.computed.lacks_a_field()
     }
 
     /// Whether the two fields of a move differ, and it is not known which a client wrote last.
@@ -178,6 +130,7 @@ impl MoveRecord {
 
     /// The record after the next revision of the object.
     pub fn observe(mut self, moves: &Moves<'_>, object: &Value) -> Self {
+        self.computed.observe(moves, object, self.is_contracted);
         let places = moves.places(object);
         let earlier: Vec<_> = places.iter().map(|place| self.values.remove(&place.id())).collect();
         // What is left belonged to elements that were removed, or, in a list without keys, edited.
@@ -221,6 +174,15 @@ impl MoveRecord {
                 }
             }
         }
+    }
+
+    /// The hashes of the values that a move's old field had.
+    pub fn sorted_hashes_at(&self, old: &FieldPath, moves: &Moves<'_>) -> Vec<String> {
+        let of_move = self.values.iter().filter(|((which, _), _)| moves.paths[*which].old == *old);
+        let mut hashes: Vec<_> =
+            of_move.filter_map(|(_, tracked)| tracked.known.old.as_ref()).map(Known::hash).collect();
+        hashes.sort();
+        hashes
     }
 
     /// Takes the values that this record knows only by their hash from the record of the object's backup.
@@ -387,11 +349,7 @@ impl Field<'_> {
 
 /// How a value went that is now in neither field. None if that was an accident.
 fn removal_of(earlier: &Tracked, is_contracted: bool) -> Option<Removal> {
-    // A Go client with `omitempty` leaves out a zero value even in the field that it knows.
-    let is_zero = |side: Side| {
-        let value = earlier.known[side].as_ref().and_then(Known::value);
-        value.is_some_and(|value| *value == false || *value == 0 || *value == "" || has_no_scalar(value))
-    };
+    let is_zero = |side: Side| earlier.known[side].as_ref().is_some_and(is_zero);
     match (earlier.is_present.old, earlier.is_present.new) {
         (false, false) => earlier.removal,
         _ if is_contracted => Some(Removal::OfOnlyField),

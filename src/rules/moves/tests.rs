@@ -26,14 +26,14 @@ impl Case {
             Migration { moves: Moves::new(&self.rules, &self.schema), undo: None, defaults: &Defaults::default() };
         let transform = Transform { rules: &self.rules, schema: &self.schema };
         let mut object = transform.at_stage(&json!({"metadata": {}, "spec": specs[0]}), Stage::Expand).unwrap();
-        let mut record = MoveRecord::stored_on(&object, &migration.moves, None).observe(&migration.moves, &object);
+        let mut record = MoveRecord::stored_on(&object, &migration.moves).observe(&migration.moves, &object);
         for spec in &specs[1..] {
             object["spec"] = spec.clone();
             record = record.observe(&migration.moves, &object);
         }
         let desired =
             migration.desired(&object, &record, None, goal, |_| missing).map_err(|error| error.problem)?.object;
-        let record = MoveRecord::stored_on(&desired, &migration.moves, None).observe(&migration.moves, &desired);
+        let record = MoveRecord::stored_on(&desired, &migration.moves).observe(&migration.moves, &desired);
         let again = migration.desired(&desired, &record, None, goal, |_| MissingValues::Stop).unwrap().object;
         assert_eq!(again, desired, "a second pass would write the object again");
         Ok(desired["spec"].clone())
@@ -144,6 +144,77 @@ fn long_values_are_not_copied_into_the_annotation() {
     let long = json!({"a": "x".repeat(20_000)});
     let expanded =
         Transform { rules: &case.rules, schema: &case.schema }.at_stage(&json!({"spec": long}), Stage::Expand).unwrap();
-    assert!(MoveRecord::text_on(&expanded).unwrap().len() < 200);
+    assert!(MoveRecord::text_on(&expanded).unwrap().len() < 400);
     assert_eq!(case.contracted(&[long.clone(), json!({"a": "y", "b": long["a"]})]), Ok(json!({"b": "y"})));
+}
+
+#[test]
+fn the_annotation_shows_no_value_and_planning_copes_without_its_key() {
+    let case = Case::moving("spec.a", "spec.b");
+    let keys = [crate::rules::RunKey::random()];
+    let moves = Moves::new(&case.rules, &case.schema).with_keys(&keys);
+    let migration = Migration { moves, undo: None, defaults: &Defaults::default() };
+    let before = json!({"metadata": {"uid": "u"}, "spec": {"a": "hunter2"}});
+    let mut object = migration.predict(&before, None, Goal::Expanded).unwrap().object;
+    assert!(!object["metadata"].to_string().contains("hunter2"));
+    assert!(MoveRecord::open(&object, &Moves::new(&case.rules, &case.schema)).is_none());
+
+    object["spec"]["a"] = "edited".into();
+    assert_eq!(migration.predict(&object, None, Goal::Finished).unwrap().object["spec"], json!({"b": "edited"}));
+    let transform = Transform { rules: &case.rules, schema: &case.schema };
+    assert!(transform.simulate(&mut object.clone()).is_ok());
+    assert_eq!(transform.contract(&mut object).unwrap_err().problem, Problem::Occupied);
+}
+
+fn minutes_to_seconds() -> Case {
+    Case::new(json!([
+        {"set": {"path": "spec.l[].s", "expression": "parent.m * 60", "when": "has(parent.m) && parent.m > 0"}},
+        {"drop": {"path": "spec.l[].m"}},
+    ]))
+}
+
+#[test]
+fn a_computed_field_follows_an_edit_of_the_field_that_it_replaces() {
+    let case = minutes_to_seconds();
+    let list = |specs: &[Value]| specs.iter().map(|it| json!({"l": [it]})).collect::<Vec<_>>();
+    let after = |specs: &[Value]| case.contracted(&list(specs)).map(|spec| spec["l"][0].clone());
+    let start = json!({"m": 1});
+    assert_eq!(
+        case.expanded(&list(&[start.clone(), json!({"m": 2, "s": 60})])),
+        Ok(json!({"l": [{"m": 2, "s": 120}]}))
+    );
+    assert_eq!(
+        after(&[start.clone(), json!({"m": 2, "s": 60}), json!({"s": 60})]),
+        Ok(json!({"s": 120})),
+        "then dropped"
+    );
+    assert_eq!(after(&[start.clone(), json!({"m": 2, "s": 60, "x": 1})]), Ok(json!({"s": 120, "x": 1})), "another id");
+    assert_eq!(after(&[start.clone(), json!({"m": 0, "s": 60})]), Ok(json!({})), "the condition no longer holds");
+    assert_eq!(after(&[start.clone(), json!({"m": 1, "s": 7}), json!({"m": 1})]), Ok(json!({"s": 7})), "the new field");
+    assert_eq!(after(&[start.clone(), json!({"m": 1}), json!({})]), Ok(json!({"s": 60})), "two typed clients");
+    assert_eq!(after(&[start.clone(), json!({"m": 2, "s": 7})]), Err(Problem::BothEdited));
+    assert_eq!(after(&[start.clone(), json!({})]), Err(Problem::Removed));
+    assert_eq!(case.after(&list(&[start, json!({})]), Goal::Contracted, MissingValues::Accept), Ok(json!({"l": [{}]})));
+    assert_eq!(after(&[json!({"m": 1, "s": 7})]), Ok(json!({"s": 7})), "a value that was there wins");
+}
+
+#[test]
+fn a_move_whose_condition_does_not_hold_leaves_both_fields_alone() {
+    let case = Case::new(json!([{"move": {"from": "spec.a", "to": "spec.b", "when": "self > 5"}}]));
+    assert_eq!(case.contracted(&[json!({"a": 1, "b": 2})]), Ok(json!({"a": 1, "b": 2})));
+    assert_eq!(case.contracted(&[json!({"a": 1, "b": 1}), json!({"a": 1, "b": 3})]), Ok(json!({"a": 1, "b": 3})));
+    assert_eq!(case.contracted(&[json!({"a": 6}), json!({"a": 7, "b": 6})]), Ok(json!({"b": 7})));
+
+    let new_wins = Case::new(json!([
+        {"move": {"from": "spec.a", "to": "spec.b", "when": "!has(parent.b)"}}, {"drop": {"path": "spec.a"}},
+    ]));
+    assert_eq!(new_wins.contracted(&[json!({"a": 1, "b": 2})]), Ok(json!({"b": 2})));
+    assert_eq!(new_wins.contracted(&[json!({"a": 1})]), Ok(json!({"b": 1})));
+
+    let undo = crate::rules::Undo::new(case.rules.clone(), &case.schema, std::iter::empty());
+    for (now, back) in [(json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2})), (json!({"b": 6}), json!({"a": 6}))] {
+        let mut object = json!({"spec": now});
+        undo.apply(&mut object, None, &case.schema).unwrap();
+        assert_eq!(object["spec"], back);
+    }
 }

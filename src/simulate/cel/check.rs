@@ -36,7 +36,16 @@ pub fn check<'s>(
     }
     let own = Ty::of(shape);
     let variables = vec![if old_self_is_optional { own.clone().optional() } else { own.clone() }, own];
-    let mut checker = Checker { variables, types: vec![Ty::Dyn; program.node_count], release, inside_format: false };
+    let mut checker =
+        Checker { variables, types: vec![Ty::Dyn; program.node_count], release, inside_format: false, has_types: true };
+    checker.expr(&program.root)?;
+    Ok(checker.types)
+}
+
+/// Checks what needs no types, such as the number of arguments, in the language of the newest release.
+pub fn check_without_types(program: &Program, variables: usize) -> Result<Vec<Ty<'static>>, CompileError> {
+    let (variables, types) = (vec![Ty::Dyn; variables], vec![Ty::Dyn; program.node_count]);
+    let mut checker = Checker { variables, types, release: u32::MAX, inside_format: true, has_types: false };
     checker.expr(&program.root)?;
     Ok(checker.types)
 }
@@ -47,6 +56,8 @@ struct Checker<'s> {
     release: u32,
     /// The arguments of `format` may be of mixed types.
     inside_format: bool,
+    /// If not, every node is `dyn`.
+    has_types: bool,
 }
 
 impl<'s> Checker<'s> {
@@ -70,7 +81,7 @@ impl<'s> Checker<'s> {
     }
 
     fn record(&mut self, expr: &Expr, checked: Checked<'s>) -> Checked<'s> {
-        let ty = checked?;
+        let ty = checked.map(|ty| if self.has_types { ty } else { Ty::Dyn })?;
         if ty.weight() > MAX_TYPE_WEIGHT {
             return Err(CompileError::Unsupported("its types are nested too deeply".into()));
         }

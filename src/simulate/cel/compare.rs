@@ -111,6 +111,9 @@ pub fn position(entries: &[(Val, Val)], key: &Val, tracker: &mut CostTracker) ->
 #[inline]
 pub fn stored_field<'a>(fields: &'a Map, shape: &'a Shape, name: &str) -> Result<Option<Val<'a>>, EvalError> {
     match (fields.get(name), &shape.form) {
+        (None, Form::Map(values)) if matches!(values.form, Form::Dynamic { is_partial: true }) => {
+            Err(EvalError::unknown(super::error::ABSENT_FROM_PATCH))
+        }
         (None, _) | (Some(Value::Null), Form::Object(_)) => Ok(None),
         (Some(value), _) => shape.field(name).map(|shape| Val::read(value, shape)).transpose(),
     }

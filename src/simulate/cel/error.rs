@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
+/// The cause where a value is only a part of its object, and does not show whether that has a key.
+pub const ABSENT_FROM_PATCH: &str = "a patch lacks a key";
+
 #[derive(Clone, Debug)]
 pub struct EvalError(Rc<EvalErrorData>);
 

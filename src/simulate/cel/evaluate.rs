@@ -64,6 +64,13 @@ impl Compiled {
         tracker.check().and(result)
     }
 
+    /// As [`Self::run`], for a program that was parsed with four variables.
+    pub fn run_with<'a>(&'a self, [a, b, c, d]: &[Evaluated<'a>; 4], tracker: &mut CostTracker) -> Evaluated<'a> {
+        let outermost = Scope { value: a, outer: None, compiled: self };
+        let result = eval(&self.program.root, &outermost.with(b).with(c).with(d), tracker);
+        tracker.check().and(result)
+    }
+
     /// `sum` gives the int 0 for any empty list.
     fn with_typed_zero<'a>(&self, id: usize, result: Val<'a>) -> Val<'a> {
         match (self.typed_sums.iter().find(|(sum, _)| *sum == id), result) {

@@ -43,11 +43,16 @@ type ParseResult = Result<Arc<Program>, CompileError>;
 pub fn parse(text: &str) -> ParseResult {
     static CACHE: LazyLock<Mutex<HashMap<String, Arc<OnceLock<ParseResult>>>>> = LazyLock::new(Mutex::default);
     let entry = Arc::clone(CACHE.lock().unwrap_or_else(PoisonError::into_inner).entry(text.into()).or_default());
-    entry.get_or_init(|| if text.len() <= SHORT_BYTES { parse_anew(text) } else { parse_long(text) }).clone()
+    entry.get_or_init(|| parse_with(text, &["oldSelf", "self"])).clone()
+}
+
+/// `variables` are the names in scope, the innermost last.
+pub fn parse_with(text: &str, variables: &[&'static str]) -> ParseResult {
+    if text.len() <= SHORT_BYTES { parse_anew(text, variables) } else { parse_long(text, variables) }
 }
 
 /// The parser does not limit chains such as `a.b.c`, and dropping its tree takes stack in proportion to them.
-fn parse_long(text: &str) -> ParseResult {
+fn parse_long(text: &str, variables: &[&'static str]) -> ParseResult {
     if text.chars().count() > MAX_CHARACTERS {
         return Err(CompileError::Invalid(format!("the expression is longer than {MAX_CHARACTERS} characters")));
     }
@@ -56,21 +61,22 @@ fn parse_long(text: &str) -> ParseResult {
         return Err(CompileError::Unsupported("the expression has too many calls for its length".into()));
     }
     std::thread::scope(|scope| {
-        let parser =
-            std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, || parse_anew(text));
+        let parser = std::thread::Builder::new()
+            .stack_size(PARSER_STACK_BYTES)
+            .spawn_scoped(scope, || parse_anew(text, variables));
         let parsed = parser.ok().and_then(|parser| parser.join().ok());
         parsed.unwrap_or_else(|| Err(CompileError::Unsupported("the parser could not run".into())))
     })
 }
 
-fn parse_anew(text: &str) -> ParseResult {
+fn parse_anew(text: &str, variables: &[&'static str]) -> ParseResult {
     let parser = cel::parser::PrattParser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
     let tree = parser.parse(text).map_err(|errors| match errors.errors.first() {
         _ if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) => too_deep(),
         Some(error) => CompileError::Invalid(format!("syntax error at {}:{}: {}", error.pos.0, error.pos.1, error.msg)),
         None => CompileError::Invalid("syntax error".into()),
     })?;
-    let mut lowering = Lowering { variables: vec!["oldSelf", "self"], ..Lowering::default() };
+    let mut lowering = Lowering { variables: variables.to_vec(), ..Lowering::default() };
     let root = lowering.expr(&tree)?;
     // The parser expands both spellings, where the server has `existsOne` only with two variables.
     if lowering.has_exists_one && !text.contains("exists_one") {

@@ -40,6 +40,10 @@ pub enum Form {
     Object(Map<Shape>),
     /// Preserved data with no type. Rules cannot name it, but `==` on its parent compares it.
     Untyped,
+    /// In the expressions of a rules file: any value, with the type of its JSON. See [`super::Variable`].
+    Dynamic {
+        is_partial: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -114,7 +118,7 @@ impl Shape {
         }
     }
 
-    fn new(form: Form, max_size: u64, min_bytes: u64) -> Self {
+    pub fn new(form: Form, max_size: u64, min_bytes: u64) -> Self {
         Self { form, nullable: false, max_size, min_bytes }
     }
 

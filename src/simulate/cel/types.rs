@@ -35,7 +35,7 @@ impl<'s> Ty<'s> {
             Form::Bytes => Self::Named("bytes"),
             Form::Duration => Self::Named("duration"),
             Form::Date | Form::DateTime => Self::Named("timestamp"),
-            Form::IntOrString | Form::Untyped => Self::Dyn,
+            Form::IntOrString | Form::Untyped | Form::Dynamic { .. } => Self::Dyn,
             Form::List(list) => Self::of(&list.items).list(),
             Form::Map(values) => STRING.map_to(Self::of(values)),
             Form::Object(_) => Self::Object(shape),

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -9,7 +10,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use super::error::EvalError;
 use super::extension::{Extension, timestamp};
 use super::literal::{Literal, RegexLiteral};
-use super::shape::{Form, ListShape, Shape};
+use super::shape::{Form, ListKind, ListShape, Shape};
 use crate::json::{Map, Value};
 use crate::simulate::duration;
 
@@ -153,6 +154,7 @@ impl<'a> Val<'a> {
             (Value::String(text), Form::Date) => Self::Timestamp(timestamp::stored_date(text)?),
             (Value::String(text), Form::DateTime) => Self::Timestamp(timestamp::stored_date_time(text)?),
             (Value::String(text), Form::Bytes) => Self::Bytes(stored_bytes(text)?),
+            (_, Form::Dynamic { is_partial }) => return read_dynamic(json, *is_partial),
             (Value::Null, _) if shape.nullable => Self::Null,
             (Value::Null, _) => return Err(EvalError::error("invalid data, got null for schema with nullable=false")),
             (_, Form::Untyped) => Self::Untyped(json),
@@ -247,6 +249,24 @@ impl<'a> Val<'a> {
             _ => 0,
         }
     }
+}
+
+/// A value whose type is that of its JSON.
+pub fn read_dynamic(json: &Value, is_partial: bool) -> Evaluated<'_> {
+    fn any(is_partial: bool) -> Shape {
+        Shape::new(Form::Dynamic { is_partial }, 0, 0)
+    }
+    static MAPS: LazyLock<[Shape; 2]> =
+        LazyLock::new(|| [false, true].map(|is_partial| Shape::new(Form::Map(Box::new(any(is_partial))), 0, 0)));
+    static LIST: LazyLock<ListShape> = LazyLock::new(|| ListShape { items: any(false), kind: ListKind::Atomic });
+    Ok(match json {
+        Value::Null => Val::Null,
+        Value::Bool(value) => Val::Bool(*value),
+        Value::Number(n) => n.as_i64().map_or_else(|| Val::Double(n.as_f64().unwrap_or_default()), Val::Int),
+        Value::String(text) => Val::borrowed(text),
+        Value::Array(items) => Val::List(List::Stored(items, &LIST)),
+        Value::Object(fields) => Val::Fields(fields, &MAPS[usize::from(is_partial)]),
+    })
 }
 
 #[inline]

@@ -18,6 +18,7 @@ use crate::json::Value;
 use crate::plan::{Action, UndoAction};
 use crate::rules::copy::{Copier, origin_of, was_edited};
 use crate::rules::{Transform, Verb};
+use crate::stored::annotations::upgrade_copy;
 use crate::words::counted;
 
 pub struct CopyRule<'a> {
@@ -75,7 +76,8 @@ impl CopyRule<'_> {
         let destination = self.read_destination(cx).await?;
         let copier = self.copier(&destination);
         let repointed = self.repoint_dependents(cx, &copier, Owner::Original).await?;
-        let check = async |copy: Value| {
+        let check = async |mut copy: Value| {
+            upgrade_copy(&mut copy);
             if copier.original_of(&copy).is_some() && was_edited(&copy) {
                 return Err(Failure::Object("edited since it was copied".into()));
             }

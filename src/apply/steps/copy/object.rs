@@ -11,6 +11,7 @@ use crate::loss::LossPolicy;
 use crate::rules::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
 use crate::rules::removed_paths;
 use crate::simulate::Server;
+use crate::stored::annotations::upgrade_copy;
 
 /// What shows whether the first pass saw an original.
 #[derive(Clone, Copy)]
@@ -48,7 +49,7 @@ impl<'a> CopyWriter<'a> {
         let wanted = self.wanted_copy(original)?;
         let name = ObjectName::of(&wanted);
         let cluster = &self.session.cluster;
-        let (existing, is_new) = match cluster.get_object(&self.copies.resource, &name).await? {
+        let (mut existing, is_new) = match cluster.get_object(&self.copies.resource, &name).await? {
             Some(existing) => (existing, false),
             None => {
                 // If the first pass made a copy, a client has deleted it, and it must not come back.
@@ -71,6 +72,7 @@ impl<'a> CopyWriter<'a> {
                 }
             }
         };
+        upgrade_copy(&mut existing);
         if origin_of(&existing) != origin_of(&wanted) {
             return Err(Failure::Object(format!(
                 "{} already has an object named {name}",
@@ -115,6 +117,8 @@ impl<'a> CopyWriter<'a> {
         if same_content(existing, wanted) {
             return Ok(Tried::Done(existing.clone()));
         }
+        let existing = &mut existing.clone();
+        upgrade_copy(existing);
         if was_edited(existing) {
             let name = ObjectName::of(existing);
             self.session.say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
