@@ -1,6 +1,6 @@
-apiVersion: crdplan/v2
+apiVersion: crdplan/v3
 kind: Plan
-checksum: 005fe34ef9340e1b5055cf97b2fe851f16d6cdaf2649f7cef46d715f761488b6
+checksum: e0bc1903abae2b3c455e0b3418ff09c8483a7b038dc50592d9620e61dc47b2ac
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -34,6 +34,7 @@ steps:
 findings:
 - check: field-pruned
   severity: error
+  harm: lost
   crd: parcels.couriers.example.com
   version: v1
   path: spec.reDelivery
@@ -44,6 +45,7 @@ findings:
   consequence: Values at spec.reDelivery would be hidden at once, and lost at each object's next write.
   evidence: v1 does not declare this field. It may have become spec.redelivery.
   remedy: "The plan keeps them, with a preserve-unknown-fields marker on spec. The new operator may ignore them: a rule can move or drop them instead."
+  handledBy: plan
   decision: false
   step: install/parcels.couriers.example.com
   suggestions:
@@ -104,10 +106,6 @@ crds:
   samples:
   - namespace: default
     name: fragile
-    changes:
-    - path: spec.reDelivery
-      effect: pruned
-      type: object
     fields:
     - path: spec.reDelivery
       before:

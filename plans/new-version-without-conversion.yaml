@@ -1,6 +1,6 @@
-apiVersion: crdplan/v2
+apiVersion: crdplan/v3
 kind: Plan
-checksum: 8e152e3ae68421468033014f2a420ee86255bc1333596ecf1608a045b6933030
+checksum: 3b196ccb22b0456e042b15f4ecb7ebb3d025f55846093ecee9604e32209f2ef4
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -102,6 +102,7 @@ steps:
 findings:
 - check: field-pruned
   severity: error
+  harm: lost
   crd: clocks.clocks.example.com
   version: v1
   path: spec.chime
@@ -112,6 +113,7 @@ findings:
   consequence: Values at spec.chime would not show in v1, and would be lost at each object's next write, which stores it as v1.
   evidence: v1 does not declare this field. It may have become spec.sound.chime.
   remedy: "A rule decides: move spec.chime to spec.sound.chime."
+  handledBy: plan
   decision: false
   step: transform/clocks.clocks.example.com
   location:
@@ -145,6 +147,7 @@ findings:
   consequence: Objects may stay stored as v1alpha1 until each is written again.
   evidence: The storage version of the new CRD is v1.
   remedy: The plan migrates them all to v1.
+  handledBy: plan
   decision: false
   step: rewrite/clocks.clocks.example.com
   location:
@@ -164,6 +167,7 @@ findings:
   consequence: It is unknown which versions these objects' managedFields name.
   evidence: "The input has no managedFields: kubectl leaves them out without --show-managed-fields."
   remedy: The plan repairs them wherever they could name a version that is removed.
+  handledBy: plan
   decision: false
   step: rewrite/clocks.clocks.example.com
   location:
@@ -216,10 +220,6 @@ crds:
   samples:
   - namespace: default
     name: tower
-    changes:
-    - path: spec.chime
-      effect: pruned
-      type: string
     fields:
     - path: spec.chime
       before:

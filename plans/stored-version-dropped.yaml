@@ -1,6 +1,6 @@
-apiVersion: crdplan/v2
+apiVersion: crdplan/v3
 kind: Plan
-checksum: 505e96d1b9cfd48dc743abac0f3c383e32ec2856703af28a6dfe5dbbcc5b8ec3
+checksum: 71c26112859a26d1d988ae0897f6dba20eb9c4f2272747e72bd472d179f838a9
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -72,6 +72,7 @@ steps:
 findings:
 - check: stored-version-dropped
   severity: error
+  harm: refused
   crd: kilns.kilns.example.com
   version: v1alpha1
   path: null
@@ -84,6 +85,7 @@ findings:
   consequence: The server would refuse the new CRD, because objects may still be stored as v1alpha1.
   evidence: status.storedVersions lists v1alpha1, and the new CRD lacks it.
   remedy: The plan runs a storage version migration, then trims status.storedVersions.
+  handledBy: plan
   decision: false
   step: rewrite/kilns.kilns.example.com
   location:
@@ -91,6 +93,7 @@ findings:
     line: 1
 - check: version-unserved
   severity: warning
+  harm: cut-off
   crd: kilns.kilns.example.com
   version: v1alpha1
   path: null
@@ -103,6 +106,7 @@ findings:
   consequence: Clients that use v1alpha1 would get 404.
   evidence: The new CRD does not serve it. These objects have no managedFields, so their clients are unknown.
   remedy: The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.
+  handledBy: plan
   decision: false
   step: upgrade-operator
   location:
@@ -122,6 +126,7 @@ findings:
   consequence: It is unknown which versions these objects' managedFields name.
   evidence: "The input has no managedFields: kubectl leaves them out without --show-managed-fields."
   remedy: The plan repairs them wherever they could name a version that is removed.
+  handledBy: plan
   decision: false
   step: rewrite/kilns.kilns.example.com
   location:

@@ -5,6 +5,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "addition-unneeded",
+    harm: None,
     title: "No object needs an addition of an earlier plan any more",
     what: "The CRD still has a marker, a declaration or `nullable` that kept values, and no object holds those values now. A marker lets misspelt fields be stored, and its installer has to keep patching it in.",
     why: "Additions outlive the run on purpose. Objects lose the old fields over time, as their manifests change.",

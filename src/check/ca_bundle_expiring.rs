@@ -1,10 +1,11 @@
 use jiff::SignedDuration;
 
-use super::{Check, Evidence, Finding, Hook, Severity};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity};
 use crate::simulate::crd_validation::ca_bundle_expiry;
 
 pub const CHECK: Check = Check {
     id: "ca-bundle-expiring",
+    harm: Some(Harm::CutOff),
     title: "The conversion webhook's `caBundle` expires",
     what: "Once every certificate in it has expired, the API server stops trusting the webhook, and every request that needs a conversion fails. `audit` reports it from 28 days before.",
     why: "Nothing in Kubernetes renews a `caBundle`. An injector does, such as cert-manager's, but only while it runs and the CRD has its annotation.",
@@ -34,9 +35,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         return Vec::new();
     };
     let remedy = "Renew the webhook's certificate, and check that its authority reaches the CRD's caBundle.";
-    vec![context.finding(&CHECK, severity).needing_decision(severity == Severity::Error).saying(
-        consequence,
-        cause,
-        remedy,
-    )]
+    vec![context.finding(&CHECK, severity).harmless_if(expiry > audit.now).saying(consequence, cause, remedy)]
 }

@@ -1,8 +1,9 @@
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 use crate::simulate::crd_validation::is_valid_ca_bundle;
 
 pub const CHECK: Check = Check {
     id: "ca-bundle-overwritten",
+    harm: Some(Harm::CutOff),
     title: "The webhook's `caBundle` would be overwritten",
     what: "The API server stops trusting the conversion webhook, and every read that needs a conversion fails. From Kubernetes 1.31 a placeholder is refused instead.",
     why: "The live bundle is usually injected after installation, while the manifest carries a placeholder such as `Cg==`, or nothing.",
@@ -46,5 +47,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         .finding(&CHECK, severity)
         .saying(consequence, cause, "Leave the live caBundle as it is: remove it from the manifest, and use apply.")
         .remedied_by(evidence.step(&[StepKind::Bridge, StepKind::Install]), planned_remedy);
-    vec![finding]
+    vec![if finding.step.is_none() && severity > Severity::Note { finding.left_to_user() } else { finding }]
 }

@@ -1,10 +1,11 @@
-use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Severity, StepKind};
+use super::{Check, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Severity, StepKind};
 use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{FieldPath, Version};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
     id: "conversion-lossy",
+    harm: Some(Harm::Lost),
     title: "The conversion webhook loses a value, or refuses an object",
     what: "An object does not come back whole from the other version. Once it is stored in that version, or written through it, the value is gone. One object that is refused fails every list that includes it.",
     why: "With `--conversion-webhook`, planning sends each object to the other version and back, and prunes each result as the server does. The server itself never compares them.",
@@ -59,9 +60,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     for (key, failure, affected) in evidence.after_plan.with_reason(&CHECK) {
         let (path, to) = (&key.path, &key.version);
         let is_stored_there = *to == context.target().storage().name;
-        let is_decision = is_stored_there || would_stop_the_run;
-        let severity = if is_decision { Severity::Error } else { Severity::Warning };
-        let finding = context.finding_for(&CHECK, severity, key, affected).needing_decision(is_decision);
+        let is_on_storage_path = is_stored_there || would_stop_the_run;
+        let severity = if is_on_storage_path { Severity::Error } else { Severity::Warning };
+        let finding = context.finding_for(&CHECK, severity, key, affected);
         let when = if is_stored_there {
             format!("once they are stored as {to}")
         } else {
@@ -78,7 +79,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                     ),
                     "Correct the objects or the webhook, and plan again.",
                 );
-                findings.push(if is_decision { finding.not_acceptable() } else { finding });
+                findings.push(if is_on_storage_path { finding.not_acceptable() } else { finding });
                 continue;
             }
         };

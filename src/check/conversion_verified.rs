@@ -3,6 +3,7 @@ use crate::crd::FieldPath;
 
 pub const CHECK: Check = Check {
     id: "conversion-verified",
+    harm: None,
     title: "The objects were sent through the conversion webhook",
     what: "Planning converted the objects at the address of `--conversion-webhook`, and compared the round trip. Whatever went wrong has a finding of its own, so this is only a summary.",
     why: "The result holds for the webhook at that address. The one in the cluster may be another build, and objects may change before the run.",

@@ -1,9 +1,10 @@
-use super::{Check, Contexts, Evidence, Finding, FindingKey, Hook, MatchesByCrd, Severity, StepKind};
+use super::{Check, Contexts, Evidence, Finding, FindingKey, Harm, Hook, MatchesByCrd, Severity, StepKind};
 use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
     id: "conversion-webhook-address",
+    harm: Some(Harm::CutOff),
     title: "The conversion webhook's address changes, or its Service does not exist",
     what: "While nothing answers at the address, every request that needs a conversion fails. That includes the lists of the garbage collector and of namespace deletion.",
     why: "The server accepts a CRD without calling its webhook, or looking for the Service.",
@@ -97,9 +98,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     );
     if severity == Severity::Error {
         finding.offer_acceptance(&FieldPath::root());
-        return vec![finding.needing_decision(true)];
+        return vec![finding];
     }
     let remedy = "Check that the address is right. The run calls the webhook there, and stops unless it answers.";
     let step = evidence.step(&[StepKind::CheckConversion, StepKind::Bridge, StepKind::Install]);
-    vec![finding.remedied_by(step, remedy)]
+    vec![finding.harming(Harm::Unknown).remedied_by(step, remedy)]
 }

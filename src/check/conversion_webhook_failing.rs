@@ -1,7 +1,8 @@
-use super::{Check, Evidence, Finding, Hook, Severity};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "conversion-webhook-failing",
+    harm: Some(Harm::CutOff),
     title: "The installed CRD's conversion webhook does not work",
     what: "Every request that needs a conversion fails. The garbage collector and namespace deletion can stall on that kind, and no storage version migration can run.",
     why: "The webhook belongs to the operator. A CRD outlives an operator that is removed, scaled to zero or moved to another namespace.",
@@ -17,7 +18,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let Some(failure) = failures.and_then(|failures| failures.get(&context.installed().name)) else {
         return Vec::new();
     };
-    let finding = context.finding(&CHECK, Severity::Error).needing_decision(true).not_acceptable().saying(
+    let finding = context.finding(&CHECK, Severity::Error).not_acceptable().saying(
         "Every request that needs a conversion fails, and no storage version migration can run.",
         failure,
         "Bring the webhook back, and audit again.",

@@ -1,7 +1,8 @@
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 
 pub const CHECK: Check = Check {
     id: "conversion-webhook-removed",
+    harm: Some(Harm::Lost),
     title: "The conversion webhook is removed",
     what: "Objects still stored in another version are then read with only their `apiVersion` changed. Server-side apply of the CRD is refused if an injector owns its `caBundle`.",
     why: "Conversion strategy None changes nothing but `apiVersion`. Apply removes only the fields that the same field manager set, and a `caBundle` left behind is not allowed without a webhook.",

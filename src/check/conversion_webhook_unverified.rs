@@ -1,10 +1,12 @@
 use super::{
-    Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, conversion_verified,
+    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Seen, Severity, StepKind,
+    conversion_verified,
 };
 use crate::crd::FieldPath;
 
 pub const CHECK: Check = Check {
     id: "conversion-webhook-unverified",
+    harm: Some(Harm::Unknown),
     title: "A conversion webhook's results are unknown until it runs",
     what: "Objects pass through a conversion webhook on their way to the new storage version. Whether they arrive whole and valid cannot be simulated, and a renamed field is not a loss.",
     why: "The webhook is a program. The server accepts the CRD even if nothing answers, and lists the new version as stored at once, which rules out going back.",

@@ -1,9 +1,10 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Fate, Finding, Harm, Hook, Severity, StepKind};
 use crate::installer::helm::RESOURCE_POLICY;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
     id: "crd-deleted",
+    harm: Some(Harm::Deleted),
     title: "Helm would delete the CRD",
     what: "`helm upgrade` succeeds, and deletes the CRD with all its objects.",
     why: "Helm deletes every resource of a release that the new chart no longer renders as a template, unless the live resource has the annotation `helm.sh/resource-policy: keep`. A file in `crds/` is not a template.",
@@ -32,6 +33,6 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         ),
     );
     let remedy = format!("The plan annotates it {RESOURCE_POLICY}=keep before it runs Helm, so it stays.");
-    let finding = finding.needing_decision(may_hold_objects && chart.run.is_none());
+    let finding = finding.harmless_if(!may_hold_objects && chart.run.is_none());
     vec![finding.remedied_by(evidence.step(&[StepKind::RunHelm]), remedy)]
 }

@@ -5,6 +5,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "crd-duplicated",
+    harm: None,
     title: "The release holds a CRD twice",
     what: "Both copies are written, and the last one stays. If that is the older one, it prunes what the other declares.",
     why: "Neither kubectl nor Helm compares two manifests of one name.",

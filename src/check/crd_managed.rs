@@ -6,6 +6,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "crd-managed",
+    harm: None,
     title: "Another tool manages the CRD",
     what: "A sync during the run puts the old CRD back, which stops the run. A sync after it removes the markers, and the values that they keep are lost.",
     why: "Argo CD, Flux, Helm and OLM each write the CRD as their own source has it.",
@@ -32,11 +33,12 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
                 || release.steps.find(crd, &[StepKind::Bridge, StepKind::SwitchStorage]).is_some()
         };
         let severity = if crds.iter().any(could_undo) { Severity::Warning } else { Severity::Note };
-        Some(Finding::new(&CHECK, severity, crds[0]).because(installer.clone()).saying(
+        let finding = Finding::new(&CHECK, severity, crds[0]).because(installer.clone()).saying(
             format!("{} could put the old CRD back during the run, or remove markers after it.", installer.name()),
             format!("Labels, annotations or field managers show that it owns {}.", listed(crds)),
             installer.how_to_pause()?,
-        ))
+        );
+        Some(if severity == Severity::Warning { finding.left_to_user() } else { finding })
     };
     by_installer.into_iter().filter_map(finding).collect()
 }

@@ -1,10 +1,11 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Fate, Finding, Harm, Hook, Severity, StepKind};
 use crate::crd::names;
 use crate::installer::helm::HelmRelease;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
     id: "crd-missing",
+    harm: Some(Harm::Deleted),
     title: "An installed CRD is not in the new release",
     what: "The new operator ignores its objects. An installer that prunes deletes the CRD, and every object with it.",
     why: "Deleting a CRD deletes its objects, and cannot be stopped once it has begun.",
@@ -54,5 +55,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         // `objects-stranded` asks for the decision, and one cause gives one warning.
         finding.severity = Severity::Note;
     }
-    vec![finding]
+    vec![if finding.severity > Severity::Note { finding.left_to_user() } else { finding }]
 }

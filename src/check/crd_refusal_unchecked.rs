@@ -1,7 +1,8 @@
-use super::{Check, Finding, Hook, Severity, WrittenCrd};
+use super::{Check, Finding, Harm, Hook, Severity, WrittenCrd};
 
 pub const CHECK: Check = Check {
     id: "crd-refusal-unchecked",
+    harm: Some(Harm::Unknown),
     title: "It is not certain that the server would accept the CRD",
     what: "A reason for refusal could not be checked.",
     why: "Only the server knows its admission policies and its exact CEL cost estimate, and asking it with a dry run needs permission to write CRDs.",

@@ -1,8 +1,9 @@
-use super::{Check, Finding, Hook, Severity, WrittenCrd};
+use super::{Check, Finding, Harm, Hook, Severity, WrittenCrd};
 use crate::simulate::crd_validation::CrdValidationError;
 
 pub const CHECK: Check = Check {
     id: "crd-refused",
+    harm: Some(Harm::Refused),
     title: "The server would refuse the CRD",
     what: "The CRD cannot be written. A plain apply goes on with the others and leaves the bundle half upgraded.",
     why: "The schema is not structural, a default is invalid, a CEL rule does not compile or costs too much, or something immutable such as the scope changes.",
@@ -47,7 +48,7 @@ fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
 
 /// No rule can accept a refusal: the server would stop the plan all the same.
 fn finding(crd: &str) -> Finding {
-    Finding::new(&CHECK, Severity::Error, crd).needing_decision(true).not_acceptable()
+    Finding::new(&CHECK, Severity::Error, crd).not_acceptable()
 }
 
 fn finding_at(crd: &str, refusal: &CrdValidationError) -> Finding {

@@ -1,7 +1,8 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity};
+use super::{Check, Evidence, Fate, Finding, Harm, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "crd-terminating",
+    harm: Some(Harm::Deleted),
     title: "The installed CRD is being deleted",
     what: "No object can be created. Once the last finalizer is removed, the remaining objects and the CRD are gone, upgraded or not.",
     why: "A deletion cannot be cancelled, and the server still accepts updates of a CRD that waits for its objects' finalizers.",
@@ -25,5 +26,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "Save the objects now with: {save}. Then let the deletion finish, install the CRD, and create them again."
         ),
     );
-    vec![finding.needing_decision(true).not_acceptable()]
+    vec![finding.not_acceptable()]
 }

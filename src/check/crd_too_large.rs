@@ -1,8 +1,9 @@
-use super::{Check, Finding, Hook, ReleaseEvidence, Severity, StepKind, WrittenCrd};
+use super::{Check, Finding, Harm, Hook, ReleaseEvidence, Severity, StepKind, WrittenCrd};
 use crate::crd::{Crd, object};
 
 pub const CHECK: Check = Check {
     id: "crd-too-large",
+    harm: Some(Harm::Refused),
     title: "The CRD is too large for client-side apply",
     what: "`kubectl apply` is refused for this CRD and goes on with the others, which leaves the bundle half upgraded.",
     why: "Client-side apply copies the manifest into an annotation, and annotations may total 262,144 bytes.",
@@ -47,5 +48,5 @@ fn report(crd: &WrittenCrd<'_>) -> Vec<Finding> {
             crd.step(&[StepKind::Install]),
             "The plan is not affected. Use server-side apply for later syncs.",
         );
-    vec![finding]
+    vec![finding.averted()]
 }

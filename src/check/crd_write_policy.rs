@@ -5,6 +5,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "crd-write-policy",
+    harm: None,
     title: "The release has an admission policy on writes of CRDs",
     what: "Once the policy is installed, it may refuse the plan's bridge CRD, and the old CRD in a rollback.",
     why: "Such a policy usually guards against downgrades, by a version in the CRD's labels or annotations.",

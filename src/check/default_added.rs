@@ -2,6 +2,7 @@ use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Sev
 
 pub const CHECK: Check = Check {
     id: "default-added",
+    harm: None,
     title: "Objects gain a default",
     what: "Objects that lack a field will show the new default, and keep it from their next write on.",
     why: "The API server fills in defaults on every read and write, so existing objects change with no new resourceVersion or generation.",

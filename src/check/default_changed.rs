@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Seen, Severity,
+    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, PreparedObserver, Seen, Severity,
     StepKind,
 };
 use crate::crd::object::managed_fields::{self, Ownership};
@@ -14,6 +14,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "default-changed",
+    harm: Some(Harm::Changed),
     title: "A default changes or is removed",
     what: "Objects that show the old default may change to the new one, or lose the value, with no write.",
     why: "A default is persisted in etcd only once the object is written. Until then it comes from the schema on each read, and the API does not reveal which is the case. Objects are left out where the CRD's generation or their `managedFields` prove that it is persisted.",

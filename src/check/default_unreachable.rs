@@ -11,6 +11,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "default-unreachable",
+    harm: None,
     title: "Nested defaults never reach objects that lack the parent",
     what: "New defaults lie below an optional parent. Objects without that parent get none of them, though the operator may count on them.",
     why: "Defaulting never creates an absent parent for the sake of its children. It is only a note where the parent is new, had defaults below it already, or is one of several alternatives.",

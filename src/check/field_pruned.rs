@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind, suggest};
+use super::{
+    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Seen, Severity, StepKind, suggest,
+};
 use crate::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::wording::named;
 use crate::crd::{Additional, FieldPath, Schema, Segment, Subtrees};
@@ -12,6 +14,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "field-pruned",
+    harm: Some(Harm::Lost),
     title: "Stored values would be lost",
     what: "The new schema does not admit a field that objects hold. The value vanishes from reads at once, and from etcd at the object's next write of any kind.",
     why: "The API server accepts a CRD without looking at its objects, and prunes each object by today's schema of the version that it is stored in, read through and written to.",
@@ -75,7 +78,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         if lost_despite_plan.insert(&key.path) {
             let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, context, &renames);
             // Only a rule that names the path may lose a value, and such a rule removes this finding.
-            findings.push(finding.needing_decision(true).not_acceptable());
+            findings.push(finding.not_acceptable());
         }
     }
     for (key, affected) in evidence.counts.of(&CHECK).filter(|(key, _)| !lost_despite_plan.contains(&key.path)) {
@@ -177,7 +180,7 @@ pub fn with_remedy(
     let rules_step = evidence.step(&[StepKind::ApplyRules]);
     if let Some(rule) = evidence.rule_that_removes(&path) {
         finding.suggestions.clear();
-        return finding.remedied_by(rules_step, format!("A rule decides: {}.", rule.summary()));
+        return finding.averted().remedied_by(rules_step, format!("A rule decides: {}.", rule.summary()));
     }
     let preserving = additions.that_preserve(finding.version.as_deref().unwrap_or_default(), &path);
     if !preserving.is_empty() {
@@ -190,11 +193,11 @@ pub fn with_remedy(
         let how = listed(preserving.into_iter().map(describe_addition));
         finding.remedy = format!("The installed CRD keeps them already, with {how}.{advice}");
         let step = evidence.step(&[StepKind::Bridge, StepKind::Install]);
-        return finding.remedied_by(step, format!("The plan keeps them, with {how}.{advice}"));
+        return finding.averted().remedied_by(step, format!("The plan keeps them, with {how}.{advice}"));
     }
     if evidence.own_rules().iter().filter_map(Verb::subject).any(|subject| subject.touches(&path)) {
         finding.suggestions.clear();
-        return finding.remedied_by(rules_step, "The rules leave nothing there to lose.");
+        return finding.averted().remedied_by(rules_step, "The rules leave nothing there to lose.");
     }
     finding
 }

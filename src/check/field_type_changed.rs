@@ -1,9 +1,12 @@
-use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, suggest, violation};
+use super::{
+    Affected, Check, Constraint, Context, Finding, FindingKey, Harm, Hook, Severity, Validity, suggest, violation,
+};
 use crate::crd::{FieldPath, Schema, Segment, Type};
 use crate::json::json;
 
 pub const CHECK: Check = Check {
     id: "field-type-changed",
+    harm: Some(Harm::CutOff),
     title: "Stored values are of the wrong type",
     what: "The server returns the values as they are, so a typed controller fails to decode the whole list. Server-side apply of the object fails, other writes erase its field ownership, and an object where a scalar is declared is emptied.",
     why: "Nothing is coerced when a field's `type` changes, and reads are not validated.",

@@ -1,9 +1,10 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
+use super::{Check, Context, Evidence, Finding, FindingKey, Harm, Hook, Probe, Severity, Test};
 use crate::crd::{FieldPath, Schema};
 use crate::simulate::validate::bound_outside_format;
 
 pub const CHECK: Check = Check {
     id: "field-unwritable",
+    harm: Some(Harm::Frozen),
     title: "A field's schema rejects every value",
     what: "No client can set or change the field, and an object that holds it cannot be created again.",
     why: "From Kubernetes 1.36, the server checks `minimum`, `maximum` and `multipleOf` themselves against the field's `format`, and fails whatever the value is.",
@@ -60,7 +61,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         if cuts_off_objects {
             finding.offer_acceptance(&path);
         }
-        findings.push(finding.needing_decision(cuts_off_objects));
+        findings.push(finding.harmless_if(!cuts_off_objects));
     }
     findings
 }

@@ -1,9 +1,10 @@
 use super::version_unserved::departing;
-use super::{Check, Finding, Hook, ReleaseEvidence, Severity, StepKind};
+use super::{Check, Finding, Harm, Hook, ReleaseEvidence, Severity, StepKind};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "helm-hook-writes-crds",
+    harm: Some(Harm::Lost),
     title: "A hook of the chart writes CRDs",
     what: "The hook overwrites a bridge CRD or the plan's additions with the chart's plain CRD, which prunes the values that they keep.",
     why: "Charts work around `crds/` with a Job that runs `kubectl apply` during the upgrade. No post-renderer reaches what a Job does. It is recognised by its name, its command and the roles of its service account.",
@@ -47,5 +48,5 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
         format!("{hooks} runs during the upgrade, and seems to write CRDs."),
         "Switch it off in the chart's values, or skip all hooks with --helm-arg=--no-hooks, and plan again.",
     );
-    vec![finding.needing_decision(true)]
+    vec![finding]
 }

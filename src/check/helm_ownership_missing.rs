@@ -1,9 +1,10 @@
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 use crate::installer::helm::HelmRelease;
 use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
     id: "helm-ownership-missing",
+    harm: Some(Harm::Refused),
     title: "Helm would refuse a CRD that its release does not own",
     what: "`helm upgrade` fails with `invalid ownership metadata`.",
     why: "Helm writes an existing resource only if its `meta.helm.sh` annotations name the release, and its `app.kubernetes.io/managed-by` label is `Helm`. A CRD that was installed from `crds/` has none of these.",
@@ -30,7 +31,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     if chart.run.as_ref().is_some_and(|run| other_owner.is_none() || run.takes_ownership) {
         let remedy =
             "The plan makes the release its owner before it runs Helm. From then on, helm uninstall deletes it.";
-        return vec![finding.saying(consequence, cause, "").remedied_by(evidence.step(&[StepKind::RunHelm]), remedy)];
+        return vec![
+            finding.saying(consequence, cause, "").averted().remedied_by(evidence.step(&[StepKind::RunHelm]), remedy),
+        ];
     }
     let remedy = if other_owner.is_some() {
         "Switch this CRD off in the chart's values. To take it from that release, give Helm --take-ownership."
@@ -38,7 +41,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     } else {
         adoption_advice(&installed.name, chart.release.as_ref())
     };
-    let decision = finding.saying(consequence, cause, remedy).needing_decision(true);
+    let decision = finding.saying(consequence, cause, remedy);
     // The run itself would fail, whatever reason a rule gave.
     vec![if chart.run.is_some() { decision.not_acceptable() } else { decision }]
 }

@@ -1,9 +1,10 @@
-use super::{Check, Finding, Hook, ReleaseEvidence, Severity, StepKind};
+use super::{Check, Finding, Harm, Hook, ReleaseEvidence, Severity, StepKind};
 use crate::crd::Crd;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "helm-skips-crd",
+    harm: Some(Harm::CutOff),
     title: "Helm would not upgrade a CRD in crds/",
     what: "The new operator runs against the old CRD, or without one. The fields that it adds are pruned.",
     why: "Helm creates the files of a chart's `crds/` folder at the first install, and ignores them in every upgrade.",

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Check, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
+    Check, Context, EndState, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
     suggest,
 };
 use crate::additions::AdditionIndex;
@@ -10,6 +10,7 @@ use crate::json::Value;
 
 pub const CHECK: Check = Check {
     id: "json-path-broken",
+    harm: Some(Harm::CutOff),
     title: "A scale path, printer column or selectable field loses its field",
     what: "`kubectl scale` and autoscalers fail or have no effect, a column of `kubectl get` is empty, or a list with that field selector is refused.",
     why: "These settings name fields by JSONPath. The server does not check that a scale path or a printer column leads to a declared field, or that objects hold it.",
@@ -79,7 +80,7 @@ fn report_replicas(evidence: &Evidence<'_>) -> Vec<Finding> {
             suggest::move_rule(&finding.crd, old_path, &key.path),
             suggest::accept_rule(&finding.crd, CHECK.id, &key.path),
         ];
-        findings.push(finding.needing_decision(true));
+        findings.push(finding);
     }
     findings
 }
@@ -137,12 +138,15 @@ fn describe_path_without_field(
     let is_preserved = !AdditionIndex::new(evidence.additions).that_preserve(&version.name, &path).is_empty();
     if is_preserved && !is_removed_by_rule {
         let remedy = "The plan keeps the field, though the new operator may ignore it. Correct the path in the CRD.";
-        finding = finding.remedied_by(evidence.step(&[StepKind::Install]), remedy);
+        finding = finding.averted().remedied_by(evidence.step(&[StepKind::Install]), remedy);
     } else if finding.severity == Severity::Error {
-        finding.decision = true;
         finding.offer_acceptance(&path);
     }
-    finding.because(Broken::WithoutField(path_use))
+    let is_column = matches!(path_use, PathUse::PrinterColumn(_));
+    if finding.severity == Severity::Warning && !is_column {
+        finding = finding.left_to_user();
+    }
+    finding.harmless_if(is_column).because(Broken::WithoutField(path_use))
 }
 
 fn report_removed_selectable_fields(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -156,7 +160,7 @@ fn report_removed_selectable_fields(evidence: &Evidence<'_>) -> Vec<Finding> {
                 let path = used.1;
                 let finding =
                     context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name).at(&path);
-                findings.push(finding.because(Broken::NoLongerSelectable).saying(
+                findings.push(finding.left_to_user().because(Broken::NoLongerSelectable).saying(
                     format!("A list or watch with a field selector on {path} would be refused."),
                     format!("The new {} no longer has it in selectableFields.", old.name),
                     "Change the clients that select by this field.",

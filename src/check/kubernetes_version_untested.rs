@@ -3,6 +3,7 @@ use crate::crd::KubeVersion;
 
 pub const CHECK: Check = Check {
     id: "kubernetes-version-untested",
+    harm: None,
     title: "The server is newer than any that crdplan was tested against",
     what: "The server may prune, default or validate differently from the simulation.",
     why: "The simulator is compared with real API servers up to 1.34. What changes from 1.35 to 1.37 is taken from the source of Kubernetes, and nothing is known of later releases.",

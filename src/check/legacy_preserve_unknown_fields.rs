@@ -1,7 +1,8 @@
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 
 pub const CHECK: Check = Check {
     id: "legacy-preserve-unknown-fields",
+    harm: Some(Harm::Lost),
     title: "The CRD still has `spec.preserveUnknownFields: true`",
     what: "The installed CRD prunes nothing. Depending on how the new one is applied, the flag stays on and blocks defaults and webhooks, or goes off and hides every undeclared field at once.",
     why: "`apiextensions.k8s.io/v1beta1` set the flag by default, and it survives cluster upgrades. Apply leaves it on when the manifest omits it; replace switches it off. It can never be switched on again.",
@@ -23,7 +24,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         let consequence =
             "Nothing is pruned today, and the first manifest that switches pruning on will hide undeclared fields.";
         let severity = context.severity_of_existing_problem();
-        return vec![finding(severity).saying(consequence, cause, "Plan that upgrade too when it comes.")];
+        return vec![finding(severity).harmless().saying(consequence, cause, "Plan that upgrade too when it comes.")];
     }
     let (severity, consequence) = if target.needs_pruning() && !target.states_legacy_preserve {
         (

@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
 use super::{
-    Check, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind, served_version_narrower,
-    version_in_use,
+    Check, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
+    served_version_narrower, version_in_use,
 };
 use crate::crd::{FieldPath, object};
 use crate::simulate::{ApplyErrorKind, ObjectOutcome};
 
 pub const CHECK: Check = Check {
     id: "managed-fields-stale",
+    harm: Some(Harm::Frozen),
     title: "`managedFields` names a version that can no longer describe the object",
     what: "Server-side apply fails with 500, even with force. Any other write succeeds, and silently erases the field ownership of every manager.",
     why: "On each write the server converts the object to every version named in `managedFields`. That fails if the version is gone, or lacks a field that the object holds. A storage migration does not update those names.",
@@ -96,6 +97,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             .saying(consequence, format!("Their managedFields name {}, which {fault}.", key.version),
                 "This is so today. Write them through the storage version.",
             )
+            .harmless_if(step.is_none())
             .remedied_by(step, "The plan changes those entries to the version that stays.")
     })
 }

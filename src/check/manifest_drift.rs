@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-drift",
+    harm: None,
     title: "An object differs from its manifest",
     what: "After pruning and defaulting, the object holds another value than its manifest, lacks one, still holds one that an earlier apply of the manifest set, or does not exist.",
     why: "Someone changed the object or the manifest, and not the other. After a migration this is the usual state: the objects have moved on, and the next sync would move them back.",

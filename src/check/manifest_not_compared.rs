@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-not-compared",
+    harm: None,
     title: "A manifest could not be compared",
     what: "crdplan could not see the object as the manifest describes it, or could not judge the manifest by the new CRD. It is neither equal nor different.",
     why: "Files cannot be put through a conversion webhook, a dump may not hold the kind, and a role may not be allowed to read it.",

@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-pruned",
+    harm: None,
     title: "The CRD does not keep a field of a manifest",
     what: "The manifest sets a field that the schema does not declare. With `--to`, it is an error where the new CRD is the first to prune it. Where the installed CRD prunes it already, it is a note.",
     why: "A server-side apply, or a client that asks for strict field validation, is refused. Any other write succeeds without the field.",

@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-refused",
+    harm: None,
     title: "The new CRD would refuse a manifest",
     what: "After pruning and defaulting, the manifest fails the validation of the CRD in `--to`.",
     why: "Ratcheting may let an existing object keep an invalid value, but a new cluster, a restore or a deleted object needs a create, and a create is validated in full.",

@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook};
 
 pub const CHECK: Check = Check {
     id: "manifest-sets-status",
+    harm: None,
     title: "Git holds a status that the server ignores",
     what: "The manifest has a `status`, which an apply cannot set. It is not drift and needs no write, but a tool that compares whole objects may show it as out of sync.",
     why: "With the status subresource, the API server discards `status` in every write to the main resource. Manifests that are generated from Go types, or saved from a cluster, often carry one.",

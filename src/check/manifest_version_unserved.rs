@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "manifest-version-unserved",
+    harm: None,
     title: "A manifest's apiVersion is not served",
     what: "The manifest is written in a version that the CRD in `--to` does not serve, or that the cluster does not serve today.",
     why: "Stored objects move to a new version with the upgrade. Manifests in Git do not, and an apply in an unserved version fails with \"no matches for kind\".",

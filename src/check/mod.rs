@@ -76,6 +76,7 @@ pub use framework::counts::{FindingCounts, FindingKey, MatchesByCrd, ObjectMatch
 pub use framework::evidence::{CopyEvidence, Evidence, InputEvidence, ReleaseEvidence, Replacement, WrittenCrd};
 pub use framework::facts::{Audit, Facts, LastRun};
 pub use framework::finding::{Finding, Severity};
+pub use framework::harm::{Handler, Harm};
 pub use framework::hook::{Hook, PreparedObserver};
 pub use framework::metadata::Check;
 pub use framework::need::Need;
@@ -84,6 +85,7 @@ pub use framework::registry::Registry;
 pub use framework::steps::{PlannedSteps, StepKind};
 pub use framework::suggest;
 pub use framework::validity::{self, Validity};
+pub use framework::verdict::Verdict;
 pub use framework::violation::{self, Constraint};
 
 macro_rules! register {

@@ -1,9 +1,10 @@
-use super::{Check, Finding, Hook, Severity, StepKind, WrittenCrd, suggest};
+use super::{Check, Finding, Harm, Hook, Severity, StepKind, WrittenCrd, suggest};
 use crate::crd::{Crd, names};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "name-conflict",
+    harm: Some(Harm::Refused),
     title: "A name is taken by another CRD of the group",
     what: "The server accepts the CRD, even in a dry run, but a new one is never established and its objects cannot be created.",
     why: "Kinds, plurals, singulars and short names must be unique within a group, and the CRD that came first keeps them.",
@@ -42,7 +43,7 @@ fn is_to_blame(crd: &WrittenCrd<'_>, holder: &Crd) -> bool {
 }
 
 fn unresolved(crd: &WrittenCrd<'_>, holder: &Crd) -> Finding {
-    let mut finding = finding(crd.result, holder).needing_decision(true);
+    let mut finding = finding(crd.result, holder);
     // A new CRD whose names are refused is never established, so the run could not finish.
     if crd.installed.is_none() {
         finding = finding.not_acceptable();

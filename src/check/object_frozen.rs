@@ -1,8 +1,9 @@
-use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, violation};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Harm, Hook, Severity, Validity, violation};
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "object-frozen",
+    harm: Some(Harm::Frozen),
     title: "Objects could no longer be written",
     what: "Every write that does not correct the object is refused: a label, a storage migration, the removal of a finalizer. Under a rule that uses `oldSelf`, even the correction may be.",
     why: "Ratcheting does not exist before Kubernetes 1.30, and never covers root-level rules, rules with `oldSelf`, evaluation errors, or objects that hold unknown fields.",

@@ -1,8 +1,9 @@
-use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, violation};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Harm, Hook, Severity, Validity, violation};
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "object-invalid",
+    harm: Some(Harm::Frozen),
     title: "Objects fail the validation of the new schema",
     what: "The objects can still be read, labelled and deleted. But a change to the invalid part is refused until it is corrected, and so is creating the object again from Git or a backup.",
     why: "From Kubernetes 1.30 the server ignores an error in a part that a write leaves unchanged (validation ratcheting). An object that the same error already freezes today is reported here too.",
@@ -27,5 +28,5 @@ fn describe(context: &Context, key: &FindingKey, constraint: &Constraint, affect
         context.tense("The upgrade blocks no other write. ", "").to_owned()
             + "Correct them with a rule, or when they are next edited.",
     );
-    Finding { suggestions: constraint.repairs(context, key), ..finding }
+    Finding { suggestions: constraint.repairs(context, key), ..finding.harmless() }
 }

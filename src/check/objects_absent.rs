@@ -1,8 +1,9 @@
-use super::{Check, Finding, Hook, InputEvidence, Severity};
+use super::{Check, Finding, Harm, Hook, InputEvidence, Severity};
 use crate::words::counted;
 
 pub const CHECK: Check = Check {
     id: "objects-absent",
+    harm: Some(Harm::Unknown),
     title: "There is no object to simulate",
     what: "The input holds no object of the CRDs in question, so nothing could be found to be lost.",
     why: "An empty dump, a dump of one namespace and the wrong cluster all look like a safe upgrade.",

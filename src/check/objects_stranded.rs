@@ -1,8 +1,9 @@
-use super::{Check, Evidence, Finding, Hook, Severity, suggest};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, suggest};
 use crate::crd::{FieldPath, names};
 
 pub const CHECK: Check = Check {
     id: "objects-stranded",
+    harm: Some(Harm::Stranded),
     title: "Objects stay behind in a CRD that is replaced",
     what: "The new operator reads only the new CRD, so it ignores these objects. An installer that prunes deletes them with their CRD.",
     why: "A CRD in another group or of another name is another resource. Kubernetes moves no object to it.",
@@ -30,5 +31,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "The two CRDs cannot be served together, so no rule can copy the objects: see name-conflict.".to_owned();
     }
     finding.offer_acceptance(&FieldPath::root());
-    vec![finding.needing_decision(true)]
+    vec![finding]
 }

@@ -1,11 +1,12 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
-use super::{Check, Evidence, Finding, Hook, Severity};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity};
 use crate::crd::wording::named;
 use crate::installer::Installer;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "olm-writes-crd",
+    harm: Some(Harm::Lost),
     title: "OLM replaces the CRD when it upgrades the operator",
     what: "A bridge CRD and the plan's additions are overwritten, and the values that they keep are pruned.",
     why: "An approved InstallPlan replaces each CRD whole with the bundle's, and nothing switches that off. OLM then writes `spec.conversion` from the ClusterServiceVersion.",
@@ -43,7 +44,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             format!("OLM replaces the CRD with the bundle's, which lacks the additions at {places}."),
             "Give each of those fields a move or drop rule, as the field-pruned findings suggest.",
         );
-        findings.push(finding.needing_decision(true));
+        findings.push(finding);
     }
     if is_unfinished_at_gate(evidence.release, &context.installed().name) {
         let remedy = if context.installed().conversion.is_webhook() || context.target().conversion.is_webhook() {
@@ -56,7 +57,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "OLM cannot upgrade an operator without replacing its CRDs.",
             remedy,
         );
-        findings.push(finding.needing_decision(true));
+        findings.push(finding);
     }
     findings
 }

@@ -1,9 +1,10 @@
-use super::{Check, Contexts, Evidence, Finding, FindingKey, Hook, MatchesByCrd, Need, Severity, StepKind};
+use super::{Check, Contexts, Evidence, Finding, FindingKey, Harm, Hook, MatchesByCrd, Need, Severity, StepKind};
 use crate::crd::{FieldPath, object};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
     id: "owner-reference-stale",
+    harm: Some(Harm::CutOff),
     title: "`ownerReferences` names a version that is no longer served",
     what: "The garbage collector cannot find the owner, so the dependent is not deleted with it. The API server reports nothing.",
     why: "An owner reference holds the owner's `apiVersion` as it was when the reference was made.",
@@ -43,6 +44,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                 ),
                 "This is so today. Patch the references to a served version.",
             )
+            .harmless_if(step.is_none())
             .remedied_by(step, "The plan changes the references to a served version.")
     })
 }

@@ -1,8 +1,9 @@
-use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
+use super::{Check, Constraint, Evidence, Finding, Harm, Hook, Severity, suggest};
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "rule-failed",
+    harm: Some(Harm::Refused),
     title: "A rule cannot handle some objects",
     what: "A value does not convert, a `move` would overwrite a different value, a copy's name is taken, or the result would be invalid.",
     why: "crdplan never guesses which value should win.",
@@ -67,5 +68,5 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         ));
     }
     // The run would stop at these objects, whatever reason a rule gave.
-    findings.into_iter().map(|finding| finding.needing_decision(true).not_acceptable()).collect()
+    findings.into_iter().map(|finding| finding.not_acceptable()).collect()
 }

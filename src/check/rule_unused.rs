@@ -4,6 +4,7 @@ use crate::rules::Verb;
 
 pub const CHECK: Check = Check {
     id: "rule-unused",
+    harm: None,
     title: "A rule matches nothing",
     what: "The rule changes no object, or accepts no finding.",
     why: "It may name the wrong field or value, or a finding that cannot be accepted. After the run it is expected: the rule has done its work.",

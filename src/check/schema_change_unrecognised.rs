@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, PreparedObserver, Severity, WrittenCrd};
+use super::{Check, Context, Evidence, Finding, FindingKey, Harm, Hook, PreparedObserver, Severity, WrittenCrd};
 use crate::crd::diff::Difference;
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
@@ -11,6 +11,7 @@ use crate::words::{counted, listed};
 
 pub const CHECK: Check = Check {
     id: "schema-change-unrecognised",
+    harm: Some(Harm::Unknown),
     title: "A schema change that no check understands",
     what: "Something differs whose effect is not simulated: how server-side apply merges a list or map, a subresource other than status, or a keyword that Kubernetes, or the cluster's release of it, does not know.",
     why: "An unknown change must not pass as safe. A list that turns atomic, for one, is replaced whole by the next manager that applies it.",
@@ -110,7 +111,7 @@ fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
         let lacks_scale = |new: &Version| new.served && new.subresource("scale").is_none();
         if old.subresource("scale").is_some() && context.target().version(&old.name).is_some_and(lacks_scale) {
             let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name);
-            findings.push(finding.because(Unrecognised::ScaleSubresource).saying(
+            findings.push(finding.harming(Harm::CutOff).left_to_user().because(Unrecognised::ScaleSubresource).saying(
                 format!("Autoscalers and kubectl scale would get 404 through {}.", old.name),
                 format!("The new {} has no scale subresource.", old.name),
                 "Move any autoscaler or script that scales these objects to a version that has one.",
@@ -125,14 +126,20 @@ pub fn report_unknown_keywords(crd: &Crd) -> Option<Finding> {
     if unknown.is_empty() {
         return None;
     }
-    Some(Finding::new(&CHECK, Severity::Warning, &crd.name).because(Unrecognised::Keywords(unknown.clone())).saying(
-        format!(
-            "The keywords {} would have no effect, and kubectl apply would refuse the CRD for them.",
-            listed(unknown)
-        ),
-        "Kubernetes does not know them. They may be misspelt.",
-        "Correct the manifest. crdplan leaves them out of any CRD that it writes, as the server would.",
-    ))
+    Some(
+        Finding::new(&CHECK, Severity::Warning, &crd.name)
+            .harming(Harm::Refused)
+            .left_to_user()
+            .because(Unrecognised::Keywords(unknown.clone()))
+            .saying(
+                format!(
+                    "The keywords {} would have no effect, and kubectl apply would refuse the CRD for them.",
+                    listed(unknown)
+                ),
+                "Kubernetes does not know them. They may be misspelt.",
+                "Correct the manifest. crdplan leaves them out of any CRD that it writes, as the server would.",
+            ),
+    )
 }
 
 fn report_unsupported_fields(crd: &WrittenCrd<'_>) -> Vec<Finding> {

@@ -4,6 +4,7 @@ use crate::crd::diff::{self, Change};
 
 pub const CHECK: Check = Check {
     id: "schema-changed",
+    harm: None,
     title: "The schema changes",
     what: "Fields, constraints or defaults differ. Whatever affects a stored object has a finding of its own, so this is only a summary.",
     why: "A change that no stored object notices can still matter to manifests that are not applied yet.",

@@ -1,5 +1,5 @@
 use super::field_pruned::{reported_path, with_remedy};
-use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity};
+use super::{Check, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Seen, Severity};
 use crate::additions::AdditionIndex;
 use crate::crd::Subtrees;
 use crate::crd::wording::named;
@@ -7,6 +7,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "served-version-narrower",
+    harm: Some(Harm::Lost),
     title: "A write through another served version erases fields",
     what: "A version that is served, but not stored, lacks fields that objects hold. Any write through it erases them, even a label change.",
     why: "With conversion strategy None, a write is applied to the object as that version shows it, and the result replaces what etcd held.",

@@ -1,6 +1,6 @@
 use super::{
-    Check, Constraint, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity,
-    violation,
+    Check, Constraint, Context, EndState, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, Seen,
+    Severity, violation,
 };
 use crate::crd::Version;
 use crate::crd::object::{self, managed_fields};
@@ -10,6 +10,7 @@ use crate::simulate::{Server, Stored, ValidationResult, Violation};
 
 pub const CHECK: Check = Check {
     id: "served-version-stricter",
+    harm: Some(Harm::Frozen),
     title: "Objects break a new rule of another served version",
     what: "A client that uses that version can no longer create these objects or change the invalid part. If ratcheting does not cover the error, it cannot write them at all. OLM refuses such an upgrade.",
     why: "A write is validated against the schema of the version in its URL, whichever version is stored.",
@@ -124,7 +125,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             ),
         );
         finding.offer_acceptance(&key.path);
-        findings.push(finding.needing_decision(cuts_off_a_writer));
+        findings.push(finding.harmless_if(!cuts_off_a_writer));
     }
     findings
 }

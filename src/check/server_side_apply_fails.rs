@@ -1,5 +1,5 @@
 use super::{
-    Check, Context, EndState, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
+    Check, Context, EndState, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, Seen, Severity, StepKind,
 };
 use crate::crd::Version;
 use crate::json::Value;
@@ -7,6 +7,7 @@ use crate::simulate::{ApplyErrorKind, Server, Stored};
 
 pub const CHECK: Check = Check {
     id: "server-side-apply-fails",
+    harm: Some(Harm::Frozen),
     title: "Server-side apply of the unchanged object would fail",
     what: "Flux, Helm 4 and many controllers could no longer write these objects, even with force. Where the server cannot read the live object either, any other write erases its `managedFields`.",
     why: "Before it merges, server-side apply indexes each list of type `map` or `set`. That fails on duplicates, on an item without its keys, and on a set of objects or lists. Validation ratcheting does not apply.",
@@ -66,7 +67,6 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     for (key, error, affected) in evidence.after_plan.with_reason::<ListError>(&CHECK) {
         let mut finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, error, context);
         if !error.fails_today {
-            finding.decision = true;
             finding.offer_acceptance(&key.path);
         }
         findings.push(finding);
@@ -75,7 +75,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         if evidence.after_plan.get(key).is_none() {
             let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, error, context);
             let remedy = "The rules correct the objects first. Correct their manifests too.";
-            findings.push(finding.remedied_by(evidence.step(&[StepKind::ApplyRules]), remedy));
+            findings.push(finding.averted().remedied_by(evidence.step(&[StepKind::ApplyRules]), remedy));
         }
     }
     findings

@@ -1,8 +1,9 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
+use super::{Check, Context, Evidence, Finding, FindingKey, Harm, Hook, Probe, Severity, Test};
 use crate::crd::{FieldPath, Version};
 
 pub const CHECK: Check = Check {
     id: "status-subresource-changed",
+    harm: Some(Harm::CutOff),
     title: "The status subresource is switched on or off",
     what: "Switched on, a controller that writes status through the main resource gets 200 and changes nothing. Switched off, `/status` gives 404, and any apply can overwrite status. Stored status is kept either way.",
     why: "The subresource decides which endpoint may write `status`, and no CRD can offer both.",
@@ -42,7 +43,7 @@ pub fn describe(finding: Finding, new: &Version) -> Finding {
     } else {
         ("Writes to /status would get 404, and any apply could overwrite status.", "loses")
     };
-    finding.because(new.has_status_subresource()).saying(
+    finding.left_to_user().because(new.has_status_subresource()).saying(
         consequence,
         format!("{} {change} the status subresource.", new.name),
         "Stop the old controller before the CRD is installed, and start the new one after it.",

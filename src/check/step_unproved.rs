@@ -1,9 +1,10 @@
-use super::{Check, Constraint, Evidence, Finding, Hook, Severity, suggest};
+use super::{Check, Constraint, Evidence, Finding, Harm, Hook, Severity, suggest};
 use crate::crd::wording::named;
 use crate::simulate::SizeLimit;
 
 pub const CHECK: Check = Check {
     id: "step-unproved",
+    harm: Some(Harm::Lost),
     title: "A step of the plan would fail or lose a value",
     what: "When the planner simulated its own steps, a write was refused, an object grew too large to be stored, or a value was pruned on the way.",
     why: "The installed CRD may already refuse every update of an object, so that no storage version migration can rewrite it.",
@@ -26,8 +27,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key, failure, affected) in evidence.after_plan.with_reason(&CHECK) {
         // The run would stop at these objects, whatever reason a rule gave.
-        let mut finding =
-            context.finding_for(&CHECK, Severity::Error, key, affected).needing_decision(true).not_acceptable();
+        let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected).not_acceptable();
         let mut remedy = "Correct them by hand or with a rule, and plan again.";
         let (consequence, cause) = match failure {
             Failure::TooLarge(limit) => {

@@ -3,6 +3,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "storage-migration-pending",
+    harm: None,
     title: "Objects stay in a version that is no longer the storage version",
     what: "Nothing breaks today, but the old version must stay in the CRD, and the release that removes it will be refused.",
     why: "Changing the storage version affects only later writes.",
@@ -21,7 +22,7 @@ fn report_running_migration(evidence: &Evidence<'_>) -> Vec<Finding> {
         return Vec::new();
     }
     let severity = if context.changed { Severity::Warning } else { Severity::Note };
-    vec![context.finding(&CHECK, severity).because(MigrationIsRunning).saying(
+    vec![context.finding(&CHECK, severity).left_to_user().because(MigrationIsRunning).saying(
         "A storage version migration is writing every object now, so whatever a new schema prunes is erased at once.",
         "The installed CRD has the condition StorageMigrating.",
         "Wait until its StorageVersionMigration has finished, and plan again.",

@@ -1,8 +1,9 @@
-use super::{Check, Evidence, Finding, Hook, Severity, StepKind};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "stored-version-dropped",
+    harm: Some(Harm::Refused),
     title: "A version that etcd may still hold is removed",
     what: "The new CRD lacks a version that `status.storedVersions` lists. The server refuses it. Forcing it by editing that list makes every object still stored in the version unreadable.",
     why: "Objects stay in the version that they were last written in, and nothing ever shortens the list.",

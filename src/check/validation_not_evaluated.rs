@@ -1,8 +1,9 @@
-use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Hook, Severity, Validity, violation};
+use super::{Affected, Check, Constraint, Context, Finding, FindingKey, Harm, Hook, Severity, Validity, violation};
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "validation-not-evaluated",
+    harm: Some(Harm::Unknown),
     title: "A validation rule could not be evaluated",
     what: "It is unknown whether these objects satisfy a validation rule. They count as neither valid nor invalid.",
     why: "The rule uses something that the simulator lacks, or costs more than its limit.",

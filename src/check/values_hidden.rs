@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use super::field_pruned::reported_path;
 use super::{
-    Affected, Check, Context, Evidence, Finding, FindingKey, Hook, Need, ObjectMatches, PreparedObserver, Probe, Seen,
-    Severity, StepKind, Test,
+    Affected, Check, Context, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, PreparedObserver, Probe,
+    Seen, Severity, StepKind, Test,
 };
 use crate::additions::{Addition, AdditionKind, AdditionsRecord};
 use crate::crd::object::{self, LAST_APPLIED, managed_fields};
@@ -16,6 +16,7 @@ use crate::simulate::storage_is_migrated;
 
 pub const CHECK: Check = Check {
     id: "values-hidden",
+    harm: Some(Harm::Lost),
     title: "etcd probably holds values that the installed schema prunes",
     what: "No client can read the values, and no backup taken through the API has them. The next write of each object erases them, whether it is a label, a status update or a storage version migration.",
     why: "An earlier change of the CRD removed the field, or an installer removed a marker that kept it. The API server prunes on every read, and etcd keeps the value until the object is written. `managedFields`, the last-applied annotation, the CRD's record of additions and the journal of an interrupted run can still show that it is there.",
@@ -229,7 +230,7 @@ fn with_remedy(mut finding: Finding, path: &FieldPath, evidence: &Evidence<'_>) 
         let uncovering =
             evidence.step(&[StepKind::Uncover]).filter(|_| evidence.step(&[StepKind::RewriteObjects]).is_none());
         finding.remedy = "A storage version migration would send them through a conversion webhook, which may drop them. Uncover them first with the plan from crdplan audit --out, and then plan again.".to_owned();
-        return finding.needing_decision(true).remedied_by(uncovering, "The plan uncovers them, and leaves the storage version migration for later: the conversion webhook may drop them.");
+        return finding.remedied_by(uncovering, "The plan uncovers them, and leaves the storage version migration for later: the conversion webhook may drop them.");
     }
     let afterwards = if path.is_root() {
         "If the new CRD would prune any, the run stops before it is installed: plan again then.".to_owned()

@@ -1,9 +1,10 @@
-use super::{Affected, Check, Finding, Hook, Severity};
+use super::{Affected, Check, Finding, Harm, Hook, Severity};
 use crate::crd::FieldPath;
 use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "values-lost",
+    harm: Some(Harm::Lost),
     title: "A backup has values that the live object lacks, because a schema pruned them",
     what: "The objects no longer show the values. Where one was written after the CRD changed, etcd no longer has them either.",
     why: "The API server prunes what the schema does not declare on every read, and a write stores the pruned object.",
@@ -36,14 +37,9 @@ pub fn report(
 
 /// The objects cannot be written with their values. `cause` is a rule's failure, or a constraint of the schema.
 pub fn report_refused(crd: &str, path: &FieldPath, objects: &Affected, cause: &str) -> Finding {
-    Finding::new(&CHECK, Severity::Error, crd)
-        .at(path)
-        .affecting(objects)
-        .needing_decision(true)
-        .not_acceptable()
-        .saying(
-            format!("These objects cannot be written with their values back, because of {}.", named(path)),
-            format!("In a simulation of the write: {cause}."),
-            "Add a rule that makes the value fit (map, convert, move or set), or a drop rule that leaves it out.",
-        )
+    Finding::new(&CHECK, Severity::Error, crd).at(path).affecting(objects).not_acceptable().saying(
+        format!("These objects cannot be written with their values back, because of {}.", named(path)),
+        format!("In a simulation of the write: {cause}."),
+        "Add a rule that makes the value fit (map, convert, move or set), or a drop rule that leaves it out.",
+    )
 }

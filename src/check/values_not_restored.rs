@@ -4,6 +4,7 @@ use crate::crd::wording::named;
 
 pub const CHECK: Check = Check {
     id: "values-not-restored",
+    harm: None,
     title: "Something in a backup is left out of the recovery",
     what: "The backup has an object or a value that the cluster lacks, and the plan does not put it back.",
     why: "`recover` restores only what a schema pruned, and only into the very object that had it. Anything else may have been deleted or replaced on purpose.",

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Check, Context, Evidence, Finding, FindingKey, Hook, InputEvidence, Need, ObjectMatches, Probe, Seen, Severity,
-    StepKind, Test,
+    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, InputEvidence, Need, ObjectMatches, Probe, Seen,
+    Severity, StepKind, Test,
 };
 use crate::crd::wording::named;
 use crate::crd::{FieldPath, Segment, Unsimulated, Version, diff, object};
@@ -11,6 +11,7 @@ use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "values-unseen",
+    harm: Some(Harm::Unknown),
     title: "Something that matters could not be seen",
     what: "The input hides part of what the cluster holds, so the plan assumes the worse case.",
     why: "`kubectl get` leaves out `managedFields`, and shows objects through the preferred version, which need not be the stored one. A CRD from Git has no `status.storedVersions`. A role may not allow every list.",
@@ -151,7 +152,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
 
 /// A plan that starts from the wrong CRDs says nothing about the cluster, so no rule can accept that.
 fn wrong_installed_crd(finding: Finding) -> Finding {
-    finding.needing_decision(true).not_acceptable()
+    finding.harming(Harm::Unchecked).not_acceptable()
 }
 
 /// One finding for all the fields, about the largest group of objects.
@@ -187,7 +188,7 @@ fn report_unseen_fields(evidence: &Evidence<'_>) -> Option<Finding> {
 fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
     match unsimulated {
         Unsimulated::Undecodable { crd, objects } => {
-            Finding { count: *objects, ..Finding::new(&CHECK, Severity::Error, crd) }.needing_decision(true).saying(
+            Finding { count: *objects, ..Finding::new(&CHECK, Severity::Error, crd) }.harming(Harm::Unchecked).saying(
                 "These objects were not simulated, so the plan may lack what keeps their values.",
                 "The etcd snapshot holds them encrypted at rest, or in another encoding than JSON.",
                 "Plan from the cluster, from a Velero backup or from a dump.",

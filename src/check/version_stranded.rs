@@ -1,9 +1,10 @@
-use super::{Check, Evidence, Fate, Finding, Hook, Severity};
+use super::{Check, Evidence, Fate, Finding, Harm, Hook, Severity};
 use crate::crd::{Crd, FieldPath};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "version-stranded",
+    harm: Some(Harm::Stranded),
     title: "No release can convert the stored version to the target's",
     what: "Objects are stored in a version that the next release does not know, and this CRD's versions need a webhook to convert between them.",
     why: "A webhook converts only between the versions of its own release. Conversion strategy None would keep the values under names that nothing reads.",
@@ -31,7 +32,6 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         .in_version(stored)
         .because(Unreachable(wanted.clone()))
         .affecting(evidence.objects)
-        .needing_decision(evidence.objects.count > 0)
         .saying(
             format!("Objects stored as {stored} are stranded: nothing given can convert them to {wanted}."),
             format!("The CRD has {} before, and {} in {release}.", versions(context.installed()), versions(context.target())),

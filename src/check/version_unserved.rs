@@ -1,9 +1,10 @@
-use super::{Check, Evidence, Finding, FindingKey, Hook, ObjectMatches, Seen, Severity, StepKind};
+use super::{Check, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Seen, Severity, StepKind};
 use crate::crd::{Crd, object};
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
     id: "version-unserved",
+    harm: Some(Harm::CutOff),
     title: "A version is no longer served",
     what: "Every client that uses the version gets 404: the running operator, scripts, and manifests in Git.",
     why: "The new CRD removes the version, or sets `served: false`.",

@@ -1,8 +1,9 @@
-use super::{Check, Context, Evidence, Finding, FindingKey, Hook, Probe, Severity, Test};
+use super::{Check, Context, Evidence, Finding, FindingKey, Harm, Hook, Probe, Severity, Test};
 use crate::json::Value;
 
 pub const CHECK: Check = Check {
     id: "zero-value-defaulted",
+    harm: Some(Harm::Unknown),
     title: "A stored zero value may turn into the new default",
     what: "An object holds `false`, `0` or `\"\"` where the new CRD adds a different default. If a client leaves the field out when it writes the object, the default takes its place.",
     why: "Go clients omit zero values of fields marked `omitempty` that are not pointers. A schema does not say which fields those are, so this is a risk and not a fact.",

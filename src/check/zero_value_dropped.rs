@@ -2,6 +2,7 @@ use super::{Check, Finding, Hook, Severity};
 
 pub const CHECK: Check = Check {
     id: "zero-value-dropped",
+    harm: None,
     title: "Git has a zero value that the object has lost",
     what: "The manifest says `false`, `0` or `\"\"`, and the object lacks the field or holds its default. Each sync puts the value back, so the object never stays in sync.",
     why: "A Go client omits zero values of fields marked `omitempty` that are not pointers. When it replaces the whole object, the field goes, and the API server fills in any default.",

@@ -51,5 +51,5 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let comparison = diff::compare(&sides)?;
     args.suggest_rules.write(&comparison.findings)?;
     args.output.print(&Report::Diff(&comparison), None)?;
-    Ok(args.output.outcome(&comparison.findings, comparison.findings.iter().any(|finding| finding.decision)))
+    Ok(args.output.outcome([Report::Diff(&comparison)]))
 }

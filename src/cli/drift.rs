@@ -9,7 +9,6 @@ use super::output::OutputArgs;
 use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
-use crate::drift::is_difference;
 use crate::ops::drift::{self, DriftRequest};
 use crate::report::Report;
 
@@ -40,6 +39,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let Args { manifests, to, namespace, show_values, .. } = args;
     let request = DriftRequest { manifests, to, source: args.source.to_source(), namespace, show_values };
     let (findings, compared) = drift::find(request, connection, &ReadingProgress)?;
-    args.output.print(&Report::Drift { findings: &findings, manifests: compared }, None)?;
-    Ok(args.output.outcome(&findings, findings.iter().any(is_difference)))
+    let report = Report::Drift { findings: &findings, manifests: compared };
+    args.output.print(&report, None)?;
+    Ok(args.output.outcome([report]))
 }

@@ -38,8 +38,7 @@ use crate::threads;
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  Done. For plan: no decision is open. Read the verdict: no-objects-checked also exits 0,
-     unless --fail-on warning is given
+  0  Done. For plan: no decision is open
   1  Could not finish
   2  Wrong usage
   3  A person must decide something, --fail-on was met, or there is drift

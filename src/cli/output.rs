@@ -7,8 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
-use crate::plan::model::file::Verdict;
-use crate::report::{self, Format, Options, Report, View};
+use crate::report::{self, Format, Judgement, Options, Report, View};
 use crate::stored::fleet::ClusterPlan;
 
 #[derive(clap::Args)]
@@ -60,20 +59,21 @@ impl OutputArgs {
         }
     }
 
-    pub fn outcome(&self, findings: &[Finding], needs_a_person: bool) -> Outcome {
-        let fails = |finding: &Finding| {
-            finding.accepted.is_none() && self.fail_on.is_some_and(|threshold| finding.severity >= threshold)
-        };
-        if needs_a_person || findings.iter().any(fails) {
-            return Outcome::NeedsAPerson;
-        }
-        // Scripts rely on exit status 0 here, so a job that looks at nothing else has to be told in its log.
-        if findings.iter().any(Verdict::means_no_objects_were_checked) {
-            terminal::log(
-                "warning: No objects were checked, so exit status 0 does not mean that stored data is safe. --fail-on warning makes this exit 3.",
-            );
-        }
-        Outcome::Done
+    /// For a command that has just made these reports.
+    pub fn outcome<'a>(&self, reports: impl IntoIterator<Item = Report<'a>>) -> Outcome {
+        let fails =
+            |report: Report<'_>| Judgement::of(&report).needs_a_person() || self.meets_fail_on(report.findings());
+        if reports.into_iter().any(fails) { Outcome::NeedsAPerson } else { Outcome::Done }
+    }
+
+    /// For `report`, which only shows a saved plan again.
+    pub fn outcome_of_showing(&self, findings: &[Finding]) -> Outcome {
+        if self.meets_fail_on(findings) { Outcome::NeedsAPerson } else { Outcome::Done }
+    }
+
+    fn meets_fail_on(&self, findings: &[Finding]) -> bool {
+        let is_met = |least| findings.iter().any(|finding| finding.accepted.is_none() && finding.severity >= least);
+        self.fail_on.is_some_and(is_met)
     }
 }
 

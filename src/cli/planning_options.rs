@@ -61,23 +61,21 @@ impl PlanningArgs {
             stored::file::write_text(path, &manifest::to_yaml(plan))?;
             helm_arguments.map_or(Ok(()), |helm| helm.save_beside(path, plan))
         };
-        let findings = if fleet.contexts.is_empty() {
+        if fleet.contexts.is_empty() {
             let plan = ops::planning::plan(&request, connection, &ReadingProgress)?;
             out.map(|path| save(path, &plan)).transpose()?;
             suggest_rules(&plan.findings)?;
             self.output.print(&Report::Plan(&plan), out.map(|path| path.display().to_string()))?;
-            plan.findings
+            Ok(self.output.outcome([Report::Plan(&plan)]))
         } else {
             let bar = Bar::new("clusters");
             let show = move |event: ops::fleet::PlanningEvent<'_>| fleet::show_planning(&bar, event);
             let clusters = ops::fleet::plan_each(&request, &fleet.contexts, connection, out, save, &show)?;
             drop(show);
-            let findings = fleet::findings(&clusters);
-            suggest_rules(&findings)?;
+            suggest_rules(&fleet::findings(&clusters))?;
             self.output.print_fleet(&clusters, out)?;
             fleet::check_none_failed(&clusters)?;
-            findings
-        };
-        Ok(self.output.outcome(&findings, findings.iter().any(|finding| finding.decision)))
+            Ok(self.output.outcome(clusters.iter().flat_map(|cluster| &cluster.plan).map(Report::Plan)))
+        }
     }
 }

@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         let clusters = args.contexts.read(&args.plan)?;
         args.output.print_fleet(&clusters, Some(&args.plan))?;
         fleet::check_none_failed(&clusters)?;
-        return Ok(args.output.outcome(&fleet::findings(&clusters), false));
+        return Ok(args.output.outcome_of_showing(&fleet::findings(&clusters)));
     }
     let plan = stored::plan::read(&args.plan)?;
     if let Some(step) = &args.body {
@@ -50,5 +50,5 @@ pub fn run(args: Args) -> Result<Outcome> {
         return Ok(Outcome::Done);
     }
     args.output.print(&Report::Plan(&plan), Some(args.plan.display().to_string()))?;
-    Ok(args.output.outcome(&plan.findings, false))
+    Ok(args.output.outcome_of_showing(&plan.findings))
 }

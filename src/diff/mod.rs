@@ -27,11 +27,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use crate::check::{self, Finding, Severity};
+use crate::check::{self, Finding, Handler, Severity};
 use crate::crd::names::NameIndex;
 use crate::crd::successor::Successors;
 use crate::crd::{Crd, KubeVersion};
-use crate::plan::model::file::{CrdChange, CrdSummary, Verdict, VersionGraph};
+use crate::plan::model::file::{CrdChange, CrdSummary, VersionGraph};
 use crate::plan::model::identity::Identity;
 use crate::plan::releases::{CrdSet, Release};
 use crate::plan::{self, Conversions};
@@ -58,18 +58,6 @@ pub struct Comparison<'a> {
     pub crds: Vec<CrdSummary>,
 }
 
-impl Comparison<'_> {
-    pub fn verdict(&self) -> Verdict {
-        if self.findings.iter().any(|finding| finding.decision) {
-            Verdict::NeedsDecision
-        } else if self.findings.iter().any(|finding| finding.severity == Severity::Error) {
-            Verdict::SafeWithPlan
-        } else {
-            Verdict::SafeAsIs
-        }
-    }
-}
-
 pub fn compare<'a>(request: &Request<'a>) -> Result<Comparison<'a>> {
     let Request { old, new, rules, kube_version, .. } = *request;
     let by_crd: Vec<_> = new.crds.par_iter().map(|(name, crd)| compare_crd(old.get(name), crd, request)).collect();
@@ -83,8 +71,9 @@ pub fn compare<'a>(request: &Request<'a>) -> Result<Comparison<'a>> {
         findings.extend(compare_removed_crd(removed, &successors, request));
     }
 
-    for finding in &mut findings {
-        finding.decision = finding.severity == Severity::Error && finding.accepted.is_none();
+    // A warning has no witness, or is often intended. It is for the author to judge, and needs no rule.
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Warning) {
+        finding.handled_by = Some(Handler::User);
     }
     plan::accept(rules, &mut findings);
     // A rules file also serves users' plans, whose findings `diff` cannot have.

@@ -6,12 +6,12 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use crate::check::version_unserved::departing;
-use crate::check::{Facts, Finding, InputEvidence, REGISTRY};
+use crate::check::{Facts, Finding, InputEvidence, REGISTRY, Verdict};
 use crate::crd::Coverage;
 use crate::plan::findings;
 use crate::plan::format::PLAN_API_VERSION;
 use crate::plan::model::bodies::Bodies;
-use crate::plan::model::file::{Plan, Verdict};
+use crate::plan::model::file::Plan;
 use crate::plan::model::identity::Identity;
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::prove::Prover;
@@ -85,7 +85,7 @@ pub(super) fn assemble(
         api_version: PLAN_API_VERSION.into(),
         kind: "Plan".into(),
         checksum: String::new(),
-        verdict: Verdict::of(&findings, &steps.steps, &crds),
+        verdict: Verdict::NeedsDecision,
         kubernetes_version: request.facts.provenance.kube_version,
         cluster: request.facts.provenance.cluster,
         shows_values: request.show_values,

@@ -18,7 +18,7 @@ pub fn render(plan: &Plan, headline: &Headline<'_>, options: &Options) -> String
     let judgement = &headline.judgement;
     screen.paragraph(
         0,
-        &[(style_of_mood(judgement.mood), &format!("{}.", judgement.verdict)), (PLAIN, &judgement.meaning)],
+        &[(style_of_mood(judgement.mood), &format!("{}.", judgement.title)), (PLAIN, &judgement.meaning)],
     );
     screen.paragraph(0, &[(DIM, &headline.scope)]);
 

@@ -2,16 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
+use super::judgement::Judgement;
 use super::outline::{self, change_name};
 use super::tasks::{self, Task};
 use super::{Report, stakes};
-use crate::check::{self, Check, Finding, Severity};
-use crate::diff::Comparison;
-use crate::drift;
-use crate::plan::model::file::{CrdChange, CrdSummary, Verdict};
+use crate::check::{self, Check, Finding, Severity, Verdict};
+use crate::plan::model::file::{CrdChange, CrdSummary};
 use crate::plan::model::identity::Identity;
 use crate::plan::{Plan, Purpose};
 use crate::words::{counted, listed};
@@ -31,20 +27,6 @@ const GAPS: &[(&Check, Severity, &str)] = &[
 /// How much of a cluster's uid is enough to recognise it.
 const UID_CHARACTERS: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mood {
-    Good,
-    Careful,
-    Stop,
-}
-
-/// The verdict in a few words, and what it means for the reader.
-pub struct Judgement {
-    pub mood: Mood,
-    pub verdict: &'static str,
-    pub meaning: String,
-}
-
 pub struct Headline<'a> {
     pub judgement: Judgement,
     /// Which upgrade this is, and on which cluster. None for a report that is not about CRDs.
@@ -62,21 +44,18 @@ impl<'a> Headline<'a> {
     pub fn of(report: &Report<'a>) -> Self {
         let mut summary = Vec::new();
         let mut tasks = Vec::new();
-        let (judgement, scope) = match *report {
+        let scope = match *report {
             Report::Plan(plan) if plan.purpose == Purpose::Audit => {
                 let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
                 let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
                 let crds = counted(plan.crds.len() as u64, "CRD");
-                (
-                    judge_audit(plan),
-                    format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version),
-                )
+                format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version)
             }
             Report::Plan(plan) if plan.purpose == Purpose::Recovery => {
                 summary.push(("today", stakes::sentences(report)));
                 summary.push(("the plan", tasks::what_the_plan_does(plan)));
                 tasks = tasks::tasks(plan);
-                (judge_recovery(plan), plan_scope(plan))
+                plan_scope(plan)
             }
             Report::Plan(plan) => {
                 summary.push((
@@ -87,21 +66,18 @@ impl<'a> Headline<'a> {
                     summary.push(("the plan", tasks::what_the_plan_does(plan)));
                 }
                 tasks = tasks::tasks(plan);
-                (judge_plan(plan), plan_scope(plan))
+                plan_scope(plan)
             }
             Report::Diff(comparison) => {
                 summary.push(("at stake", stakes::sentences(report)));
                 let crds = crd_counts(&comparison.crds);
-                let scope = format!("{crds}, simulated for Kubernetes {}.", comparison.kubernetes_version);
-                (judge_comparison(comparison), scope)
+                format!("{crds}, simulated for Kubernetes {}.", comparison.kubernetes_version)
             }
-            Report::Drift { findings, manifests } => {
-                (judge_drift(findings, manifests), format!("{} compared.", counted(manifests, "manifest")))
-            }
+            Report::Drift { manifests, .. } => format!("{} compared.", counted(manifests, "manifest")),
         };
         summary.retain(|(_, sentences)| !sentences.is_empty());
         Self {
-            judgement,
+            judgement: Judgement::of(report),
             subject: subject(report),
             summary: summary.into_iter().map(|(label, sentences)| (label, sentences.join(" "))).collect(),
             tasks,
@@ -165,120 +141,6 @@ pub fn storage_move(crd: &CrdSummary) -> Option<String> {
 fn storage_moves(crds: &[CrdSummary]) -> Option<String> {
     let moves: BTreeSet<_> = crds.iter().filter_map(storage_move).collect();
     (!moves.is_empty()).then(|| listed(moves))
-}
-
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum DriftVerdict {
-    NoDrift,
-    Drift,
-    NothingCompared,
-}
-
-impl DriftVerdict {
-    pub fn of(findings: &[Finding], manifests: u64) -> Self {
-        if findings.iter().any(drift::is_difference) {
-            Self::Drift
-        } else if manifests == 0 {
-            Self::NothingCompared
-        } else {
-            Self::NoDrift
-        }
-    }
-}
-
-fn judgement(mood: Mood, verdict: &'static str, meaning: impl Into<String>) -> Judgement {
-    Judgement { mood, verdict, meaning: meaning.into() }
-}
-
-fn judge_drift(findings: &[Finding], manifests: u64) -> Judgement {
-    let needs_a_change = |it: &Finding| it.severity > Severity::Note && !it.is(&check::manifest_not_compared::CHECK);
-    let same = "No manifest that was compared differs from its object.";
-    match DriftVerdict::of(findings, manifests) {
-        DriftVerdict::Drift => judgement(Mood::Stop, "Drift found", "Git and the stored objects differ."),
-        DriftVerdict::NothingCompared => judgement(Mood::Careful, "Nothing was compared", "Drift cannot be ruled out."),
-        DriftVerdict::NoDrift if findings.iter().any(needs_a_change) => {
-            judgement(Mood::Careful, "No drift, but manifests need changes", same)
-        }
-        DriftVerdict::NoDrift => judgement(Mood::Good, "No drift", same),
-    }
-}
-
-fn judge_plan(plan: &Plan) -> Judgement {
-    let steps = counted(plan.steps.len() as u64, "step");
-    let usual_way = if plan.helm.is_some() { "plain helm upgrade" } else { "plain apply" };
-    match plan.verdict {
-        Verdict::NeedsDecision => {
-            let decisions = counted(plan.decisions().count() as u64, "decision");
-            judgement(Mood::Stop, "Needs a decision", format!("The plan cannot run until you make {decisions}."))
-        }
-        Verdict::NoObjectsChecked => judgement(
-            Mood::Careful,
-            "No objects were checked",
-            format!("The plan has {steps}, but rests on the CRDs alone: stored values may still be at risk."),
-        ),
-        Verdict::SafeWithPlan => {
-            judgement(Mood::Careful, "Safe with this plan", format!("Run its {steps} instead of a {usual_way}."))
-        }
-        Verdict::SafeAsIs if plan.steps.is_empty() => judgement(Mood::Good, "Nothing to do", "The plan has no steps."),
-        Verdict::SafeAsIs => {
-            judgement(Mood::Good, "Safe to apply as it is", format!("A {usual_way} loses nothing that was evaluated."))
-        }
-    }
-}
-
-fn judge_recovery(plan: &Plan) -> Judgement {
-    if plan.verdict == Verdict::NeedsDecision {
-        judge_plan(plan)
-    } else if plan.steps.is_empty() {
-        let meaning = "No value was found hidden, or pruned since a backup. Only a backup can show values that a write has erased.";
-        judgement(Mood::Good, "Nothing to recover", meaning)
-    } else {
-        let steps = counted(plan.steps.len() as u64, "step");
-        judgement(
-            Mood::Careful,
-            "Values can be recovered",
-            format!("Stop whatever writes these objects, and run the plan's {steps}."),
-        )
-    }
-}
-
-fn judge_audit(plan: &Plan) -> Judgement {
-    let problems: Vec<_> = plan.findings.iter().filter(|finding| outline::is_open_problem(finding)).collect();
-    if problems.is_empty() {
-        return judgement(Mood::Good, "No problem found", "Nothing that was checked would block or damage an upgrade.");
-    }
-    let mended = problems.iter().filter(|finding| finding.step.is_some()).count();
-    let meaning = format!(
-        "{} would block or damage an upgrade. The plan mends {mended}, and leaves {} to you.",
-        counted(problems.len() as u64, "finding"),
-        problems.len() - mended
-    );
-    let has_error = problems.iter().any(|finding| finding.severity == Severity::Error);
-    judgement(if has_error { Mood::Stop } else { Mood::Careful }, "Problems found", meaning)
-}
-
-fn judge_comparison(comparison: &Comparison) -> Judgement {
-    let count =
-        |is_counted: fn(&Finding) -> bool| comparison.findings.iter().filter(|it| is_counted(it)).count() as u64;
-    let errors = count(|finding| finding.decision);
-    let warnings = count(|finding| finding.severity == Severity::Warning && finding.accepted.is_none());
-    let settled = count(|finding| finding.severity == Severity::Error && finding.accepted.is_some());
-    let to_read = if warnings > 0 { format!(" Read {}.", counted(warnings, "warning")) } else { String::new() };
-    if errors > 0 {
-        let meaning = format!("Correct {} in the CRDs, or settle each with a rule.{to_read}", counted(errors, "error"));
-        judgement(Mood::Stop, "Breaking changes", meaning)
-    } else if settled > 0 {
-        let meaning =
-            format!("The rules settle {}. Ship the rules file with the release.{to_read}", counted(settled, "error"));
-        judgement(Mood::Careful, "Breaking changes, all settled", meaning)
-    } else if comparison.crds.iter().all(|crd| crd.change == CrdChange::Added) {
-        judgement(Mood::Careful, "Nothing was compared", format!("Every CRD is new.{to_read}"))
-    } else if warnings > 0 {
-        judgement(Mood::Careful, "No breaking change was proved", to_read.trim_start())
-    } else {
-        judgement(Mood::Good, "No breaking change", "No object that the old CRDs accept is harmed.")
-    }
 }
 
 /// Such as `5 CRDs (3 changed, 2 new)`.

@@ -3,10 +3,10 @@
 use schemars::{JsonSchema, schema_for};
 use serde::Serialize;
 
-use super::headline::DriftVerdict;
+use super::judgement::{Judgement, ReportVerdict};
 use super::{Report, escape};
 use crate::check::Finding;
-use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
+use crate::plan::model::file::{CrdSummary, ReleaseChoice};
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::model::identity::Identity;
 use crate::plan::{API_VERSION, Plan, Step};
@@ -30,7 +30,7 @@ pub struct JsonReport<'a> {
     api_version: &'static str,
     /// `Report`.
     kind: &'static str,
-    verdict: AnyVerdict,
+    verdict: ReportVerdict,
     /// Which upgrade this is. Absent for `drift`.
     #[serde(skip_serializing_if = "Option::is_none")]
     identity: Option<&'a Identity>,
@@ -44,28 +44,16 @@ pub struct JsonReport<'a> {
     releases: &'a [ReleaseChoice],
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(untagged)]
-enum AnyVerdict {
-    Plan(Verdict),
-    Drift(DriftVerdict),
-}
-
 pub fn render(report: &Report) -> String {
     pretty(&JsonReport::of(*report))
 }
 
 impl<'a> JsonReport<'a> {
     pub fn of(report: Report<'a>) -> Self {
-        let verdict = match report {
-            Report::Plan(plan) => AnyVerdict::Plan(plan.verdict),
-            Report::Diff(comparison) => AnyVerdict::Plan(comparison.verdict()),
-            Report::Drift { findings, manifests } => AnyVerdict::Drift(DriftVerdict::of(findings, manifests)),
-        };
         Self {
             api_version: API_VERSION,
             kind: "Report",
-            verdict,
+            verdict: Judgement::of(&report).verdict,
             identity: report.identity(),
             helm: report.plan().and_then(|plan| plan.helm.as_ref()),
             findings: report.findings(),

@@ -4,7 +4,8 @@ use askama::filters::{Html, escape};
 
 use super::by_object::{ByObject, Namespace};
 use super::escape::terminal_safe;
-use super::headline::{Headline, Mood};
+use super::headline::Headline;
+use super::judgement::Mood;
 use super::outline::{self, NAMED_IN_BRIEF};
 use super::step_groups::{Row, rows};
 use super::{Options, Report, View, graph, prose, samples, suggest, tasks};
@@ -120,7 +121,7 @@ impl Markdown<'_> {
         let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
         let sign = sign(judgement.mood);
         let subject = subject.map(|subject| format!("{}. ", sentence(&subject))).unwrap_or_default();
-        let mut text = format!("## {sign} crdplan: {}\n\n{subject}{}\n", judgement.verdict, judgement.meaning);
+        let mut text = format!("## {sign} crdplan: {}\n\n{subject}{}\n", judgement.title, judgement.meaning);
         if !summary.is_empty() || !tasks.is_empty() {
             text.push('\n');
         }

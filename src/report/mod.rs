@@ -1,6 +1,6 @@
 //! One model of a report, and a thin renderer for each format.
 //!
-//! `headline`, `stakes`, `tasks`, `by_object`, `samples`, `step_groups` and `outline` decide what a report says.
+//! `judgement`, `headline`, `stakes`, `tasks`, `by_object`, `samples`, `step_groups` and `outline` decide what a report says.
 //! `text`, `markdown`, `html`, `json` and `sarif` only lay that out.
 
 mod audit;
@@ -13,6 +13,7 @@ mod headline;
 mod html;
 pub mod job;
 mod json;
+mod judgement;
 mod kustomize;
 mod markdown;
 mod outline;
@@ -35,16 +36,17 @@ use std::path::{Path, PathBuf};
 pub use escape::terminal_safe;
 pub use explain::{check_list, explain};
 pub use json::{SchemaOf, json_schema};
+pub use judgement::Judgement;
 pub use suggest::suggested_rules;
 pub use text::phase_card;
 
 use self::outline::Rank;
 use crate::additions;
-use crate::check::Finding;
+use crate::check::{Finding, Verdict};
 use crate::crd::Crd;
 use crate::diff::Comparison;
 use crate::manifest::Location;
-use crate::plan::model::file::{CrdSummary, ReleaseChoice, Verdict};
+use crate::plan::model::file::{CrdSummary, ReleaseChoice};
 use crate::plan::model::identity::Identity;
 use crate::plan::{Plan, Purpose, Step};
 
@@ -138,7 +140,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn findings(&self) -> &'a [Finding] {
+    pub fn findings(&self) -> &'a [Finding] {
         match self {
             Self::Plan(plan) => &plan.findings,
             Self::Diff(comparison) => &comparison.findings,

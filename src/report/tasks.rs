@@ -3,19 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Options, outline, stakes};
-use crate::check::{self, Check, Finding, Severity};
-use crate::plan::model::file::Verdict;
+use crate::check::{self, Finding, Severity, Verdict};
 use crate::plan::{Action, Plan, Rewrite, Step};
 use crate::rules::Verb;
 use crate::words::{counted, listed};
-
-/// The checks whose remedy is an act of a person around the upgrade, each with the severity from which that holds.
-const CHECKS_WITH_A_TASK: &[(&Check, Severity)] = &[
-    (&check::crd_managed::CHECK, Severity::Warning),
-    (&check::crd_missing::CHECK, Severity::Warning),
-    (&check::olm_writes_crd::CHECK, Severity::Warning),
-    (&check::status_subresource_changed::CHECK, Severity::Note),
-];
 
 pub struct Task<'a> {
     pub text: String,
@@ -100,13 +91,14 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
         tasks.push(Task { text, source: TaskSource::Finding(first) });
     }
     let (with_a_task, others): (Vec<_>, Vec<_>) =
-        plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| has_a_task(it));
+        plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| it.is_task());
     for group in outline::like_findings(with_a_task) {
         let crds = outline::crds_of(&group).map(|crds| format!("For {crds}: ")).unwrap_or_default();
         let text = format!("{crds}{} ({})", group[0].remedy, group[0].check);
         tasks.push(Task { text, source: TaskSource::Finding(group[0]) });
     }
-    let unhandled: Vec<_> = others.into_iter().filter(|it| it.severity > Severity::Note && it.step.is_none()).collect();
+    let unhandled: Vec<_> =
+        others.into_iter().filter(|it| it.severity > Severity::Note && it.handled_by.is_none()).collect();
     if let Some(first) = unhandled.first() {
         let checks: BTreeSet<_> = unhandled.iter().map(|finding| &finding.check).collect();
         let findings = counted(unhandled.len() as u64, "finding");
@@ -127,10 +119,6 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
         tasks.push(Task { text, source: TaskSource::Additions { crd: &first.name } });
     }
     tasks
-}
-
-fn has_a_task(finding: &Finding) -> bool {
-    CHECKS_WITH_A_TASK.iter().any(|(check, least)| finding.is(check) && finding.severity >= *least)
 }
 
 /// In a plan for a Helm release, the run upgrades the operator itself.

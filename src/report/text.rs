@@ -3,13 +3,13 @@
 use anstyle::Style;
 
 use super::by_object::ByObject;
-use super::headline::{Headline, Mood};
+use super::headline::Headline;
+use super::judgement::Mood;
 use super::outline::{self, NAMED_IN_BRIEF, Rank};
 use super::screen::{BOLD, DIM, GREEN, MAGENTA, PLAIN, RED, Screen, YELLOW};
 use super::step_groups::{Row, rows};
 use super::{Options, Report, View, samples, tasks};
-use crate::check::Finding;
-use crate::plan::model::file::Verdict;
+use crate::check::{Finding, Verdict};
 use crate::plan::{Plan, Step};
 use crate::words::counted;
 
@@ -116,7 +116,7 @@ impl Text<'_> {
         let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
         let style = style_of_mood(judgement.mood);
         let screen = &mut self.screen;
-        screen.paragraph(0, &[(style, &format!("{}.", judgement.verdict)), (PLAIN, &judgement.meaning)]);
+        screen.paragraph(0, &[(style, &format!("{}.", judgement.title)), (PLAIN, &judgement.meaning)]);
         if let Some(subject) = &subject {
             screen.paragraph(0, &[(BOLD, subject)]);
         }
@@ -290,7 +290,6 @@ impl Text<'_> {
         let remark = match plan.verdict {
             Verdict::NeedsDecision => "(so far; the decisions may change them)",
             Verdict::SafeAsIs => "(if crdplan is to do it)",
-            Verdict::NoObjectsChecked => "(for CRDs with no objects)",
             Verdict::SafeWithPlan => "",
         };
         self.screen.heading("Steps", remark);
@@ -355,9 +354,6 @@ impl Text<'_> {
                 "write the rules to a file with --suggest-rules FILE, review them, and plan again with --rules FILE."
             }
             (Verdict::NeedsDecision, _) => "follow the remedy of each decision, and plan again.",
-            (Verdict::NoObjectsChecked, _) => {
-                "check the input, as objects-absent says. To compare CRDs without objects, run crdplan diff."
-            }
             _ if plan.steps.is_empty() => return,
             (Verdict::SafeAsIs, None) => "apply the new CRDs as usual, or save this plan with --out PLAN and run it.",
             (_, None) => "save the plan with --out PLAN, and run it with crdplan apply PLAN.",

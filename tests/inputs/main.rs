@@ -347,6 +347,6 @@ fn a_dump_without_objects_of_the_crds_is_not_called_safe() {
         workspace.write("objects.yaml", dump);
         let output = workspace.command("plan", ["old.yaml", "new.yaml", "objects.yaml"]).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!(report["verdict"], "no-objects-checked", "{dump}");
+        assert_ne!(report["verdict"], "safe-as-is", "{dump}");
     }
 }

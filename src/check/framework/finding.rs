@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::affected::{Affected, Example};
+use super::harm::{Handler, Harm};
 use super::metadata::Check;
 use super::reason::Reason;
 use super::suggest;
@@ -30,6 +31,9 @@ pub struct Finding {
     /// The id that `crdplan explain` takes.
     pub check: String,
     pub severity: Severity,
+    /// Absent for a note, and for a finding that only informs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harm: Option<Harm>,
     /// Empty for a finding about the input as a whole.
     pub crd: String,
     pub version: Option<String>,
@@ -47,7 +51,10 @@ pub struct Finding {
     pub evidence: String,
     /// What the plan does about it, or what a person should.
     pub remedy: String,
-    /// Whether a person must decide something before the plan can run.
+    /// Who carries out the remedy. Absent if nobody does.
+    #[serde(rename = "handledBy", default, skip_serializing_if = "Option::is_none")]
+    pub handled_by: Option<Handler>,
+    /// Whether a person must decide something before the plan can run: the harm is neither handled nor accepted.
     pub decision: bool,
     /// The id of the step that deals with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,7 +78,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(check: &Check, severity: Severity, crd: &str) -> Self {
-        Self { check: check.id.to_owned(), severity, crd: crd.to_owned(), ..Self::default() }
+        Self { check: check.id.to_owned(), severity, harm: check.harm, crd: crd.to_owned(), ..Self::default() }
     }
 
     pub fn in_version(self, version: &str) -> Self {
@@ -96,16 +103,53 @@ impl Finding {
         Self { consequence: consequence.into(), evidence: evidence.into(), remedy: remedy.into(), ..self }
     }
 
-    pub fn needing_decision(self, decision: bool) -> Self {
-        Self { decision, ..self }
+    /// States another harm than the check's usual one.
+    pub fn harming(self, harm: Harm) -> Self {
+        Self { harm: Some(harm), ..self }
+    }
+
+    /// For a finding that only informs, such as one about a problem that the upgrade does not make worse.
+    pub fn harmless(self) -> Self {
+        Self { harm: None, ..self }
+    }
+
+    pub fn harmless_if(self, is_harmless: bool) -> Self {
+        if is_harmless { self.harmless() } else { self }
     }
 
     /// Names the step that deals with the finding and says how, if the plan has that step. Otherwise the remedy stays.
     pub fn remedied_by(self, step: Option<&str>, remedy: impl Into<String>) -> Self {
         match step {
-            Some(step) => Self { step: Some(step.to_owned()), remedy: remedy.into(), ..self },
+            Some(step) => Self { step: Some(step.to_owned()), remedy: remedy.into(), ..self.averted() },
             None => self,
         }
+    }
+
+    /// For a harm that does not occur under the CRD as the plan leaves it, even if no step has to see to that.
+    pub fn averted(self) -> Self {
+        Self { handled_by: self.handled_by.or(Some(Handler::Plan)), ..self }
+    }
+
+    /// Makes the remedy a task of the user's, which reports list and which does not keep the plan from running.
+    pub fn left_to_user(self) -> Self {
+        Self { handled_by: Some(Handler::User), ..self }
+    }
+
+    /// Whether it has a harm that nothing removes.
+    pub fn needs_decision(&self) -> bool {
+        let is_harmful = self.severity > Severity::Note && self.harm.is_some_and(|harm| harm != Harm::Unknown);
+        is_harmful && self.handled_by.is_none() && self.accepted.is_none()
+    }
+
+    /// Sets what follows from the rest, once the rules have accepted what they accept. No check sets `decision`.
+    pub fn settle(&mut self) {
+        self.harm = self.harm.filter(|_| self.severity > Severity::Note);
+        self.decision = self.needs_decision();
+    }
+
+    /// Whether the user has to carry out its remedy.
+    pub fn is_task(&self) -> bool {
+        self.handled_by == Some(Handler::User) && self.accepted.is_none()
     }
 
     /// See [`Reason`].
@@ -126,13 +170,12 @@ impl Finding {
     /// Takes the finding as it is. The first reason given stays.
     pub fn accept(&mut self, reason: &str) {
         self.accepted.get_or_insert_with(|| reason.to_owned());
-        self.decision = false;
         self.suggestions.clear();
     }
 
     /// Sorts decisions first, then by severity.
     pub fn rank(&self) -> impl Ord + use<> {
-        (!self.decision, Reverse(self.severity), self.crd.clone(), self.check.clone(), self.path.clone())
+        (!self.needs_decision(), Reverse(self.severity), self.crd.clone(), self.check.clone(), self.path.clone())
     }
 
     /// What makes findings about different releases the same finding.

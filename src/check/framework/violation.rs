@@ -82,7 +82,6 @@ pub fn report(
         if is_caused_by_rules {
             finding.severity = finding.severity.max(Severity::Warning);
         }
-        finding.decision = finding.severity == Severity::Error;
         findings.push(finding);
     }
     // The violation may remain under another check, as when the plan makes a frozen object merely invalid.
@@ -108,5 +107,7 @@ fn avoided_by_plan(evidence: &Evidence<'_>, finding: Finding) -> Finding {
         "Nothing: this does not occur under the CRD as the plan leaves it.",
         "Make this CRD's open decisions first.",
     );
-    Finding { remedy: remedy_without_step.to_owned(), suggestions: Vec::new(), ..finding }.remedied_by(step, remedy)
+    Finding { remedy: remedy_without_step.to_owned(), suggestions: Vec::new(), ..finding }
+        .averted()
+        .remedied_by(step, remedy)
 }

@@ -143,5 +143,9 @@ fn describe(found: AdmissionObject, context: &Context) -> Finding {
     if severity == Severity::Error {
         finding.offer_acceptance(&FieldPath::root());
     }
-    finding.needing_decision(severity == Severity::Error).because(found)
+    let stops = found.enforcement <= Enforcement::StopsInPart;
+    if stops && severity == Severity::Warning {
+        finding = finding.left_to_user();
+    }
+    finding.harmless_if(!stops).because(found)
 }

@@ -88,7 +88,7 @@ fn report_version(evidence: &Evidence<'_>, version: &str) -> Option<Finding> {
     );
     let can_move_now = staying().any(|version| context.installed().serves(version));
     if is_certain && can_move_now {
-        return Some(finding.needing_decision(true));
+        return Some(finding);
     }
     let remedy = format!(
         "The run stops before {version} goes, for as long as a release names it. Upgrade each to {} then, and go on.",

@@ -113,7 +113,7 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
                 remedy +=
                     " The plan's rewrite updates these entries, so the next audit names only those that write again.";
             }
-            finding.saying(
+            finding.harmless().saying(
                 format!("{subject} would go on using {version}, which {}.", deprecated.predicate()),
                 cause,
                 remedy,
@@ -125,7 +125,11 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
             }
             let has_marker = evidence.additions.iter().any(|addition| addition.version == version);
             let step = if has_marker { evidence.step(&[StepKind::Install]) } else { None };
+            if finding.severity > Severity::Note && !has_marker {
+                finding = finding.left_to_user();
+            }
             finding
+                .averted()
                 .saying(
                     format!("{subject} would go on writing through {version}, which cannot describe the objects. Each such write breaks their managedFields again."),
                     cause,

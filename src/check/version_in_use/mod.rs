@@ -7,10 +7,11 @@ mod references;
 
 pub use managers::count_writers_of_narrower_version;
 
-use super::{Check, Context, Hook};
+use super::{Check, Context, Harm, Hook};
 
 pub const CHECK: Check = Check {
     id: "version-in-use",
+    harm: Some(Harm::CutOff),
     title: "Something still names a version that goes or is deprecated",
     what: "A field manager that writes through the version gets 404. A Helm release whose stored manifest names it can no longer be upgraded or uninstalled. An admission policy or webhook whose rules name only that version stops enforcing, with no error. A reference by `apiVersion` and `kind` leads nowhere.",
     why: "A storage version migration changes how objects are stored. It changes no manifest in Git or in a Helm release, no admission rule, and no field that names another object.",

@@ -88,7 +88,8 @@ fn describe(mut finding: Finding, key: &FindingKey, referrer: &Referrer, evidenc
         Outdated::AlreadyDeprecated | Outdated::AlreadyUnserved => context.severity_of_existing_problem(),
         Outdated::Superseded => Severity::Note,
     };
-    finding = finding.saying(
+    let breaks = finding.severity == Severity::Error;
+    finding = finding.harmless_if(!breaks).saying(
         format!("These {kind} objects refer to a {} as {old}, which {}.", context.installed().kind, outdated.predicate()),
         format!("The reference is at {path}. A client that looks it up by that apiVersion gets 404 once the version is not served."),
         format!("Change {path}.apiVersion to {new}, in these objects and in their manifests."),
@@ -116,7 +117,6 @@ fn describe(mut finding: Finding, key: &FindingKey, referrer: &Referrer, evidenc
         ));
     }
     if finding.severity == Severity::Error {
-        finding.decision = true;
         finding.offer_acceptance(&FieldPath::root());
     }
     finding

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::check::{Finding, field_pruned, rule_unused, version_stranded};
 use crate::rules::{Rules, Verb};
 
-/// Marks the findings that rules accept, and adds a finding for each `accept` rule that has no effect.
+/// Marks the findings that rules accept, and adds a finding for each `accept` rule that has no effect. What
+/// harm is then left becomes a decision.
 pub fn accept(rules: &Rules, findings: &mut Vec<Finding>) {
     let mut by_crd_and_check = BTreeMap::<_, Vec<&mut Finding>>::new();
     for finding in findings.iter_mut() {
@@ -41,4 +42,5 @@ pub fn accept(rules: &Rules, findings: &mut Vec<Finding>) {
         }
     }
     findings.extend(without_effect);
+    findings.iter_mut().for_each(Finding::settle);
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::additions::{Addition, AdditionKind};
-use crate::check::{Finding, Severity, objects_absent};
+use crate::check::{Finding, Verdict};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
 use crate::json::Value;
 use crate::plan::model::bodies::Bodies;
@@ -46,46 +46,6 @@ pub struct Plan {
     pub crds: Vec<CrdSummary>,
     #[serde(flatten)]
     pub bodies: Bodies,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    /// A plain apply loses nothing that was evaluated. The plan may have no steps at all.
-    SafeAsIs,
-    SafeWithPlan,
-    NeedsDecision,
-    /// The input held no object of these CRDs, so the plan rests on the schemas alone.
-    NoObjectsChecked,
-}
-
-impl Verdict {
-    /// `objects-absent` is only a note where the cluster itself said that there are none.
-    pub fn means_no_objects_were_checked(finding: &Finding) -> bool {
-        finding.is(&objects_absent::CHECK) && finding.severity > Severity::Note
-    }
-
-    pub fn of(findings: &[Finding], steps: &[Step], crds: &[CrdSummary]) -> Self {
-        let needs_the_plan = |finding: &Finding| match finding.severity {
-            Severity::Error => true,
-            Severity::Warning => finding.step.is_some(),
-            Severity::Note => false,
-        };
-        let changes_objects = |step: &Step| match &step.action {
-            Action::Transform { rules, .. } => !rules.is_empty(),
-            action => matches!(action, Action::Copy { .. }),
-        };
-        let has_additions = crds.iter().any(|crd| !crd.additions.is_empty());
-        if findings.iter().any(|finding| finding.decision) {
-            Self::NeedsDecision
-        } else if findings.iter().any(Self::means_no_objects_were_checked) {
-            Self::NoObjectsChecked
-        } else if findings.iter().any(needs_the_plan) || steps.iter().any(changes_objects) || has_additions {
-            Self::SafeWithPlan
-        } else {
-            Self::SafeAsIs
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -210,10 +170,24 @@ impl Plan {
     /// Orders the findings, draws the verdict from them, and sets the checksum.
     pub fn sealed(mut self) -> Self {
         self.findings.sort_by_cached_key(Finding::rank);
-        self.verdict = Verdict::of(&self.findings, &self.steps, &self.crds);
+        self.verdict = Verdict::of(&self.findings, self.departs_from_release());
         self.checksum.clear();
         self.checksum = digest(&crate::json::json!(self));
         self
+    }
+
+    /// Whether it leaves other objects or CRDs than the release alone would.
+    pub fn departs_from_release(&self) -> bool {
+        let changes_objects = |step: &Step| match &step.action {
+            Action::Transform { rules, .. } => !rules.is_empty(),
+            action => matches!(action, Action::Copy { .. }),
+        };
+        self.steps.iter().any(changes_objects) || self.crds.iter().any(|crd| !crd.additions.is_empty())
+    }
+
+    /// What the upgrade would be without the plan.
+    pub fn usual_way(&self) -> &'static str {
+        if self.helm.is_some() { "plain helm upgrade" } else { "plain apply" }
     }
 
     /// The short name of this plan.

@@ -66,7 +66,7 @@ pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) 
     // What else is wrong with the cluster is for an audit to report, unless it stands in the way of a step.
     let concerns_recovery = |finding: &Finding| {
         let has_steps = upgrades[0].crd(&finding.crd).is_some_and(|crd| crd.planned.changes_anything());
-        (has_steps && finding.decision) || finding.is(&values_hidden::CHECK)
+        (has_steps && finding.needs_decision()) || finding.is(&values_hidden::CHECK)
     };
     planned.findings.retain(concerns_recovery);
     comparison.report(&planned.steps.steps, input.unsimulated(), &mut planned.findings)?;

@@ -10,8 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::headline::{Headline, Mood};
+use super::headline::Headline;
 use super::json::{self, JsonReport};
+use super::judgement::Mood;
 use super::outline::{self, NAMED_IN_BRIEF, Rank};
 use super::{Format, Options, Report, sarif};
 use crate::check::Finding;
@@ -139,7 +140,7 @@ impl<'a> Row<'a> {
             context,
             plan: Some(plan),
             mood: judgement.mood,
-            verdict: judgement.verdict,
+            verdict: judgement.title,
             detail: parts.join(", "),
             caveats,
         }

@@ -16,7 +16,6 @@ fn every_format_for_people_opens_with_the_verdict_and_what_it_leaves_out() {
         (Plan { verdict: Verdict::SafeAsIs, ..with_steps.clone() }, "Safe to apply as it is"),
         (Plan { verdict: Verdict::SafeWithPlan, ..with_steps.clone() }, "Safe with this plan"),
         (with_steps, "Needs a decision"),
-        (blind(Verdict::NoObjectsChecked), "No objects were checked"),
         (blind(Verdict::NeedsDecision), "Needs a decision"),
     ] {
         let (text, markdown, html) = (text(&plan), rendered(&plan, Format::Markdown), rendered(&plan, Format::Html));

@@ -7,11 +7,11 @@ mod reference;
 mod size;
 
 use super::{Format, Options, Report, View, render};
+use crate::check::Verdict;
 use crate::check::{Example, Finding, Severity};
 use crate::crd::ObjectName;
 use crate::json::{Value, json};
 use crate::plan::Plan;
-use crate::plan::model::file::Verdict;
 
 fn options() -> Options {
     Options {
