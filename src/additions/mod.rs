@@ -1,5 +1,6 @@
 //! What a plan adds to a release's CRD for good, so that values in use are not pruned.
 
+pub mod guard;
 mod record;
 #[cfg(test)]
 mod tests;

@@ -43,6 +43,7 @@ pub fn required(
         permissions
     };
     for (index, step) in timeline.planned_steps().iter().enumerate().skip(first_step) {
+        needed.extend(super::additions::guard_permissions(step));
         let Some(name) = step.crd.as_deref() else { continue };
         let timeline = timeline.crd(name);
         needed.insert(on_crd("get", "", name));
@@ -109,6 +110,7 @@ pub fn required(
             }
             Action::Backup | Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
             Action::HelmUpgrade | Action::Undo(_) | Action::UpdateHelmRecord => {}
+            Action::Guard { .. } | Action::RemoveGuard { .. } => {}
         }
     }
     needed

@@ -15,6 +15,7 @@ use super::rehearsal::rehearse;
 use super::session::Session;
 use super::webhook_probe::check_new_webhook;
 use super::{journal, lease, permissions};
+use crate::additions::guard::past_guard;
 use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Trial, WriteMode};
 use crate::json::Value;
 use crate::plan::timeline::Timeline;
@@ -155,7 +156,9 @@ async fn check_crd_is_accepted(run: &Run<'_>, index: usize) -> Result<()> {
     let step = &run.steps[index];
     let has_body = !matches!(step.action, Action::SwitchStorage { .. });
     let Some(body) = run.timeline.written_by(index).filter(|_| has_body) else { return Ok(()) };
-    match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(body.clone(), live)).await? {
+    let removes_guard = |(earlier, step): (usize, &Step)| earlier < index && step.guard_changes().contains(&body.name);
+    let sent = if run.pending_steps().any(removes_guard) { past_guard(body.clone()) } else { body.clone() };
+    match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(sent.clone(), live)).await? {
         Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
         Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
             "the server would not store the CRD of {} as planned, so nothing was changed: {}\nKubernetes {} drops fields that it does not support, and admission may change others. Plan again from this cluster, or with --kubernetes-version {2}.",

@@ -155,7 +155,10 @@ async fn next_rollback(session: &Session, plan: &Plan, journal: &Journal) -> Res
         }
     }
     // Without a gate, the operator follows the last step, so on the way back it comes first.
-    let is_installed = |step: &Step| !step.action.is_gate() && (step.action.verifies() || is_done(&records, step));
+    let is_installed = |step: &Step| {
+        !step.action.is_gate()
+            && (step.action.verifies() || matches!(step.action, Action::Guard { .. }) || is_done(&records, step))
+    };
     let downgrades_operator = session.options.operator_command.is_some() && plan.steps.iter().all(is_installed);
     Ok(Some(RollbackPlan::new(plan, from, &Reached { live: &live, is_begun: &is_begun, downgrades_operator })))
 }

@@ -1,4 +1,5 @@
 use super::{Check, Contexts, Finding, Hook, MatchesByCrd, Need, ReleaseEvidence, Severity, StepKind};
+use crate::additions::guard::is_guard;
 use crate::crd::{Crd, admission, object};
 use crate::json::Value;
 use crate::words::listed;
@@ -21,6 +22,7 @@ struct Policy(String);
 /// Whether `policy` is a ValidatingAdmissionPolicy that is asked about updates of this CRD.
 pub fn guards(policy: &Value, crd: &Crd) -> bool {
     object::kind(policy) == admission::VALIDATING_POLICY
+        && !is_guard(policy)
         && admission::matchers(policy).iter().any(|matcher| matcher.matches_update_of(crd))
 }
 

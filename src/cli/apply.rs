@@ -10,9 +10,8 @@ use super::run_options::RunArgs;
 use super::terminal::log;
 use crate::apply::{Ending, Extent};
 use crate::cluster::Connection;
-use crate::ops::run::Operation;
+use crate::ops::run::{self, Operation};
 use crate::plan::Plan;
-use crate::plan::model::helm::HelmUpgrade;
 use crate::stored;
 
 #[derive(Clone, clap::Args)]
@@ -56,24 +55,24 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
     let operation = if args.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
     let ending = args.run.run(connection, &plan, operation, questions, helm_request)?;
     if ending == Ending::Finished {
-        log(&format!("The plan is finished.{}", advice_on_additions(&plan, &args.run.command("report"))));
+        log(&format!("The plan is finished.{}", advice_on_additions(connection, &plan, &args.run.command("report"))));
     }
     Ok(ending.into())
 }
 
-fn advice_on_additions(plan: &Plan, report_command: &str) -> String {
-    match &plan.helm {
-        Some(helm) if has_templated_additions(plan, helm) => format!(
-            " A plain helm upgrade would remove its additions to the CRDs, so upgrade with crdplan again, or with its post-renderer (crdplan post-render --help). To have the cluster enforce that: {report_command} --format policy | kubectl apply -f -"
-        ),
-        None if plan.crds.iter().any(|crd| !crd.additions.is_empty()) => format!(
-            " Keep its additions to the CRDs in Git, or the next sync removes them: {report_command} --format kustomize"
-        ),
-        _ => String::new(),
+fn advice_on_additions(connection: &Connection, plan: &Plan, report_command: &str) -> String {
+    if plan.crds.iter().all(|crd| crd.additions.is_empty()) {
+        return String::new();
     }
-}
-
-/// Helm never writes the CRDs of crds/ again, so their additions are in no danger.
-fn has_templated_additions(plan: &Plan, helm: &HelmUpgrade) -> bool {
-    plan.crds.iter().any(|crd| !crd.additions.is_empty() && helm.templates.contains_key(&crd.name))
+    let state = if run::are_additions_guarded(connection, plan) {
+        "The guard refuses any write that lacks its additions to the CRDs."
+    } else {
+        "Nothing guards its additions to the CRDs, and a write that lacks them loses the values that they keep."
+    };
+    match plan.helm {
+        Some(_) => {
+            format!(" {state} Upgrade with crdplan again, or with its post-renderer: crdplan post-render --help")
+        }
+        None => format!(" {state} Keep them in Git: {report_command} --format kustomize"),
+    }
 }

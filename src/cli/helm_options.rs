@@ -55,6 +55,7 @@ impl HelmPlanArgs {
             values_files: self.values.clone(),
             set: self.set.clone(),
             helm_arguments: self.helm_arg.clone(),
+            plan_file: None,
         }
     }
 
@@ -99,6 +100,7 @@ impl HelmInputArgs {
             values_files: self.values.clone(),
             set: self.set.clone(),
             helm_arguments: Vec::new(),
+            plan_file: Some(plan_file.to_owned()),
         };
         if self.values.is_empty() {
             request.values_files = planned.values_files.iter().map(|file| locate(file, planned)).collect();

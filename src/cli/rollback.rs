@@ -29,7 +29,11 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
 fn roll_back(args: RunArgs, without_backup: WithoutBackup, connection: &Connection) -> Result<Outcome> {
     let plan = stored::plan::read(&args.plan)?;
-    let helm_request = helm::ChartInput { helm_arguments: args.helm_arg.clone(), ..Default::default() };
+    let helm_request = helm::ChartInput {
+        helm_arguments: args.helm_arg.clone(),
+        plan_file: Some(args.plan.clone()),
+        ..Default::default()
+    };
     let questions = if args.yes { Questions::Never } else { Questions::BeforeRollback };
     args.run(connection, &plan, Operation::RollBack(without_backup), questions, helm_request).map(Outcome::from)
 }

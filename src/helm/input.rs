@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -29,6 +29,8 @@ pub struct ChartInput {
     pub values_files: Vec<String>,
     pub set: Vec<String>,
     pub helm_arguments: Vec<String>,
+    /// For a run, the plan's file. Its private arguments lie beside it.
+    pub plan_file: Option<PathBuf>,
 }
 
 pub struct UpgradeInput {

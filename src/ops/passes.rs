@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::additions::guard::past_guard;
 use crate::cluster::Trial;
 use crate::crd::{Crd, Unsimulated};
 use crate::input::{ObjectSource, Spool};
@@ -48,7 +49,7 @@ impl Input for Passes<'_> {
 
     fn dry_run(&mut self, crd: &Crd) -> Result<DryRun> {
         let Some(cluster) = self.source.cluster() else { return Ok(DryRun::NoServer) };
-        Ok(match block_on(cluster.try_crd(&crd.name, |live| with_live_ca_bundle(crd.clone(), live)))? {
+        Ok(match block_on(cluster.try_crd(&crd.name, |live| past_guard(with_live_ca_bundle(crd.clone(), live))))? {
             Trial::Accepted(_) => DryRun::Accepted,
             Trial::Refused(refusal) if refusal.is_unauthorised() => DryRun::Forbidden,
             Trial::Refused(refusal) => DryRun::Refused(refusal.to_string()),

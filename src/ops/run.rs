@@ -46,6 +46,12 @@ pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn O
     })
 }
 
+/// False too if the cluster does not show that they are.
+pub fn are_additions_guarded(connection: &Connection, plan: &Plan) -> bool {
+    block_on(async { anyhow::Ok(apply::additions::are_guarded(&Cluster::connect(connection).await?.0, plan).await) })
+        .unwrap_or(false)
+}
+
 /// All that a run of the plan needs, for the role of a Job. The cluster is asked only which kinds have dependents.
 pub fn permissions(connection: &Connection, plan: &Plan, journal_namespace: &str) -> Result<BTreeSet<Permission>> {
     let mut needed = permissions::required(plan, &Timeline::of(plan), 0, journal_namespace);

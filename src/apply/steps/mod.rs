@@ -7,6 +7,7 @@ mod check_conversion;
 mod copy;
 mod gate;
 mod gate_watch;
+mod guard;
 mod overwritten_crd;
 mod owner_references;
 mod restore_values;
@@ -41,6 +42,8 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver, live: Option<LiveCrd
     }
     match (&cx.step.action, live) {
         (action, _) if action.is_gate() => Box::pin(gate::run(cx, driver)).await,
+        (Action::Guard { crds }, _) => Box::pin(guard::install(cx, crds)).await.map(Outcome::done),
+        (Action::RemoveGuard { crds }, _) => Box::pin(guard::remove(cx, crds)).await.map(Outcome::done),
         (_, None) if cx.step.crd.is_none() => driver.run_own_step(cx).await.map(Outcome::done),
         (Action::Backup, Some(live)) => Box::pin(backup::run(cx, &live)).await,
         (Action::Copy { to, namespace, rules }, Some(live)) => {
@@ -74,6 +77,7 @@ pub async fn try_out(cx: &StepContext<'_>, live: Option<LiveCrd>, is_crd_pending
         (Action::HelmUpgrade, _) => {
             Some("the chart and the values are those of the plan, and Helm accepts them".into())
         }
+        (Action::Guard { crds }, _) => Some(guard::try_out(cx, crds).await?),
         (Action::Backup, _) => Some(format!("would write to {}", cx.session.options.backup_folder.display())),
         (Action::Rewrite(Rewrite::Objects { keep_managers_of }), Some(live)) => {
             MigrateStorage { live, kept_manager_versions: keep_managers_of }.try_out(cx, is_crd_pending).await?

@@ -79,7 +79,7 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                 }
             }
             Action::HelmUpgrade => add(StepKind::RunHelm),
-            Action::Undo(_) | Action::UpdateHelmRecord => {}
+            Action::Undo(_) | Action::UpdateHelmRecord | Action::Guard { .. } | Action::RemoveGuard { .. } => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),
             Action::Rewrite(Rewrite::OwnerReferences { owners }) => {
                 for owner in owners.iter().filter_map(|owner| upgrade.contexts.of_kind(&owner.group, &owner.kind)) {

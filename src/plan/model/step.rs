@@ -77,6 +77,14 @@ pub enum Action {
     HelmUpgrade,
     /// Puts the final CRDs into the revision that Helm recorded.
     UpdateHelmRecord,
+    /// Installs, for each of these CRDs, the admission policy that refuses a write which takes its additions away.
+    Guard {
+        crds: Vec<String>,
+    },
+    /// Deletes those policies.
+    RemoveGuard {
+        crds: Vec<String>,
+    },
     /// Only a rollback has such a step, and a rollback's plan is never saved.
     #[serde(skip)]
     Undo(UndoAction),
@@ -154,6 +162,8 @@ impl Action {
             Self::Install | Self::Undo(UndoAction::Install) => "install",
             Self::Restore { .. } => "restore",
             Self::Verify | Self::Undo(UndoAction::Verify) => "verify",
+            Self::Guard { .. } => "guard",
+            Self::RemoveGuard { .. } => "remove-guard",
             Self::HelmUpgrade => "helm-upgrade",
             Self::Undo(UndoAction::HelmUpgrade) => "helm-rollback",
             Self::UpdateHelmRecord | Self::Undo(UndoAction::UpdateHelmRecord) => "update-helm-record",

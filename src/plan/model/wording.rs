@@ -80,6 +80,19 @@ fn for_release(action: &Action, release: Option<&str>) -> Wording {
         _ if action.changes_operator() => {
             Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
         }
+        Action::Guard { crds } => {
+            let what = format!(
+                "Install the guard: an admission policy that refuses to remove the additions to {}.",
+                listed(crds)
+            );
+            Wording::new(what, "The cluster has ValidatingAdmissionPolicy.")
+                .on_rollback("removes it.")
+                .by_hand("crdplan report PLAN --format policy | kubectl apply -f -".into())
+        }
+        Action::RemoveGuard { crds } => {
+            let what = format!("Remove the admission policy that guards the additions to {}.", listed(crds));
+            Wording::new(what, "The earlier steps are done.").on_rollback("installs it again.")
+        }
         _ => Wording::new("Put the final CRDs into the revision that Helm recorded.", "Helm has run."),
     }
 }

@@ -1,6 +1,7 @@
 //! Which steps each CRD needs, and their order.
 
 pub mod candidate;
+mod guard;
 pub mod helm;
 
 pub mod order;

@@ -93,6 +93,7 @@ impl RollbackPlan {
         {
             list.add_helm_rollback(helm);
         }
+        list.undo_guard(&plan.steps, reached.is_begun, |name| upgrade.crd(name).before(from));
         if reached.downgrades_operator {
             list.steps.insert(0, wording::operator_command_backwards(release));
         }
