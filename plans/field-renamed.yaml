@@ -1,6 +1,6 @@
 apiVersion: crdplan/v3
 kind: Plan
-checksum: e0bc1903abae2b3c455e0b3418ff09c8483a7b038dc50592d9620e61dc47b2ac
+checksum: dc8078dcb7ccc3f206ba281fc30da42ac955ad486521fbc37872b8983a7ceb36
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -16,10 +16,49 @@ steps:
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
   kubectl: (kubectl get crd parcels.couriers.example.com -o json && kubectl get parcels.v1.couriers.example.com -A -o json --show-managed-fields) > parcels.couriers.example.com.json
+- id: bridge/parcels.couriers.example.com
+  action: bridge
+  crd: parcels.couriers.example.com
+  what: Install a temporary CRD that holds old and new fields, serves v1, and still stores v1.
+  why: No value is pruned under it, whichever operator writes.
+  precondition: Every object, simulated again, keeps its values under it.
+  undo: A rollback of the whole plan puts the old CRD back.
+  kubectl: crdplan report PLAN --body bridge/parcels.couriers.example.com | kubectl apply --server-side --force-conflicts -f -
+- id: transform/parcels.couriers.example.com
+  action: transform
+  stage: expand
+  rules:
+  - move:
+      from: spec.reDelivery
+      to: spec.redelivery
+  crd: parcels.couriers.example.com
+  what: Apply the rules (move spec.reDelivery to spec.redelivery), and leave the old fields in place.
+  why: The new operator needs the new fields, and the old one still reads the old.
+  precondition: The CRD is as the plan expects.
+  undo: A rollback of the whole plan restores the values from the backup.
+- id: upgrade-operator
+  action: upgrade-operator
+  crd: null
+  what: Upgrade the operator, without letting its installer touch the CRDs.
+  why: "The rest would break the old operator, or needs the new one: Parcel has a field that moves."
+  precondition: The CRDs serve both the old operator and the new.
+  undo: A rollback of the whole plan stops for you to downgrade it.
+- id: transform-2/parcels.couriers.example.com
+  action: transform
+  stage: contract
+  rules:
+  - move:
+      from: spec.reDelivery
+      to: spec.redelivery
+  crd: parcels.couriers.example.com
+  what: Apply the rules (move spec.reDelivery to spec.redelivery) for good.
+  why: The old operator is gone, so the old fields can go too.
+  precondition: The CRD is as the plan expects.
+  undo: A rollback of the whole plan restores the values from the backup.
 - id: install/parcels.couriers.example.com
   action: install
   crd: parcels.couriers.example.com
-  what: Install the new CRD, with the additions that keep values in use.
+  what: Install the new CRD.
   why: All stored objects are now compatible with the target CRD.
   precondition: Every object, simulated again, keeps its values and stays writable.
   undo: A rollback of the whole plan puts the old CRD back. One that is new stays.
@@ -44,13 +83,10 @@ findings:
     name: fragile
   consequence: Values at spec.reDelivery would be hidden at once, and lost at each object's next write.
   evidence: v1 does not declare this field. It may have become spec.redelivery.
-  remedy: "The plan keeps them, with a preserve-unknown-fields marker on spec. The new operator may ignore them: a rule can move or drop them instead."
+  remedy: "A rule decides: move spec.reDelivery to spec.redelivery."
   handledBy: plan
   decision: false
-  step: install/parcels.couriers.example.com
-  suggestions:
-  - "{crd: parcels.couriers.example.com, move: {from: spec.reDelivery, to: spec.redelivery}}"
-  - "{crd: parcels.couriers.example.com, drop: {path: spec.reDelivery}}"
+  step: transform/parcels.couriers.example.com
   location:
     file: testdata/field-renamed/new.yaml
     line: 23
@@ -92,17 +128,6 @@ crds:
       to: 1
       by: unchanged
       onRoute: true
-  additions:
-  - version: v1
-    versionIndex: 0
-    path: spec
-    kind: marker
-    patch:
-    - op: add
-      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/x-kubernetes-preserve-unknown-fields
-      value: true
-    fields:
-    - reDelivery
   samples:
   - namespace: default
     name: fragile
@@ -114,30 +139,26 @@ crds:
       afterPlainApply:
         state: absent
       afterPlan:
-        state: unchanged
+        state: moved
+        to: spec.redelivery
 bodies:
-  install/parcels.couriers.example.com:
+  bridge/parcels.couriers.example.com:
     from: installed/parcels.couriers.example.com
     patch:
     - op: add
-      path: /metadata/annotations
-      value:
-        crdplan.io/additions-v1: "{\"kept\":[{\"fields\":[\"reDelivery\"],\"kind\":\"marker\",\"path\":\"spec\",\"version\":\"v1\"}],\"target\":\"b5c12b4f8b48\"}"
-    - op: replace
-      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/redelivery
       value:
         properties:
-          grams:
+          attempts:
             type: integer
-          redelivery:
-            properties:
-              attempts:
-                type: integer
-              depot:
-                type: string
-            type: object
+          depot:
+            type: string
         type: object
-        x-kubernetes-preserve-unknown-fields: true
+  install/parcels.couriers.example.com:
+    from: bridge/parcels.couriers.example.com
+    patch:
+    - op: remove
+      path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/reDelivery
   installed/parcels.couriers.example.com:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition

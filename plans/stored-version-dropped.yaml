@@ -1,6 +1,6 @@
 apiVersion: crdplan/v3
 kind: Plan
-checksum: 71c26112859a26d1d988ae0897f6dba20eb9c4f2272747e72bd472d179f838a9
+checksum: c4ab63fb1d6c823402fffdf9fb5254c286a120021930421aebb168698181634b
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -105,8 +105,8 @@ findings:
     name: veteran
   consequence: Clients that use v1alpha1 would get 404.
   evidence: The new CRD does not serve it. These objects have no managedFields, so their clients are unknown.
-  remedy: The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.
-  handledBy: plan
+  remedy: Update any manifests and scripts that use v1alpha1, which the plan serves until the operator is upgraded.
+  handledBy: user
   decision: false
   step: upgrade-operator
   location:

@@ -31,7 +31,7 @@ jobs:
         run: |
           cargo +1.95 install --locked --path . --root stage --no-track
           example=testdata/field-renamed
-          stage/bin/crdplan plan --from "$example/old.yaml" --objects "$example/objects.yaml" --to "$example/new.yaml"
+          stage/bin/crdplan plan --from "$example/old.yaml" --objects "$example/objects.yaml" --to "$example/new.yaml" --rules "$example/rules.yaml"
           stage/bin/crdplan man > stage/crdplan.1
           for shell in bash zsh fish powershell; do stage/bin/crdplan completions "$shell" > "stage/crdplan.$shell"; done
           cp -R LICENSE README.md helm-plugins stage/
@@ -77,7 +77,7 @@ jobs:
         run: |
           docker build --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --tag "$TAG" .
           docker run --rm --volume "$PWD/testdata/field-renamed:/example:ro" --workdir /example "$TAG" \
-            plan --from old.yaml --objects objects.yaml --to new.yaml
+            plan --from old.yaml --objects objects.yaml --to new.yaml --rules rules.yaml
       - name: Push
         env:
           IMAGE_USER: ${{ secrets.IMAGE_USER || github.actor }}

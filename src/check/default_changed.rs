@@ -10,6 +10,7 @@ use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::{Crd, FieldPath, Schema, Subtrees, Version, object};
 use crate::json::Value;
 use crate::simulate::Defaults;
+use crate::simulate::equivalent::means_the_same;
 use crate::words::listed;
 
 pub const CHECK: Check = Check {
@@ -22,7 +23,8 @@ pub const CHECK: Check = Check {
     way_out: "The plan rewrites those objects under the old default, so that etcd holds the value that they show. An `accept` rule lets them follow the new one, unless a storage version migration writes them anyway.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::PrepareObservers(observers), Hook::ReportUpgraded(report)];
+pub const HOOKS: &[Hook] =
+    &[Hook::PrepareObservers(observers), Hook::ReportUpgraded(report), Hook::ReportUpgraded(report_respelt)];
 
 /// How long after a CRD's update an API server may still have served the earlier schema.
 const RELOAD_MARGIN: SignedDuration = SignedDuration::from_secs(60);
@@ -67,7 +69,7 @@ fn observers(context: &Context) -> Vec<PreparedObserver> {
             let Some(default) = &node.default else { return };
             let has_default =
                 |version: &Version| version.schema.at(path).is_some_and(|node| node.default.as_ref() == Some(default));
-            if has_default(new) {
+            if has_default(new) || is_respelt(node, new.schema.at(path)) {
                 return;
             }
             let mut shown = default.clone();
@@ -89,6 +91,29 @@ fn observers(context: &Context) -> Vec<PreparedObserver> {
         });
     }
     observers
+}
+
+fn is_respelt(old: &Schema, new: Option<&Schema>) -> bool {
+    let defaults = old.default.as_ref().zip(new.and_then(|new| new.default.as_ref()));
+    defaults.is_some_and(|(before, after)| before != after && means_the_same(old, before, after))
+}
+
+fn report_respelt(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let Some((old, new)) = context.compared_versions() else { return Vec::new() };
+    let changed: BTreeSet<_> = context.schema_changes().iter().map(|change| &change.path).collect();
+    let finding = |path: &FieldPath| {
+        let (old_node, new_node) = (old.schema.at(path)?, new.schema.at(path));
+        let change = describe_change(old_node.default.as_ref()?, new_node?.default.as_ref());
+        is_respelt(old_node, new_node).then(|| {
+            context.finding(&CHECK, Severity::Note).in_version(&new.name).at(path).saying(
+                format!("Objects may show the default of {path} in another spelling."),
+                format!("{change} Both are the same duration or quantity."),
+                "Nothing.",
+            )
+        })
+    };
+    changed.into_iter().filter_map(finding).collect()
 }
 
 fn group_of(path: &FieldPath, context: &Context) -> Group {

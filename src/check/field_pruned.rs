@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Seen, Severity, StepKind, suggest,
+    Check, Context, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Renames, Seen, Severity, StepKind,
+    rule_failed, suggest,
 };
 use crate::additions::{Addition, AdditionIndex, AdditionKind};
 use crate::crd::wording::named;
@@ -19,7 +20,7 @@ pub const CHECK: Check = Check {
     what: "The new schema does not admit a field that objects hold. The value vanishes from reads at once, and from etcd at the object's next write of any kind.",
     why: "The API server accepts a CRD without looking at its objects, and prunes each object by today's schema of the version that it is stored in, read through and written to.",
     example: "`spec.reDelivery` is renamed to `spec.redelivery`. After the upgrade, a label change erases the old value for good.",
-    way_out: "The plan keeps the values with a preserve-unknown-fields marker, or declares the field again where a marker would do harm. A `move` rule carries them to a new field, and a `drop` rule lets them go.",
+    way_out: "The plan saves the values, and stops the pruning with a preserve-unknown-fields marker, or declares the field again where a marker would do harm. An operator that lacks the field still drops it when it updates a whole object. A `move` rule carries them to a new field, and a `drop` rule lets them go.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportInstalled(report)];
@@ -71,7 +72,7 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let additions = AdditionIndex::new(evidence.additions);
-    let renames = suggest::Renames::default();
+    let renames = Renames::default();
     let mut findings = Vec::new();
     let mut lost_despite_plan = BTreeSet::new();
     for (key, affected) in evidence.after_plan.of(&CHECK) {
@@ -86,8 +87,12 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             continue;
         }
         let finding = describe(context.finding_for(&CHECK, Severity::Error, key, affected), key, context, &renames);
-        let advice = " The new operator may ignore them: a rule can move or drop them instead.";
-        findings.push(with_remedy(finding, evidence, &additions, advice));
+        findings.push(with_remedy(finding, evidence, &additions, |how, is_in_place| {
+            let what = if is_in_place { "The installed CRD has" } else { "The plan saves them, and adds" };
+            format!(
+                "{what} {how}, so that the server does not prune them. An operator that lacks the field still drops it when it updates a whole object, as Go clients do."
+            )
+        }));
     }
     let lost: BTreeSet<_> = findings.iter().filter_map(|finding| finding.path.clone()).collect();
     let mut unset = evidence.each_with_reason(&CHECK, Severity::Note, |finding, key, UnsetDefault| {
@@ -102,17 +107,12 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     findings
 }
 
-fn describe<'a>(
-    mut finding: Finding,
-    key: &FindingKey,
-    context: &'a Context,
-    renames: &suggest::Renames<'a>,
-) -> Finding {
+fn describe<'a>(mut finding: Finding, key: &FindingKey, context: &'a Context, renames: &Renames<'a>) -> Finding {
     let crd = &context.installed().name;
     let old_schema = &context.handoff_version().schema;
     let new_schema = &context.target().version(&key.version).unwrap_or(context.target().storage()).schema;
     let mut cause = cause(key, context, new_schema);
-    if let Some(to) = renames.guess(old_schema, new_schema, &key.path) {
+    if let Some(to) = renames.guess(old_schema, new_schema, &key.path).map(|it| it.path) {
         cause += &format!(" It may have become {to}.");
         finding.suggestions.push(suggest::move_rule(crd, &key.path, &to));
     }
@@ -168,13 +168,13 @@ fn cause(key: &FindingKey, context: &Context, new_schema: &Schema) -> String {
     }
 }
 
-/// Says what the plan does about values that the finding's version prunes at the finding's path. `advice` follows
-/// where the plan preserves them.
+/// Says what the plan does about values that the finding's version prunes at the finding's path. Where additions
+/// preserve them, `preserved` is given those in words, and whether the installed CRD has them already.
 pub fn with_remedy(
     mut finding: Finding,
     evidence: &Evidence<'_>,
     additions: &AdditionIndex<'_>,
-    advice: &str,
+    preserved: impl Fn(&str, bool) -> String,
 ) -> Finding {
     let path = finding.path.clone().unwrap_or_default();
     let rules_step = evidence.step(&[StepKind::ApplyRules]);
@@ -185,21 +185,20 @@ pub fn with_remedy(
     let preserving = additions.that_preserve(finding.version.as_deref().unwrap_or_default(), &path);
     if !preserving.is_empty() {
         // Nobody means to drop a whole spec or status.
-        let is_top_level = path.0.len() == 1;
-        if is_top_level {
+        if path.0.len() == 1 {
             finding.suggestions.clear();
         }
-        let advice = if is_top_level { "" } else { advice };
         let how = listed(preserving.into_iter().map(describe_addition));
-        finding.remedy = format!("The installed CRD keeps them already, with {how}.{advice}");
+        finding.remedy = preserved(&how, true);
         let step = evidence.step(&[StepKind::Bridge, StepKind::Install]);
-        return finding.averted().remedied_by(step, format!("The plan keeps them, with {how}.{advice}"));
+        return finding.averted().remedied_by(step, preserved(&how, false));
     }
     if evidence.own_rules().iter().filter_map(Verb::subject).any(|subject| subject.touches(&path)) {
         finding.suggestions.clear();
         return finding.averted().remedied_by(rules_step, "The rules leave nothing there to lose.");
     }
-    finding
+    // Nothing is planned for an object on which a rule fails, and `rule-failed` asks for that decision.
+    if evidence.after_plan.of(&rule_failed::CHECK).next().is_some() { finding.averted() } else { finding }
 }
 
 fn describe_addition(addition: &Addition) -> String {

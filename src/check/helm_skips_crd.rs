@@ -7,7 +7,7 @@ pub const CHECK: Check = Check {
     harm: Some(Harm::CutOff),
     title: "Helm would not upgrade a CRD in crds/",
     what: "The new operator runs against the old CRD, or without one. The fields that it adds are pruned.",
-    why: "Helm creates the files of a chart's `crds/` folder at the first install, and ignores them in every upgrade.",
+    why: "Helm creates the files of a chart's `crds/` folder at the first install, and ignores them in every upgrade. An install by Helm 4 overwrites them, and so do some releases of Flux unless `spec.upgrade.crds` is `Skip`.",
     example: "A chart adds a field to a CRD in `crds/`. After `helm upgrade`, objects that set it lose it without an error.",
     way_out: "The plan installs these CRDs. It leaves alone one that another Helm release owns.",
 };

@@ -23,7 +23,9 @@ pub mod crd_write_policy;
 pub mod default_added;
 pub mod default_changed;
 pub mod default_unreachable;
+pub mod dependents_stranded;
 pub mod field_pruned;
+pub mod field_renamed;
 pub mod field_type_changed;
 pub mod field_unwritable;
 pub mod helm_hook_writes_crds;
@@ -82,6 +84,7 @@ pub use framework::metadata::Check;
 pub use framework::need::Need;
 pub use framework::probe::{Probe, Test};
 pub use framework::registry::Registry;
+pub use framework::renames::{self, Renames};
 pub use framework::steps::{PlannedSteps, StepKind};
 pub use framework::suggest;
 pub use framework::validity::{self, Validity};
@@ -118,7 +121,9 @@ register! {
     default_added,
     default_changed,
     default_unreachable,
+    dependents_stranded,
     field_pruned,
+    field_renamed,
     field_type_changed,
     field_unwritable,
     helm_hook_writes_crds,

@@ -1,5 +1,6 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
 use super::{Check, Evidence, Finding, Harm, Hook, Severity};
+use crate::crd::diff::Difference;
 use crate::crd::wording::named;
 use crate::installer::Installer;
 use crate::words::listed;
@@ -21,12 +22,14 @@ enum Reason {
     ConversionDeclared,
     Additions,
     Gate,
+    OwnCheck,
 }
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let bundle = evidence.release.packaging.olm.as_ref();
-    if evidence.release.packaging.installer_of(context.installed()) != Installer::Olm {
+    let installer = evidence.release.packaging.installer_of(context.installed());
+    if !installer.replaces_crds() {
         return Vec::new();
     }
     let mut findings = Vec::new();
@@ -35,6 +38,15 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "The CRD has a conversion webhook, although its manifest shows none.",
             "The bundle's ClusterServiceVersion declares the webhook, and OLM writes it into the CRD.",
             "Nothing: the plan keeps the webhook.",
+        ));
+    }
+    let only_adds = context.schema_changes().iter().all(|change| matches!(change.difference, Difference::Added));
+    if matches!(installer, Installer::OlmV1 { .. }) && !only_adds {
+        findings
+            .push(context.finding(&CHECK, Severity::Warning).harming(Harm::Unknown).because(Reason::OwnCheck).saying(
+            "OLM v1 may refuse this CRD, whatever its objects hold.",
+            "The schema changes by more than new fields, and OLM v1's own CRD upgrade safety check was not simulated.",
+            "If it refuses, run this plan, and switch that check off in the ClusterExtension's spec.install.preflight.",
         ));
     }
     if !evidence.additions.is_empty() {

@@ -62,7 +62,10 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                 format!("{} is served and does not declare it, and no webhook converts.", key.version),
                 "Keep clients away from that version.",
             );
-            with_remedy(finding, evidence, &additions, "")
+            with_remedy(finding, evidence, &additions, |how, is_in_place| match is_in_place {
+                true => format!("The installed CRD keeps them already, with {how}."),
+                false => format!("The plan keeps them, with {how}."),
+            })
         }
     })
 }

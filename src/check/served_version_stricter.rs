@@ -1,6 +1,6 @@
 use super::{
     Check, Constraint, Context, EndState, Evidence, Finding, FindingKey, Harm, Hook, Need, ObjectMatches, Seen,
-    Severity, violation,
+    Severity, object_invalid, violation,
 };
 use crate::crd::Version;
 use crate::crd::object::{self, managed_fields};
@@ -125,7 +125,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             ),
         );
         finding.offer_acceptance(&key.path);
-        findings.push(finding.harmless_if(!cuts_off_a_writer));
+        findings.push(object_invalid::refused_by_installer(finding.harmless_if(!cuts_off_a_writer), evidence));
     }
     findings
 }

@@ -141,11 +141,13 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let installed = context.installed();
     if installed.stored_versions.is_none() && installed.versions.len() > 1 {
         let versions = listed(installed.versions.iter().map(|version| &version.name));
-        findings.push(context.finding(&CHECK, Severity::Note).because(Unseen::StoredVersions).saying(
-            "It is unknown which versions etcd holds.",
-            "The installed CRD has no status.storedVersions, as a manifest from Git has none.",
-            format!("The plan assumes that any of {versions} may be stored."),
-        ));
+        findings.push(
+            context.finding(&CHECK, context.severity_of_existing_problem()).because(Unseen::StoredVersions).saying(
+                "It is unknown which versions etcd holds.",
+                "The installed CRD has no status.storedVersions, as a manifest from Git has none.",
+                format!("The plan assumes that any of {versions} may be stored."),
+            ),
+        );
     }
     findings
 }

@@ -41,7 +41,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
     let mut cause = "The new CRD does not serve it. Readers leave no trace, and version-in-use names any writer.";
     if let Some(without_managed_fields) = evidence.counts.get(&FindingKey::for_crd(&CHECK)) {
-        finding = Finding { severity: Severity::Warning, ..finding.affecting(without_managed_fields) };
+        finding = Finding { severity: Severity::Warning, ..finding.affecting(without_managed_fields).left_to_user() };
         cause = "The new CRD does not serve it. These objects have no managedFields, so their clients are unknown.";
     }
     let finding = finding
@@ -52,7 +52,10 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         )
         .remedied_by(
             evidence.step(&[StepKind::UpgradeOperator]),
-            "The plan goes on serving it until the operator is upgraded. Update manifests and scripts at that point.",
+            format!(
+                "Update any manifests and scripts that use {}, which the plan serves until the operator is upgraded.",
+                listed(&versions)
+            ),
         );
     vec![finding.because(Unserved(versions))]
 }

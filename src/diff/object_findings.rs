@@ -5,7 +5,7 @@ use super::version_pair::VersionPair;
 use super::witness::{self, Generator, Harm, Search, Witness};
 use super::wording;
 use crate::check::Finding;
-use crate::check::suggest::Renames;
+use crate::check::Renames;
 use crate::rules::Verb;
 use crate::words::listed;
 

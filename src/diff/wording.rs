@@ -3,7 +3,7 @@
 use super::risk::{Cause, Risk};
 use super::version_pair::{Relation, VersionPair};
 use super::witness::{Harm, Search, Witness};
-use crate::check::suggest::Renames;
+use crate::check::Renames;
 use crate::check::{self, Check, Finding, Severity, suggest};
 use crate::crd::wording::named;
 use crate::crd::{FieldPath, Type};
@@ -179,7 +179,7 @@ impl Words<'_, '_> {
         }
         // Nobody means to drop a whole `spec`, or a field that only loses its unknown keys or its null.
         if matches!(self.risk.cause, Cause::FieldRemoved(_)) && path.0.len() > 1 {
-            if let Some(renamed) = self.renames.guess(&from.schema, &to.schema, path) {
+            if let Some(renamed) = self.renames.guess(&from.schema, &to.schema, path).map(|it| it.path) {
                 finding.evidence += &format!(" It may have become {renamed}.");
                 finding.suggestions.push(suggest::move_rule(&old.crd.name, path, &renamed));
             }
@@ -226,7 +226,7 @@ impl Words<'_, '_> {
         let mut remedy = "Keep the old constraint, ship a rule that corrects the objects, or accept this if no real object breaks it.";
         match &self.risk.cause {
             Cause::Required => {
-                let origin = suggest::origin_of(&self.pair.from.schema, &self.pair.to.schema, path);
+                let origin = check::renames::origin_of(&self.pair.from.schema, &self.pair.to.schema, path);
                 repairs.extend(origin.map(|(from, to)| suggest::move_rule(crd, &from, &to)));
                 repairs.push(suggest::set_rule(crd, path));
                 remedy = "Make the field optional, give it a default, or ship a rule that sets it.";

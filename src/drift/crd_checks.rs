@@ -2,8 +2,8 @@
 
 use super::prepare::{ignores_status, lost_on_write};
 use super::{Note, Problem};
+use crate::check::Renames;
 use crate::check::manifest_not_compared::Obstacle;
-use crate::check::suggest;
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
 use crate::simulate::{ApplyErrorKind, Server, Violation, set_status};
@@ -45,9 +45,9 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
     let mut lost = lost_on_write(target, version, manifest);
     lost.retain(|path| !lost_before.iter().any(|earlier| earlier.contains(path)));
     let pruned = |path: FieldPath| {
-        let rename =
-            before.and_then(|(_, old)| suggest::rename_of(&old.schema, &version.schema, &old.schema.generalise(&path)));
-        Note::at(path, Problem::Pruned { is_new: true, rename: rename.map(|to| to.to_string()) })
+        let rename = before
+            .and_then(|(_, old)| Renames::default().guess(&old.schema, &version.schema, &old.schema.generalise(&path)));
+        Note::at(path, Problem::Pruned { is_new: true, rename: rename.map(|to| to.path.to_string()) })
     };
     let mut notes: Vec<_> = lost.into_iter().map(pruned).collect();
 

@@ -2,7 +2,7 @@
 
 use crate::json::Value;
 use crate::simulate::duration;
-use crate::simulate::quantity::Quantity;
+pub use crate::simulate::equivalent::is_same_quantity;
 
 pub fn is_same(a: &Value, b: &Value) -> bool {
     a == b || (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
@@ -14,18 +14,6 @@ pub fn is_blank(value: &Value) -> bool {
         Value::Object(fields) => fields.values().all(is_blank),
         Value::Array(items) => items.is_empty(),
         other => other.is_null() || crate::check::zero_value_defaulted::is_zero(other),
-    }
-}
-
-pub fn is_same_quantity(a: &Value, b: &Value) -> bool {
-    quantity(a).is_some_and(|amount| Some(amount) == quantity(b))
-}
-
-fn quantity(value: &Value) -> Option<Quantity> {
-    match value {
-        Value::String(text) => Quantity::parse(text),
-        Value::Number(number) => Quantity::parse(&number.to_string()),
-        _ => None,
     }
 }
 

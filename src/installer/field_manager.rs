@@ -24,7 +24,8 @@ pub fn is_argo_cd(name: &str) -> bool {
 
 /// Whether it writes what manifests say, as no operator does.
 pub fn applies_manifests(name: &str) -> bool {
-    keeps_releases(name) || is_argo_cd(name) || ["kubectl", CLIENT_SIDE_APPLY, "kustomize-controller"].contains(&name)
+    const OTHERS: [&str; 3] = ["kubectl", CLIENT_SIDE_APPLY, "kustomize-controller"];
+    keeps_releases(name) || is_argo_cd(name) || OTHERS.contains(&name)
 }
 
 /// Among entries of `managedFields`, that of the installer of `crd`. It owns `spec.group`, which no plan changes. Only

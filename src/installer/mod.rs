@@ -5,4 +5,4 @@ pub mod helm;
 mod model;
 pub mod packaging;
 
-pub use model::Installer;
+pub use model::{Installer, Pruning, forced_by};

@@ -60,9 +60,17 @@ impl Packaging {
             (Installer::Kubectl | Installer::Helm { .. }, Some(release)) => {
                 Installer::Helm { release: Some(release.name) }
             }
+            (today @ Installer::OlmV1 { .. }, _) => today,
             _ if self.olm.is_some() => Installer::Olm,
             (today, _) => today,
         }
+    }
+
+    /// Whether the installer refuses the upgrade if an object fails the new schema. OLM only warns where the CRD's own
+    /// manifest has a conversion webhook.
+    pub fn validates_objects(&self, installer: &Installer, target: &Crd) -> bool {
+        let gets_webhook_later = self.olm.as_ref().is_some_and(|bundle| bundle.converted_crds.contains(&target.name));
+        *installer == Installer::Olm && (!target.conversion.is_webhook() || gets_webhook_later)
     }
 
     /// Whether the plan runs Helm itself.

@@ -34,6 +34,7 @@ pub mod steps;
 mod summary;
 pub mod timeline;
 mod upgrade;
+mod work_left;
 
 pub use crate::rules::Stage;
 pub use check_rules::check_rules;

@@ -23,7 +23,7 @@ use crate::plan::scan::{Keep, Scanner, Unmatched};
 use crate::plan::steps::candidate;
 use crate::plan::steps::order::StepList;
 use crate::plan::summary;
-use crate::plan::upgrade::{ObjectState, ReleaseUpgrade};
+use crate::plan::upgrade::{CrdUpgrade, ObjectState, ReleaseUpgrade};
 
 /// What the scan found apart from the objects of the installed CRDs.
 pub(super) struct Scanned {
@@ -127,9 +127,15 @@ fn upgrade_to<'a>(
 
 pub(super) fn object_request(upgrade: &ReleaseUpgrade<'_>) -> ObjectRequest {
     let reads = upgrade.crds.iter().map(|crd| (crd.installed().clone(), crd.read_version().to_owned())).collect();
-    let may_have_stale_dependents =
-        upgrade.crds.iter().filter(|crd| departing(crd.installed(), crd.target()).next().is_some());
-    ObjectRequest { reads, owners: may_have_stale_dependents.filter_map(|crd| OwnerKind::of(crd.target())).collect() }
+    let owner = |crd: &CrdUpgrade| {
+        let owner = OwnerKind::of(crd.target())?;
+        if crd.context.namespace_of_copies().is_some() {
+            // Every dependent matters then, whichever version it names.
+            return Some(OwnerKind { versions: Vec::new(), ..owner });
+        }
+        departing(crd.installed(), crd.target()).next().map(|_| owner)
+    };
+    ObjectRequest { reads, owners: upgrade.crds.iter().filter_map(owner).collect() }
 }
 
 pub(super) fn scan_input(

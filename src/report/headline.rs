@@ -52,16 +52,18 @@ impl<'a> Headline<'a> {
                 format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version)
             }
             Report::Plan(plan) if plan.purpose == Purpose::Recovery => {
-                summary.push(("today", stakes::sentences(report)));
+                summary.push(("today", stakes::sentences(report, |_| true)));
                 summary.push(("the plan", tasks::what_the_plan_does(plan)));
                 tasks = tasks::tasks(plan);
                 plan_scope(plan)
             }
             Report::Plan(plan) => {
-                summary.push((
-                    if plan.helm.is_some() { "helm upgrade" } else { "plain apply" },
-                    stakes::sentences(report),
-                ));
+                if plan.helm.is_some() {
+                    summary.push(("helm upgrade", stakes::sentences(report, |it| !needs_crds_folder(plan, it))));
+                    summary.push(("apply crds/", stakes::sentences(report, |it| needs_crds_folder(plan, it))));
+                } else {
+                    summary.push(("plain apply", stakes::sentences(report, |_| true)));
+                }
                 if plan.verdict != Verdict::SafeAsIs {
                     summary.push(("the plan", tasks::what_the_plan_does(plan)));
                 }
@@ -69,7 +71,7 @@ impl<'a> Headline<'a> {
                 plan_scope(plan)
             }
             Report::Diff(comparison) => {
-                summary.push(("at stake", stakes::sentences(report)));
+                summary.push(("at stake", stakes::sentences(report, |_| true)));
                 let crds = crd_counts(&comparison.crds);
                 format!("{crds}, simulated for Kubernetes {}.", comparison.kubernetes_version)
             }
@@ -85,6 +87,15 @@ impl<'a> Headline<'a> {
             scope,
         }
     }
+}
+
+/// Whether the harm comes only with a CRD of the chart's crds/ folder, which `helm upgrade` does not write.
+fn needs_crds_folder(plan: &Plan, finding: &Finding) -> bool {
+    let is_template = plan.helm.as_ref().is_some_and(|helm| helm.templates.contains_key(&finding.crd));
+    let is_helms_doing =
+        [&check::helm_skips_crd::CHECK, &check::crd_deleted::CHECK, &check::helm_hook_writes_crds::CHECK];
+    let is_changed = plan.crds.iter().any(|crd| crd.name == finding.crd && crd.change == CrdChange::Changed);
+    is_changed && !is_template && !is_helms_doing.iter().any(|check| finding.is(check))
 }
 
 /// Such as `strimzi 0.45.0 → 1.0.0, on prod-1 (cluster 3f2a91c0)`.

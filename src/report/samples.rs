@@ -59,7 +59,7 @@ pub fn rows(sample: &Sample) -> Vec<Row> {
         };
         let unchanged = || Cell::new("unchanged", Tone::Quiet);
         let is_at_stake = field.after_plain_apply != FieldState::Unchanged;
-        let kept = if is_at_stake { Cell::new("kept", Tone::Gained) } else { unchanged() };
+        let kept = if is_at_stake { Cell::new("not pruned", Tone::Gained) } else { unchanged() };
         let cells = [
             cell(&field.before, Tone::Stored, unchanged(), "absent"),
             cell(&field.after_plain_apply, Tone::Gained, unchanged(), "pruned"),

@@ -15,6 +15,10 @@ use crate::plan::model::identity::Identity;
 const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What a result points at when no input of the report is a file.
 const NO_FILE: &str = "standard-input";
+/// GitHub refuses a file with more results in a run.
+const MAX_RESULTS: usize = 25_000;
+/// GitHub shows this many locations of a result, and refuses a file in which one has more than 1,000.
+const MAX_LOCATIONS: usize = 100;
 
 pub fn render(report: &Report, options: &Options) -> String {
     log(run(report.findings(), report.identity(), options))
@@ -30,11 +34,16 @@ pub fn run(findings: &[Finding], identity: Option<&Identity>, options: &Options)
     let checks: BTreeSet<_> = findings.iter().map(|finding| finding.check.as_str()).collect();
     let rules: Vec<_> = checks.into_iter().map(rule).collect();
     let fallback = fallback_location(findings, identity, options);
-    let results: Vec<_> = findings.iter().map(|finding| result(finding, &fallback, options)).collect();
-    json!({
+    let results: Vec<_> =
+        findings.iter().take(MAX_RESULTS).map(|finding| result(finding, &fallback, options)).collect();
+    let mut run = json!({
         "tool": {"driver": {"name": "crdplan", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "results": results,
-    })
+    });
+    if findings.len() > MAX_RESULTS {
+        run["properties"] = json!({"resultsLeftOut": findings.len() - MAX_RESULTS});
+    }
+    run
 }
 
 /// GitHub refuses a whole file in which one result has no physical location. Such a result gets line 1 of the first
@@ -88,7 +97,7 @@ fn result(finding: &Finding, fallback: &Location, options: &Options) -> Value {
     }
     let manifests: BTreeSet<_> = finding.examples.iter().filter_map(|example| example.location.as_ref()).collect();
     let others = manifests.into_iter().filter(|manifest| *manifest != primary && is_in_a_file(manifest));
-    let related: Vec<_> = others.map(|manifest| physical(manifest, options)).collect();
+    let related: Vec<_> = others.take(MAX_LOCATIONS - 1).map(|manifest| physical(manifest, options)).collect();
     if !related.is_empty() {
         result["relatedLocations"] = related.into();
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Report;
 use super::outline::unnamed;
-use crate::check::{self, Check, Finding, Severity};
+use crate::check::{self, Check, Finding, Harm, Severity};
 use crate::crd::ObjectName;
 use crate::words::{counted, listed};
 
@@ -12,7 +12,7 @@ use crate::words::{counted, listed};
 const FIELDS_NAMED: usize = 3;
 
 /// A kind of harm to objects, and the checks that report it.
-struct Harm {
+struct Stake {
     checks: &'static [&'static Check],
     /// Completes a sentence about objects.
     effect: &'static str,
@@ -21,47 +21,57 @@ struct Harm {
 }
 
 /// The worst first.
-const HARMS: &[Harm] = &[
-    Harm {
+const STAKES: &[Stake] = &[
+    Stake {
         checks: &[&check::values_hidden::CHECK],
         effect: "would lose, at their next write, hidden values",
         before_fields: None,
     },
-    Harm { checks: &[&check::values_lost::CHECK], effect: "lost", before_fields: Some("") },
-    Harm { checks: &[&check::crd_deleted::CHECK], effect: "would be deleted with their CRD", before_fields: None },
-    Harm {
-        checks: &[&check::field_pruned::CHECK, &check::conversion_lossy::CHECK],
+    Stake { checks: &[&check::values_lost::CHECK], effect: "lost", before_fields: Some("") },
+    Stake { checks: &[&check::crd_deleted::CHECK], effect: "would be deleted with their CRD", before_fields: None },
+    Stake {
+        checks: &[&check::dependents_stranded::CHECK],
+        effect: "would be deleted with the originals that own them",
+        before_fields: None,
+    },
+    Stake {
+        checks: &[&check::field_pruned::CHECK, &check::field_renamed::CHECK, &check::conversion_lossy::CHECK],
         effect: "would lose",
         before_fields: Some(""),
     },
-    Harm {
+    Stake {
         checks: &[&check::crd_missing::CHECK],
         effect: "would be deleted with their CRD by an installer that prunes",
         before_fields: None,
     },
-    Harm {
+    Stake {
         checks: &[&check::objects_stranded::CHECK, &check::version_stranded::CHECK],
         effect: "would be left where the new operator cannot read them",
         before_fields: None,
     },
-    Harm {
+    Stake {
         checks: &[&check::served_version_narrower::CHECK],
         effect: "would lose, on a write through another served version,",
         before_fields: Some(""),
     },
-    Harm {
+    Stake {
         checks: &[&check::field_type_changed::CHECK],
         effect: "would hold the wrong type",
         before_fields: Some(" in"),
     },
-    Harm { checks: &[&check::object_frozen::CHECK], effect: "could no longer be written", before_fields: None },
-    Harm { checks: &[&check::object_invalid::CHECK], effect: "would be invalid", before_fields: Some(" in") },
-    Harm {
+    Stake { checks: &[&check::object_frozen::CHECK], effect: "could no longer be written", before_fields: None },
+    Stake { checks: &[&check::object_invalid::CHECK], effect: "would be invalid", before_fields: Some(" in") },
+    Stake {
         checks: &[&check::managed_fields_stale::CHECK, &check::server_side_apply_fails::CHECK],
         effect: "could no longer be applied server-side",
         before_fields: None,
     },
-    Harm { checks: &[&check::default_changed::CHECK], effect: "may get another default", before_fields: Some(" for") },
+    Stake {
+        checks: &[&check::owner_reference_stale::CHECK],
+        effect: "would no longer be deleted with their owner",
+        before_fields: None,
+    },
+    Stake { checks: &[&check::default_changed::CHECK], effect: "may get another default", before_fields: Some(" for") },
 ];
 
 /// The checks whose errors mean that the API server refuses a CRD.
@@ -69,31 +79,38 @@ const REFUSALS: [&Check; 3] =
     [&check::crd_refused::CHECK, &check::stored_version_dropped::CHECK, &check::crd_too_large::CHECK];
 
 /// One sentence for each kind of harm that would occur if nothing were done about it.
-pub fn sentences(report: &Report) -> Vec<String> {
+pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec<String> {
     let counts = |finding: &&Finding| match report {
         // Of a comparison, only what has a witness and is still open.
         Report::Diff(_) => finding.decision,
         _ => finding.severity > Severity::Note,
     };
-    let mut rest: Vec<_> = report.findings().iter().filter(counts).collect();
+    let mut rest: Vec<_> = report.findings().iter().filter(counts).filter(|it| is_included(it)).collect();
     let mut take =
         |is_wanted: &dyn Fn(&Finding) -> bool| -> Vec<&Finding> { rest.extract_if(.., |it| is_wanted(it)).collect() };
 
     let mut sentences = Vec::new();
-    for harm in HARMS {
+    for stake in STAKES {
         let is_about_objects = |finding: &Finding| finding.count > 0 || finding.witness.is_some();
-        let findings = take(&|finding| is_about_objects(finding) && harm.checks.iter().any(|check| finding.is(check)));
+        let findings = take(&|finding| is_about_objects(finding) && stake.checks.iter().any(|check| finding.is(check)));
         if findings.is_empty() {
             continue;
         }
         let objects = if matches!(report, Report::Diff(_)) { "Some valid objects".into() } else { objects(&findings) };
-        let fields = harm.before_fields.map(|joint| format!("{joint} {}", fields(&findings))).unwrap_or_default();
-        sentences.push(format!("{objects} {}{fields}.", harm.effect));
+        let fields = stake.before_fields.map(|joint| format!("{joint} {}", fields(&findings))).unwrap_or_default();
+        sentences.push(format!("{objects} {}{fields}.", stake.effect));
     }
     let refusals = take(&|it| it.severity == Severity::Error && REFUSALS.iter().any(|check| it.is(check)));
     let refused: BTreeSet<_> = refusals.iter().map(|finding| &finding.crd).collect();
     if !refused.is_empty() {
         sentences.push(format!("The API server would refuse {}.", counted(refused.len() as u64, "CRD")));
+    }
+    let outdated = take(&|finding| finding.harm == Some(Harm::ManifestsFail));
+    if !outdated.is_empty() {
+        sentences.push(format!("{} would have manifests that no longer apply.", objects(&outdated)));
+    }
+    if !take(&|finding| finding.is(&check::helm_skips_crd::CHECK)).is_empty() {
+        sentences.push("The CRDs of crds/ would stay as they are, under the new operator.".into());
     }
     let unserved = take(&|finding| finding.is(&check::version_unserved::CHECK));
     if !unserved.is_empty() {
@@ -101,8 +118,8 @@ pub fn sentences(report: &Report) -> Vec<String> {
         let versions = versions.map_or_else(|| "the versions that go".into(), listed);
         sentences.push(format!("Clients of {versions} would get 404."));
     }
-    // An error of any other check is summed up by that check's title.
-    let other_errors = take(&|finding| finding.severity == Severity::Error);
+    // Any other harm is summed up by its check's title.
+    let other_errors = take(&|it| it.severity == Severity::Error || it.harm.is_some_and(|harm| !harm.is_gap()));
     for group in super::outline::like_findings(other_errors) {
         let title = check::find(&group[0].check).map_or(group[0].check.as_str(), |check| check.title);
         let extent =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Options, outline, stakes};
-use crate::check::{self, Finding, Severity, Verdict};
+use crate::check::{self, Finding, Harm, Severity, Verdict};
 use crate::plan::{Action, Plan, Rewrite, Step};
 use crate::rules::Verb;
 use crate::words::{counted, listed};
@@ -20,7 +20,7 @@ pub enum TaskSource<'a> {
     Additions { crd: &'a str },
 }
 
-/// Sentences that start with a verb, such as "Keeps spec.a."
+/// Sentences that start with a verb, such as "Installs 2 CRDs."
 pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     let mut rules: BTreeMap<&str, Vec<&Verb>> = BTreeMap::new();
     let mut copies = BTreeSet::new();
@@ -56,7 +56,10 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
         sentences.push(format!("Restores {} from the backup.", stakes::fields(&restored)));
     }
     if !kept.is_empty() {
-        sentences.push(format!("Keeps {}.", stakes::fields(&kept)));
+        sentences.push(format!(
+            "Saves {}, which the objects hold only until the new operator updates them whole.",
+            stakes::fields(&kept)
+        ));
     }
     if !rules.is_empty() {
         sentences.push(format!("Applies your rules: {}.", listed(rules)));
@@ -92,7 +95,12 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
     }
     let (with_a_task, others): (Vec<_>, Vec<_>) =
         plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| it.is_task());
-    for group in outline::like_findings(with_a_task) {
+    if let Some((first, change)) = plan.findings_on_manifests().next().zip(plan.manifests_to_change()) {
+        let pause = last_step_before_install(plan)
+            .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
+        tasks.push(Task { text: change + &pause.unwrap_or_default(), source: TaskSource::Finding(first) });
+    }
+    for group in outline::like_findings(with_a_task.into_iter().filter(|it| it.harm != Some(Harm::ManifestsFail))) {
         let crds = outline::crds_of(&group).map(|crds| format!("For {crds}: ")).unwrap_or_default();
         let text = format!("{crds}{} ({})", group[0].remedy, group[0].check);
         tasks.push(Task { text, source: TaskSource::Finding(group[0]) });
@@ -119,6 +127,14 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
         tasks.push(Task { text, source: TaskSource::Additions { crd: &first.name } });
     }
     tasks
+}
+
+/// The last step under the bridge of a CRD whose manifests have to change.
+fn last_step_before_install(plan: &Plan) -> Option<&Step> {
+    let is_at_stake = |step: &Step| plan.findings_on_manifests().any(|finding| step.concerns(&finding.crd));
+    let install = plan.steps.iter().position(|step| step.action == Action::Install && is_at_stake(step))?;
+    let earlier = &plan.steps[..install];
+    earlier.last().filter(|_| earlier.iter().any(|step| step.action == Action::Bridge && is_at_stake(step)))
 }
 
 /// In a plan for a Helm release, the run upgrades the operator itself.

@@ -5,6 +5,7 @@ mod converter;
 pub mod crd_validation;
 mod default;
 pub mod duration;
+pub mod equivalent;
 pub mod format;
 pub mod hidden;
 pub mod metadata;

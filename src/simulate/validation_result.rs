@@ -29,6 +29,8 @@ pub struct Violation {
     pub message: String,
     /// For a CEL rule that fails with `no such key`, that key. The rule has spelt it out, so it is no stored value.
     pub missing_key: Option<String>,
+    /// How many segments of `path` lead to the value that was validated: for a required field, the object that lacks it.
+    pub validated_depth: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

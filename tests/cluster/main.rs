@@ -29,6 +29,7 @@ mod refusal;
 mod releases;
 mod report;
 mod rules;
+mod safe_as_is;
 mod simulate;
 mod support;
 mod webhook;
@@ -65,6 +66,7 @@ fn main() -> std::process::ExitCode {
         ("releases", releases::tests()),
         ("report", report::tests()),
         ("rules", rules::tests()),
+        ("safe_as_is", safe_as_is::tests()),
         ("simulate", simulate::tests()),
         ("webhook", webhook::tests()),
         ("webhook_access", webhook_access::tests()),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 #[test]
 fn a_small_plan_works_in_any_address_space_from_one_gibibyte() {
-    let case = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/field-renamed");
+    let case = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/stored-version-dropped");
     for mebibytes in [1024, 1100, 1280, 1536, 2048] {
         let script = format!(
             r#"ulimit -v {}; exec "$0" plan --from old.yaml --objects objects.yaml --to new.yaml"#,

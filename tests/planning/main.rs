@@ -102,6 +102,7 @@ fn every_check_has_a_fixture() {
         format!("plan {} --kubernetes-version 1.40", inputs("newer-cel")),
         format!("plan {} --kubernetes-version 1.36", inputs("version-in-use")),
         verdicts::webhook::plan_with_lossy_webhook(),
+        verdicts::harm::COPY_WITH_DEPENDENTS.into(),
         drift("zero-value-dropped", "zero-value-dropped/manifests.yaml"),
         drift("status-in-manifest", "status-in-manifest/manifests.yaml"),
         drift("status-in-manifest", "status-in-manifest/builtin-manifests.yaml"),
@@ -143,7 +144,7 @@ fn a_crd_with_clean_storage_planned_against_itself_has_no_steps() {
 #[test]
 fn the_example_plans_are_current() {
     for (case, has_rules) in
-        [("field-renamed", false), ("new-version-without-conversion", true), ("stored-version-dropped", false)]
+        [("field-renamed", true), ("new-version-without-conversion", true), ("stored-version-dropped", false)]
     {
         let (scratch, example) = (Scratch::new(), root().join(format!("plans/{case}.yaml")));
         let rules = if has_rules { format!("--rules plans/{case}.rules.yaml") } else { String::new() };
@@ -161,7 +162,8 @@ fn the_example_plans_are_current() {
 #[test]
 fn the_readme_shows_the_real_report() {
     let readme = fs::read_to_string(root().join("README.md")).unwrap();
-    let shown = String::from_utf8(crdplan(&format!("plan {}", inputs("field-renamed"))).stdout).unwrap();
+    let command = format!("plan {} --rules testdata/field-renamed/rules.yaml", inputs("field-renamed"));
+    let shown = String::from_utf8(crdplan(&command).stdout).unwrap();
     assert!(readme.contains(&shown), "the README should show:\n{shown}");
 }
 
@@ -315,7 +317,7 @@ fn a_snapshot_that_is_cut_short_is_refused() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     for arguments in [
-        format!("plan {}", inputs("field-renamed")),
+        format!("plan {}", inputs("stored-version-dropped")),
         format!("simulate {} -o json", inputs("field-renamed")),
         "completions bash".into(),
         "man".into(),

@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod false_alarms;
+pub mod harm;
 pub mod webhook;
 
 use serde_json::{Value, json};

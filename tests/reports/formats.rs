@@ -183,7 +183,7 @@ fn an_example_is_shown_today_after_a_plain_apply_and_after_the_plan() {
     for expected in [
         "spec.seats: ‹string› | unchanged | ‹integer›",
         "spec.conductor: ‹string› | pruned | removed",
-        "spec.conductor: ‹string› | pruned | kept",
+        "spec.conductor: ‹string› | pruned | not pruned",
         "spec.doors: absent | 2 | 2",
         "stands for a stored value",
     ] {

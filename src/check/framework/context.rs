@@ -69,6 +69,11 @@ impl Context {
         self.rules.accepts(&self.installed().name, check.id, at)
     }
 
+    /// The namespace into which a `copy` rule puts the objects, if they are cluster-scoped.
+    pub fn namespace_of_copies(&self) -> Option<&str> {
+        self.rules.copy_of(&self.installed().name)?.1.filter(|_| !self.installed().is_namespaced())
+    }
+
     pub fn rules_remove(&self, path: &FieldPath) -> bool {
         self.rules.of(&self.installed().name).filter_map(Verb::removes).any(|removed| removed.contains(path))
     }

@@ -34,6 +34,8 @@ pub struct ReleaseEvidence<'a> {
     pub admission_objects: Vec<&'a Value>,
     pub services: Vec<ObjectName>,
     pub steps: &'a PlannedSteps,
+    /// The objects of each installed CRD.
+    pub objects: BTreeMap<&'a str, &'a Affected>,
     /// The CRDs to which the plan makes additions.
     pub with_additions: BTreeSet<&'a str>,
     /// The CRDs before the plan's steps, by name and by the names that they claim.

@@ -34,6 +34,8 @@ pub enum Hook {
     ReportWritten(fn(&WrittenCrd<'_>) -> Vec<Finding>),
     /// Reports once for each release on the route.
     ReportRelease(fn(&ReleaseEvidence<'_>) -> Vec<Finding>),
+    /// Sees the findings of all checks about a release, to report what follows from them.
+    Amend(fn(&ReleaseEvidence<'_>, &mut Vec<Finding>)),
     /// Reports once for the whole plan.
     ReportInput(fn(&InputEvidence<'_>) -> Vec<Finding>),
 }

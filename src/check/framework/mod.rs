@@ -13,6 +13,7 @@ pub mod need;
 pub mod probe;
 pub mod reason;
 pub mod registry;
+pub mod renames;
 pub mod steps;
 pub mod suggest;
 pub mod validity;

@@ -8,7 +8,7 @@ use super::hook::{Hook, PreparedObserver};
 use super::metadata::Check;
 use super::probe::Probe;
 use super::validity::{self, Validity};
-use super::violation::{self, Constraint};
+use super::violation::{self, Constraint, RefusesEdits};
 use crate::crd::Version;
 use crate::json::Value;
 use crate::simulate::{ValidationResult, ViolationKind};
@@ -26,6 +26,7 @@ pub struct Registry {
     installed_reports: Vec<fn(&Evidence<'_>) -> Vec<Finding>>,
     written_reports: Vec<fn(&WrittenCrd<'_>) -> Vec<Finding>>,
     release_reports: Vec<fn(&ReleaseEvidence<'_>) -> Vec<Finding>>,
+    amendments: Vec<fn(&ReleaseEvidence<'_>, &mut Vec<Finding>)>,
     input_reports: Vec<fn(&InputEvidence<'_>) -> Vec<Finding>>,
 }
 
@@ -45,6 +46,7 @@ impl Registry {
                     Hook::ReportInstalled(hook) => registry.installed_reports.push(hook),
                     Hook::ReportWritten(hook) => registry.written_reports.push(hook),
                     Hook::ReportRelease(hook) => registry.release_reports.push(hook),
+                    Hook::Amend(hook) => registry.amendments.push(hook),
                     Hook::ReportInput(hook) => registry.input_reports.push(hook),
                 }
             }
@@ -96,7 +98,11 @@ impl Registry {
         object: &Value,
         matches: &mut ObjectMatches,
     ) {
-        for (class, violation) in validity::classify(verdict, before) {
+        if verdict.is_clean() {
+            return;
+        }
+        let before = before();
+        for (class, violation) in validity::classify(verdict, || before.clone()) {
             // `server-side-apply-fails` and `field-unwritable` report these, and one cause gives one finding.
             let has_own_check = matches!(violation.kind, ViolationKind::Duplicate | ViolationKind::NoValidValue);
             if class == Validity::Invalid && has_own_check {
@@ -105,6 +111,11 @@ impl Registry {
             let value = if violation.path.is_root() { None } else { violation.path.get(object) };
             for (_, check) in self.violation_counters.iter().filter(|(counted, _)| *counted == class) {
                 matches.add(violation::key_at(check, version, violation).because(Constraint::of(violation)), value);
+                if class == Validity::Invalid
+                    && let Some(refused) = RefusesEdits::of(violation, &before, version, object)
+                {
+                    matches.add(violation::key_at(check, version, violation).because(refused), None);
+                }
             }
         }
     }
@@ -123,6 +134,10 @@ impl Registry {
 
     pub fn report_release(&self, release: &ReleaseEvidence<'_>) -> Vec<Finding> {
         run_all(&self.release_reports, |report| report(release))
+    }
+
+    pub fn amend(&self, release: &ReleaseEvidence<'_>, findings: &mut Vec<Finding>) {
+        self.amendments.iter().for_each(|amend| amend(release, findings));
     }
 
     pub fn report_input(&self, input: &InputEvidence<'_>) -> Vec<Finding> {

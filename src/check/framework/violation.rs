@@ -9,9 +9,10 @@ use super::evidence::Evidence;
 use super::finding::{Finding, Severity};
 use super::metadata::Check;
 use super::steps::StepKind;
-use super::suggest;
-use crate::crd::{FieldPath, Version};
-use crate::simulate::{Violation, ViolationKind};
+use super::{renames, suggest};
+use crate::crd::{FieldPath, Schema, Segment, Version};
+use crate::json::Value;
+use crate::simulate::{ValidationResult, Violation, ViolationKind};
 
 /// A constraint of a schema that objects violate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +47,7 @@ impl Constraint {
         let new = &context.target().version(&key.version).unwrap_or(context.target().storage()).schema;
         match self.kind {
             ViolationKind::Required => {
-                let rename = suggest::origin_of(&context.handoff_version().schema, new, path);
+                let rename = renames::origin_of(&context.handoff_version().schema, new, path);
                 let move_rule = rename.map(|(from, to)| suggest::move_rule(crd, &from, &to));
                 move_rule.into_iter().chain([suggest::set_rule(crd, path)]).collect()
             }
@@ -59,6 +60,40 @@ impl Constraint {
                 if is_scalar && !path.begins_with("metadata") { vec![suggest::map_rule(crd, path)] } else { Vec::new() }
             }
         }
+    }
+}
+
+/// Counts the objects in which a ratcheted error also refuses changes to other fields.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RefusesEdits {
+    pub constraint: Constraint,
+    /// The object, or the list of objects, that no update may change.
+    pub under: FieldPath,
+    /// Whether the installed CRD accepts the value.
+    pub is_new: bool,
+}
+
+impl RefusesEdits {
+    /// Ratcheting keeps an error only while the validated value stays as it is. An item of a list that has no keys
+    /// cannot be paired with an old one, so then the whole list has to.
+    pub fn of(violation: &Violation, before: &ValidationResult, version: &Version, object: &Value) -> Option<Self> {
+        let segments = &violation.path.0[..violation.validated_depth];
+        let prefix = |depth: usize| FieldPath(segments[..depth].to_vec());
+        let is_item_without_keys = |depth: &usize| {
+            let has_keys = |list: &Schema| list.list_map_keys().next().is_some();
+            matches!(segments[*depth], Segment::Index(_)) && !version.schema.at(&prefix(*depth)).is_some_and(has_keys)
+        };
+        let unpaired = (0..segments.len()).find(is_item_without_keys);
+        let has_other_fields = match unpaired {
+            Some(depth) => prefix(depth + 1).get(object)?.is_object(),
+            None => prefix(segments.len()).get(object)?.is_object(),
+        };
+        // An error of the root is never ratcheted.
+        (has_other_fields && !segments.is_empty()).then(|| Self {
+            constraint: Constraint::of(violation),
+            under: version.schema.generalise(&prefix(unpaired.unwrap_or(segments.len()))),
+            is_new: !before.invalid.iter().any(|old| old.path == violation.path && old.rule == violation.rule),
+        })
     }
 }
 

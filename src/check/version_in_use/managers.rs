@@ -1,7 +1,7 @@
 //! The field managers that write through an outdated version.
 
 use super::{CHECK, Outdated, replacement, versions_to_replace_in_managed_fields};
-use crate::check::{Evidence, Finding, FindingKey, ObjectMatches, Seen, Severity, StepKind};
+use crate::check::{Evidence, Finding, FindingKey, Harm, ObjectMatches, Seen, Severity, StepKind};
 use crate::crd::object::managed_fields;
 use crate::crd::{FieldPath, object};
 use crate::installer::field_manager;
@@ -90,7 +90,7 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
         format!("Change apiVersion to {} in the manifests of these objects", replacement(evidence.context))
     };
     match written {
-        Written::Outdated(Outdated::StopsBeingServed) => finding
+        Written::Outdated(Outdated::StopsBeingServed) => with_manifests_to_change(finding, managers)
             .saying(
                 format!("{subject} would get 404 for {version}, which the new CRD does not serve."),
                 cause,
@@ -138,4 +138,15 @@ fn describe(mut finding: Finding, written: Written, managers: &[&Manager], evide
                 .remedied_by(step, format!("{change}. Until then, the plan makes {version} admit the fields that it lacks."))
         }
     }
+}
+
+/// The new operator replaces a controller that writes status. Nothing replaces a manifest.
+fn with_manifests_to_change(mut finding: Finding, managers: &[&Manager]) -> Finding {
+    if managers.iter().all(|manager| manager.writes_only_status) {
+        return finding;
+    }
+    if managers.iter().any(|manager| field_manager::applies_manifests(&manager.name)) {
+        finding.severity = Severity::Error;
+    }
+    finding.harming(Harm::ManifestsFail).left_to_user()
 }

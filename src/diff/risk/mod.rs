@@ -13,6 +13,7 @@ use crate::crd::object::is_resource_field;
 use crate::crd::schema::{LIST_TYPE, MAP_TYPE};
 use crate::crd::{Additional, FieldPath, KubeVersion, Segment, Type};
 use crate::json::Value;
+use crate::simulate::equivalent::means_the_same;
 
 pub struct Risk<'a> {
     /// Where an object of the old CRD holds the value.
@@ -150,6 +151,7 @@ impl<'a> Walk<'a> {
             return false;
         }
         match (&old.schema.default, &new.schema.default) {
+            (Some(before), Some(after)) if means_the_same(old.schema, before, after) => {}
             (Some(old), new) => self.add(Cause::DefaultChanged { old, new: new.as_ref() }),
             (None, Some(default)) => self.add(Cause::DefaultAdded { default, field_is_new: old.is_undeclared() }),
             (None, None) => {}

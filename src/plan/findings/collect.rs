@@ -39,6 +39,7 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
         services: manifests().filter(|manifest| object::kind(manifest) == "Service").map(ObjectName::of).collect(),
         packaging: &upgrade.release.packaging,
         steps,
+        objects: upgrade.crds.iter().map(|crd| (crd.name(), &crd.scan.objects)).collect(),
         with_additions: with_additions.map(|(name, _)| name).collect(),
         installed: installed().map(|crd| (crd.name.as_str(), crd)).collect(),
         installed_names: NameIndex::new(installed()),
@@ -50,6 +51,7 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
     let of_written = targets.par_iter().flat_map_iter(|(_, target)| report_written(target, upgrade, &release));
     let mut findings: Vec<_> = of_installed.chain(of_written).collect();
     findings.extend(REGISTRY.report_release(&release));
+    REGISTRY.amend(&release, &mut findings);
     findings
 }
 

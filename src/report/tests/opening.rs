@@ -45,7 +45,7 @@ fn the_opening_says_which_upgrade_what_it_costs_what_the_plan_does_and_what_is_l
         for expected in [
             "buses buses → 2.0, on buses (cluster 3f2a91c0)",
             "3 objects would lose spec.a and spec.b.",
-            "Keeps spec.a and spec.b.",
+            "Saves spec.a and spec.b, which the objects hold only until the new operator updates them whole.",
             "The run stops for you at step 3. Upgrade the operator.",
             "Keep the plan's 1 addition",
         ] {

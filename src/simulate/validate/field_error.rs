@@ -30,7 +30,7 @@ impl FieldError {
         };
         let stops_rules = !matches!(kind, ViolationKind::Duplicate | ViolationKind::Other);
         Self {
-            violation: Violation { path, kind, rule, message, missing_key: None },
+            violation: Violation { validated_depth: path.0.len(), path, kind, rule, message, missing_key: None },
             ratcheting: Ratcheting::Never,
             stops_rules,
         }

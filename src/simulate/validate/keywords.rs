@@ -151,6 +151,7 @@ impl KeywordWalk {
                 Some(regex) if regex.is_match(text) => {}
                 Some(_) => self.fail(ErrorType::Constraint, trail, value, rule),
                 None => self.not_evaluated.push(Violation {
+                    validated_depth: trail.to_path().0.len(),
                     path: trail.to_path(),
                     kind: ViolationKind::Other,
                     rule: rule(),

@@ -189,5 +189,9 @@ impl<'a> Update<'a> {
 }
 
 fn violations(errors: Vec<&FieldError>) -> Vec<Violation> {
-    errors.into_iter().map(|error| error.violation.clone()).collect()
+    let violation = |error: &FieldError| match error.ratcheting {
+        Ratcheting::IfUnchanged(validated_depth) => Violation { validated_depth, ..error.violation.clone() },
+        Ratcheting::Never | Ratcheting::IfOldObjectBreaksListTypes => error.violation.clone(),
+    };
+    errors.into_iter().map(violation).collect()
 }

@@ -103,7 +103,8 @@ impl<'a> RuleWalk<'a> {
     fn error(&mut self, failure: RuleFailure, trail: Trail<'_>) -> Option<FieldError> {
         let mut path = trail.to_path();
         let ratchets = failure.outcome == FailureKind::False && !failure.uses_old_self;
-        let ratcheting = if ratchets { Ratcheting::IfUnchanged(path.0.len()) } else { Ratcheting::Never };
+        let validated_depth = path.0.len();
+        let ratcheting = if ratchets { Ratcheting::IfUnchanged(validated_depth) } else { Ratcheting::Never };
         path.0.extend(failure.field_path.0);
         let violation = Violation {
             path,
@@ -111,6 +112,7 @@ impl<'a> RuleWalk<'a> {
             rule: failure.rule,
             message: failure.message,
             missing_key: failure.missing_key,
+            validated_depth,
         };
         if failure.outcome == FailureKind::NotEvaluated {
             self.results.not_evaluated.push(violation);
