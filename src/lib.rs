@@ -1,6 +1,7 @@
 //! Plans and runs Kubernetes CRD upgrades. The command line is the interface.
 
 mod additions;
+mod address;
 mod apply;
 mod check;
 mod cli;

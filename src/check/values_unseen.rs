@@ -7,7 +7,7 @@ use super::{
 use crate::crd::wording::named;
 use crate::crd::{FieldPath, Segment, Unsimulated, Version, diff, object};
 use crate::simulate::storage_is_migrated;
-use crate::words::listed;
+use crate::words::{counted, listed};
 
 pub const CHECK: Check = Check {
     id: "values-unseen",
@@ -201,11 +201,36 @@ fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
             format!("The list failed: {cause}"),
             "Use a role that may list them, or mend what makes the list fail.",
         ),
+        Unsimulated::OutsideSnapshot { crds } => Finding::new(&CHECK, Severity::Warning, "").saying(
+            format!("The input lacks {} of the cluster.", counted(crds.len() as u64, "CRD")),
+            format!("The snapshot was taken for one upgrade, and leaves out {}.", listed(crds)),
+            "Read from the cluster, from an etcd snapshot or from a Velero backup.",
+        ),
+        Unsimulated::MayBeInstalled { crd, has_relative } => Finding::new(&CHECK, Severity::Warning, crd).harming(if *has_relative { Harm::Unknown } else { Harm::Unchecked }).saying(
+            "The plan takes this CRD for a new one, and it may be installed and have objects.",
+            "The snapshot is of crdplan 0.1, and does not say which of the cluster's CRDs it leaves out.",
+            "Take the snapshot again, or accept this if the CRD is not installed.",
+        ),
+        Unsimulated::DependentsOutsideSnapshot { kinds } => Finding::new(&CHECK, Severity::Warning, "").saying(
+            "Objects of other kinds may name a version that is no longer served.",
+            format!("The snapshot was taken for another upgrade, and did not search for dependents of {}.", listed(kinds)),
+            "Take the snapshot again, with this --to.",
+        ),
+        // A recovery is worth running with whatever the backup has.
+        Unsimulated::BackupFailed { cause, is_installed_side } => Finding::new(&CHECK, Severity::Warning, "")
+            .harming(if *is_installed_side { Harm::Unchecked } else { Harm::Unknown })
+            .not_acceptable()
+            .saying(
+                "The Velero backup may lack objects, and nothing is known about those.",
+                format!("It did not succeed: {cause}."),
+                "Use a backup that completed. If `velero backup logs` shows that no custom resource failed, give a copy of the archive alone.",
+            ),
         Unsimulated::UnknownKind { group, kind, objects } => {
-            Finding { count: *objects, ..Finding::new(&CHECK, Severity::Warning, "") }.saying(
+            let finding = Finding::new(&CHECK, Severity::Warning, "").harming(Harm::Unchecked).not_acceptable();
+            Finding { count: *objects, ..finding }.saying(
                 format!("Objects of the kind {kind} were not simulated."),
                 format!("They are in the API group {group}, and no CRD in the input defines that kind."),
-                "Correct their kind, or add their CRD to --from.",
+                "Correct their kind, add their CRD to --from, or leave them out of the dump.",
             )
         }
     }

@@ -14,7 +14,7 @@ use crate::report::Report;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifests that Git holds, rendered: files, folders or `-`
+    /// The manifests that Git holds: files, folders, Kustomize folders or `-`
     #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
     manifests: Vec<PathBuf>,
     /// New CRDs, to name the manifests that they would refuse, prune or no longer serve

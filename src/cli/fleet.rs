@@ -10,7 +10,7 @@ use super::Outcome;
 use super::terminal::{Bar, log};
 use crate::check::Finding;
 use crate::cluster::Connection;
-use crate::ops::fleet::{self, PlanningEvent, RunEvent};
+use crate::ops::fleet::{self, PlanningEvent, RunEvent, Saved};
 pub use crate::ops::fleet::{Member, Order};
 use crate::progress::Meter;
 use crate::stored::fleet::{ClusterPlan, Folder};
@@ -43,12 +43,21 @@ pub fn show_planning(bar: &Bar, event: PlanningEvent<'_>) {
     let line = match event {
         PlanningEvent::Began { clusters } => return bar.expect(clusters as u64),
         PlanningEvent::Warning { context, message } => format!("warning: {context}: {message}"),
-        PlanningEvent::Finished(ClusterPlan { context, plan }) => {
+        PlanningEvent::Finished { context, error } => {
             bar.advance(1);
-            let result = if plan.is_ok() { "read" } else { "failed" };
+            let result = error.map_or_else(|| "read".into(), |error| format!("failed: {error:#}"));
             format!("[{}/{}] {context}: {result}", bar.0.position(), bar.0.length().unwrap_or_default())
         }
-        PlanningEvent::FolderHasOthers(contexts) => {
+        PlanningEvent::Saved(Saved::KeptEarlier { context, id }) => {
+            format!("{context}: the folder keeps its earlier plan, since the run {id} has begun.")
+        }
+        PlanningEvent::Saved(Saved::MovedEarlier { context, file }) => {
+            format!(
+                "warning: {context}: it is unknown whether its earlier plan has run, so that is now {}",
+                file.display()
+            )
+        }
+        PlanningEvent::Saved(Saved::BesideOthers(contexts)) => {
             format!("The folder also lists {} from before, which `crdplan apply` takes too.", listed(contexts))
         }
     };
@@ -90,6 +99,6 @@ pub fn findings(clusters: &[ClusterPlan]) -> Vec<Finding> {
 
 pub fn check_none_failed(clusters: &[ClusterPlan]) -> Result<()> {
     let failed: Vec<_> = clusters.iter().filter(|cluster| cluster.plan.is_err()).map(|it| &it.context).collect();
-    ensure!(failed.is_empty(), "there is no result for {}; the report gives the cause", listed(&failed));
+    ensure!(failed.is_empty(), "there is no result for {}; the cause is above", listed(&failed));
     Ok(())
 }

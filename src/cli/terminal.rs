@@ -32,8 +32,9 @@ fn written(result: io::Result<()>) -> Result<bool> {
     }
 }
 
-/// A message on standard error. It may hold users' text.
+/// A message on standard error. It may hold users' text, and addresses with their credentials.
 pub fn log(message: &str) {
+    let message = crate::address::scrub(message);
     let lines: Vec<_> = message.lines().map(terminal_safe).collect();
     writeln!(io::stderr(), "{}", lines.join("\n")).ok();
 }

@@ -38,7 +38,7 @@ impl Coverage {
     }
 }
 
-/// Objects that a source holds, and that could not be simulated.
+/// Objects that exist or may exist, and that could not be simulated.
 #[derive(Clone, Debug)]
 pub enum Unsimulated {
     /// They are encrypted at rest, or in an encoding that is not known.
@@ -47,13 +47,23 @@ pub enum Unsimulated {
     Unlistable { crd: String, cause: String },
     /// They are in the API group of a CRD, but no CRD defines their kind.
     UnknownKind { group: String, kind: String, objects: u64 },
+    /// The objects of these installed CRDs were not saved in the snapshot.
+    OutsideSnapshot { crds: Vec<String> },
+    /// The snapshot lacks this CRD of the release, and does not say whether the cluster did. If it has a relative, of
+    /// the same API group or plural, it was most likely taken for this operator and would hold the CRD.
+    MayBeInstalled { crd: String, has_relative: bool },
+    /// The snapshot was taken for an upgrade in which these kinds kept more of their versions.
+    DependentsOutsideSnapshot { kinds: Vec<String> },
+    /// A Velero backup says that it did not save all that it should have. It stands for the cluster, or else it is
+    /// one from which values are recovered.
+    BackupFailed { cause: String, is_installed_side: bool },
 }
 
 impl Unsimulated {
     pub fn crd(&self) -> Option<&str> {
         match self {
             Self::Undecodable { crd, .. } | Self::Unlistable { crd, .. } => Some(crd),
-            Self::UnknownKind { .. } => None,
+            _ => None,
         }
     }
 }

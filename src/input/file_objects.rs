@@ -7,6 +7,7 @@ use super::file_set::{FileSet, UnreadBackups, read_velero};
 use super::kinds::KindCheck;
 use super::reading::{EachBatch, Gaps};
 use super::seen::Seen;
+use super::snapshot_scope::SnapshotScopes;
 use super::spool::Spool;
 use super::velero::Part;
 use super::views::Views;
@@ -24,6 +25,7 @@ pub(super) struct FileObjects {
     pub store: Option<Store>,
     pub may_hold_several_views: bool,
     pub kinds: KindCheck,
+    pub scopes: SnapshotScopes,
 }
 
 pub(super) enum Store {
@@ -89,20 +91,25 @@ impl FileObjects {
             ));
             gaps.unsimulated.push(Unsimulated::UnknownKind { group, kind, objects });
         }
-        if let Some(warning) = unread.warning() {
+        for warning in unread.warnings() {
             progress.warn(&format!("{}: {warning}", self.name));
         }
-        let Unread { mut undecodable, metadata_only } = unread;
+        let Unread { mut undecodable, metadata_only, under_other_prefixes } = unread;
         for (crd, _) in reads {
             if let Some(objects) = undecodable.remove(&crd.name) {
                 gaps.unsimulated.push(Unsimulated::Undecodable { crd: crd.name.clone(), objects });
             }
+        }
+        let kinds: Vec<_> = self.scopes.unsearched(owners).map(|owner| owner.kind.clone()).collect();
+        if !kinds.is_empty() {
+            gaps.unsimulated.push(Unsimulated::DependentsOutsideSnapshot { kinds });
         }
         // While every version stays served, no object of another kind can name one that is gone.
         if !owners.is_empty() {
             gaps.unlisted.extend(undecodable.keys().map(|resource| format!("{resource} (encrypted)")));
             gaps.unlisted
                 .extend(metadata_only.iter().map(|resource| format!("{resource} (apart from their metadata)")));
+            gaps.unlisted.extend(under_other_prefixes.keys().map(|prefix| format!("the objects under {prefix}")));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::reading::EachDocuments;
 use super::related::reduce_built_in;
 use super::snapshot::{self, Description, Header, SnapshotReader};
 use super::velero::{self, Part, VeleroBackup};
+use crate::address;
 use crate::crd::{Crd, object};
 use crate::drift::is_built_in;
 use crate::manifest::{self, Document, File, Location};
@@ -29,16 +30,20 @@ pub struct FileSet {
 enum Format {
     Manifests,
     Snapshot,
+    /// As it was saved, or zipped.
     Etcd,
+    Sqlite,
     Archive,
 }
 
 impl Format {
     fn of(head: &[u8]) -> Self {
-        if etcd::begins(head) {
-            Self::Etcd
+        if head.starts_with(b"SQLite format 3\0") {
+            Self::Sqlite
         } else if velero::begins(head) {
             Self::Archive
+        } else if etcd::begins(head) || etcd::is_zip(head) {
+            Self::Etcd
         } else if snapshot::begins(head) {
             Self::Snapshot
         } else {
@@ -56,7 +61,7 @@ pub struct UnreadBackups {
 
 /// Names paths in a message.
 pub fn describe_paths(paths: &[PathBuf]) -> String {
-    listed(paths.iter().map(|path| manifest::display_name(&path.to_string_lossy()).to_owned()))
+    listed(paths.iter().map(|path| address::shown(manifest::display_name(&path.to_string_lossy())).into_owned()))
 }
 
 impl FileSet {
@@ -80,6 +85,10 @@ impl FileSet {
                     ensure!(!file.is_pipe(), "{name}: an etcd snapshot cannot be read from a pipe; give its path");
                     set.etcd = Some(file);
                 }
+                Format::Sqlite => bail!(
+                    "{name}: this is an SQLite database, as k3s keeps in place of etcd, and crdplan does not read those; \
+                     start k3s on a copy of it, away from the cluster, and dump the CRDs and their objects with kubectl"
+                ),
                 Format::Archive => set.velero.push(VeleroBackup::Archive(file)),
                 Format::Snapshot => {
                     set.has_snapshot = true;
@@ -89,6 +98,11 @@ impl FileSet {
             }
         }
         Ok(set)
+    }
+
+    /// What each Velero backup that failed says of itself.
+    pub fn failed_backups(&self) -> Vec<String> {
+        self.velero.iter().filter_map(VeleroBackup::failure).collect()
     }
 
     /// Whether reading will give a [`Header`], which is needed before any object can be simulated.
@@ -132,7 +146,10 @@ impl FileSet {
             }
         }
         if let Some(file) = self.etcd {
-            let opened = fs::File::open(file.path()).with_context(|| format!("{}: cannot be read", file.name))?;
+            let mut opened = fs::File::open(file.path()).with_context(|| format!("{}: cannot be read", file.name))?;
+            if etcd::is_zip(&file.head()?) {
+                opened = etcd::unzip(opened).with_context(|| file.name.clone())?;
+            }
             let (snapshot, crds) = EtcdSnapshot::open(file.name.clone(), opened)?;
             each(crds)?;
             let start = Location { file: file.name, line: 1 };

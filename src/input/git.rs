@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::release_contents::ONLY_RELEASE;
-use super::releases::release_of;
-use super::targets::read_documents;
+use super::releases::{read_release_documents, release_of};
 use crate::manifest::Document;
 use crate::plan::releases::CrdSet;
 use crate::program::Command;
@@ -46,7 +45,7 @@ async fn read_at(reference: &str, path: &Path, checkouts: &mut Checkouts) -> Res
     if old_path.symlink_metadata().is_err() {
         return Ok(Vec::new());
     }
-    let documents = read_documents(std::slice::from_ref(&old_path)).await;
+    let documents = read_release_documents(std::slice::from_ref(&old_path)).await;
     let mut documents = documents.context("in a copy of that commit")?;
     for Document { location, .. } in &mut documents {
         let file = Path::new(&*location.file);
@@ -67,6 +66,8 @@ fn check_out(top: &Path, reference: &str) -> Result<TempDir> {
     output(git(top, "read-tree").arg(commit).env("GIT_INDEX_FILE", &index))?;
     let prefix = copy.path().join("tree/");
     output(git(top, "checkout-index").args(["--all", "--prefix"]).arg(prefix).env("GIT_INDEX_FILE", &index))?;
+    // This marks the top of the repository, as it does in the working tree.
+    std::fs::create_dir_all(copy.path().join("tree/.git"))?;
     Ok(copy)
 }
 

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Scope;
 use super::cluster::ClusterObjects;
 use super::file_objects::FileObjects;
 use super::reading::{EachBatch, Gaps};
 use super::related::RelatedObjects;
+use super::scope::{self, Scope};
 use crate::cluster::{Cluster, Connection, LiveCrd};
-use crate::crd::{Coverage, Provenance};
+use crate::crd::{Coverage, Provenance, object};
+use crate::json::Value;
 use crate::plan::ObjectRequest;
 use crate::plan::releases::CrdSet;
 use crate::progress::Progress;
@@ -34,9 +35,15 @@ pub(super) enum Origin {
     Files(FileObjects),
 }
 
+/// For a snapshot.
+pub struct ClusterCrds {
+    /// As the server sent them.
+    pub in_scope: Vec<LiveCrd>,
+    pub others: Vec<Value>,
+}
+
 impl Inventory {
-    /// Also returns the CRDs as the server sent them.
-    pub async fn from_cluster(connection: &Connection, scope: &Scope<'_>) -> Result<(Self, Vec<LiveCrd>)> {
+    pub async fn from_cluster(connection: &Connection, scope: &Scope<'_>) -> Result<(Self, ClusterCrds)> {
         let (cluster, kube_version) = Cluster::connect(connection).await?;
         let index = cluster.crd_index().await?;
         let names = scope.select(&index.iter().collect::<Vec<_>>());
@@ -57,7 +64,9 @@ impl Inventory {
                 gaps: Gaps::default(),
             },
         };
-        Ok((inventory, live))
+        let others = index.iter().filter(|crd| !inventory.crds.contains_key(object::name(crd)));
+        let others = others.map(scope::what_selects).collect();
+        Ok((inventory, ClusterCrds { in_scope: live, others }))
     }
 }
 

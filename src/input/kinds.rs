@@ -7,7 +7,13 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail};
 
 use crate::crd::{Crd, ObjectName, object};
+use crate::drift::GroupKind;
 use crate::json::Value;
+
+pub fn kind_defined_by(crd: &Value) -> GroupKind {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    GroupKind { group: text(&crd["spec"]["group"]), kind: text(&crd["spec"]["names"]["kind"]) }
+}
 
 pub struct KindCheck {
     kinds_by_group: HashMap<String, Vec<String>>,
@@ -16,10 +22,14 @@ pub struct KindCheck {
 }
 
 impl KindCheck {
-    pub fn new<'a>(crds: impl Iterator<Item = &'a Crd>) -> Self {
+    /// `crds` give the groups to watch. `defined` are the kinds of all CRDs in the input.
+    pub fn new<'a>(crds: impl Iterator<Item = &'a Crd>, defined: Vec<GroupKind>) -> Self {
         let mut kinds_by_group = HashMap::<_, Vec<_>>::new();
         for crd in crds {
             kinds_by_group.entry(crd.group.clone()).or_default().push(crd.kind.clone());
+        }
+        for GroupKind { group, kind } in defined {
+            kinds_by_group.entry(group).and_modify(|kinds| kinds.push(kind));
         }
         for kinds in kinds_by_group.values_mut() {
             kinds.sort();

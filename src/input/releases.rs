@@ -9,24 +9,62 @@ use rayon::prelude::*;
 use regex::Regex;
 
 use super::release_contents::{ONLY_RELEASE, last_copies};
-use super::{describe_paths, helm, olm, targets};
-use crate::crd::Crd;
+use super::targets::Targets;
+use super::{describe_paths, helm, olm};
+use crate::crd::{Crd, object};
 use crate::installer::packaging::Packaging;
+use crate::json::Value;
 use crate::manifest::{Document, Location};
 use crate::plan::releases::{CrdSet, Release};
 
+/// They are held in memory, in a few hundred megabytes at most. A large operator has about a hundredth of this.
+const MAX_VALUES_BESIDE_CRDS: usize = 2_000_000;
+
 /// The releases in `--to`, oldest first. There is at least one.
 pub async fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
-    let documents = targets::read_documents(paths).await?;
-    ensure!(
-        documents.iter().any(|document| Crd::is_crd(&document.value)),
-        "{}: there is no CustomResourceDefinition in it (helm template needs --include-crds)",
-        describe_paths(paths)
-    );
+    let documents = read_release_documents(paths).await?;
+    if !documents.iter().any(|document| Crd::is_crd(&document.value)) {
+        // Most charts have no CRD. Any other input without one is more likely the wrong path.
+        let is_helm_output = !documents.is_empty() && documents.iter().all(|document| document.helm_source.is_some());
+        ensure!(is_helm_output, "{}: there is no CustomResourceDefinition in it", describe_paths(paths));
+    }
     if !holds_several_releases(&documents) {
         return Ok(vec![release_of(ONLY_RELEASE.into(), documents)?]);
     }
     split_by_version(documents)?.into_iter().map(|(name, documents)| release_of(name, documents)).collect()
+}
+
+/// The CRDs, and the other manifests as far as planning reads them.
+pub(super) async fn read_release_documents(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    let mut values = 0;
+    Targets::find(paths).await?.read(&mut |batch| {
+        for document in batch {
+            let value = &document.value;
+            let is_data = value["apiVersion"] == "v1" && ["ConfigMap", "Secret"].contains(&object::kind(value));
+            // The first document always stays, to show where the input came from.
+            if is_data && !documents.is_empty() {
+                continue;
+            }
+            values += if Crd::is_crd(value) { 0 } else { count_values(value) };
+            ensure!(
+                values <= MAX_VALUES_BESIDE_CRDS,
+                "{}: the manifests other than CRDs are over the limit of {MAX_VALUES_BESIDE_CRDS} values; give only the operator's",
+                document.location
+            );
+            documents.push(document);
+        }
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(count_values).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(count_values).sum::<usize>(),
+        _ => 1,
+    }
 }
 
 pub(super) fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
@@ -60,7 +98,7 @@ fn holds_several_releases(documents: &[Document]) -> bool {
     let mut first_seen_in = HashMap::new();
     for Document { value, location, .. } in documents.iter().filter(|document| Crd::is_crd(&document.value)) {
         if let Some((version, _)) = version_in_path(&location.file)
-            && *first_seen_in.entry(crate::crd::object::name(value)).or_insert_with(|| version.clone()) != version
+            && *first_seen_in.entry(object::name(value)).or_insert_with(|| version.clone()) != version
         {
             return true;
         }
@@ -157,7 +195,7 @@ mod tests {
         assert_eq!(releases.len(), 2);
         for Release { name, crds, manifests, .. } in releases {
             assert_eq!(crds.values().next().unwrap().helm_source.as_deref(), Some("op/crds/a.yaml"));
-            let found = manifests.iter().map(|it| (crate::crd::object::name(&it.value), it.helm_source.as_deref()));
+            let found = manifests.iter().map(|it| (object::name(&it.value), it.helm_source.as_deref()));
             assert_eq!(found.collect::<Vec<_>>(), [(&*name, Some("op/templates/s.yaml")), ("common", None)]);
         }
     }

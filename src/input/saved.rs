@@ -26,6 +26,8 @@ pub struct SavedObjects {
     /// The number of values that are encrypted at rest, by resource.
     undecodable: BTreeMap<String, u64>,
     lookup: Mutex<Lookup>,
+    /// What each Velero backup that failed says of itself.
+    pub failures: Vec<String>,
 }
 
 struct Lookup {
@@ -44,6 +46,7 @@ impl SavedObjects {
         let mut objects = KeyedSpoolWriter::default();
         let mut sums = BTreeMap::<String, u128>::new();
         let mut undecodable = BTreeMap::new();
+        let mut failures = Vec::new();
         for path in paths {
             ensure!(
                 !File::named(path).is_pipe(),
@@ -51,7 +54,9 @@ impl SavedObjects {
                 describe_paths(std::slice::from_ref(path))
             );
             check_own_backups(path)?;
-            let description = FileSet::open(std::slice::from_ref(path))?.read_everything(&mut |batch| {
+            let files = FileSet::open(std::slice::from_ref(path))?;
+            failures.extend(files.failed_backups());
+            let description = files.read_everything(&mut |batch| {
                 let crd_of = |object: &Value| {
                     names.get(&(object::group_version(object).0, object::kind(object))).map(|name| name.to_string())
                 };
@@ -70,7 +75,7 @@ impl SavedObjects {
         }
         let lookup = Mutex::new(Lookup { objects: objects.finish()?, asked_for: Seen::default() });
         let paths = paths.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
-        Ok(Self { paths, sums, undecodable, lookup })
+        Ok(Self { paths, sums, undecodable, lookup, failures })
     }
 
     /// Whether the backups hold no object of these CRDs at all, not even an encrypted one.

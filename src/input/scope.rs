@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::crd::{Crd, object, successor};
 use crate::installer::helm::HelmRelease;
-use crate::json::Value;
+use crate::json::{Value, json};
 use crate::plan::releases::Release;
 use crate::rules::Rules;
 
@@ -67,4 +67,13 @@ impl<'a> Scope<'a> {
         }
         selected
     }
+}
+
+/// As much of a CRD as [`Scope::select`] reads.
+pub(super) fn what_selects(crd: &Value) -> Value {
+    let mut metadata = json!({"name": object::name(crd)});
+    if let Some(release) = HelmRelease::owning(crd) {
+        release.claim(&mut metadata);
+    }
+    json!({"metadata": metadata})
 }

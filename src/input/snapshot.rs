@@ -1,42 +1,16 @@
-//! The snapshot format: JSON lines of a header, the CRDs, the objects, and a closing line that proves it complete.
+//! Writes and reads snapshots: JSON lines of a header, the CRDs, the objects, and a closing line that proves it complete.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
+use super::snapshot_scope::SnapshotScopes;
 use super::spool::json_lines;
-use crate::crd::{Coverage, KubeVersion, Provenance, object};
+use crate::crd::{Coverage, Provenance};
 use crate::json::Value;
 use crate::manifest::{self, Document, Location};
-use crate::plan::API_VERSION;
-
-/// The first and the last line of a snapshot.
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all_fields = "camelCase")]
-enum Frame {
-    Snapshot {
-        kubernetes_version: KubeVersion,
-        cluster: Option<String>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        context: Option<String>,
-    },
-    /// `documents` counts those between the two lines; `unlisted` names dependents that could not be listed.
-    SnapshotEnd { documents: u64, unlisted: Vec<String> },
-}
-
-impl Frame {
-    fn is_one(document: &Value) -> bool {
-        object::kind(document).starts_with("Snapshot") && object::group_version(document).0 == "crdplan"
-    }
-
-    fn to_json(&self) -> Value {
-        let mut json = crate::json::json!(self);
-        json["apiVersion"] = API_VERSION.into();
-        json
-    }
-}
+use crate::stored::snapshot::{Frame, SnapshotScope};
 
 pub struct SnapshotWriter<'a> {
     file: &'a mut dyn Write,
@@ -59,8 +33,8 @@ impl<'a> SnapshotWriter<'a> {
         self.file.write_all(&json_lines(documents))
     }
 
-    pub fn finish(self, unlisted: &[String]) -> std::io::Result<()> {
-        let end = Frame::SnapshotEnd { documents: self.documents, unlisted: unlisted.to_vec() };
+    pub fn finish(self, unlisted: &[String], scope: SnapshotScope) -> std::io::Result<()> {
+        let end = Frame::SnapshotEnd { documents: self.documents, unlisted: unlisted.to_vec(), scope: Some(scope) };
         self.file.write_all(&json_lines(vec![end.to_json()]))
     }
 }
@@ -108,6 +82,7 @@ pub(super) struct Description {
     /// Whether some document is not part of a snapshot.
     pub has_dumps: bool,
     pub unlisted: Vec<String>,
+    pub scopes: SnapshotScopes,
     /// The number of values in an etcd snapshot that cannot be decoded, by resource.
     pub undecodable: BTreeMap<String, u64>,
 }
@@ -142,12 +117,7 @@ impl SnapshotReader {
     }
 
     fn read_frame(&mut self, Document { value, location, .. }: Document) -> Result<()> {
-        ensure!(
-            value["apiVersion"] == API_VERSION,
-            "{location}: this snapshot is {}, and needs a newer crdplan",
-            value["apiVersion"]
-        );
-        match value.decode().with_context(|| format!("{location}: the snapshot is damaged"))? {
+        match Frame::from_json(&value).with_context(|| location.to_string())? {
             Frame::Snapshot { kubernetes_version, cluster, context } => {
                 self.check_closed()?;
                 let provenance =
@@ -159,12 +129,13 @@ impl SnapshotReader {
                 }
                 self.open = Some(OpenSnapshot { start: location, documents: 0 });
             }
-            Frame::SnapshotEnd { documents, unlisted } => {
+            Frame::SnapshotEnd { documents, unlisted, scope } => {
                 let found = self.open.take().map_or(0, |snapshot| snapshot.documents);
                 ensure!(
                     found == documents,
                     "{location}: the snapshot is damaged: it should hold {documents} documents, and holds {found}"
                 );
+                self.description.scopes.0.push(scope);
                 for resource in unlisted {
                     if !self.description.unlisted.contains(&resource) {
                         self.description.unlisted.push(resource);

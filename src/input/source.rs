@@ -3,19 +3,20 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::file_objects::{FileObjects, Store, values_of};
 use super::file_set::{FileSet, describe_paths};
 use super::inventory::{ObjectSource, Origin};
-use super::kinds::KindCheck;
+use super::kinds::{KindCheck, kind_defined_by};
 use super::reading::Gaps;
 use super::releases::parse_crds;
 use super::snapshot::Description;
+use super::snapshot_scope::SnapshotScopes;
 use super::spool::Spool;
 use super::{Inventory, Scope};
 use crate::cluster::Connection;
-use crate::crd::{Coverage, Crd, KubeVersion, Provenance, object};
+use crate::crd::{Coverage, Crd, KubeVersion, Provenance, Unsimulated, object};
 use crate::manifest::Document;
 use crate::plan::releases::{CrdSet, by_name};
 
@@ -115,6 +116,7 @@ fn open_files(paths: &Source, scope: &Scope<'_>) -> Result<Inventory> {
     let given = paths.read_crds_alone()?;
     let files = FileSet::open(paths.of_objects())?;
     let may_hold_several_views = files.may_hold_several_views();
+    let failed_backups = files.failed_backups();
     let mut beside_objects = Contents::default();
     let store = if given.is_none() || files.describes_its_cluster() {
         let mut spool = Spool::default();
@@ -129,14 +131,22 @@ fn open_files(paths: &Source, scope: &Scope<'_>) -> Result<Inventory> {
     };
 
     let mut provenance = paths.provenance(given.as_ref().unwrap_or(&beside_objects), &beside_objects.description)?;
+    let all_contents = || given.iter().chain([&beside_objects]);
+    let all_scopes = SnapshotScopes(all_contents().flat_map(|it| it.description.scopes.0.clone()).collect());
+    // A CRD that is out of scope still defines its kind.
+    let defined: Vec<_> = all_contents().flat_map(|it| &it.crds).map(|crd| kind_defined_by(&crd.value)).collect();
     let crds = match given {
         Some(mut given) => reconcile(given.crds_in(scope)?, &mut beside_objects, scope, &mut provenance.coverage)?,
         None => beside_objects.crds_in(scope)?,
     };
-    let kinds = KindCheck::new(crds.values().chain(scope.new_crds()));
+    let kinds = KindCheck::new(crds.values().chain(scope.new_crds()), defined);
     let name = describe_paths(paths.of_objects());
-    let files = FileObjects { name, store: Some(store), may_hold_several_views, kinds };
-    let gaps = Gaps { unlisted: beside_objects.description.unlisted, unsimulated: Vec::new() };
+    let mut unsimulated = all_scopes.check_crds(&crds, scope).with_context(|| name.clone())?;
+    unsimulated
+        .extend(failed_backups.into_iter().map(|cause| Unsimulated::BackupFailed { cause, is_installed_side: true }));
+    let scopes = beside_objects.description.scopes;
+    let files = FileObjects { name, store: Some(store), may_hold_several_views, kinds, scopes };
+    let gaps = Gaps { unlisted: beside_objects.description.unlisted, unsimulated };
     Ok(Inventory { crds, provenance, objects: ObjectSource { origin: Origin::Files(files), gaps } })
 }
 

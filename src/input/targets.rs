@@ -1,74 +1,98 @@
-//! The documents behind each argument of `--to`: plain files and folders, a Kustomize folder, or an address.
+//! The documents behind each argument of `--to` and `--manifests`: plain files and folders, Kustomize folders, or an
+//! address.
 
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::io::{BufWriter, Seek};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use walkdir::WalkDir;
+use anyhow::{Context, Result, bail};
 
-use crate::cluster;
-use crate::manifest::{self, Document};
-use crate::program::Command;
+use super::kustomize::Kustomization;
+use super::reading::EachDocuments;
+use super::spool::cannot_write;
+use crate::crd::object;
+use crate::manifest::{self, Document, File};
+use crate::{address, cluster};
 
-const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The arguments, sorted by how each is read.
+#[derive(Default)]
+pub(super) struct Targets {
+    files: Vec<File>,
+    kustomizations: Vec<Kustomization>,
+}
 
-pub(super) async fn read_documents(arguments: &[PathBuf]) -> Result<Vec<Document>> {
-    let mut documents = Vec::new();
-    let mut plain_paths = Vec::new();
-    for path in arguments {
-        let text = path.to_string_lossy();
-        if text.starts_with("oci://") || text.ends_with(".tgz") {
-            bail!(
-                "{text}: this is a Helm chart, which has to be rendered with a release's values; \
-                 give it as --chart, with --helm-release [NAMESPACE/]NAME"
-            );
-        } else if text.starts_with("https://") || text.starts_with("http://") {
-            let bytes = cluster::download(&text).await.with_context(|| format!("{text}: cannot fetch it"))?;
-            let content = std::io::read_to_string(manifest::decoded(bytes.as_slice()))?;
-            documents.extend(manifest::read_text(&text, content.as_bytes())?);
-        } else if let Some(kustomization) = find_kustomization(path) {
-            documents.extend(render_with_kustomize(path, &kustomization)?);
-        } else {
-            plain_paths.push(path.clone());
+impl Targets {
+    pub async fn find(arguments: &[PathBuf]) -> Result<Self> {
+        let mut targets = Self::default();
+        let mut paths = Vec::new();
+        let mut names_of_downloads = HashSet::new();
+        for path in arguments {
+            let text = path.to_string_lossy();
+            let shown = address::shown(&text);
+            if text.starts_with("oci://") || shown.ends_with(".tgz") {
+                bail!(
+                    "{shown}: this is a Helm chart, which has to be rendered with a release's values; \
+                     give it as --chart, with --helm-release [NAMESPACE/]NAME"
+                );
+            } else if text.starts_with("https://") || text.starts_with("http://") {
+                // Two addresses that differ only in their query are still two files.
+                let is_first = names_of_downloads.insert(shown.to_string());
+                let name = if is_first { shown.into() } else { format!("{shown} ({})", targets.files.len() + 1) };
+                targets.files.push(download(&text, &name).await?);
+            } else {
+                targets.kustomizations.extend(Kustomization::find_all(path));
+                paths.push(path.clone());
+            }
         }
+        let is_built = |file: &File| {
+            let holds =
+                |it: &Kustomization| file.path() == it.file || (file.in_folder && file.path().starts_with(it.folder()));
+            targets.kustomizations.iter().any(holds)
+        };
+        paths.retain(|path| !targets.kustomizations.iter().any(|kustomization| kustomization.folder() == path));
+        let loose: Vec<_> = manifest::find_files(&paths)?.into_iter().filter(|file| !is_built(file)).collect();
+        targets.files.extend(loose);
+        targets.kustomizations.retain(|kustomization| !kustomization.is_component());
+        Ok(targets)
     }
-    documents.extend(manifest::read_all(&plain_paths)?);
-    Ok(documents)
+
+    pub fn read(self, each: EachDocuments<'_>) -> Result<()> {
+        for kustomization in &self.kustomizations {
+            each(kustomization.build()?)?;
+        }
+        manifest::stream_large(self.files, each)
+    }
 }
 
-/// The outermost kustomization file at or below a path.
-fn find_kustomization(path: &Path) -> Option<PathBuf> {
-    let is_hidden =
-        |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let entries = walk.filter_entry(|entry| !is_hidden(entry)).flatten();
-    let found = entries.filter(|entry| KUSTOMIZATION_NAMES.iter().any(|name| entry.file_name() == *name));
-    found.min_by_key(walkdir::DirEntry::depth).map(walkdir::DirEntry::into_path)
+/// Fetches an `https://` address into a nameless temporary file.
+pub async fn download(url: &str, name: &str) -> Result<File> {
+    let mut file = BufWriter::new(tempfile::tempfile().with_context(cannot_write)?);
+    cluster::download(url, &["https"], &mut file).await.with_context(|| format!("{name}: cannot fetch it"))?;
+    file.rewind().with_context(cannot_write)?;
+    Ok(File::from_reader(name, file.into_inner()?))
 }
 
-/// Read as loose files, a base would lack what the patches add, such as its conversion webhook.
-fn render_with_kustomize(argument: &Path, kustomization: &Path) -> Result<Vec<Document>> {
-    let folder = kustomization.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let advice = format!("render it with `kubectl kustomize {}`, and pipe that to --to -", folder.display());
-    ensure!(
-        argument == folder || argument == kustomization,
-        "{}: it holds the Kustomize folder {}, whose files cannot be read one by one; give that folder itself, or {advice}",
-        argument.display(),
-        folder.display()
-    );
-    let output = Command::new("kubectl").subcommand("kustomize").arg(std::path::absolute(folder)?).output_blocking();
-    let output = output.with_context(|| {
-        format!("{}: this is a Kustomize folder, and kubectl cannot be run; {advice}", folder.display())
+/// Every document. One that Kustomize has built is located at the resource that it was built from, where one has its name.
+pub async fn read_manifests(arguments: &[PathBuf]) -> Result<Vec<Document>> {
+    let Targets { files, kustomizations } = Targets::find(arguments).await?;
+    let mut documents = Vec::new();
+    for kustomization in kustomizations {
+        let mut built = kustomization.build()?;
+        let sources = manifest::read_all(&kustomization.references().resources).unwrap_or_default();
+        let by_identity = sources.iter().fold(HashMap::<_, Vec<_>>::new(), |mut found, source| {
+            found.entry((object::kind(&source.value), object::name(&source.value))).or_default().push(source);
+            found
+        });
+        for Document { value, location, .. } in &mut built {
+            if let Some([source]) = by_identity.get(&(object::kind(value), object::name(value))).map(Vec::as_slice) {
+                *location = source.location.clone();
+            }
+        }
+        documents.extend(built);
+    }
+    manifest::stream_large(files, |batch| {
+        documents.extend(batch);
+        anyhow::Ok(())
     })?;
-    ensure!(
-        output.status.success(),
-        "{}: this Kustomize folder must be rendered, and kubectl kustomize failed: {}",
-        folder.display(),
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    let mut documents = manifest::read_text(&kustomization.to_string_lossy(), &output.stdout)?;
-    // The render's line numbers mean nothing in any file.
-    for document in &mut documents {
-        document.location.line = 1;
-    }
     Ok(documents)
 }

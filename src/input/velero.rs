@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 
 use super::reading::EachDocuments;
 use crate::manifest::{self, File, MAX_OBJECT_BYTES};
+use crate::words::counted;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const TAR_MAGIC: &[u8] = b"ustar";
@@ -21,6 +22,14 @@ const TAR_MAGIC_OFFSET: usize = 257;
 const TAR_BLOCK_BYTES: u64 = 512;
 /// For the headers of one entry, long names included, and for the padding at the end of the archive.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// As for an etcd snapshot.
+const MAX_UNPACKED_BYTES: u64 = 16 << 30;
+/// Objects shrink to about a twentieth, and nothing but a repeated byte to a five-hundredth. This refuses such an archive
+/// long before it reaches the limit above.
+const MAX_COMPRESSION: u64 = 500;
+const SMALL_ARCHIVE_BYTES: u64 = 256 << 20;
+/// In object storage, it lies beside the archive.
+const RECORD_FILE: &str = "velero-backup.json";
 const CRD_FOLDER: &str = "customresourcedefinitions.apiextensions.k8s.io";
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -49,8 +58,21 @@ impl VeleroBackup {
             return Some(Self::Folder(folder.to_owned()));
         }
         let archive = folder.join(folder.file_name()?).with_added_extension("tar.gz");
-        let is_in_object_storage = archive.is_file() && folder.join("velero-backup.json").is_file();
+        let is_in_object_storage = archive.is_file() && folder.join(RECORD_FILE).is_file();
         is_in_object_storage.then(|| Self::Archive(File::named(&archive)))
+    }
+
+    /// What the backup's own record says, if that lies beside the archive and is not of a success.
+    pub fn failure(&self) -> Option<String> {
+        let record = match self {
+            Self::Archive(file) => file.path().with_file_name(RECORD_FILE),
+            Self::Folder(folder) => folder.join(RECORD_FILE),
+        };
+        let status = manifest::read_one(&record).ok()?.value["status"].take();
+        let phase = status["phase"].as_str().unwrap_or_default();
+        let errors = status["errors"].as_u64().unwrap_or_default();
+        let has_failed = phase.contains("Failed") || phase == "InProgress" || errors > 0;
+        has_failed.then(|| format!("{} has the phase {phase} and {}", record.display(), counted(errors, "error")))
     }
 
     pub fn can_be_read_twice(&self) -> bool {
@@ -157,7 +179,8 @@ pub fn read_archive(name: &str, bytes: impl Read, part: Part, each: EachDocument
         _ if error.raw_os_error().is_some() => anyhow::anyhow!("{name}: cannot be read: {error}"),
         _ => anyhow::anyhow!("{name}: the archive is damaged, or is not a tar file; unpack any other file with gunzip"),
     };
-    let mut bytes = BufReader::new(bytes);
+    let packed_allowance = Cell::new(u64::MAX);
+    let mut bytes = BufReader::new(Rationed { bytes, allowance: &packed_allowance });
     let is_compressed = bytes.fill_buf().map_err(unreadable)?.starts_with(GZIP_MAGIC);
     let bytes: Box<dyn Read> = if is_compressed { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
     let allowance = Cell::new(MAX_HEADER_BYTES);
@@ -165,11 +188,19 @@ pub fn read_archive(name: &str, bytes: impl Read, part: Part, each: EachDocument
 
     let mut batches = Batches::new(each);
     let mut has_resources = false;
+    let mut unpacked = 0;
     for entry in archive.entries().map_err(unreadable)? {
         let mut entry = entry.map_err(unreadable)?;
         let path = entry.path().map_err(unreadable)?.into_owned();
         let entry_name = format!("{name}:{}", path.display());
         check_size(&entry_name, entry.size())?;
+        let packed = u64::MAX - packed_allowance.get();
+        ensure!(
+            unpacked <= MAX_UNPACKED_BYTES.min(SMALL_ARCHIVE_BYTES.max(packed * MAX_COMPRESSION)),
+            "{name}: the archive is too large: it unpacks past the limit of {} GiB, or of {MAX_COMPRESSION} times its size",
+            MAX_UNPACKED_BYTES >> 30
+        );
+        unpacked = entry.raw_file_position() + entry.size();
         allowance.set(entry.size() + MAX_HEADER_BYTES);
         let mut text = Vec::new();
         entry.read_to_end(&mut text).map_err(unreadable)?;

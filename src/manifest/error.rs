@@ -50,6 +50,13 @@ pub enum ErrorKind {
     CutShort,
     #[error("the dump is cut short: the list that starts here lacks its closing `kind: List`")]
     ListCutShort,
+    #[error(
+        "the dump is cut short: this list is one page, and its `metadata.continue` says that more follow; \
+         dump it with `kubectl get`, or join all its pages with `jq '.items[]'`"
+    )]
+    ListContinues,
+    #[error("this is the API server's answer to a request that failed, and not what was asked for; dump it again")]
+    FailedRequest,
     #[error("this is an unrendered Helm template; render it first, as in `helm template CHART --include-crds`")]
     HelmTemplate,
     #[error("this is kubectl's table output, not YAML or JSON; run `kubectl get` again with `-o json` or `-o yaml`")]

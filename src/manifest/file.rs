@@ -14,8 +14,8 @@ use walkdir::{DirEntry, WalkDir};
 use super::error::{Error, ErrorKind, ParseError};
 use super::{STANDARD_INPUT, limits};
 
-/// Enough for the signature of any format, and for the header of a snapshot.
-const HEAD_BYTES: u64 = 1024;
+/// Enough for the signature of any format. An etcd snapshot may show it only on its second page.
+pub const HEAD_BYTES: u64 = 65 << 10;
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
 
 pub struct File {
@@ -38,6 +38,11 @@ impl File {
             holds_manifests: OnceLock::new(),
             peeked_pipe: Mutex::new(None),
         }
+    }
+
+    /// What is open already, and can be read once.
+    pub fn from_reader(name: &str, bytes: impl Read + Send + 'static) -> Self {
+        Self { peeked_pipe: Mutex::new(Some(Box::new(bytes))), ..Self::named(Path::new(name)) }
     }
 
     /// The text of the file.

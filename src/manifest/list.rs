@@ -54,3 +54,9 @@ pub fn is_list_cut_short(value: &Value) -> bool {
         && "List".starts_with(kind)
         && !is_named(value)
 }
+
+/// Whether a list is one page of a longer one.
+pub fn continues(list: &Value) -> bool {
+    let metadata = &list["metadata"];
+    text(metadata, "continue").is_some() || metadata["remainingItemCount"].as_u64().is_some_and(|count| count > 0)
+}

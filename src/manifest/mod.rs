@@ -36,10 +36,10 @@ pub use emit::{to_flow_yaml, to_yaml};
 use error::Error;
 
 use crate::json::Value;
-pub use file::{File, decoded, find as find_files};
+pub use file::{File, HEAD_BYTES, decoded, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of, lines_of_many};
-pub use read::{first_document, read_all, read_one, read_text, stream};
+pub use read::{first_document, read_all, read_one, read_text, stream, stream_large};
 
 const STANDARD_INPUT: &str = "-";
 

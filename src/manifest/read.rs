@@ -17,7 +17,7 @@ use crate::threads;
 
 const STREAM_BATCH_BYTES: usize = 1 << 20;
 /// Several CRDs of a megabyte each, so that every core has one.
-const READ_ALL_BATCH_BYTES: usize = 8 << 20;
+const LARGE_BATCH_BYTES: usize = 8 << 20;
 
 /// Hands every object in `files` to `each`, in batches, in file order, on the calling thread.
 ///
@@ -26,10 +26,18 @@ pub fn stream<E: From<Error>>(files: Vec<File>, each: impl FnMut(Vec<Document>) 
     stream_in_batches(files, STREAM_BATCH_BYTES, each)
 }
 
+/// As [`stream`], for objects as large as CRDs.
+pub fn stream_large<E: From<Error>>(
+    files: Vec<File>,
+    each: impl FnMut(Vec<Document>) -> Result<(), E>,
+) -> Result<(), E> {
+    stream_in_batches(files, LARGE_BATCH_BYTES, each)
+}
+
 /// Every object under `paths`, in file order.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    stream_in_batches(file::find(paths)?, READ_ALL_BATCH_BYTES, |batch| {
+    stream_large(file::find(paths)?, |batch| {
         documents.extend(batch);
         Ok::<_, Error>(())
     })?;
@@ -42,8 +50,10 @@ pub fn read_one(path: &Path) -> Result<Document, Error> {
     only_document(&source).map_err(|error| error.in_file(&source.name))
 }
 
-/// The first document of a file, if it ends within these first bytes of it.
+/// The first document of a file, if it is short.
 pub fn first_document(head: &[u8]) -> Option<Value> {
+    const SHORT_BYTES: usize = 1024;
+    let head = &head[..head.len().min(SHORT_BYTES)];
     let mut splitter = Splitter::new(Box::new(file::decoded(head)), limits::OBJECT, Lists::KeepWhole);
     let piece = splitter.next_piece().ok()??;
     parse::document(&piece.text, piece.syntax, limits::OBJECT).ok()

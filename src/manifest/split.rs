@@ -265,6 +265,8 @@ impl<'a> Splitter<'a> {
         let outer = self.without_items(&list.head, &tail, syntax)?;
         if !list::is_list(&outer) {
             Err(ErrorKind::TooLarge(self.limits.bytes).at(list.head.line))
+        } else if list::continues(&outer) {
+            Err(ErrorKind::ListContinues.at(list.head.line))
         } else if outer["items"].as_array().is_some_and(|left| !left.is_empty()) {
             Err(ErrorKind::NotAnObject("something else among the `items`").at(list.head.line))
         } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::{ErrorKind, ParseError};
 use super::file::File;
-use super::list::{ItemType, is_list, is_list_cut_short, is_named, text};
+use super::list::{ItemType, continues, is_list, is_list_cut_short, is_named, text};
 use super::parse::{self, Syntax};
 use super::split::Piece;
 use super::{Document, Location, limits, lines};
@@ -48,6 +48,9 @@ struct Unpacker<'a> {
 
 impl Unpacker<'_> {
     fn add_list(&mut self, mut list: Value, line: usize, item_lines: &[usize]) -> Result<(), ParseError> {
+        if continues(&list) {
+            return Err(ErrorKind::ListContinues.at(line));
+        }
         let item_type = ItemType::of(&list);
         match list["items"].take() {
             Value::Null => Ok(()),
@@ -100,6 +103,7 @@ fn why_not_an_object(value: &Value) -> Option<ErrorKind> {
             (None, _) => ErrorKind::Untyped("apiVersion"),
             (_, None) => ErrorKind::Untyped("kind"),
             (Some(api_version), Some("Table")) if api_version.starts_with("meta.k8s.io/") => ErrorKind::Table,
+            (Some("v1"), Some("Status")) if value["status"] == "Failure" => ErrorKind::FailedRequest,
             // A template whose actions are all inside strings is valid YAML.
             _ if text(&value["metadata"], "name").is_some_and(|name| name.contains("{{")) => ErrorKind::HelmTemplate,
             _ => return None,

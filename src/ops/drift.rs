@@ -10,8 +10,7 @@ use crate::cluster::Connection;
 use crate::crd::KubeVersion;
 use crate::drift::{self, Comparer, Settings};
 use crate::input::drift::{DumpedObjects, LiveObjects};
-use crate::input::{Source, describe_paths};
-use crate::manifest;
+use crate::input::{Source, describe_paths, read_manifests};
 use crate::progress::Progress;
 use crate::runtime::block_on;
 
@@ -28,7 +27,7 @@ pub struct DriftRequest {
 /// The findings, and how many manifests were compared.
 pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progress) -> Result<(Vec<Finding>, u64)> {
     let DriftRequest { manifests: paths, to, source, namespace, show_values } = request;
-    let mut manifests = manifest::read_all(&paths)?;
+    let mut manifests = block_on(read_manifests(&paths))?;
     manifests.retain(|document| drift::is_manifest(&document.value));
     ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(&paths));
     let releases = if to.is_empty() { Vec::new() } else { read_releases(&to)? };
@@ -45,7 +44,7 @@ pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progr
         let comparer = begin(kinds, live.kube_version);
         (block_on(live.compare(&comparer, &manifests, progress))?, comparer)
     } else {
-        let (dump, kinds) = DumpedObjects::read(&source, &manifests)?;
+        let (dump, kinds) = DumpedObjects::read(&source, &manifests, progress)?;
         let comparer = begin(kinds, dump.kube_version);
         (dump.compare(&comparer, &manifests)?, comparer)
     };

@@ -8,6 +8,7 @@ use super::WebhookAddress;
 use super::passes::Passes;
 use crate::check::{Audit, Facts};
 use crate::cluster::Connection;
+use crate::crd::Unsimulated;
 use crate::input::{self, Inventory, RulesFromFile, SavedObjects, Scope, Source, describe_paths};
 use crate::plan::releases::{self, Release};
 use crate::plan::{self, Plan, Request, recover};
@@ -83,7 +84,6 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
         show_values: asked.show_values,
         ..Request::new(&installed, &releases, &rules.rules, facts)
     };
-    let input = &mut Passes::new(&mut objects, progress);
     match goal {
         Goal::Upgrade { webhook, .. } => {
             if let Some(cluster) = &cluster {
@@ -92,13 +92,16 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             let last = &releases[releases.len() - 1];
             let converter = webhook.as_ref().map(|webhook| webhook.converter(last, connection)).transpose()?;
             let converter = converter.as_ref().map(|converter| converter as &dyn Converter);
-            plan::plan(Request { converter, identity: input::identify(&installed, last), ..request }, input)
+            plan::plan(
+                Request { converter, identity: input::identify(&installed, last), ..request },
+                &mut Passes::new(&mut objects, progress),
+            )
         }
         Goal::Audit => {
             let failures = cluster.map(|cluster| block_on(input::failing_webhooks(&cluster, &installed)));
             let webhook_failures = failures.unwrap_or_default();
             request.facts.audit = Some(Audit { now: jiff::Timestamp::now(), webhook_failures });
-            plan::plan(request, input)
+            plan::plan(request, &mut Passes::new(&mut objects, progress))
         }
         Goal::Recovery { backups } => {
             let saved = SavedObjects::read(backups, installed.values())?;
@@ -107,7 +110,12 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
                 "{}: it holds no object of any installed CRD",
                 describe_paths(backups)
             );
-            recover::plan(request, &saved, input)
+            let failures = saved
+                .failures
+                .iter()
+                .map(|cause| Unsimulated::BackupFailed { cause: cause.clone(), is_installed_side: false });
+            objects.gaps.unsimulated.extend(failures);
+            recover::plan(request, &saved, &mut Passes::new(&mut objects, progress))
         }
     }
 }

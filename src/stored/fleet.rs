@@ -79,15 +79,20 @@ impl Folder {
         self.index.clusters.iter().map(|entry| entry.context.clone()).collect()
     }
 
-    /// Lists these clusters, whose plans have been saved. Others stay, so one cluster can be planned again by itself.
-    pub fn record(&mut self, clusters: &[ClusterPlan]) -> Result<()> {
-        for cluster in clusters {
-            let entry = Entry { context: cluster.context.clone(), error: cluster.plan.as_ref().err().cloned() };
-            match self.index.clusters.iter_mut().find(|earlier| earlier.context == entry.context) {
-                Some(earlier) => *earlier = entry,
-                None => self.index.clusters.push(entry),
-            }
+    /// Lists a cluster whose plan has been saved, or whose planning failed. It keeps its place in the order.
+    pub fn record(&mut self, cluster: &ClusterPlan) {
+        let entry = Entry { context: cluster.context.clone(), error: cluster.plan.as_ref().err().cloned() };
+        match self.index.clusters.iter_mut().find(|earlier| earlier.context == entry.context) {
+            Some(earlier) => *earlier = entry,
+            None => self.index.clusters.push(entry),
         }
+    }
+
+    pub fn remove(&mut self, context: &str) {
+        self.index.clusters.retain(|entry| entry.context != context);
+    }
+
+    pub fn save(&self) -> Result<()> {
         write_text(&self.path.join(INDEX_FILE), &(serde_json::to_string_pretty(&self.index)? + "\n"))
     }
 

@@ -5,3 +5,4 @@ pub mod file;
 pub mod fleet;
 pub mod journal;
 pub mod plan;
+pub mod snapshot;

@@ -56,7 +56,9 @@ fn whole_fleet(canary: &ControlPlane) {
     let planned = desk.run(&format!("{plan} --format json")).exits(1).says("no result for prod-down");
     assert_eq!(column(&planned, "context"), ["staging", "prod-down", SECOND]);
     assert_eq!(column(&planned, "verdict"), [json!("safe-with-plan"), Value::Null, json!("safe-with-plan")]);
-    assert!(column(&planned, "error")[1].is_string());
+    let cause = "its API server gave no usable answer; planning printed the whole error on standard error";
+    assert_eq!(column(&planned, "error")[1], cause);
+    planned.says("prod-down: failed: cannot reach the API server");
 
     for format in ["text", "markdown", "html", "sarif", "dot", "mermaid", "kustomize", "policy"] {
         let report = desk.run(&format!("report plans --format {format}")).exits(1).out;
@@ -84,8 +86,31 @@ fn whole_fleet(canary: &ControlPlane) {
     assert_intact(&second, &old, 3, &["wait"]);
     fs::rename(desk.path("right-kubeconfig"), desk.path("kubeconfig")).unwrap();
 
-    desk.run(&format!("apply {run}")).exits(1).says("no plan for prod-down");
+    desk.run(&format!("apply {run}")).exits(1).says("the same --out, and with --contexts prod-down");
     assert_intact(&second, &old, 3, &["dwell"]);
+
+    // The plans that ran stay, whether there is nothing left to plan or another upgrade.
+    let plan_that_ran = fs::read(desk.path("plans/staging.yaml")).unwrap();
+    desk.write("next.json", &[buses::crd("fleet.test", &[("v1*", &fields(&["dwell"]))])]);
+    desk.run("plan --to new.json --out plans --contexts staging").exits(0).says("keeps its earlier plan");
+    desk.run("plan --to next.json --out plans --contexts staging").exits(1).says("keeps its earlier plan");
+    assert_eq!(fs::read(desk.path("plans/staging.yaml")).unwrap(), plan_that_ran);
+
+    // Where the journals are out of reach, the earlier plan moves aside.
+    desk.run("plan --to next.json --out next --contexts staging").exits(0);
+    let earlier = fs::read(desk.path("next/staging.yaml")).unwrap();
+    desk.run("plan --to next.json --out next --contexts staging --token wrong")
+        .exits(1)
+        .says("that is now next/staging.");
+    assert!(fs::read_dir(desk.path("next")).unwrap().any(|file| fs::read(file.unwrap().path()).unwrap() == earlier));
+    assert!(fs::read_to_string(desk.path("next/fleet.json")).unwrap().contains("answered 401"));
+
+    write_kubeconfig(&mut misdirected, &[("a", canary), ("b", canary)]);
+    fs::copy(desk.path("next.json"), misdirected.path("next.json")).unwrap();
+    let twice = misdirected.run("plan --to next.json --out plans --contexts '*' --format json").exits(1);
+    assert_eq!(column(&twice, "error")[1], "it leads to the same cluster as a; leave one of them out");
+    assert_eq!(column(&misdirected.run("report plans --format json").exits(0), "context"), ["a"]);
+
     let audited = desk.run("audit --contexts 'prod/*' --format json").exits(0);
     assert_eq!(column(&audited, "verdict"), ["safe-as-is"]);
 

@@ -1,6 +1,8 @@
 //! Files as people save them, and bad input, through the binary.
 
+mod backups;
 mod git;
+mod partial;
 mod stored;
 
 use std::fs::{self, File};

@@ -123,8 +123,7 @@ fn olm_needs_a_decision_for_additions_and_for_a_gate() {
 }
 
 #[test]
-fn packagings_that_need_rendering_are_never_read_as_loose_files() {
+fn a_chart_and_an_address_without_tls_are_refused() {
     assert!(error_of("plan --to operator-1.0.0.tgz").contains("--chart"));
-    assert!(error_of(&plan_of_hoists("")).contains("kubectl kustomize"));
     assert!(error_of("plan --to http://127.0.0.1:1/crds.yaml").contains("only https://"));
 }

@@ -10,12 +10,14 @@ use crate::crd::{Crd, KubeVersion, object};
 use crate::drift::{Comparer, GroupKind, Kind, ManifestStatus};
 use crate::input::Source;
 use crate::input::file_set::FileSet;
+use crate::input::kinds::kind_defined_by;
 use crate::input::releases::parse_crds;
 use crate::input::source::Contents;
 use crate::input::spool::Spool;
 use crate::json::Value;
 use crate::manifest::Document;
 use crate::plan::releases::by_name;
+use crate::progress::Progress;
 
 pub struct DumpedObjects {
     pub kube_version: KubeVersion,
@@ -29,14 +31,13 @@ fn kind_and_name(resource: &Value) -> (GroupKind, String) {
     (GroupKind::of(resource), object::name(resource).to_owned())
 }
 
-fn kind_defined_by(crd: &Value) -> GroupKind {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    GroupKind { group: text(&crd["spec"]["group"]), kind: text(&crd["spec"]["names"]["kind"]) }
-}
-
 impl DumpedObjects {
     /// Also returns what the files tell of the manifests' kinds.
-    pub fn read(source: &Source, manifests: &[Document]) -> Result<(Self, BTreeMap<GroupKind, Kind>)> {
+    pub fn read(
+        source: &Source,
+        manifests: &[Document],
+        progress: &dyn Progress,
+    ) -> Result<(Self, BTreeMap<GroupKind, Kind>)> {
         let wanted: HashSet<_> = manifests.iter().map(|manifest| kind_and_name(&manifest.value)).collect();
         let (mut dumped, mut objects) = (HashMap::new(), Spool::default());
         let mut keep_wanted = |documents: &[Document]| {
@@ -45,6 +46,9 @@ impl DumpedObjects {
         };
         let given = source.read_crds_alone()?;
         let files = FileSet::open(source.of_objects())?;
+        for cause in files.failed_backups() {
+            progress.warn(&format!("{cause}, so an object that seems to be missing may exist."));
+        }
         let has_snapshot = files.describes_its_cluster();
         let mut beside_objects = Contents::default();
         beside_objects.description = files.read_everything(&mut |mut batch| {

@@ -12,6 +12,8 @@ const PAGE_HEADER_BYTES: usize = 16;
 const ELEMENT_BYTES: usize = 16;
 /// A meta page's fields, up to and without their checksum.
 const META_BYTES: usize = 56;
+/// Where the second meta page may lie, if the first cannot tell. bbolt takes the page size of the machine.
+const PAGE_SIZES: [u64; 5] = [4 << 10, 8 << 10, 16 << 10, 32 << 10, 64 << 10];
 const BRANCH_PAGE: u16 = 1;
 const LEAF_PAGE: u16 = 2;
 /// A bucket's value starts with its root page and a sequence number.
@@ -21,7 +23,7 @@ const SECTOR_BYTES: u64 = 512;
 const SUM_BYTES: u64 = 32;
 
 /// Twice the largest quota that etcd's documentation suggests.
-const MAX_FILE_BYTES: u64 = 16 << 30;
+pub const MAX_FILE_BYTES: u64 = 16 << 30;
 /// A page holds a few values, and etcd accepts 1.5 MiB for each unless it is told otherwise.
 const MAX_PAGE_BYTES: u64 = 64 << 20;
 /// A tree of this height would have more keys than the largest file has bytes.
@@ -43,7 +45,11 @@ const OUT_OF_PAGE: Error = Error::Damaged("an entry lies outside its page");
 
 /// Whether a file that starts with these bytes is a bbolt database.
 pub fn begins(head: &[u8]) -> bool {
-    number(head, PAGE_HEADER_BYTES).map(u32::from_le_bytes).is_ok_and(|magic| magic == MAGIC)
+    [0].into_iter().chain(PAGE_SIZES).any(|offset| has_magic(head.get(offset as usize..).unwrap_or_default()))
+}
+
+fn has_magic(page: &[u8]) -> bool {
+    number(page, PAGE_HEADER_BYTES).map(u32::from_le_bytes).is_ok_and(|magic| magic == MAGIC)
 }
 
 fn number<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N], Error> {
@@ -66,17 +72,30 @@ struct Meta {
 }
 
 impl Meta {
+    /// bbolt writes its two meta pages in turn. The valid one with the later transaction is current, so a power cut
+    /// while one is written leaves the other.
+    fn current(file: &mut (impl Read + Seek)) -> Result<Self, Error> {
+        let first = Self::read(file, 0);
+        let offsets = first.as_ref().map_or(PAGE_SIZES.to_vec(), |first| vec![first.page_bytes]);
+        let second = offsets.into_iter().find_map(|offset| Self::read(file, offset).ok());
+        match (first, second) {
+            (Ok(first), Some(second)) if first.transaction >= second.transaction => Ok(first),
+            (_, Some(second)) => Ok(second),
+            (first, None) => first,
+        }
+    }
+
     fn read(file: &mut (impl Read + Seek), offset: u64) -> Result<Self, Error> {
         let mut page = [0; PAGE_HEADER_BYTES + META_BYTES + 8];
         read_at(file, offset, &mut page)?;
         let meta = &page[PAGE_HEADER_BYTES..];
         let page_bytes = size_at(meta, 8)? as u64;
-        let is_valid = begins(&page)
+        let is_valid = has_magic(&page)
             && u32::from_le_bytes(number(meta, 4)?) == FORMAT_VERSION
             && fnv1a(&meta[..META_BYTES]) == u64::from_le_bytes(number(meta, META_BYTES)?)
             && (SECTOR_BYTES..=MAX_PAGE_BYTES).contains(&page_bytes);
         if !is_valid {
-            return Err(Error::Damaged("a meta page is not valid"));
+            return Err(Error::Damaged("it has no valid meta page"));
         }
         Ok(Self {
             page_bytes,
@@ -114,10 +133,7 @@ impl<F: Read + Seek> Database<F> {
         if length > MAX_FILE_BYTES {
             return Err(Error::TooLarge);
         }
-        // bbolt writes the two meta pages in turn, and the later transaction is the current one.
-        let first = Meta::read(&mut file, 0)?;
-        let second = Meta::read(&mut file, first.page_bytes)?;
-        let meta = if second.transaction > first.transaction { second } else { first };
+        let meta = Meta::current(&mut file)?;
         let has_sum = length % SECTOR_BYTES == SUM_BYTES;
         let has_every_page = meta.pages.checked_mul(meta.page_bytes).is_some_and(|needed| needed <= length);
         if !has_every_page || !(has_sum || length.is_multiple_of(SECTOR_BYTES)) {

@@ -7,6 +7,7 @@ mod bbolt;
 mod protobuf;
 #[cfg(test)]
 mod tests;
+mod zipped;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{Read, Seek};
@@ -17,6 +18,7 @@ pub use bbolt::begins;
 use bbolt::{Database, Error};
 use protobuf::{BuiltInObject, Message};
 use rayon::prelude::*;
+pub use zipped::{is_zip, unzip};
 
 use super::reading::EachDocuments;
 use super::related::{names_kinds_in_spec, reduce_built_in};
@@ -47,17 +49,21 @@ pub struct Unread {
     pub undecodable: BTreeMap<String, u64>,
     /// Built-in resources whose objects can name an API version in their spec, which is not decoded.
     pub metadata_only: BTreeSet<String>,
+    /// The number of objects under each key prefix that is not the API server's, such as `/openshift.io`.
+    pub under_other_prefixes: BTreeMap<String, u64>,
 }
 
 impl Unread {
-    pub fn warning(&self) -> Option<String> {
-        let total: u64 = self.undecodable.values().sum();
-        let by_resource: Vec<_> =
-            self.undecodable.iter().map(|(resource, count)| format!("{resource} ({count})")).collect();
-        let values = if total == 1 { "1 value is".into() } else { format!("{total} values are") };
-        (total > 0).then(|| {
-            format!("{values} encrypted at rest or not JSON, and could not be read: {}.", by_resource.join(", "))
-        })
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let sentence = |counts: &BTreeMap<String, u64>, what: &str| {
+            let total: u64 = counts.values().sum();
+            let each: Vec<_> = counts.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+            let values = if total == 1 { "1 value is".into() } else { format!("{total} values are") };
+            (total > 0).then(|| format!("{values} {what}: {}.", each.join(", ")))
+        };
+        let undecodable = sentence(&self.undecodable, "encrypted at rest or not JSON, and could not be read");
+        let elsewhere = sentence(&self.under_other_prefixes, "under another key prefix than the CRDs, and not read");
+        undecodable.into_iter().chain(elsewhere)
     }
 }
 
@@ -122,7 +128,13 @@ impl<F: Read + Seek> EtcdSnapshot<F> {
         let mut unread = Unread::default();
         let mut batch = Batch::default();
         let walked = for_each_record(database, |record| {
-            let Some(resource) = record.key.strip_prefix(prefix.as_str()).and_then(resource_of) else { return Ok(()) };
+            let Some(resource) = record.key.strip_prefix(prefix.as_str()).and_then(resource_of) else {
+                if let Some(other) = record.key.strip_prefix('/').filter(|_| looks_like_an_object(record.value)) {
+                    let other = format!("/{}", other.split('/').next().unwrap_or_default());
+                    *unread.under_other_prefixes.entry(other).or_default() += 1;
+                }
+                return Ok(());
+            };
             let is_custom = crd_names.contains(&resource);
             if record.key.contains(CRD_KEYS) {
                 return Ok(());
@@ -170,6 +182,11 @@ fn for_each_record<F: Read + Seek>(
         }
         Ok(())
     })
+}
+
+/// k3s, Calico and others keep records of their own in the same etcd.
+fn looks_like_an_object(value: &[u8]) -> bool {
+    value.starts_with(b"k8s") || json::parse(value).is_ok_and(|object| object["metadata"].is_object())
 }
 
 /// The resource of a key such as `/example.com/buses/default/a` or `/secrets/default/a`, as kubectl names it.

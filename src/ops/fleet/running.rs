@@ -106,10 +106,13 @@ pub fn run_each<Stop>(
         }
     }
     if !unplanned.is_empty() {
+        let patterns: Vec<_> = unplanned.iter().map(|context| quote(&Pattern::escape(context))).collect();
+        let advice = format!("; plan again with the same --out, and with --contexts {}", patterns.join(" "));
         bail!(
-            "{} done, but there is no plan for {}; plan again with --contexts and the same --out",
+            "{} done, but there is no plan for {}{}",
             counted(planned.len() as u64, "cluster"),
-            listed(unplanned)
+            listed(unplanned),
+            if order == Order::AsPlanned { &advice } else { "" }
         );
     }
     Ok(ControlFlow::Continue(()))

@@ -1,0 +1,178 @@
+//! Builds Kustomize folders as Flux does, with the user's own `kustomize` or `kubectl`.
+//!
+//! Read as loose files, a base would lack what the patches add, such as its conversion webhook.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
+
+use crate::json::Value;
+use crate::manifest::{self, Document};
+use crate::program::Command;
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// These name the configurations of plugins, which in turn name files in ways that cannot be followed here.
+const PLUGIN_FIELDS: [&str; 3] = ["GENERATORS", "TRANSFORMERS", "VALIDATORS"];
+
+/// A folder's `kustomization.yaml`, and what it leads to.
+pub struct Kustomization {
+    pub file: PathBuf,
+}
+
+impl Kustomization {
+    pub fn in_folder(folder: &Path) -> Option<Self> {
+        FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file()).map(|file| Self { file })
+    }
+
+    /// The outermost ones at or below a path.
+    pub fn find_all(path: &Path) -> Vec<Self> {
+        if path.is_file() && FILE_NAMES.iter().any(|name| path.ends_with(name)) {
+            return vec![Self { file: path.to_owned() }];
+        }
+        let is_hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+        let mut folders =
+            walk.filter_entry(|entry| entry.file_type().is_dir() && (entry.depth() == 0 || !is_hidden(entry)));
+        let mut found = Vec::new();
+        while let Some(entry) = folders.next() {
+            if let Some(kustomization) = entry.ok().and_then(|entry| Self::in_folder(entry.path())) {
+                found.push(kustomization);
+                folders.skip_current_dir();
+            }
+        }
+        found
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// A component only changes the resources of the kustomization that includes it.
+    pub fn is_component(&self) -> bool {
+        manifest::read_one(&self.file).is_ok_and(|document| document.value["kind"] == "Component")
+    }
+
+    pub fn build(&self) -> Result<Vec<Document>> {
+        let folder = self.folder();
+        let mut arguments = vec![std::path::absolute(folder)?.into_os_string()];
+        // Kustomize can confine a build to its folder, or not at all. Flux confines it to the repository. The text of
+        // a pull request must not get any other file of this machine into a report.
+        if self.references().stay_within(&repository_of(folder)?) {
+            arguments.push("--load-restrictor=LoadRestrictionsNone".into());
+        }
+        let output = run(&arguments).with_context(|| {
+            format!("{}: this is a Kustomize folder, and neither kustomize nor kubectl can be run", folder.display())
+        })?;
+        ensure!(
+            output.status.success(),
+            "{}: this Kustomize folder cannot be built: {}",
+            folder.display(),
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        let mut documents = manifest::read_text(&self.file.to_string_lossy(), &output.stdout)?;
+        // The output's line numbers mean nothing in any file.
+        for document in &mut documents {
+            document.location.line = 1;
+        }
+        Ok(documents)
+    }
+
+    pub fn references(&self) -> References {
+        let mut references = References::default();
+        references.follow(self);
+        references
+    }
+}
+
+fn run(arguments: &[std::ffi::OsString]) -> std::io::Result<Output> {
+    match Command::new("kustomize").subcommand("build").args(arguments).output_blocking() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Command::new("kubectl").subcommand("kustomize").args(arguments).output_blocking()
+        }
+        output => output,
+    }
+}
+
+/// The top of the Git checkout that holds a folder. Outside any, the working folder if it holds it.
+pub fn repository_of(folder: &Path) -> Result<PathBuf> {
+    let folder = folder.canonicalize().with_context(|| format!("{}: cannot be read", folder.display()))?;
+    let checkout = folder.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
+    let working_folder = || Path::new(".").canonicalize().ok().filter(|working| folder.starts_with(working));
+    Ok(checkout.or_else(working_folder).unwrap_or(folder))
+}
+
+/// The local files and folders that a build may read.
+#[derive(Default)]
+pub struct References {
+    /// With links resolved. Any text of a kustomization that is the name of a file counts, whatever its field.
+    paths: BTreeSet<PathBuf>,
+    /// The files that are listed as resources, in the order of the lists.
+    pub resources: Vec<PathBuf>,
+    may_be_incomplete: bool,
+}
+
+impl References {
+    fn stay_within(&self, root: &Path) -> bool {
+        !self.may_be_incomplete && self.paths.iter().all(|path| path.starts_with(root))
+    }
+
+    fn follow(&mut self, kustomization: &Kustomization) {
+        self.paths.extend(kustomization.file.canonicalize());
+        let Ok(Document { value, .. }) = manifest::read_one(&kustomization.file) else {
+            self.may_be_incomplete = true;
+            return;
+        };
+        for (field, content) in value.as_object().into_iter().flatten() {
+            // Go matches the names of fields in any letter case.
+            let field = field.to_uppercase();
+            self.may_be_incomplete |= PLUGIN_FIELDS.contains(&field.as_str());
+            for text in texts_in(content) {
+                // A generator's file can be given as `KEY=PATH`.
+                for name in [text].into_iter().chain(text.split_once('=').map(|(_, path)| path)) {
+                    self.add(kustomization.folder(), name, &field);
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, folder: &Path, name: &str, field: &str) {
+        // Kustomize takes `..` out of a path before it follows links.
+        let Ok(real_folder) = folder.canonicalize() else { return };
+        let Ok(path) = without_dots(&real_folder.join(name)).canonicalize() else { return };
+        let lists_resources = ["RESOURCES", "BASES", "COMPONENTS"].contains(&field);
+        // Only those lists take folders. Elsewhere, a text such as `/` is a value.
+        if (path.is_dir() && !lists_resources) || !self.paths.insert(path.clone()) {
+            return;
+        }
+        match Kustomization::in_folder(&folder.join(name)).or_else(|| Kustomization::in_folder(&path)) {
+            Some(inner) if inner.folder().canonicalize().is_ok_and(|real| real == path) => self.follow(&inner),
+            _ if path.is_dir() => self.may_be_incomplete = true,
+            _ if lists_resources => self.resources.push(without_dots(&folder.join(name))),
+            _ => {}
+        }
+    }
+}
+
+fn texts_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts_in).collect(),
+        other => other.as_str().into_iter().collect(),
+    }
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == std::path::Component::ParentDir && plain.file_name().is_some() {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
