@@ -140,6 +140,8 @@ impl Command {
 
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
+    #[cfg(unix)]
+    crate::program::supervise_if_asked();
     threads::size_allocator_arenas();
     let Cli { command, connection } = Cli::parse();
     let work = || -> anyhow::Result<Outcome> {

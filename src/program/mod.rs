@@ -1,10 +1,15 @@
 //! The only code that starts another program: Helm, git, kubectl, an exec plugin or the operator command.
 
+#[cfg(unix)]
+mod supervisor;
+
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{ExitStatus, Output, Stdio};
 
+#[cfg(unix)]
+pub use supervisor::supervise_if_asked;
 use tokio::io::AsyncWriteExt;
 
 use crate::log::Entry;
@@ -13,7 +18,8 @@ use crate::log::Entry;
 pub struct Command {
     inner: tokio::process::Command,
     subcommand: &'static str,
-    input: Vec<u8>,
+    /// None where it reads crdplan's own standard input.
+    input: Option<Vec<u8>>,
 }
 
 impl Command {
@@ -21,7 +27,7 @@ impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut inner = tokio::process::Command::new(program);
         inner.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        Self { inner, subcommand: "", input: Vec::new() }
+        Self { inner, subcommand: "", input: Some(Vec::new()) }
     }
 
     /// Adds the one argument that is logged.
@@ -60,13 +66,14 @@ impl Command {
 
     /// What it reads on standard input. A program that does not read it all is judged by its exit status.
     pub fn input(&mut self, bytes: impl Into<Vec<u8>>) -> &mut Self {
-        self.input = bytes.into();
+        self.input = Some(bytes.into());
         self
     }
 
     /// Lets it read crdplan's own standard input, as for a prompt.
     pub fn inherit_stdin(&mut self) -> &mut Self {
         self.inner.stdin(Stdio::inherit());
+        self.input = None;
         self
     }
 
@@ -81,7 +88,7 @@ impl Command {
         let entry = self.log_start();
         let mut child = self.inner.spawn()?;
         let stdin = child.stdin.take();
-        let feed = async { stdin?.write_all(&self.input).await.ok() };
+        let feed = async { stdin?.write_all(self.input.as_ref()?).await.ok() };
         let (_, output) = tokio::join!(feed, child.wait_with_output());
         output.inspect(|output| entry.end(output.status))
     }
@@ -92,13 +99,22 @@ impl Command {
         let mut child = self.inner.as_std_mut().spawn()?;
         let stdin = child.stdin.take();
         let output = std::thread::scope(|scope| {
-            scope.spawn(|| stdin?.write_all(&self.input).ok());
+            scope.spawn(|| stdin?.write_all(self.input.as_ref()?).ok());
             child.wait_with_output()
         });
         output.inspect(|output| entry.end(output.status))
     }
 
-    /// Runs a program that may change the cluster, with all that it prints on crdplan's standard error.
+    /// Runs a program that may change the cluster, with all that it prints on crdplan's standard error. It ends, with
+    /// all that it has started, when the future is dropped or crdplan ends.
+    #[cfg(unix)]
+    pub async fn run(&mut self) -> io::Result<ExitStatus> {
+        let entry = self.log_start();
+        supervisor::run(self.inner.as_std(), self.input.as_deref()).await.inspect(|status| entry.end(status))
+    }
+
+    /// Here only the program itself is killed, and only when the future is dropped.
+    #[cfg(not(unix))]
     pub async fn run(&mut self) -> io::Result<ExitStatus> {
         self.inherit_stderr().inner.stdout(io::stderr());
         Ok(self.output().await?.status)
