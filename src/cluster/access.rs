@@ -42,10 +42,9 @@ impl Cluster {
     /// The uid of the `kube-system` namespace, which identifies the cluster. None if the role may not read it.
     pub async fn identity(&self) -> Result<Option<String>, Error> {
         let name = ObjectName { namespace: None, name: "kube-system".into() };
-        match self.get_metadata(&Resource::cluster_scoped::<Namespace>(), &name).await {
-            Err(error) if error.is_unauthorised() => Ok(None),
-            found => Ok(found?.and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.to_owned()))),
-        }
+        let answer = self.get_metadata(&Resource::cluster_scoped::<Namespace>(), &name).await;
+        let namespace = self.unless_unknown("the cluster's identity", answer)?.flatten();
+        Ok(namespace.and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.to_owned())))
     }
 
     /// The name under which the server authenticates the user. Servers before 1.28 do not say.

@@ -20,8 +20,10 @@ impl Cluster {
     /// The larger of the number of identity Leases and of addresses of the `kubernetes` Service. None if the user
     /// may read neither, or the cluster has neither.
     pub async fn count_api_servers(&self) -> Result<Option<usize>, Error> {
-        let leases = unless_refused(self.list_built_in::<Lease>("kube-system", IDENTITY_LEASES).await)?;
-        let slice = unless_refused(self.get_built_in::<EndpointSlice>("default", "kubernetes").await)?.flatten();
+        const WHAT: &str = "the number of API servers";
+        let leases = self.unless_unknown(WHAT, self.list_built_in::<Lease>("kube-system", IDENTITY_LEASES).await)?;
+        let slice =
+            self.unless_unknown(WHAT, self.get_built_in::<EndpointSlice>("default", "kubernetes").await)?.flatten();
         let by_leases = leases.map_or(0, |leases| leases.len());
         let by_addresses = slice.map_or(0, |slice| slice.endpoints.len());
         Ok(Some(by_leases.max(by_addresses)).filter(|count| *count > 0))
@@ -31,7 +33,7 @@ impl Cluster {
     /// too old to publish it in `/metrics/slis`, or the user may not read that.
     pub async fn server_identity(&self) -> Result<Option<String>, Error> {
         let answer = self.send(&ApiRequest::get_path("/metrics/slis")?.accepting("text/plain")).await;
-        let Some(body) = unless_refused(answer)? else { return Ok(None) };
+        let Some(body) = self.unless_unknown("which API server answers", answer)? else { return Ok(None) };
         let bytes = body.collect_bytes().await?;
         let metrics = String::from_utf8_lossy(&bytes);
         Ok(metrics.lines().find_map(|line| line.strip_prefix(START_TIME_METRIC)).map(str::to_owned))
@@ -41,12 +43,5 @@ impl Cluster {
     pub async fn cached_crd_generation(&self, name: &str) -> Result<Option<i64>, Error> {
         let cached = self.find(ApiRequest::get_metadata(&crd_resource(), &crd_name(name), &GetParams::any())?).await?;
         Ok(cached.and_then(|crd| crd["metadata"]["generation"].as_i64()))
-    }
-}
-
-fn unless_refused<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
-    match answer {
-        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
-        answer => answer.map(Some),
     }
 }

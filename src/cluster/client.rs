@@ -11,12 +11,13 @@ use kube::core::Status;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::concurrency::with_jitter;
 use super::kubeconfig::Target;
 use super::rate_limiter::RateLimiter;
 use super::request::Purpose;
 use super::transport::{Login, Pool, Route, Transport};
 use super::warnings::Warnings;
-use super::{ApiRequest, Connection, Error, MigrationMark};
+use super::{ApiRequest, Connection, Error, MigrationMark, refusal};
 use crate::crd::KubeVersion;
 use crate::json::{self, Value};
 
@@ -92,7 +93,10 @@ impl Cluster {
     }
 
     pub(super) async fn new(route: &Route, target: &Target, deadlines: Deadlines) -> anyhow::Result<Self> {
-        let address = route.url.to_string().trim_end_matches('/').to_owned();
+        // Errors name the address, so it leaves out a user and password.
+        let user_info = route.url.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
+        let user_info = user_info.map(|(user_info, _)| format!("{user_info}@")).unwrap_or_default();
+        let address = route.url.to_string().replacen(&user_info, "", 1).trim_end_matches('/').to_owned();
         let transport = Transport::new(route, target).await;
         Ok(Self {
             transport: Arc::new(transport.with_context(|| format!("cannot set up a client for {address}"))?),
@@ -160,6 +164,19 @@ impl Cluster {
         }
     }
 
+    /// The answer to a lookup that a command can do without. A role that lacks the right, or a server that lacks the
+    /// API, is ordinary. Any other failure is shown, with `what` it leaves unknown.
+    pub(super) fn unless_unknown<T>(&self, what: &str, answer: Result<T, Error>) -> Result<Option<T>, Error> {
+        match answer {
+            Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+            Err(error) if error.concerns_only_this_request() => {
+                self.warnings.show_once(format!("warning: {what} is unknown: {error}"));
+                Ok(None)
+            }
+            answer => answer.map(Some),
+        }
+    }
+
     pub(super) fn unexpected(&self, expected: &'static str) -> Error {
         Error::UnexpectedAnswer { address: self.address.clone(), expected }
     }
@@ -191,7 +208,7 @@ impl Cluster {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
-            let wait = retry_after.unwrap_or(backoff).min(MAX_RETRY_AFTER);
+            let wait = with_jitter(retry_after.unwrap_or(backoff).min(MAX_RETRY_AFTER));
             let is_out_of_time = start.elapsed() + wait >= self.deadlines.retry;
             let server_asks_for_retry = retry_after.is_some() && error.code().is_some_and(|code| code >= 500);
 
@@ -208,11 +225,7 @@ impl Cluster {
                 return Err(error);
             }
 
-            if error.code() == Some(429) {
-                self.limiter.pause_for(wait);
-            } else {
-                sleep(wait).await;
-            }
+            sleep(wait).await;
             backoff = (backoff * 2).min(MAX_BACKOFF);
         }
     }
@@ -220,7 +233,7 @@ impl Cluster {
     /// One exchange, and a second with a renewed credential if the server no longer accepts the current one.
     async fn attempt(&self, request: &ApiRequest) -> Result<Body, FailedAttempt> {
         self.limiter.wait_for_turn().await;
-        let _connection = self.limiter.wait_for_connection().await;
+        let _seat = self.limiter.concurrency.wait_for_seat().await;
         let login = self.transport.login(None).await?;
         let mut response = self.exchange(request, &login).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.transport.can_renew_credential() {
@@ -242,7 +255,18 @@ impl Cluster {
             status.message = format!("the answer was {}", head.status);
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(FailedAttempt { error: Error::Refused(status.boxed()), retry_after: seconds.map(Duration::from_secs) })
+        let retry_after = seconds.map(Duration::from_secs);
+        // A watch cache that is still loading, as after each write of a CRD, answers 429 however few requests come.
+        let is_throttled = status.code == 429 && !status.message.contains("initializing");
+        if is_throttled && !self.limiter.concurrency.lower() {
+            self.limiter.pause_for(retry_after.unwrap_or(FIRST_BACKOFF).min(MAX_RETRY_AFTER));
+        }
+        if refusal::can_hold_values(request.http.uri().path())
+            && let Some(words) = refusal::remove_values(&mut status)
+        {
+            self.warnings.show_once(format!("the API server says: {words}"));
+        }
+        Err(FailedAttempt { error: Error::Refused(status.boxed()), retry_after })
     }
 
     /// Sends the request once, and reads the whole answer within the deadline unless it is a watch's stream.

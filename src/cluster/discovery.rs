@@ -81,7 +81,14 @@ impl Cluster {
     /// Every resource whose objects can have owners, and the group versions that did not answer. Each resource is
     /// given in its storage version where that is served, since a write through a narrower one would erase fields.
     pub async fn ownable_resources(&self) -> Result<(Vec<Resource>, Vec<String>), Error> {
-        let list: APIGroupList = self.call_for(ApiRequest::get_path("/apis")?, "a list of API groups").await?;
+        let mut unavailable = Vec::new();
+        let list: APIGroupList = match self.call_for(ApiRequest::get_path("/apis")?, "a list of API groups").await {
+            Err(error) if error.concerns_only_this_request() => {
+                unavailable.push("the API groups".to_owned());
+                APIGroupList::default()
+            }
+            list => list?,
+        };
         let mut group_versions = Vec::new();
         for group in list.groups.iter().filter(|group| !READ_ONLY_GROUPS.contains(&group.name.as_str())) {
             group_versions.extend(group.versions.iter().map(|entry| (group.name.as_str(), entry.version.as_str())));
@@ -96,7 +103,6 @@ impl Cluster {
         let answers: Vec<_> = stream::iter(requests).buffered(8).collect().await;
 
         let mut ownable = BTreeMap::new();
-        let mut unavailable = Vec::new();
         for ((group, version), answer) in group_versions.iter().zip(answers) {
             let Ok(entries) = answer else {
                 unavailable.push(format!("the API {group}/{version}"));

@@ -7,6 +7,7 @@ use kube::core::Status;
 use kube::core::response::reason;
 use tower::BoxError;
 
+/// Its text holds no stored value: `refusal` has taken those out of what the server said.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The server answered with an error status. A denial by admission is one, even where its code is 403.
@@ -63,6 +64,15 @@ impl Error {
         !details.name.is_empty() && details.kind != "namespaces"
     }
 
+    /// Whether the server is there and knows the user, so that other requests may succeed though this one has failed.
+    pub fn concerns_only_this_request(&self) -> bool {
+        match self {
+            Self::GaveUp { last, .. } => last.concerns_only_this_request(),
+            Self::UnexpectedAnswer { .. } => true,
+            _ => self.code().is_some_and(|code| code != 401),
+        }
+    }
+
     /// Whether the user's role lacks a permission.
     pub fn is_unauthorised(&self) -> bool {
         matches!(self, Self::Unauthorised(_))
@@ -70,10 +80,7 @@ impl Error {
 
     /// The message without the stored values that validation errors quote.
     pub fn without_values(&self) -> String {
-        let Some(Status { code: 422, details: Some(details), .. }) = self.status() else { return self.to_string() };
-        let about_fields = details.causes.iter().filter(|cause| !cause.field.is_empty() && !cause.reason.is_empty());
-        let fields: Vec<_> = about_fields.map(|cause| format!("{} ({})", cause.field, cause.reason)).collect();
-        if fields.is_empty() { self.to_string() } else { format!("invalid at {}", fields.join(", ")) }
+        self.to_string()
     }
 
     /// Whether the server is busy, restarting or out of reach, so that the same request may succeed later.

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::{ApiRequest, Cluster, Error, Resource};
-use crate::crd::{Crd, ObjectName, Version, diff};
+use crate::crd::{Crd, ObjectName, Version, diff, object};
 use crate::json::Value;
 
 const PAGE_SIZE: u32 = 500;
@@ -71,7 +71,8 @@ impl Lister {
 
     async fn next_page(&mut self) -> Result<Page, Error> {
         let mut list = self.fetch().await?;
-        if list.get("items").is_none() {
+        // Kubernetes 1.30.3 leaves `items` out of an empty list of admission policies.
+        if list.get("items").is_none() && !object::kind(&list).ends_with("List") {
             return Err(self.cluster.unexpected("a list"));
         }
         let mut items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();

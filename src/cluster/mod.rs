@@ -6,6 +6,7 @@
 mod access;
 mod api_servers;
 mod client;
+mod concurrency;
 mod conflict;
 mod connection;
 mod crds;
@@ -22,6 +23,7 @@ mod objects;
 mod permission;
 mod proxy;
 mod rate_limiter;
+mod refusal;
 mod request;
 mod resource;
 mod revisions;

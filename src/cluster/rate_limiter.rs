@@ -4,11 +4,10 @@ use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
 
-/// Each request in flight has a connection, and a process may usually open 1,024 files.
-const MAX_IN_FLIGHT: usize = 256;
+use super::concurrency::Concurrency;
+
 /// Enough to read an object and a few of its revisions, and to write its status, its content and its field managers.
 const MAX_REQUESTS_IN_ONE_TURN: u32 = 8;
 
@@ -17,16 +16,11 @@ tokio::task_local! {
     static REQUESTS_IN_TURN: Cell<u32>;
 }
 
-/// Shared by all requests of a run, so that one 429 slows them all.
+/// Shared by all requests of a run.
+#[derive(Default)]
 pub struct RateLimiter {
     state: Mutex<State>,
-    in_flight: Semaphore,
-}
-
-impl Default for RateLimiter {
-    fn default() -> Self {
-        Self { state: Mutex::default(), in_flight: Semaphore::new(MAX_IN_FLIGHT) }
-    }
+    pub concurrency: Concurrency,
 }
 
 #[derive(Default)]
@@ -93,11 +87,6 @@ impl RateLimiter {
         state.postponement += state.interval;
         state.next_turn = Some(state.next_turn.map_or(now, |next| next.max(now)) + state.interval);
         true
-    }
-
-    /// To be held while a request is sent and answered.
-    pub async fn wait_for_connection(&self) -> SemaphorePermit<'_> {
-        self.in_flight.acquire().await.expect("the semaphore is never closed")
     }
 
     pub fn allow_writes_until(&self, deadline: Instant) {

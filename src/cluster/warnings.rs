@@ -1,4 +1,4 @@
-//! Shows the API server's `Warning` headers, each text once.
+//! Shows the API server's `Warning` headers, and the refusals that no error may quote, each text once.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -18,17 +18,22 @@ impl Warnings {
     }
 
     pub fn show(&self, headers: &http::HeaderMap) {
-        let Some(print) = self.print else { return };
         for header in headers.get_all(http::header::WARNING) {
             // The form is `299 - "text"`, with JSON's escapes for quotes and backslashes.
             let quoted = header.as_bytes().strip_prefix(b"299 - ").unwrap_or_default();
-            let Ok(text) = serde_json::from_slice::<String>(quoted) else { continue };
-            let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
-            if shown.len() < MAX_SHOWN && shown.insert(text.clone()) {
-                print(&format!("warning from the API server: {text}"));
-                if shown.len() == MAX_SHOWN {
-                    print("Further warnings from the API server are not shown.");
-                }
+            if let Ok(text) = serde_json::from_slice::<String>(quoted) {
+                self.show_once(format!("warning from the API server: {text}"));
+            }
+        }
+    }
+
+    pub fn show_once(&self, line: String) {
+        let Some(print) = self.print else { return };
+        let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
+        if shown.len() < MAX_SHOWN && shown.insert(line.clone()) {
+            print(&line);
+            if shown.len() == MAX_SHOWN {
+                print("Further messages from the API server are not shown.");
             }
         }
     }

@@ -61,13 +61,18 @@ impl RelatedObjects {
         }
     }
 
-    /// Returns the resources that may name a version that goes, and could not be listed.
+    /// Returns the resources that could not be listed, and that may bear on the upgrade.
     pub async fn read(&self, cluster: &Cluster, wanted: &ObjectRequest, each: EachBatch<'_>) -> Result<Vec<String>> {
         let ObjectRequest { reads: already_read, owners } = wanted;
+        // What the role may not list is told apart from what the server has failed on.
+        let mut failed = Vec::new();
         let (mut resources, mut unlisted) = if self.has_outdated_version || !owners.is_empty() {
             cluster.ownable_resources().await?
         } else {
-            (self.resources_of_every_upgrade(cluster).await?, Vec::new())
+            match self.resources_of_every_upgrade(cluster).await {
+                Err(error) if error.concerns_only_this_request() => return Ok(vec!["the API groups".to_owned()]),
+                resources => (resources?, Vec::new()),
+            }
         };
         let already_read: HashSet<_> = already_read.iter().map(|(crd, _)| &crd.name).collect();
         resources.retain(|resource| !already_read.contains(&resource.to_string()));
@@ -90,20 +95,25 @@ impl RelatedObjects {
                         page.items.iter().filter_map(|item| self.reduce(item, resource, &owners_by_kind)).collect(),
                     )?,
                     Ok(None) => break,
-                    Err(error) if error.downcast_ref::<Error>().is_some_and(|error| error.code().is_some()) => {
-                        unlisted.push(resource.to_string());
+                    Err(error) => {
+                        match error.downcast_ref::<Error>() {
+                            Some(cause) if matches!(cause.code(), Some(403 | 404)) => {
+                                unlisted.push(resource.to_string())
+                            }
+                            Some(cause) if cause.concerns_only_this_request() => failed.push(resource.to_string()),
+                            _ => return Err(error),
+                        }
                         break;
                     }
-                    Err(error) => return Err(error),
                 }
             }
         }
         // While every version stays served, nothing that was not listed can be cut off.
-        Ok(if owners.is_empty() { Vec::new() } else { unlisted })
+        Ok(if owners.is_empty() { failed } else { [unlisted, failed].concat() })
     }
 
     /// An admission policy may guard the CRDs themselves, and a webhook's Service may be missing.
-    async fn resources_of_every_upgrade(&self, cluster: &Cluster) -> Result<Vec<Resource>> {
+    async fn resources_of_every_upgrade(&self, cluster: &Cluster) -> Result<Vec<Resource>, Error> {
         let mut resources = cluster.resources_of_group(admission::GROUP).await?;
         resources.retain(|resource| resource.kind == admission::VALIDATING_POLICY);
         resources.truncate(1);

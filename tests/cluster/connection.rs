@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{CRDS, ControlPlane, Test, Tunnel, crd, wait_for};
 use crate::support::buses::{self, fields};
-use crate::support::http::Server;
+use crate::support::http::{Reply, Server, forward};
 use crate::support::{Desk, Ran};
 
 pub fn tests() -> Vec<Test> {
@@ -21,6 +21,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("an_admission_denial_is_not_a_missing_permission", admission_denial),
         Test::shared("each_warning_of_the_server_is_shown_once", warnings),
         Test::shared("the_log_has_requests_and_programs_and_no_secret", log),
+        Test::shared("an_odd_answer_to_a_side_lookup_is_unknown", odd_answers),
+        Test::shared("a_refusal_puts_no_value_into_the_journal", refusals),
         Test::new("a_hung_request_and_a_500_with_retry_after_are_repeated", &[], retries),
     ]
 }
@@ -209,6 +211,51 @@ fn log(plane: &ControlPlane) {
     assert!(!log.contains(SECRET) && !log.contains(plane.token()), "{log}");
     assert!(!log.contains("TRACE"), "the events of a library are shown:\n{log}");
     Ran::of(apply.env("CRDPLAN_LOG", "kube=trace")).exits(1).says("set it to debug");
+}
+
+fn odd_answers(plane: &ControlPlane) {
+    let (group, desk) = ("odd.connection.test", Desk::new(plane, "odd"));
+    buses::fleet(plane, &buses::crd(group, &[("v1*", &fields(&["seats"]))]), 1, &["seats"]);
+    desk.write("new.json", &[buses::crd(group, &[("v1*", &fields(&["seats", "doors"]))])]);
+    let plan_with = |path: &'static str, status: u16, body: Value| {
+        let upstream = plane.upstream(plane.port());
+        let proxy = Server::replying(move |request| match request.path.split('?').next().unwrap().ends_with(path) {
+            true => Reply::Json(status, body.clone()),
+            false => forward(&upstream, &request),
+        });
+        desk.run(&format!("plan --to new.json --format json --server {}", proxy.url())).exits(0)
+    };
+    let unseen = |ran: Ran| json!(ran.findings("values-unseen")).to_string();
+    let policies = "/validatingadmissionpolicies";
+    assert_eq!(unseen(plan_with(policies, 200, json!({"kind": "ValidatingAdmissionPolicyList"}))), "[]");
+    assert!(unseen(plan_with(policies, 200, json!("sign in"))).contains(&policies[1..]));
+    assert!(unseen(plan_with(policies, 406, json!({}))).contains(&policies[1..]));
+    assert!(unseen(plan_with("/apis/admissionregistration.k8s.io", 200, json!([1]))).contains("the API groups"));
+    plan_with("/namespaces/kube-system", 400, json!({})).says("the cluster's identity is unknown");
+}
+
+fn refusals(plane: &ControlPlane) {
+    const SECRET: &str = "hunter2zq";
+    let (group, desk) = ("refusals.connection.test", Desk::new(plane, "refusals"));
+    let spec = json!({"password": {"type": "string"}});
+    let old = plane.install(&buses::crd(group, &[("v1beta1*", &spec)]));
+    plane.create(&old, &buses::bus(&old, "night", json!({"password": SECRET})));
+    desk.plan(&[buses::crd(group, &[("v1beta1", &spec), ("v1*", &spec)])], json!([])).exits(0);
+    let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["buses"]});
+    let validation = json!({"expression": "false", "messageExpression": "object.spec.password + ' is too short'"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
+    let binding = json!({"policyName": "refusals", "validationActions": ["Deny"]});
+    for (plural, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        let object = json!({"metadata": {"name": "refusals"}, "spec": spec});
+        plane.post(&format!("/apis/admissionregistration.k8s.io/v1/{plural}"), &object).ok();
+    }
+    wait_for("the policy", || !plane.patch(&buses::path(&old, "v1beta1", "night"), &json!({})).is_ok());
+
+    let ran = desk.apply("").exits(1).says("ValidatingAdmissionPolicy 'refusals' with binding 'refusals' denied");
+    let quoting: Vec<_> = ran.err.lines().filter(|line| line.contains(SECRET)).collect();
+    assert!(quoting.len() == 1 && quoting[0].starts_with("the API server says"), "{}", ran.err);
+    let journal = plane.get("/api/v1/namespaces/refusals/configmaps").ok().to_string();
+    assert!(journal.contains("failed") && !journal.contains(SECRET), "{journal}");
 }
 
 fn retries() {

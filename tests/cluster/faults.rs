@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{CRDS, ControlPlane, Release, Test, crd, wait_for};
 use crate::support::buses::{self, assert_intact, fields, stored_versions};
-use crate::support::http::Server;
+use crate::support::http::{Reply, Server, forward};
 use crate::support::{Desk, Ran};
 
 const FLEET: usize = 60;
@@ -30,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("admission_refuses_some_objects", admission),
         Test::shared("the_backups_disk_is_full", disk_full),
         Test::shared("two_runs_start_at_once", two_runs),
+        Test::shared("a_throttled_run_sends_no_more_than_it_has_seats", throttled),
         Test::shared("under_a_rate_limit_busy_objects_are_migrated", busy_objects),
     ]
 }
@@ -245,4 +246,31 @@ fn busy_objects(plane: &ControlPlane) {
         sleep(Duration::from_millis(40));
     }
     run.finish().exits(0).says("20 objects stored as v1");
+}
+
+/// The proxy stands for a priority level of two seats that rejects, so that the refusals can be counted.
+fn throttled(plane: &ControlPlane) {
+    let (desk, old) = migration(plane, "throttled", json!([]));
+    let (upstream, in_flight, refused) =
+        (plane.upstream(plane.port()), AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let counted = refused.clone();
+    let proxy = Server::replying(move |request| {
+        if request.method == "GET" || !request.path.contains("/buses/") {
+            return forward(&upstream, &request);
+        }
+        if in_flight.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| (count < 2).then_some(count + 1)).is_err()
+        {
+            counted.fetch_add(1, Ordering::SeqCst);
+            return Reply::Json(429, json!({"details": {"retryAfterSeconds": 1}}));
+        }
+        sleep(Duration::from_millis(20));
+        let reply = forward(&upstream, &request);
+        in_flight.fetch_sub(1, Ordering::SeqCst);
+        reply
+    });
+    desk.apply(&format!("--server {}", proxy.url())).exits(0);
+    assert_migrated(plane, &old);
+    // Sixteen writers that come back together would be refused some 400 times.
+    let refused = refused.load(Ordering::SeqCst);
+    assert!((1..FLEET).contains(&refused), "{refused} refusals");
 }
