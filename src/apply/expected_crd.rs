@@ -145,7 +145,7 @@ pub fn differences(expected: &Crd, actual: &Crd) -> String {
             found.push(format!("spec.{key} differs"));
         }
     }
-    if expected.conversion.with_ca_bundle(None) != actual.conversion.with_ca_bundle(None) {
+    if !expected.conversion.is_same_as(&actual.conversion) {
         found.push("spec.conversion differs".to_owned());
     }
     if expected.storage().name != actual.storage().name {

@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use super::crd_writer::update_crd;
 use super::session::Session;
 use crate::cluster::{Cluster, FIELD_MANAGER, LiveCrd, WriteMode, crd_resource};
-use crate::crd::ObjectName;
 use crate::crd::object::managed_fields::{
     FieldSet, add_fields, entries, field_set, is_same_manager, lists_field, set_fields,
 };
 use crate::crd::object::{self, LAST_APPLIED};
+use crate::crd::{Conversion, ObjectName};
 use crate::installer::field_manager;
 use crate::installer::helm::RESOURCE_POLICY;
 use crate::json::Value;
@@ -110,14 +110,10 @@ fn is_the_installers(path: &[String]) -> bool {
 fn update_last_applied(crd: &mut Value) {
     let Some(text) = object::annotation(crd, LAST_APPLIED) else { return };
     let Ok(mut applied) = crate::json::parse(text.as_bytes()) else { return };
-    let had_ca_bundle = applied["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"].is_string();
+    let [before, now] = [&applied, &*crd].map(|crd| Conversion::from(crd["spec"]["conversion"].clone()));
     applied["apiVersion"] = crd["apiVersion"].clone();
     applied["spec"] = crd["spec"].clone();
-    if !had_ca_bundle
-        && let Some(Value::Object(config)) = applied.at_mut(&["spec", "conversion", "webhook", "clientConfig"])
-    {
-        config.remove("caBundle");
-    }
+    applied["spec"]["conversion"] = now.as_written_in(&before).json;
     crd["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into();
     let annotations = crd["metadata"]["annotations"].as_object().into_iter().flatten();
     let size: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();

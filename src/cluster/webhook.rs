@@ -44,7 +44,7 @@ impl Settings {
         let malformed = || format!("spec.conversion.webhook of {} is malformed", crd.name);
         let mut webhook = WebhookConversion::default();
         if crd.conversion.is_webhook() {
-            webhook = crd.conversion.with_ca_bundle(None).0["webhook"].decode().with_context(malformed)?;
+            webhook = crd.conversion.with_ca_bundle(None).json["webhook"].decode().with_context(malformed)?;
         }
         let speaks_v1 = webhook.conversion_review_versions.iter().any(|version| version == "v1");
         let speaks_only_v1beta1 = !speaks_v1 && !webhook.conversion_review_versions.is_empty();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::schema::find_unknown_keywords;
-use super::{ObjectName, Schema, v1beta1, without_empty_settings};
+use super::{Conversion, Schema, v1beta1, without_empty_settings};
 use crate::json::{Map, Value, json};
 use crate::manifest::{Location, QUOTABLE_DEPTH};
 
@@ -69,72 +69,6 @@ impl Version {
             json["schema"]["openAPIV3Schema"] = self.schema.to_json();
         }
         json
-    }
-}
-
-/// `spec.conversion`, with the server's defaults filled in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Conversion(pub Value);
-
-impl Conversion {
-    pub fn none() -> Self {
-        Self(json!({"strategy": "None"}))
-    }
-
-    fn from_json(json: &Value) -> Self {
-        if !json.is_object() {
-            return Self::none();
-        }
-        let mut json = without_empty_settings(json);
-        if let Some(Value::Object(service)) = json.at_mut(&["webhook", "clientConfig", "service"]) {
-            service.get_or_insert_with("port", || 443.into());
-        }
-        Self(json)
-    }
-
-    pub fn is_webhook(&self) -> bool {
-        self.0["strategy"] == "Webhook"
-    }
-
-    pub fn has_endpoint_of(&self, other: &Self) -> bool {
-        let endpoint = |conversion: &Self| conversion.with_ca_bundle(None).0["webhook"]["clientConfig"].take();
-        endpoint(self) == endpoint(other)
-    }
-
-    /// The Service of the webhook, unless it is called by `url`.
-    pub fn service(&self) -> Option<ObjectName> {
-        ObjectName::of_service(&self.0["webhook"]["clientConfig"]["service"])
-    }
-
-    /// Where the webhook is called, for a sentence.
-    pub fn address(&self) -> String {
-        let client = &self.0["webhook"]["clientConfig"];
-        match self.service() {
-            Some(service) => {
-                format!(
-                    "{service}:{}{}",
-                    client["service"]["port"],
-                    client["service"]["path"].as_str().unwrap_or_default()
-                )
-            }
-            None => client["url"].as_str().unwrap_or_default().to_owned(),
-        }
-    }
-
-    pub fn ca_bundle(&self) -> Option<&str> {
-        self.0["webhook"]["clientConfig"]["caBundle"].as_str()
-    }
-
-    /// The same settings with another `caBundle`. Strategy None has none.
-    pub fn with_ca_bundle(&self, bundle: Option<&str>) -> Self {
-        let mut json = self.0.clone();
-        if let Some(Value::Object(config)) = json.at_mut(&["webhook", "clientConfig"]) {
-            match bundle {
-                Some(bundle) => config.insert("caBundle", bundle.into()),
-                None => drop(config.remove("caBundle")),
-            }
-        }
-        Self(json)
     }
 }
 
@@ -219,7 +153,7 @@ impl Crd {
             plural,
             names,
             versions,
-            conversion: Conversion::from_json(&spec["conversion"]),
+            conversion: Conversion::of(json, &spec["conversion"]),
             legacy_preserve: spec["preserveUnknownFields"] == true,
             states_legacy_preserve: spec["preserveUnknownFields"].is_boolean(),
             unknown_keywords,
@@ -240,7 +174,7 @@ impl Crd {
     /// `spec`, in v1 form.
     pub fn spec(&self) -> Value {
         let mut spec =
-            json!({"group": self.group, "scope": self.scope, "names": self.names, "conversion": self.conversion.0});
+            json!({"group": self.group, "scope": self.scope, "names": self.names, "conversion": self.conversion.json});
         spec["versions"] = self.versions.iter().map(Version::to_json).collect();
         if self.legacy_preserve {
             spec["preserveUnknownFields"] = true.into();
@@ -262,11 +196,11 @@ impl Crd {
         manifest
     }
 
-    /// Whether the specs are equal. `caBundle` does not count: injectors rotate it.
+    /// Whether the specs are equal. What an operator injects into `spec.conversion` does not count.
     pub fn same_spec(&self, other: &Self) -> bool {
         (&self.group, &self.scope, &self.names, self.legacy_preserve)
             == (&other.group, &other.scope, &other.names, other.legacy_preserve)
-            && self.conversion.with_ca_bundle(None) == other.conversion.with_ca_bundle(None)
+            && self.conversion.is_same_as(&other.conversion)
             && self.versions == other.versions
     }
 

@@ -1,6 +1,7 @@
 //! The model: CRDs, their schemas, and paths into objects.
 
 pub mod admission;
+mod conversion;
 mod definition;
 pub mod diff;
 mod json_path;
@@ -14,7 +15,8 @@ pub mod successor;
 mod v1beta1;
 pub mod wording;
 
-pub use definition::{CRD_API_VERSION, CRD_KIND, Conversion, Crd, Version, to_v1};
+pub use conversion::Conversion;
+pub use definition::{CRD_API_VERSION, CRD_KIND, Crd, Version, to_v1};
 pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;

@@ -23,7 +23,7 @@ pub fn substitute(manifest: &mut Manifest, live: &[Crd]) -> Result<()> {
     manifest.edit_specs(live, |live, rendered| {
         let chart = std::mem::replace(rendered, live.clone()).conversion;
         if chart.is_webhook() && chart.has_endpoint_of(&live.conversion) {
-            rendered.conversion = live.conversion.with_ca_bundle(chart.ca_bundle());
+            rendered.conversion = live.conversion.as_written_in(&chart);
         }
         Ok(())
     })

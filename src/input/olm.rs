@@ -42,5 +42,5 @@ fn declared(webhook: &Value, live: &Crd) -> Conversion {
     });
     let settings =
         json!({"clientConfig": {"service": service}, "conversionReviewVersions": webhook["admissionReviewVersions"]});
-    Conversion(json!({"strategy": "Webhook", "webhook": settings}))
+    json!({"strategy": "Webhook", "webhook": settings}).into()
 }

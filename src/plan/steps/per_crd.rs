@@ -48,7 +48,10 @@ impl Transition<'_> {
     pub fn gate_reason(&self) -> Option<String> {
         let unserved: Vec<_> = departing(self.installed, self.result).collect();
         let adds_version = self.result.versions.iter().any(|version| self.installed.version(&version.name).is_none());
-        let needs_new_webhook = self.result.conversion.is_webhook() && (self.changes_conversion() || adds_version);
+        // The webhook is part of the operator, so the new release's one converts only once the operator is upgraded.
+        let moves_storage = self.installed.storage().name != self.result.storage().name;
+        let needs_new_webhook =
+            self.result.conversion.is_webhook() && (self.changes_conversion() || adds_version || moves_storage);
         if !unserved.is_empty() {
             Some(format!("stops serving {}", listed(unserved)))
         } else if needs_new_webhook {
@@ -61,7 +64,7 @@ impl Transition<'_> {
     }
 
     fn changes_conversion(&self) -> bool {
-        self.installed.conversion.with_ca_bundle(None) != self.result.conversion.with_ca_bundle(None)
+        !self.installed.conversion.is_same_as(&self.result.conversion)
     }
 
     /// The kind, if dependents could name a version of it that stops being served.

@@ -7,9 +7,9 @@ use crate::simulate::names;
 use crate::simulate::url::Url;
 
 pub fn check(crd: &Crd, errors: &mut CrdErrors) {
-    let webhook = &crd.conversion.0["webhook"];
+    let webhook = &crd.conversion.json["webhook"];
     let (client, review_versions) = (&webhook["clientConfig"], &webhook["conversionReviewVersions"]);
-    match crd.conversion.0["strategy"].as_str() {
+    match crd.conversion.json["strategy"].as_str() {
         Some("None") if client.is_null() && review_versions.is_null() => {}
         Some("None") => errors.refuse("spec.conversion.webhook must not be set with strategy None"),
         Some("Webhook") => {
