@@ -1,7 +1,7 @@
 //! CEL rules: the server and crdplan must agree on each outcome, and on which CRDs are refused.
 
 #[path = "../../src/simulate/cel/tests/table.rs"]
-mod table;
+pub mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Runs a command of crdplan on files, and returns the JSON values that it prints.
-fn crdplan(plane: &ControlPlane, command: &str, [old, new, objects]: [&[Value]; 3]) -> Vec<Value> {
+pub fn crdplan(plane: &ControlPlane, command: &str, [old, new, objects]: [&[Value]; 3]) -> Vec<Value> {
     let folder = tempfile::tempdir().unwrap();
     let mut run = crdplan_offline();
     run.args([command, "--format", "json", "--kubernetes-version", plane.version()]);
@@ -40,29 +40,29 @@ fn crdplan(plane: &ControlPlane, command: &str, [old, new, objects]: [&[Value]; 
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
 }
 
-fn simulate(plane: &ControlPlane, definition: &Value, object: &Value) -> Value {
+pub fn simulate(plane: &ControlPlane, definition: &Value, object: &Value) -> Value {
     let definition = std::slice::from_ref(definition);
     crdplan(plane, "simulate", [definition, definition, std::slice::from_ref(object)]).remove(0)
 }
 
-fn dry_run(plane: &ControlPlane, path: &str, body: &Value) -> Response {
+pub fn dry_run(plane: &ControlPlane, path: &str, body: &Value) -> Response {
     plane.post(&format!("{path}?dryRun=All"), body)
 }
 
-fn items(list: &Value) -> &[Value] {
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn causes(response: &Response) -> &[Value] {
+pub fn causes(response: &Response) -> &[Value] {
     assert!(response.is_ok() || response.status == 422, "{}", response.message());
     items(&response.body["details"]["causes"])
 }
 
-fn number_after(prefix: &str, text: &str) -> Option<usize> {
+pub fn number_after(prefix: &str, text: &str) -> Option<usize> {
     text.split_once(prefix)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 

@@ -19,11 +19,13 @@ mod helm;
 mod hidden;
 mod install;
 mod journals;
+mod kubernetes;
 mod manifest;
 mod many_crds;
 mod model;
 mod overwritten;
 mod plan;
+mod programs;
 mod recover;
 mod refusal;
 mod releases;
@@ -56,11 +58,13 @@ fn main() -> std::process::ExitCode {
         ("hidden", hidden::tests()),
         ("install", install::tests()),
         ("journals", journals::tests()),
+        ("kubernetes", kubernetes::tests()),
         ("manifest", manifest::tests()),
         ("many_crds", many_crds::tests()),
         ("model", model::tests()),
         ("overwritten", overwritten::tests()),
         ("plan", plan::tests()),
+        ("programs", programs::tests()),
         ("recover", recover::tests()),
         ("refusal", refusal::tests()),
         ("releases", releases::tests()),

@@ -38,12 +38,11 @@ impl Bridge<'_> {
             version.served = self.serves(version, shared.is_some());
             // With `spec.preserveUnknownFields` still on, no schema prunes anything.
             if !self.result.legacy_preserve {
-                let schema = self.schema_for(version, shared.as_ref());
-                drop_unselectable_fields(version, &schema);
-                version.schema = Arc::new(schema);
+                version.schema = Arc::new(self.schema_for(version, shared.as_ref()));
                 version.has_schema = true;
             }
         }
+        super::selectable::settle(&mut bridge);
         // Read back as the server would hold it, without the settings that the edits left empty.
         let stored_versions = bridge.stored_versions.clone();
         Crd { stored_versions, ..Crd::from_json(&bridge.to_manifest()).unwrap_or(bridge) }
@@ -220,16 +219,6 @@ fn loosen_ancestor(ancestor: &mut Schema, path: &FieldPath, depth: usize, is_rem
     let is_parent = depth + 1 == path.0.len();
     if is_parent && let Some(Value::Array(required)) = ancestor.keywords.get_mut("required") {
         required.retain(|name| name.as_str() != path.name());
-    }
-}
-
-/// A selectable field must be a string, an integer or a boolean, which a field of two types is not.
-fn drop_unselectable_fields(version: &mut Version, schema: &Schema) {
-    if let Some(Value::Array(fields)) = version.settings.get_mut("selectableFields") {
-        let node = |field: &Value| schema.at(&field["jsonPath"].as_str()?.parse().ok()?);
-        fields.retain(|field| {
-            node(field).is_some_and(|node| ["string", "integer", "boolean"].contains(&node.type_name()))
-        });
     }
 }
 

@@ -4,4 +4,5 @@ pub mod bridge;
 pub mod ca_bundle;
 pub mod merge;
 pub mod preserve;
+mod selectable;
 pub mod uncover;

@@ -9,35 +9,63 @@ use super::shape::Shape;
 use super::syntax::{Access, CompileError, Element, Expr, ExprKind, Field, Loop, LoopKind, Program};
 use super::types::{BOOL, INT, STRING, Ty, apply};
 use super::value::Val;
+use crate::crd::KubeVersion;
 
 /// Each loop can double a type, so a short rule could otherwise take for ever to check.
 const MAX_TYPE_WEIGHT: usize = 64;
 
-/// The release that introduced a feature of the language.
+/// The release that introduced a library.
 const OPTIONALS: u32 = 28;
 const MIXED_NUMBER_ORDER: u32 = 28;
-const LITERAL_CHECKS: u32 = 29;
-const BARE_RESERVED_WORDS: u32 = 30;
-const FORMAT_CHECKS: u32 = 31;
+const BARE_RESERVED_WORDS: u32 = 31;
 const TWO_VARIABLES: u32 = 32;
 const SORTING: u32 = 34;
 
+/// These came with the server's own code, and so hold for new and stored rules from the same release.
+const LITERAL_CHECKS: u32 = 29;
+const FORMAT_CHECKS: u32 = 31;
+const OPTIONAL_TYPE_NAME: u32 = 31;
+
+/// The CEL of one server.
+#[derive(Clone, Copy)]
+pub struct Language {
+    server: u32,
+    /// The release whose libraries a rule may use.
+    libraries: u32,
+}
+
+impl Language {
+    pub fn of_stored_rules(server: KubeVersion) -> Self {
+        Self { server: server.0, libraries: server.0 }
+    }
+
+    /// A new rule has to work after a downgrade by one release.
+    pub fn of_new_rules(server: KubeVersion) -> Self {
+        Self { server: server.0, libraries: server.0 - 1 }
+    }
+}
+
 type Checked<'s> = Result<Ty<'s>, CompileError>;
 
-/// The type of each node of a program, by its id, in the language as of `release`.
+/// The type of each node of a program, by its id.
 pub fn check<'s>(
     program: &Program,
     shape: &'s Shape,
     old_self_is_optional: bool,
-    release: u32,
+    language: Language,
 ) -> Result<Vec<Ty<'s>>, CompileError> {
     if !shape.is_exposed() {
         return Err(CompileError::Invalid("a node with no type cannot have rules".into()));
     }
     let own = Ty::of(shape);
     let variables = vec![if old_self_is_optional { own.clone().optional() } else { own.clone() }, own];
-    let mut checker =
-        Checker { variables, types: vec![Ty::Dyn; program.node_count], release, inside_format: false, has_types: true };
+    let mut checker = Checker {
+        variables,
+        types: vec![Ty::Dyn; program.node_count],
+        language,
+        inside_format: false,
+        has_types: true,
+    };
     checker.expr(&program.root)?;
     Ok(checker.types)
 }
@@ -45,7 +73,8 @@ pub fn check<'s>(
 /// Checks what needs no types, such as the number of arguments, in the language of the newest release.
 pub fn check_without_types(program: &Program, variables: usize) -> Result<Vec<Ty<'static>>, CompileError> {
     let (variables, types) = (vec![Ty::Dyn; variables], vec![Ty::Dyn; program.node_count]);
-    let mut checker = Checker { variables, types, release: u32::MAX, inside_format: true, has_types: false };
+    let language = Language::of_stored_rules(KubeVersion(u32::MAX));
+    let mut checker = Checker { variables, types, language, inside_format: true, has_types: false };
     checker.expr(&program.root)?;
     Ok(checker.types)
 }
@@ -53,7 +82,7 @@ pub fn check_without_types(program: &Program, variables: usize) -> Result<Vec<Ty
 struct Checker<'s> {
     variables: Vec<Ty<'s>>,
     types: Vec<Ty<'s>>,
-    release: u32,
+    language: Language,
     /// The arguments of `format` may be of mixed types.
     inside_format: bool,
     /// If not, every node is `dyn`.
@@ -65,6 +94,9 @@ impl<'s> Checker<'s> {
         let checked = match &expr.node {
             ExprKind::Literal(literal) => literal_type(literal),
             ExprKind::Variable(slot) => Ok(self.variables[self.variables.len() - 1 - slot].clone()),
+            ExprKind::TypeName(name @ "optional_type") => {
+                self.require_server(OPTIONAL_TYPE_NAME, name).map(|()| Ty::Named("type"))
+            }
             ExprKind::TypeName(_) => Ok(Ty::Named("type")),
             ExprKind::Select { of, field, access } => self.select(of, field, *access),
             ExprKind::Index { of, key, is_optional } => self.index(of, key, *is_optional),
@@ -90,10 +122,17 @@ impl<'s> Checker<'s> {
     }
 
     fn require(&self, since: u32, feature: &str) -> Result<(), CompileError> {
-        if since <= self.release {
+        if since <= self.language.libraries {
             return Ok(());
         }
         Err(CompileError::Invalid(format!("a new rule can use {feature} only from Kubernetes 1.{}", since + 1)))
+    }
+
+    fn require_server(&self, since: u32, feature: &str) -> Result<(), CompileError> {
+        if since <= self.language.server {
+            return Ok(());
+        }
+        Err(CompileError::Invalid(format!("a rule can use {feature} only from Kubernetes 1.{since}")))
     }
 
     fn condition(&mut self, expr: &Expr) -> Checked<'s> {
@@ -181,6 +220,7 @@ impl<'s> Checker<'s> {
     /// What the server checks of a call beside its signature.
     fn check_call(&self, function: &Function, args: &[Expr], types: &[Ty]) -> Result<(), CompileError> {
         self.require(function.since, function.name)?;
+        self.require_server(function.since_server, function.name)?;
         if let (CallCost::Order, [left, right]) = (function.call_cost, types)
             && left.join(right).is_none()
         {
@@ -195,7 +235,7 @@ impl<'s> Checker<'s> {
                 }
             }
             (Some(ExprKind::Literal(Literal::String(template))), Some(list))
-                if function.name == "format" && self.release >= FORMAT_CHECKS =>
+                if function.name == "format" && self.language.server >= FORMAT_CHECKS =>
             {
                 let types: Result<Vec<_>, _> = match list {
                     ExprKind::Constants(items) => items.iter().map(literal_type).collect(),
@@ -214,7 +254,7 @@ impl<'s> Checker<'s> {
     fn widen(&self, so_far: &Ty<'s>, next: &Ty<'s>) -> Checked<'s> {
         match so_far.join(next) {
             joined if self.inside_format => Ok(joined.unwrap_or(Ty::Dyn)),
-            Some(joined) if so_far.is_same(next) || self.release < LITERAL_CHECKS => Ok(joined),
+            Some(joined) if so_far.is_same(next) || self.language.server < LITERAL_CHECKS => Ok(joined),
             _ => Err(mismatch(so_far, next)),
         }
     }

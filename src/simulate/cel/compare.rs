@@ -143,7 +143,10 @@ pub fn entries<'a>(map: &Val<'a>) -> Result<Vec<(Val<'a>, Evaluated<'a>)>, EvalE
 pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, tracker: &mut CostTracker) -> Evaluated<'a> {
     tracker.work((left.len() + right.len()) * size_of::<Val>())?;
     let is_converted = |form: &Form| matches!(form, Form::Duration | Form::Date | Form::DateTime | Form::Bytes);
-    if right.len() > 0 && left.shape().is_some_and(|shape| is_converted(&shape.items.form)) {
+    if !tracker.converts_list_elements
+        && right.len() > 0
+        && left.shape().is_some_and(|shape| is_converted(&shape.items.form))
+    {
         // The server converts the appended elements a second time, and fails on those that the rule goes on to read.
         return Err(EvalError::unknown("it appends to a stored list of timestamps, durations or bytes"));
     }
@@ -153,15 +156,16 @@ pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, tracker: &mut CostTrac
         Some(ListKind::Set) => {
             let mut present = set_members(left, tracker)?;
             for item in right.to_vec()? {
-                if present.insert(Key::of(&item)?) {
+                if present.insert(Key::of(&item, tracker)?) {
                     items.push(item);
                 }
             }
         }
         Some(ListKind::Map(names)) => {
-            let places = places_by_key(left, names)?;
+            let mut key_of = |item: &Val| element_key(item, names, tracker.converts_list_elements, tracker);
+            let places = places_by_key(left, &mut key_of)?;
             for item in right.to_vec()? {
-                match places.get(&element_key(&item, names)?) {
+                match places.get(&key_of(&item)?) {
                     Some(place) => items[*place] = item,
                     None => items.push(item),
                 }
@@ -173,25 +177,43 @@ pub fn concatenate<'a>(left: &List<'a>, right: &List<'a>, tracker: &mut CostTrac
 
 fn equal_lists(left: &List, right: &List, tracker: &mut CostTracker) -> Result<bool, EvalError> {
     tracker.work(left.len())?;
-    let places = match left.shape().map(|shape| &shape.kind) {
+    // Before 1.37, an element that the right side repeats can stand in for one that it lacks.
+    let is_strict = tracker.converts_list_elements;
+    match left.shape().map(|shape| &shape.kind) {
         Some(ListKind::Set) => {
-            let members = set_members(left, tracker)?;
-            return right.iter().try_fold(true, |all, item| Ok(all && members.contains(&Key::of(&item?)?)));
+            let (members, mut seen) = (set_members(left, tracker)?, HashSet::default());
+            for item in right.iter() {
+                let key = Key::of(&item?, tracker)?;
+                if !members.contains(&key) {
+                    return Ok(false);
+                }
+                seen.insert(key);
+            }
+            Ok(!is_strict || seen.len() == members.len())
         }
-        Some(ListKind::Map(names)) => Some((places_by_key(left, names)?, names)),
-        None | Some(ListKind::Atomic) => None,
-    };
-    for (index, item) in right.iter().enumerate() {
-        let item = item?;
-        let place = match &places {
-            Some((places, names)) => places.get(&element_key(&item, names)?).copied(),
-            None => Some(index),
-        };
-        if !place.map_or(Ok(false), |place| equal(&left.at(place)?, &item, tracker))? {
-            return Ok(false);
+        Some(ListKind::Map(names)) => {
+            let converts = is_strict && !matches!(left, List::Stored(..));
+            let places = places_by_key(left, &mut |item| element_key(item, names, converts, tracker))?;
+            let mut seen = HashSet::default();
+            for item in right.iter() {
+                let item = item?;
+                match places.get(&element_key(&item, names, converts, tracker)?) {
+                    Some(place) if equal(&left.at(*place)?, &item, tracker)? => seen.insert(place),
+                    _ => return Ok(false),
+                };
+            }
+            Ok(!is_strict || seen.len() == places.len())
+        }
+        None | Some(ListKind::Atomic) => {
+            for (index, item) in right.iter().enumerate() {
+                let item = item?;
+                if !equal(&left.at(index)?, &item, tracker)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         }
     }
-    Ok(true)
 }
 
 fn equal_fields(own: &Val, other: &Val, tracker: &mut CostTracker) -> Result<bool, EvalError> {
@@ -248,8 +270,15 @@ enum Key {
 }
 
 impl Key {
-    fn of(value: &Val) -> Result<Self, EvalError> {
+    fn of(value: &Val, tracker: &CostTracker) -> Result<Self, EvalError> {
         Ok(match value {
+            Val::List(_) | Val::Fields(..) | Val::Map(_) if tracker.converts_list_elements => {
+                return Err(EvalError::error("listSet operations are only supported on lists of scalar values"));
+            }
+            // Go then compares them with `==`, for which a time's zone counts by its address.
+            Val::Timestamp(_) | Val::Duration(_) | Val::Bytes(_) if tracker.converts_list_elements => {
+                return Err(EvalError::unknown("it compares sets or keys of timestamps, durations or bytes"));
+            }
             Val::Bool(value) => Self::Bool(*value),
             Val::Int(number) => Self::Int(*number),
             Val::Double(number) => Self::Float(number.to_bits()),
@@ -278,18 +307,34 @@ impl Key {
 fn set_members(list: &List, tracker: &mut CostTracker) -> Result<HashSet<Key>, EvalError> {
     tracker.work(list.len() * size_of::<Key>())?;
     match list {
-        List::Stored(items, _) => items.iter().map(Key::stored).collect(),
-        _ => list.iter().map(|item| Key::of(&item?)).collect(),
+        List::Stored(items, _) if !tracker.converts_list_elements => items.iter().map(Key::stored).collect(),
+        _ => list.iter().map(|item| Key::of(&item?, tracker)).collect(),
     }
 }
 
-fn element_key(element: &Val, names: &[String]) -> Result<Vec<Key>, EvalError> {
+/// `converts` reads each key as a rule would, so that an escaped name finds its field and a literal can be an element.
+fn element_key(
+    element: &Val,
+    names: &[String],
+    converts: bool,
+    tracker: &mut CostTracker,
+) -> Result<Vec<Key>, EvalError> {
+    if converts {
+        let read = |name: &String| match find(element, &Val::borrowed(name), tracker)? {
+            Some(value) => Key::of(&value, tracker),
+            None => Ok(Key::Absent),
+        };
+        return names.iter().map(read).collect();
+    }
     let Val::Fields(fields, _) = element else {
         return Err(EvalError::unknown("it mixes a map list with values that are not stored objects"));
     };
     names.iter().map(|name| fields.get(name).map_or(Ok(Key::Absent), Key::stored)).collect()
 }
 
-fn places_by_key(list: &List, names: &[String]) -> Result<HashMap<Vec<Key>, usize>, EvalError> {
-    list.iter().enumerate().map(|(place, item)| Ok((element_key(&item?, names)?, place))).collect()
+fn places_by_key(
+    list: &List,
+    key_of: &mut impl FnMut(&Val) -> Result<Vec<Key>, EvalError>,
+) -> Result<HashMap<Vec<Key>, usize>, EvalError> {
+    list.iter().enumerate().map(|(place, item)| Ok((key_of(&item?)?, place))).collect()
 }

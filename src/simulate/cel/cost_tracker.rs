@@ -17,11 +17,17 @@ pub struct CostTracker {
     pub cost: u64,
     work: u64,
     is_older_server: bool,
+    /// From 1.37, `+` and `==` on sets and map lists work on converted elements, and no longer on the stored ones.
+    pub converts_list_elements: bool,
 }
 
 impl CostTracker {
     pub fn on(server: KubeVersion) -> Self {
-        Self { is_older_server: server < KubeVersion(34), ..Self::default() }
+        Self {
+            is_older_server: server < KubeVersion(34),
+            converts_list_elements: server >= KubeVersion(37),
+            ..Self::default()
+        }
     }
 
     /// Marks a corner case that Kubernetes fixed by 1.34. An older server may or may not have the fix.

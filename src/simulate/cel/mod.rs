@@ -195,7 +195,8 @@ impl NodeRules {
     fn program<'a>(&self, prepared: &PreparedRule, compiled: &'a OnceLock<Compilation>, text: &str) -> &'a Compilation {
         compiled.get_or_init(|| {
             let program = parse(text)?;
-            let types = check::check(&program, &self.shape, prepared.rule.old_self_is_optional, self.server.0)?;
+            let language = check::Language::of_stored_rules(self.server);
+            let types = check::check(&program, &self.shape, prepared.rule.old_self_is_optional, language)?;
             Ok(Compiled::new(program, &types))
         })
     }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::check::check;
+use super::check::{Language, check};
 use super::estimate::{Estimate, estimate};
 use super::parse::parse;
 use super::rule::ValidationRule;
@@ -128,8 +128,8 @@ impl RuleValidator {
         shape: &Shape,
     ) -> Result<Estimate, CompileError> {
         let program = parse(text)?;
-        let release = self.server.0 - u32::from(!self.stored.contains(text));
-        let types = check(&program, shape, rule.old_self_is_optional, release)?;
+        let language = if self.stored.contains(text) { Language::of_stored_rules } else { Language::of_new_rules };
+        let types = check(&program, shape, rule.old_self_is_optional, language(self.server))?;
         match &types[program.root.id] {
             ty if ty.is(result_type) || matches!(ty, Ty::Open) => Ok(estimate(&program, &types, shape)),
             ty => Err(CompileError::Invalid(format!("it must evaluate to a {result_type}, and its type is {ty}"))),

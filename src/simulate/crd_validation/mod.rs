@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use ca_bundle::{ca_bundle_expiry, is_valid_ca_bundle};
 pub use errors::CrdValidationError;
 use errors::{CrdErrors, Requirement};
+pub use settings::SharedAlone;
 
 use super::cel;
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, VALIDATIONS};
@@ -109,6 +110,7 @@ fn validate_spec(crd: &Crd, unchanged: impl Fn(&Version) -> bool, server: KubeVe
     let mut errors = CrdErrors::default();
     identity::check(crd, &mut errors);
     conversion::check(crd, &mut errors);
+    settings::check_selectable_fields_across_versions(crd, server, &mut errors);
     for version in &crd.versions {
         errors.version = Some(version.name.clone());
         settings::check(version, server, &mut errors);
@@ -122,7 +124,7 @@ fn validate_spec(crd: &Crd, unchanged: impl Fn(&Version) -> bool, server: KubeVe
         errors.version = Some(version.name.clone());
         let earlier = errors.raised.len();
         keywords::check(&version.schema, &mut errors);
-        structural::check(&version.schema, &mut errors);
+        structural::check(&version.schema, server, &mut errors);
         if errors.raised.len() == earlier && !unchanged(version) {
             defaults::check(&version.schema, server, &mut errors);
         }

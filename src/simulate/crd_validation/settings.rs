@@ -1,7 +1,7 @@
 //! What a version has beside its schema: subresources, printer columns, selectable fields and deprecation.
 
 use super::errors::{CrdErrors, Requirement};
-use crate::crd::{FieldPath, KubeVersion, Schema, Type, Version};
+use crate::crd::{Crd, FieldPath, KubeVersion, Schema, Type, Version};
 use crate::json::Value;
 
 const SELECTABLE_FIELDS_SINCE: KubeVersion = KubeVersion(31);
@@ -53,6 +53,37 @@ pub fn check(version: &Version, server: KubeVersion, errors: &mut CrdErrors) {
         } else if warning.len() > MAX_WARNING_BYTES || warning.contains(char::is_control) {
             errors.refuse(format!("deprecationWarning must be printable, in at most {MAX_WARNING_BYTES} bytes"));
         }
+    }
+}
+
+/// The server holds a part that all versions share once for the whole CRD, as v1beta1 did. It then looks for the schema
+/// of selectable fields only on their own level, and so refuses a CRD whose versions share just one of the two.
+pub enum SharedAlone {
+    Schema,
+    SelectableFields,
+}
+
+impl SharedAlone {
+    pub fn of(crd: &Crd) -> Option<Self> {
+        let fields: Vec<_> = crd.versions.iter().map(|version| version.settings.get("selectableFields")).collect();
+        fields.iter().find_map(|listed| *listed)?;
+        let shares_schema = crd.versions.iter().all(|version| version.schema == crd.versions[0].schema);
+        match (shares_schema, fields.iter().all(|listed| *listed == fields[0])) {
+            (true, false) => Some(Self::Schema),
+            (false, true) => Some(Self::SelectableFields),
+            _ => None,
+        }
+    }
+}
+
+pub fn check_selectable_fields_across_versions(crd: &Crd, server: KubeVersion, errors: &mut CrdErrors) {
+    if let Some(shared) = SharedAlone::of(crd).filter(|_| server >= SELECTABLE_FIELDS_SINCE) {
+        errors.refuse(match shared {
+            SharedAlone::Schema => "if all versions have the same schema, they must have the same selectableFields",
+            SharedAlone::SelectableFields => {
+                "if all versions have the same selectableFields, they must have the same schema"
+            }
+        });
     }
 }
 

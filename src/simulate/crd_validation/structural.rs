@@ -3,16 +3,19 @@
 use super::errors::{CrdErrors, Requirement};
 use super::keywords::branches;
 use crate::crd::schema::{EMBEDDED_RESOURCE, INT_OR_STRING, PRESERVE_UNKNOWN};
-use crate::crd::{Additional, FieldPath, Schema, Type, diff};
+use crate::crd::{Additional, FieldPath, KubeVersion, Schema, Type, diff};
 use crate::json::json;
 use crate::simulate::pattern;
 
-pub fn check(root: &Schema, errors: &mut CrdErrors) {
+/// From this release, a junctor may hold `additionalProperties: false`.
+const CLOSED_BRANCHES_SINCE: KubeVersion = KubeVersion(31);
+
+pub fn check(root: &Schema, server: KubeVersion, errors: &mut CrdErrors) {
     let mut raise = |path: &FieldPath, reason: String| errors.raise(Requirement::Structural, Some(path), reason);
     root.walk(&mut |path, node| {
         check_shape(node, path.is_root(), &mut |reason| raise(path, reason));
         check_pattern(node, &mut |reason| raise(path, reason));
-        check_junctors(node, &mut |reason| raise(path, reason));
+        check_junctors(node, server, &mut |reason| raise(path, reason));
         if path.is_root() || node.embedded_resource {
             for (name, kind) in [("apiVersion", Type::String), ("kind", Type::String), ("metadata", Type::Object)] {
                 if node.properties.get(name).is_some_and(|field| field.kind != Some(kind)) {
@@ -75,18 +78,18 @@ fn spells_int_or_string(node: &Schema) -> bool {
     node.keywords.get("anyOf").is_some_and(|any_of| *any_of == json!([{"type": "integer"}, {"type": "string"}]))
 }
 
-fn check_junctors(node: &Schema, raise: &mut impl FnMut(String)) {
+fn check_junctors(node: &Schema, server: KubeVersion, raise: &mut impl FnMut(String)) {
     for (position, (keyword, mut branch)) in branches(node).enumerate() {
         if keyword == "allOf" && position == 0 && spells_int_or_string(&branch) {
             branch.keywords.remove("anyOf");
         }
         if keyword != "anyOf" || !spells_int_or_string(node) {
-            check_branch(keyword, &branch, raise);
+            check_branch(keyword, &branch, server, raise);
         }
     }
 }
 
-fn check_branch(junctor: &str, branch: &Schema, raise: &mut impl FnMut(String)) {
+fn check_branch(junctor: &str, branch: &Schema, server: KubeVersion, raise: &mut impl FnMut(String)) {
     branch.walk(&mut |_, node| {
         let shapes = |keyword: &str| {
             keyword.starts_with("x-kubernetes-")
@@ -95,7 +98,9 @@ fn check_branch(junctor: &str, branch: &Schema, raise: &mut impl FnMut(String)) 
         for keyword in node.own_keywords().keys().filter(|keyword| shapes(keyword)) {
             raise(format!("{keyword} is not allowed inside {junctor}"));
         }
-        if !matches!(node.additional, Additional::Absent | Additional::Allowed(false)) {
+        if server < CLOSED_BRANCHES_SINCE && node.additional != Additional::Absent {
+            raise(format!("additionalProperties is not allowed inside {junctor}"));
+        } else if !matches!(node.additional, Additional::Absent | Additional::Allowed(false)) {
             raise(format!("additionalProperties may only be false inside {junctor}"));
         }
         if node.properties.contains_key("metadata") {
@@ -103,7 +108,7 @@ fn check_branch(junctor: &str, branch: &Schema, raise: &mut impl FnMut(String)) 
         }
         check_pattern(node, raise);
         for (junctor, inner) in branches(node) {
-            check_branch(junctor, &inner, raise);
+            check_branch(junctor, &inner, server, raise);
         }
     });
 }

@@ -6,9 +6,10 @@ mod time;
 
 use crate::crd::KubeVersion;
 
+/// Earlier servers take leading zeros anywhere in an IPv6 address.
 const STRICT_IPV6_SINCE: KubeVersion = KubeVersion(23);
-/// Built with Go 1.22, whose mail addresses may name their host as `[1.2.3.4]`.
-const EMAIL_LITERALS_SINCE: KubeVersion = KubeVersion(30);
+/// Built with Go 1.23, whose IPv6 groups have at most four digits, and whose mail addresses may end in `@[1.2.3.4]`.
+const GO_1_23_SINCE: KubeVersion = KubeVersion(32);
 const NAME_FORMATS_SINCE: KubeVersion = KubeVersion(35);
 
 /// Whether `text` matches a regular expression that is compiled on first use.
@@ -32,7 +33,8 @@ pub fn check(name: &str, text: &str) -> Option<bool> {
 pub fn checker_of(server: KubeVersion, name: &str) -> Option<Checker> {
     match name {
         "ipv6" if server < STRICT_IPV6_SINCE => Some(network::is_sloppy_ipv6),
-        "email" if server < EMAIL_LITERALS_SINCE => Some(|text| network::is_email(text) && !text.contains("@[")),
+        "ipv6" if server < GO_1_23_SINCE => Some(network::is_padded_ipv6),
+        "email" if server < GO_1_23_SINCE => Some(|text| network::is_email(text) && !text.contains("@[")),
         _ if name.starts_with("k8s") && server < NAME_FORMATS_SINCE => None,
         _ => checker(name),
     }

@@ -30,6 +30,12 @@ pub fn is_sloppy_ipv6(text: &str) -> bool {
     text.contains(':') && sloppy_ip(text).is_some()
 }
 
+/// `ipv6` where a group may have any number of leading zeros, and the IPv4 part none.
+pub fn is_padded_ipv6(text: &str) -> bool {
+    let last = text.rsplit(':').next().unwrap_or_default();
+    is_sloppy_ipv6(text) && (!last.contains('.') || last.parse::<IpAddr>().is_ok())
+}
+
 pub fn is_cidr(text: &str) -> bool {
     let Some((address, bits)) = text.split_once('/').filter(|(_, bits)| !bits.starts_with('+')) else { return false };
     sloppy_ip(address)

@@ -43,7 +43,7 @@ pub struct Observation {
     pub stored: Value,
     pub real: Fate,
     pub simulated: Fate,
-    /// Kubernetes 1.21 leaves list indexes out of the paths of errors.
+    /// Older servers leave list indexes out of the paths of errors.
     has_full_paths: bool,
 }
 
@@ -68,12 +68,7 @@ pub fn observe(plane: &ControlPlane, upgrades: &[Upgrade]) -> Vec<Result<Vec<Obs
         let observations = stored.into_iter().zip(real).map(|(stored, real)| {
             let key = (crd::name(&installed.body).to_owned(), crd::name(&stored).to_owned());
             let simulated = simulated.remove(&key).unwrap_or_else(|| panic!("simulate says nothing of {key:?}"));
-            Observation {
-                stored: content(&stored),
-                real,
-                simulated,
-                has_full_paths: !plane.version().starts_with("1.21."),
-            }
+            Observation { stored: content(&stored), real, simulated, has_full_paths: plane.minor() >= 24 }
         });
         Ok(observations.collect())
     };

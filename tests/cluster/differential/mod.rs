@@ -2,6 +2,7 @@
 //!
 //! `CRDPLAN_SEEDS=1-100` runs those seeds instead of the few of CI. Each then gives 3,000 objects.
 
+pub mod bridges;
 pub mod compare;
 mod plans;
 pub mod schema;
@@ -32,6 +33,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("schemas", &[Release::Current], || run(Release::Current, seeds(1..=2), schemas)),
         Test::new("schemas_on_1_21", &[Release::LEGACY], || run(Release::LEGACY, seeds(1..=1), schemas)),
         Test::new("plans", &[Release::Current], || plans::run(seeds(1..=1))),
+        Test::private("bridges", Release::Current, |plane| bridges::run(plane, seeds(1..=1))),
         Test::private("diff_has_true_witnesses_and_misses_no_harm", Release::Current, |plane| {
             witnesses::mutations(plane, seeds(1..=2))
         }),

@@ -281,6 +281,16 @@ impl ControlPlane {
         self.call_etcd("put", &json!({"key": key, "value": BASE64_STANDARD.encode(object.to_string())}));
     }
 
+    /// Gives a CRD of one version another schema in etcd, past the server's validation.
+    pub fn store_schema(&self, name: &str, schema: &Value) {
+        let key = BASE64_STANDARD.encode(format!("/registry/apiextensions.k8s.io/customresourcedefinitions/{name}"));
+        let stored = self.call_etcd("range", &json!({"key": key}))["kvs"][0]["value"].take();
+        let mut stored: Value = serde_json::from_slice(&BASE64_STANDARD.decode(text(&stored)).unwrap()).unwrap();
+        // etcd holds a CRD as v1beta1.
+        stored["spec"]["validation"] = schema.clone();
+        self.call_etcd("put", &json!({"key": key, "value": BASE64_STANDARD.encode(stored.to_string())}));
+    }
+
     /// Discards every earlier revision, as the API server has etcd do every five minutes.
     pub fn compact_etcd(&self) {
         let revision =

@@ -94,8 +94,8 @@ pub(super) fn install_with_micromamba<T>(
 }
 
 impl Binaries {
-    pub fn is_at_least(&self, wanted_minor: u32) -> bool {
-        minor(&self.version) >= Some(wanted_minor)
+    pub fn minor(&self) -> u32 {
+        minor(&self.version).expect("a version such as 1.34.3")
     }
 
     fn find(folders: &[PathBuf]) -> Option<Self> {

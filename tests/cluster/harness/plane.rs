@@ -68,6 +68,11 @@ impl ControlPlane {
         &self.binaries.version
     }
 
+    /// As in `34`.
+    pub fn minor(&self) -> u32 {
+        self.binaries.minor()
+    }
+
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
     }
@@ -195,7 +200,7 @@ impl ControlPlane {
             file("service-account-key-file", "accounts.pub"),
             file("service-account-signing-key-file", "accounts.key"),
         ];
-        if self.binaries.is_at_least(20) {
+        if self.minor() >= 20 {
             arguments.push(format!("--egress-selector-config-file={}", self.egress_config.display()));
         }
         let mut server =

@@ -21,6 +21,9 @@ pub fn tests() -> Vec<Test> {
         Test::shared("generated", |plane| {
             check(plane, differential::seeds(1..=1).into_iter().flat_map(generated).collect())
         }),
+        Test::shared("settings_across_versions", |plane| {
+            check(plane, differential::seeds(1..=1).into_iter().flat_map(with_settings).collect())
+        }),
         Test::new("updates_of_legacy_crds", &[Release::LEGACY, Release::Current], || {
             let mut plane = ControlPlane::start(Release::LEGACY);
             let mut cases = install(&plane, cases::legacy_updates());
@@ -38,10 +41,21 @@ fn install(plane: &ControlPlane, mut cases: Vec<Case>) -> Vec<Case> {
     cases
 }
 
+/// The verdicts in the tables are those of the current release, so here the server alone decides.
+pub fn disagreements_on_listed_cases(plane: &ControlPlane) -> Vec<String> {
+    let listed = [cases::fields(), cases::roots(), cases::bodies()].into_iter().flatten();
+    disagreements(plane, &listed.map(|case| Case { is_refused: None, ..case }).collect::<Vec<_>>())
+}
+
 fn check(plane: &ControlPlane, cases: Vec<Case>) {
-    let findings = findings(plane, &cases);
-    let mut wrong = 0;
-    for case in &cases {
+    let wrong = disagreements(plane, &cases);
+    assert!(wrong.is_empty(), "of {} cases:\n{}", cases.len(), wrong.join("\n"));
+}
+
+fn disagreements(plane: &ControlPlane, cases: &[Case]) -> Vec<String> {
+    let findings = findings(plane, cases);
+    let mut wrong = Vec::new();
+    for case in cases {
         let mut body = case.target.clone();
         let response = match &case.installed {
             None => plane.post(&format!("{CRDS}?dryRun=All"), &body),
@@ -55,12 +69,16 @@ fn check(plane: &ControlPlane, cases: Vec<Case>) {
         // What a rule costs is estimated by tests of its own.
         let is_about_cost = case.is_refused.is_none() && response.message().contains("cost");
         if !is_about_cost && (refusal.is_some() == response.is_ok() || case.is_refused == Some(response.is_ok())) {
-            wrong += 1;
-            eprintln!("\n{}\n  expected a refusal: {:?}", case.label, case.is_refused);
-            eprintln!("  server: {} {}\n  crdplan: {}", response.status, response.message(), json!(refusal));
+            let (ours, theirs) = (refusal.map(|finding| &finding["evidence"]), response.message());
+            wrong.push(format!(
+                "{}\n  server: {} {theirs:.300}\n  crdplan: {}",
+                case.label,
+                response.status,
+                json!(ours)
+            ));
         }
     }
-    assert_eq!(wrong, 0, "of {} cases", cases.len());
+    wrong
 }
 
 fn findings(plane: &ControlPlane, cases: &[Case]) -> Vec<Value> {
@@ -97,6 +115,16 @@ fn generated(seed: u64) -> Vec<Case> {
         Case { label: target["spec"]["versions"].to_string(), installed: None, target, is_refused: None }
     };
     (0..400).map(generate).collect()
+}
+
+fn with_settings(seed: u64) -> Vec<Case> {
+    let mut random = Rng::with_seed(seed);
+    let generate = |number| {
+        let names = &["v1", "v2", "v3"][..random.usize(1..=3)];
+        let target = differential::bridges::crd(&format!("n{number}.seed{seed}.settings.test"), names, &mut random);
+        Case { label: target["spec"]["versions"].to_string(), installed: None, target, is_refused: None }
+    };
+    (0..150).map(generate).collect()
 }
 
 fn edit(node: &mut Value, random: &mut Rng) {

@@ -5,13 +5,12 @@ mod status;
 use serde_json::{Value, json};
 
 use crate::differential::compare::{Upgrade, observe};
-use crate::harness::{ControlPlane, Release, Test, crd};
+use crate::harness::{ControlPlane, Test, crd};
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::shared("quirks", |plane| check(plane, include_str!("quirks.txt"))),
         Test::shared("status_writes", status::a_plan_foresees_a_refused_status_write),
-        Test::private("quirks_of_1_21", Release::LEGACY, |plane| check(plane, include_str!("quirks_of_1_21.txt"))),
     ]
 }
 

@@ -15,17 +15,23 @@ pub struct Function {
     pub signatures: &'static [&'static str],
     /// The minor release of Kubernetes that introduced it.
     pub since: u32,
+    /// As `since`, for a function that came with the server's own code and not with a library's version.
+    pub since_server: u32,
     pub call_cost: CallCost,
     run: Run,
 }
 
 pub const fn function(name: &'static str, signatures: &'static [&'static str], run: Run) -> Function {
-    Function { name, signatures, since: 0, call_cost: CallCost::Unit, run }
+    Function { name, signatures, since: 0, since_server: 0, call_cost: CallCost::Unit, run }
 }
 
 impl Function {
     pub const fn since(self, since: u32) -> Self {
         Self { since, ..self }
+    }
+
+    pub const fn since_server(self, since_server: u32) -> Self {
+        Self { since_server, ..self }
     }
 
     pub const fn costing(self, call_cost: CallCost) -> Self {

@@ -16,10 +16,10 @@ pub const FUNCTIONS: &[Function] = &[
         content(&args[0])?.ok_or_else(|| EvalError::error("optional.none() dereference"))?.opened()
     })
     .since(28),
-    function("first", END, |args, _| end(args, false)).since(32),
-    function("last", END, |args, _| end(args, true)).since(32),
-    function("optional.unwrap", &["(list<optional<A>>) list<A>"], unwrap).since(32),
-    function("unwrapOpt", &["list<optional<A>>.() list<A>"], unwrap).since(32),
+    function("first", END, |args, _| end(args, false)).since_server(33),
+    function("last", END, |args, _| end(args, true)).since_server(33),
+    function("optional.unwrap", &["(list<optional<A>>) list<A>"], unwrap).since_server(33),
+    function("unwrapOpt", &["list<optional<A>>.() list<A>"], unwrap).since_server(33),
 ];
 
 fn content<'v, 'a>(optional: &'v Val<'a>) -> Result<Option<&'v Val<'a>>, EvalError> {

@@ -123,7 +123,10 @@ fn mutated_expressions_never_panic() {
             }
         }
         let Ok(program) = parse(&tokens.concat()) else { continue };
-        let Ok(types) = check::check(&program, &shape, false, KubeVersion::NEWEST.0) else { continue };
+        let Ok(types) = check::check(&program, &shape, false, check::Language::of_stored_rules(KubeVersion::NEWEST))
+        else {
+            continue;
+        };
         let cost = estimate::estimate(&program, &types, &shape);
         assert!(cost.at_least <= cost.at_most, "{}", tokens.concat());
         let value = Val::read(&object, &shape);

@@ -183,3 +183,26 @@ fn corner_cases_that_older_servers_get_wrong_are_not_evaluated_for_them() {
         assert_eq!((found[0].outcome, outcome(rule)), (FailureKind::NotEvaluated, "true"), "{rule}");
     }
 }
+
+/// From the source of Kubernetes 1.37 (`pkg/cel/common/valuesunstructured.go`), since no such server is at hand.
+#[test]
+fn sets_and_map_lists_compare_by_their_converted_elements_from_1_37() {
+    use FailureKind::{Error, False};
+    for (rule, before, after) in [
+        ("self.sets[0] == ['a', 'a']", None, Some(False)),
+        ("self.sets[0] == self.sets[1] && self.ports[0] == self.ports[1]", None, None),
+        ("self.ports[0] == self.ports[0].map(port, self.ports[0][0])", None, Some(False)),
+        ("self.numberSet == self.numberSet", Some(False), None),
+        ("size(self.numberSet + self.numberSet) == 2", Some(False), None),
+        ("self.objectSet == self.objectSet || true", Some(Error), None),
+        ("self.refs + self.refs == self.refs", Some(False), None),
+    ] {
+        let schema = Schema::from_json(&table::schema(json!([{"rule": rule}])));
+        let outcome = |minor| {
+            let (rules, mut failures) = (NodeRules::compile(&schema, true, KubeVersion(minor)).unwrap(), Vec::new());
+            rules.evaluate(&table::object("a"), None, &mut RequestBudget::new(), &mut failures);
+            failures.first().map(|failure| failure.outcome)
+        };
+        assert_eq!((outcome(36), outcome(37)), (before, after), "{rule}");
+    }
+}
