@@ -1,4 +1,4 @@
-//! Backups: a folder for each CRD, with `crd.json`, `objects.json` (an object a line) and a `CONTENTS` note.
+//! The second copy of a run's objects, on the machine that began it: a folder for each CRD, with `crd.json`, `objects.json` (an object a line) and a `CONTENTS` note.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::apply::session::Session;
 use crate::cluster::{LiveCrd, storage_key, url_encode};
-use crate::crd::Crd;
+
 use crate::json::{self, Value, json};
 use crate::plan::{API_VERSION, Plan};
 use crate::stored::journal::BackupNote;
@@ -127,17 +127,10 @@ impl SummedFile {
 pub struct Backups(RefCell<BTreeMap<String, Backup>>);
 
 impl Backups {
-    /// Warns of each backup that is not on this machine. `consequence` says what going on without it means.
-    pub fn find(session: &Session, notes: &BTreeMap<String, BackupNote>, consequence: &str) -> Result<Self> {
+    pub fn find(root: &Path, notes: &BTreeMap<String, BackupNote>) -> Result<Self> {
         let mut found = BTreeMap::new();
         for (crd, note) in notes {
-            match Backup::find(&session.options.backup_folder, crd, note)? {
-                Some(backup) => drop(found.insert(crd.clone(), backup)),
-                None => session.say(&format!(
-                    "warning: the backup of {crd} is not on this machine, so {consequence}. It was taken by {}, in {}; copy it here and give its parent as --backup-dir.",
-                    note.taken_by, note.folder.display()
-                )),
-            }
+            found.extend(Backup::find(root, crd, note)?.map(|backup| (crd.clone(), backup)));
         }
         Ok(Self(RefCell::new(found)))
     }
@@ -148,15 +141,6 @@ impl Backups {
 
     pub fn of(&self, crd: &str) -> Option<Backup> {
         self.0.borrow().get(crd).cloned()
-    }
-
-    /// The backed-up objects, unless a conversion webhook makes them differ from those read through `crd` now.
-    pub fn comparable_objects(&self, crd: &Crd) -> Result<Option<BackupReader>> {
-        let Some(backup) = self.of(&crd.name) else { return Ok(None) };
-        if crd.conversion.is_webhook() && backup.note.version != crd.request_version().name {
-            return Ok(None);
-        }
-        backup.objects().map(Some)
     }
 }
 

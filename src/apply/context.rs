@@ -2,17 +2,21 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::backup::Backups;
 use super::journal::Journal;
+use super::saved::store::SavedValues;
 use super::session::Session;
 use crate::check::conversion_lossy;
 use crate::cluster::Revision;
 use crate::crd::{Crd, FieldPath};
+use crate::plan::at_risk::AtRisk;
 use crate::plan::timeline::{CrdTimeline, Timeline};
 use crate::plan::{Action, Plan, Step};
+use crate::rules::RunKey;
 use crate::stored::journal::{CrdProgress, Record, Section, State, is_done};
 
 /// What an upgrade and its rollbacks have in common.
@@ -24,6 +28,9 @@ pub struct Upgrade<'a> {
     pub timeline: &'a Timeline<'a>,
     pub journal: &'a Journal,
     pub backups: &'a Backups,
+    pub saved: &'a SavedValues,
+    /// The keys that open the move records on objects. The first is this run's, and seals them.
+    pub keys: &'a [RunKey],
 }
 
 /// One pass through the steps of a plan, or of a rollback's plan.
@@ -32,8 +39,10 @@ pub struct Run<'a> {
     pub upgrade: Upgrade<'a>,
     pub steps: &'a [Step],
     pub timeline: &'a Timeline<'a>,
-    /// Where the journal records `steps`.
-    section: Section,
+    /// In a rollback, the index of the last step of the upgrade that it undoes.
+    pub undoes_through: Option<usize>,
+    /// By CRD. Finding them takes every body of that CRD.
+    at_risk: RefCell<BTreeMap<String, Rc<AtRisk>>>,
     /// The CRDs that a rollback wrote with more `x-kubernetes-preserve-unknown-fields` than its plan has.
     amended_crds: RefCell<BTreeMap<String, Crd>>,
     /// The CRDs that other clients have written over those of this run.
@@ -41,11 +50,20 @@ pub struct Run<'a> {
 }
 
 impl<'a> Upgrade<'a> {
-    pub fn run(self, timeline: &'a Timeline<'a>, section: Section) -> Run<'a> {
+    pub fn run(self, timeline: &'a Timeline<'a>, undoes_through: Option<usize>) -> Run<'a> {
         let has_command = self.session.options.operator_command.is_some();
         let steps = timeline.due_steps(has_command, |step| self.journal.entries().steps.contains_key(&step.id));
-        let (amended_crds, foreign_crds) = Default::default();
-        Run { session: self.session, upgrade: self, steps, timeline, section, amended_crds, foreign_crds }
+        let (at_risk, amended_crds, foreign_crds) = Default::default();
+        Run {
+            session: self.session,
+            upgrade: self,
+            steps,
+            timeline,
+            undoes_through,
+            at_risk,
+            amended_crds,
+            foreign_crds,
+        }
     }
 
     /// For each step that the plan has for this CRD, whether it is done.
@@ -63,23 +81,42 @@ impl<'a> Upgrade<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// The keys that open the move records on objects. The first seals them.
-    pub fn keys(&self) -> &'a [crate::rules::RunKey] {
-        &[]
+    pub fn keys(&self) -> &'a [RunKey] {
+        self.upgrade.keys
+    }
+
+    fn section(&self) -> Section {
+        if self.undoes_through.is_some() { Section::Rollback } else { Section::Apply }
+    }
+
+    pub fn at_risk(&self, crd: &str) -> Rc<AtRisk> {
+        let timeline = self.upgrade.timeline.crd(crd);
+        let find = || Rc::new(AtRisk::of(timeline, timeline.as_released()));
+        Rc::clone(self.at_risk.borrow_mut().entry(crd.to_owned()).or_insert_with(find))
+    }
+
+    /// The journal never claims more than the saved values hold, so they are stored first.
+    pub async fn save_journal(&self) -> Result<()> {
+        let Upgrade { saved, journal, .. } = self.upgrade;
+        saved.flush().await?;
+        journal.update(|entries| entries.saved_parts = saved.parts()).await
     }
 
     /// The journal's record of one of this run's steps. None if the step was never begun.
     pub fn record_of(&self, step: &Step) -> Option<Record> {
-        self.upgrade.journal.entries().records(self.section).get(&step.id).cloned()
+        self.upgrade.journal.entries().records(self.section()).get(&step.id).cloned()
     }
 
     /// The steps that are not done, each with its index.
     pub fn pending_steps(&self) -> impl Iterator<Item = (usize, &'a Step)> {
-        let is_pending = |step: &Step| !is_done(self.upgrade.journal.entries().records(self.section), step);
+        let is_pending = |step: &Step| !is_done(self.upgrade.journal.entries().records(self.section()), step);
         self.steps.iter().enumerate().filter(move |(_, step)| is_pending(step))
     }
 
     pub async fn record(&self, step: &Step, outcome: &Outcome) -> Result<()> {
+        if outcome.state != State::Failed {
+            self.upgrade.saved.flush().await?;
+        }
         let (journal, at) = (self.upgrade.journal, jiff::Timestamp::now().round(jiff::Unit::Millisecond)?);
         let record = Record {
             state: outcome.state,
@@ -94,7 +131,8 @@ impl<'a> Run<'a> {
             self.edit_progress(name, |progress| progress.generation = Some(generation));
         }
         journal.edit(|entries| {
-            entries.records_mut(self.section).insert(step.id.clone(), record);
+            entries.records_mut(self.section()).insert(step.id.clone(), record);
+            entries.saved_parts = self.upgrade.saved.parts();
             entries.has_begun_last_step |= self.upgrade.plan.steps.last() == Some(step);
         });
         journal.save().await
@@ -113,7 +151,7 @@ impl<'a> Run<'a> {
     pub async fn reopen(&self, crd: &str, indexes: &[usize]) -> Result<()> {
         self.amended_crds.borrow_mut().remove(crd);
         for step in indexes.iter().map(|index| &self.steps[*index]) {
-            self.upgrade.journal.edit(|entries| entries.records_mut(self.section).remove(&step.id));
+            self.upgrade.journal.edit(|entries| entries.records_mut(self.section()).remove(&step.id));
         }
         self.upgrade.journal.save().await
     }
@@ -175,7 +213,7 @@ impl<'a> StepContext<'a> {
     /// a rule accepted the finding.
     pub fn allowed_conversion_losses(&self) -> Vec<FieldPath> {
         let accepted = self.timeline.accepted(&conversion_lossy::CHECK).filter(|path| !path.is_root());
-        accepted.chain(self.session.options.allowed_conversion_losses.iter().cloned()).collect()
+        accepted.chain(self.run.upgrade.journal.entries().conversion_losses.iter().cloned()).collect()
     }
 }
 

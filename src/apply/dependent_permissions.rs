@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::StreamExt;
 
-use crate::cluster::{Cluster, Permission, Resource, WriteMode};
+use crate::cluster::{Cluster, Permission, Resource, WriteMode, crd_resource};
 use crate::crd::{ObjectName, object};
 use crate::json::{Value, json};
 use crate::plan::{Action, Plan, Rewrite, Step, UndoAction};
@@ -48,6 +48,14 @@ impl DependentPermissions {
                 let on_resource = |verb| Permission::new(verb, &resource.group, &resource.plural);
                 found.always.extend(["get", "patch"].map(on_resource));
                 found.where_enforced.insert(on_resource("delete"));
+                // If it is a custom resource, its CRD is changed for a moment, to save the values that it hides.
+                if resource.group.contains('.') {
+                    let crds = crd_resource();
+                    found.always.extend(
+                        ["get", "update"]
+                            .map(|verb| Permission::new(verb, &crds.group, &crds.plural).named(&resource.to_string())),
+                    );
+                }
                 // A reference that blocks the deletion of a new owner is a change to that owner's finalizers.
                 let references = object::meta_list(&dependent, "ownerReferences").iter();
                 for new_owner in references.filter(|owner| owner["blockOwnerDeletion"] == true).filter_map(copy_of) {
@@ -76,6 +84,7 @@ impl DependentPermissions {
 
 /// No API lists the admission plugins. But only this one refuses a dry run that adds a blocking reference to a kind
 /// that does not exist, and accepts a dry run that changes nothing.
+#[expect(clippy::disallowed_methods, reason = "it sends only dry runs")]
 async fn is_enforced(cluster: &Cluster, resource: &Resource, dependent: &Value) -> bool {
     let name = ObjectName::of(dependent);
     let try_with = async |references: &[Value]| {

@@ -8,10 +8,11 @@ use anyhow::{Result, bail};
 use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
+use super::context::StepContext;
 use super::for_each_object::Failure;
+use super::object_client::ObjectClient;
 use super::session::Session;
-use super::writer::ObjectClient;
-use crate::cluster::{self, Resource, Tried, WriteMode, wider_versions};
+use crate::cluster::{Resource, Tried, WriteMode, wider_versions};
 use crate::crd::{ObjectName, object};
 use crate::json::{Value, json};
 use crate::loss::LossPolicy;
@@ -20,7 +21,7 @@ use crate::words::listed;
 
 /// A change to some of the owner references in a cluster.
 pub struct ReferenceChange<'a> {
-    pub session: &'a Session,
+    pub cx: &'a StepContext<'a>,
     pub mode: WriteMode,
     /// Whether a reference is one to change.
     pub selects: &'a (dyn Fn(&Value) -> bool + Sync),
@@ -34,7 +35,7 @@ pub struct ReferenceChange<'a> {
 impl ReferenceChange<'_> {
     /// Replaces each selected reference by `change(dependent, reference)`. Returns how many dependents were written.
     pub async fn apply(&self, change: impl AsyncFn(&Value, &Value) -> Result<Value, Failure>) -> Result<u64> {
-        let session = self.session;
+        let session = self.cx.session;
         let (mut resources, mut unreachable_apis) = session.cluster.ownable_resources().await?;
         if !self.must_reach_every_api && !unreachable_apis.is_empty() {
             let apis = listed(unreachable_apis.drain(..));
@@ -55,7 +56,10 @@ impl ReferenceChange<'_> {
                 dependent["apiVersion"] == resource.api_version() && dependent["kind"] == resource.kind
             };
             let Some(resource) = resources.iter().find(is_its_resource) else { return Ok(false) };
-            let objects = ObjectClient { cluster: &session.cluster, resource: resource.clone(), mode: self.mode };
+            let objects = match definitions.server_of(resource).await? {
+                Some(server) => ObjectClient::custom(self.cx, &server.crd, &resource.version, self.mode),
+                None => ObjectClient::built_in(&session.cluster, resource.clone(), self.mode),
+            };
             let attempt = async |dependent: &Value| {
                 let before = object::meta_list(dependent, "ownerReferences");
                 let mut after = before.to_vec();
@@ -98,7 +102,7 @@ impl ReferenceChange<'_> {
 /// The CRDs of dependents, each read once.
 struct Definitions<'a> {
     session: &'a Session,
-    /// None for a built-in kind, and for a CRD that the user may not read.
+    /// None for a built-in kind.
     servers: Mutex<BTreeMap<String, Option<Rc<Server>>>>,
 }
 
@@ -107,10 +111,8 @@ impl Definitions<'_> {
         let name = resource.to_string();
         let mut servers = self.servers.lock().await;
         if !servers.contains_key(&name) {
-            let live = match self.session.cluster.crd(&name).await {
-                Err(error) if error.downcast_ref().is_some_and(cluster::Error::is_unauthorised) => None,
-                answer => answer?,
-            };
+            // The group of a CRD has a dot.
+            let live = if resource.group.contains('.') { self.session.cluster.crd(&name).await? } else { None };
             servers.insert(name.clone(), live.map(|live| Rc::new(Server::new(live.crd, self.session.kube_version))));
         }
         Ok(servers[&name].clone())

@@ -75,6 +75,9 @@ pub enum Ending {
 pub enum StopReason {
     #[error("these permissions are missing, so nothing was changed:{}{advice}", lines(.lacking))]
     MissingPermissions { lacking: Vec<Permission>, advice: String },
+    /// `is_as_planned` says that every CRD still has the generation that the plan saw.
+    #[error("the cluster has no journal of the plan {id}, so nothing was rolled back. Either it never ran here, or its journal was deleted, or its file was replaced. {}", other_runs(.others))]
+    NoJournal { id: String, others: Vec<String>, is_as_planned: bool },
     #[error("another run is under way, by {holder}; nothing was changed")]
     LeaseHeld { holder: String },
     #[error("these CRDs changed since planning:{}\n{advice}", lines(.changes))]
@@ -88,4 +91,11 @@ pub enum StopReason {
 
 fn lines(items: &[impl std::fmt::Display]) -> String {
     items.iter().map(|item| format!("\n  {item}")).collect()
+}
+
+fn other_runs(ids: &[String]) -> String {
+    if ids.is_empty() {
+        return "No run has a journal.".to_owned();
+    }
+    format!("`crdplan rollback ID` undoes one of these runs, which `crdplan status` describes: {}", ids.join(", "))
 }

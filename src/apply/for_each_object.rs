@@ -25,7 +25,7 @@ pub enum Failure {
 impl From<cluster::Error> for Failure {
     fn from(error: cluster::Error) -> Self {
         match error.code() {
-            Some(code) if code != 401 && !error.is_unauthorised() => Self::Object(error.without_values()),
+            Some(code) if code != 401 && !error.is_unauthorised() => Self::Object(error.to_string()),
             _ => Self::Fatal(error.into()),
         }
     }
@@ -60,6 +60,12 @@ impl Problems {
             write!(text, "\n  and {} more", self.count - named.len() as u64).unwrap_or_default();
         }
         text
+    }
+
+    pub fn note(&self, session: &Session, headline: &str) {
+        if self.count > 0 {
+            session.say(&format!("  {}", self.list(headline)));
+        }
     }
 
     pub fn warn(&self, session: &Session, headline: &str) {
@@ -98,8 +104,22 @@ impl Session {
     where
         F: Future<Output = Result<bool, Failure>>,
     {
+        self.for_each_object_as(label, crd, &crd.request_version().name, work).await
+    }
+
+    /// As `for_each_object`, through a version of the caller's choice.
+    pub async fn for_each_object_as<F>(
+        &self,
+        label: &str,
+        crd: &Crd,
+        version: &str,
+        work: impl FnMut(Value) -> F,
+    ) -> Result<PassResult>
+    where
+        F: Future<Output = Result<bool, Failure>>,
+    {
         let _turn = self.turn_for_pass().await;
-        let objects = self.cluster.objects(crd, &crd.request_version().name)?;
+        let objects = self.cluster.objects(crd, version)?;
         let meter = self.observer.meter(label);
         let mut listed = 0;
         let mut resource_version = None;

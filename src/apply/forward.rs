@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 
-use super::backup::Backups;
-use super::context::{Run, Upgrade};
+use super::context::Run;
 use super::driver::Driver;
 use super::events::Ending;
 use super::journal::Journal;
 use super::lease::Lease;
+use super::run_state::RunState;
+use super::saved::hidden_values;
 use super::session::Session;
 use super::{additions, expected_crd, hand_back, preflight, runner, steps};
+use crate::cluster::WriteMode;
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan};
-use crate::stored::journal::{Section, is_done};
+use crate::stored::journal::is_done;
+use crate::stored::saved_plan::SavedPlan;
 
 /// How far one run goes.
 #[derive(Clone)]
@@ -36,14 +39,19 @@ impl Extent {
     }
 }
 
-pub async fn apply(session: &Session, driver: &dyn Driver, plan: &Plan, extent: &Extent) -> Result<Ending> {
+pub async fn apply(session: &Session, driver: &dyn Driver, saved: &SavedPlan, extent: &Extent) -> Result<Ending> {
+    let plan = &saved.plan;
     let timeline = &Timeline::of(plan);
     check_access(session, driver, plan, timeline).await?;
+    preflight::prepare_namespace(session, WriteMode::Persist).await?;
     Lease::hold(session, async {
         // Another run may have written the journal before this one got the Lease, so it is read again.
-        let (journal, backups) = &open_journal(session, plan).await?;
-        let run = Upgrade { session, plan, timeline, journal, backups }.run(timeline, Section::Apply);
+        let state = RunState::load(session, plan, open_journal(session, plan).await?).await?;
+        let run = state.upgrade(session, plan, timeline).run(timeline, None);
+        hidden_values::change_back_leftovers(&run).await?;
+        steps::save_originals_from_folders(&run)?;
         let last = check_before_first_write(&run, driver, extent).await?;
+        state.store(session, saved).await?;
         let ending = runner::run_through(&run, driver, last).await?;
         if ending == Ending::Finished {
             // This has no record in the journal, so a finished plan that is run again repeats it.
@@ -57,11 +65,13 @@ pub async fn apply(session: &Session, driver: &dyn Driver, plan: &Plan, extent: 
 }
 
 /// Sends the writes of every step that can be tried now as server-side dry runs.
-pub async fn dry_run(session: &Session, driver: &dyn Driver, plan: &Plan, extent: &Extent) -> Result<Ending> {
+pub async fn dry_run(session: &Session, driver: &dyn Driver, saved: &SavedPlan, extent: &Extent) -> Result<Ending> {
+    let plan = &saved.plan;
     let timeline = &Timeline::of(plan);
     check_access(session, driver, plan, timeline).await?;
-    let (journal, backups) = &open_journal(session, plan).await?;
-    let run = Upgrade { session, plan, timeline, journal, backups }.run(timeline, Section::Apply);
+    preflight::prepare_namespace(session, WriteMode::DryRun).await?;
+    let state = RunState::load(session, plan, open_journal(session, plan).await?).await?;
+    let run = state.upgrade(session, plan, timeline).run(timeline, None);
     let last = check_before_first_write(&run, driver, extent).await?;
     // The CRDs whose schema or objects an earlier step would have changed.
     let mut pending_crds = BTreeSet::new();
@@ -97,7 +107,7 @@ async fn check_access(session: &Session, driver: &dyn Driver, plan: &Plan, timel
         ));
     }
     preflight::check_cluster(&session.cluster, plan).await?;
-    let first_step = match Journal::load(&session.cluster, &session.options.journal_namespace, plan).await {
+    let first_step = match Journal::load(&session.cluster, &session.run_id, plan).await {
         Ok(journal) if journal.entries().rollback.is_none() => {
             plan.steps.iter().take_while(|step| is_done(&journal.entries().steps, step)).count()
         }
@@ -108,8 +118,8 @@ async fn check_access(session: &Session, driver: &dyn Driver, plan: &Plan, timel
 }
 
 /// After a finished rollback the plan starts again from its first step, with new backups.
-async fn open_journal(session: &Session, plan: &Plan) -> Result<(Journal, Backups)> {
-    let journal = Journal::load(&session.cluster, &session.options.journal_namespace, plan).await?;
+async fn open_journal(session: &Session, plan: &Plan) -> Result<Journal> {
+    let journal = Journal::load(&session.cluster, &session.run_id, plan).await?;
     if let Some(rollback) = journal.edit(|entries| entries.rollback.take()) {
         ensure!(
             rollback.is_finished,
@@ -120,9 +130,8 @@ async fn open_journal(session: &Session, plan: &Plan) -> Result<(Journal, Backup
             entries.backups.clear();
             entries.crds.clear();
             entries.has_begun_last_step = false;
+            entries.attempt += 1;
         });
     }
-    let consequence = "verify cannot compare values, and a rollback from here cannot restore them";
-    let backups = Backups::find(session, &journal.entries().backups, consequence)?;
-    Ok((journal, backups))
+    Ok(journal)
 }

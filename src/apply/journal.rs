@@ -7,17 +7,18 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::Mutex;
 
-use crate::cluster::{Cluster, Resource, WriteMode};
+use super::run_id::{DEFAULT_NAMESPACE, MANAGED_BY, NAME_PREFIX, RunId, namespaces_with_runs};
+use super::saved::secret_log;
+use crate::cluster::{self, Cluster, Resource, WriteMode};
 use crate::crd::ObjectName;
 use crate::plan::Plan;
 use crate::stored::journal::{Entries, format};
 
-const NAME_PREFIX: &str = "crdplan-";
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-
 pub struct Journal {
     cluster: Cluster,
     pub place: String,
+    /// Whether the cluster had it when it was loaded.
+    pub exists: bool,
     entries: RefCell<Entries>,
     /// Edits are numbered from 1.
     last_edit: Cell<u64>,
@@ -26,20 +27,17 @@ pub struct Journal {
     stored: Mutex<(ConfigMap, u64)>,
 }
 
-pub fn name(plan: &Plan) -> String {
-    format!("{NAME_PREFIX}{}", plan.id())
-}
-
 fn place(namespace: &str, name: &str) -> String {
     format!("ConfigMap {namespace}/{name}")
 }
 
 impl Journal {
     /// Gives an empty journal if the plan was never begun, and writes nothing.
-    pub async fn load(cluster: &Cluster, namespace: &str, plan: &Plan) -> Result<Self> {
+    pub async fn load(cluster: &Cluster, run: &RunId, plan: &Plan) -> Result<Self> {
+        let namespace = &run.namespace;
         let limit = format::MAX_STEPS;
         ensure!(plan.steps.len() <= limit, "a journal holds {limit} steps; plan for fewer CRDs at a time");
-        let place = place(namespace, &name(plan));
+        let place = place(namespace, &run.name());
         let read = async |name: &str| {
             cluster
                 .get_built_in::<ConfigMap>(namespace, name)
@@ -47,8 +45,9 @@ impl Journal {
                 .with_context(|| format!("cannot read the journal, {place}"))
         };
         let mut entries = Entries::before_the_run(plan);
-        let mut config_map = read(&name(plan)).await?.unwrap_or_default();
-        if config_map.metadata.name.is_some() {
+        let mut config_map = read(&run.name()).await?.unwrap_or_default();
+        let exists = config_map.metadata.name.is_some();
+        if exists {
             let mut parts = BTreeMap::new();
             for name in format::part_names(&config_map) {
                 parts.extend(read(&name).await?.map(|part| (name, part)));
@@ -56,10 +55,10 @@ impl Journal {
             entries = format::read(&config_map, &parts, Some(plan)).with_context(|| place.clone())?;
             ensure!(entries.plan == plan.checksum, "the journal is another plan's: {place}");
         }
-        (config_map.metadata.name, config_map.metadata.namespace) = (Some(name(plan)), Some(namespace.to_owned()));
-        config_map.metadata.labels.get_or_insert_default().insert(MANAGED_BY.into(), "crdplan".into());
+        (config_map.metadata.name, config_map.metadata.namespace) = (Some(run.name()), Some(namespace.to_owned()));
+        config_map.metadata.labels.get_or_insert_default().extend(run.labels());
         let (entries, stored) = (RefCell::new(entries), Mutex::new((config_map, 0)));
-        Ok(Self { cluster: cluster.clone(), place, entries, last_edit: Cell::new(0), stored })
+        Ok(Self { cluster: cluster.clone(), place, exists, entries, last_edit: Cell::new(0), stored })
     }
 
     /// The borrow must end before the next `await`.
@@ -113,13 +112,30 @@ impl Journal {
 
 /// A journal that was found without its plan.
 pub struct Listed {
-    pub plan_id: String,
+    pub run: RunId,
     pub place: String,
     pub entries: Result<Entries>,
     config_maps: Vec<ObjectName>,
 }
 
+/// The journals of one namespace. With the default one, those of every namespace that the user may read.
 pub async fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Listed>> {
+    if namespace != DEFAULT_NAMESPACE {
+        return list_in(cluster, namespace).await;
+    }
+    let mut journals = Vec::new();
+    for namespace in namespaces_with_runs(cluster).await? {
+        match list_in(cluster, &namespace).await {
+            Err(error)
+                if namespace != DEFAULT_NAMESPACE
+                    && error.downcast_ref().is_some_and(cluster::Error::is_unauthorised) => {}
+            found => journals.extend(found?),
+        }
+    }
+    Ok(journals)
+}
+
+pub async fn list_in(cluster: &Cluster, namespace: &str) -> Result<Vec<Listed>> {
     let found = cluster.list_built_in::<ConfigMap>(namespace, &format!("{MANAGED_BY}=crdplan")).await;
     let found = found.with_context(|| format!("cannot list the journals in {namespace}"))?;
     let by_name: BTreeMap<_, _> =
@@ -127,7 +143,7 @@ pub async fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Listed>> {
     let listed = by_name.iter().filter(|(_, it)| format::is_journal(it)).filter_map(|(name, journal)| {
         let own = by_name.keys().filter(|other| *other == name || other.starts_with(&format!("{name}-")));
         Some(Listed {
-            plan_id: name.strip_prefix(NAME_PREFIX)?.to_owned(),
+            run: RunId { namespace: namespace.to_owned(), id: name.strip_prefix(NAME_PREFIX)?.to_owned() },
             place: place(namespace, name),
             entries: format::read(journal, &by_name, None).with_context(|| place(namespace, name)),
             config_maps: own
@@ -138,8 +154,10 @@ pub async fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Listed>> {
     Ok(listed.collect())
 }
 
+/// The journal goes last, so that a `forget` that is interrupted can be run again.
 pub async fn delete(cluster: &Cluster, journal: &Listed) -> Result<()> {
-    for name in &journal.config_maps {
+    secret_log::delete_all(cluster, &journal.run).await?;
+    for name in journal.config_maps.iter().rev() {
         let deleted = cluster.delete_object(&Resource::built_in::<ConfigMap>(), name).await;
         deleted.with_context(|| format!("cannot remove the ConfigMap {name}"))?;
     }

@@ -115,7 +115,7 @@ impl Lease {
     async fn acquire(session: &Session) -> Result<Self> {
         let since = Timestamp::now().strftime("%H:%M:%S%.3f UTC");
         let identity = format!("{}, process {} since {since}", session.who, std::process::id());
-        let namespace = session.options.journal_namespace.clone();
+        let namespace = session.run_id.namespace.clone();
         let client = LeaseClient { cluster: session.cluster.clone(), namespace };
         let cannot_take = || format!("cannot take the Lease {}/{NAME}", client.namespace);
         let mut previous_holder: Option<String> = None;

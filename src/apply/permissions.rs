@@ -2,26 +2,26 @@
 
 use std::collections::BTreeSet;
 
+use crate::apply::lease;
+use crate::apply::run_id::RunId;
 use crate::apply::webhook_probe::names_new_webhook;
-use crate::apply::{journal, lease};
 use crate::cluster::{Permission, crd_resource, permissions_to_call_webhook};
 use crate::plan::timeline::Timeline;
-use crate::plan::{Action, Plan, Rewrite, Step, UndoAction};
-use crate::rules::Verb;
+use crate::plan::{Action, Rewrite, Step, UndoAction};
+use crate::rules::{Verb, carry_values};
 
-/// What the steps from `first_step` on need on the CRDs, their objects, the journal and the Lease.
-pub fn required(
-    plan: &Plan,
-    timeline: &Timeline<'_>,
-    first_step: usize,
-    journal_namespace: &str,
-) -> BTreeSet<Permission> {
+/// What the steps from `first_step` on need on the CRDs, their objects, and on what the cluster holds of the run.
+pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTreeSet<Permission> {
     let mut needed = BTreeSet::new();
-    let own_objects = [("", "configmaps", journal::name(plan)), ("coordination.k8s.io", "leases", lease::NAME.into())];
+    let own_objects = [("", "configmaps", run.name()), ("coordination.k8s.io", "leases", lease::NAME.into())];
     for (group, resource, name) in own_objects {
-        let permission = |verb| Permission::new(verb, group, resource).within(journal_namespace);
+        let permission = |verb| Permission::new(verb, group, resource).within(&run.namespace);
         needed.extend([permission("create"), permission("get").named(&name), permission("update").named(&name)]);
     }
+
+    // The number of Secrets is not known, so they cannot be named. The other journals show whether a run is halfway.
+    let own = [("get", "secrets"), ("create", "secrets"), ("update", "secrets"), ("list", "configmaps")];
+    needed.extend(own.map(|(verb, resource)| Permission::new(verb, "", resource).within(&run.namespace)));
 
     let crds = crd_resource();
     let on_crd = |verb, subresource: &str, name: &str| {
@@ -34,7 +34,7 @@ pub fn required(
     let to_apply_rules = |rules: &[Verb], crd: &str| {
         let mut permissions = on_objects(&["patch", "update"], "", crd);
         let mut paths = rules.iter().flat_map(|rule| rule.subject().into_iter().chain(rule.writes()));
-        if rules.iter().any(|rule| matches!(rule, Verb::Move { .. })) {
+        if carry_values(rules) {
             permissions.extend(on_objects(&["watch"], "", crd));
         }
         if paths.any(|path| path.begins_with("status")) {
@@ -42,7 +42,8 @@ pub fn required(
         }
         permissions
     };
-    for (index, step) in timeline.planned_steps().iter().enumerate().skip(first_step) {
+    let steps = timeline.planned_steps();
+    for (index, step) in steps.iter().enumerate().skip(first_step) {
         needed.extend(super::additions::guard_permissions(step));
         let Some(name) = step.crd.as_deref() else { continue };
         let timeline = timeline.crd(name);
@@ -103,12 +104,16 @@ pub fn required(
                 if !rules.is_empty() {
                     needed.extend(to_apply_rules(&rules, name));
                 }
-                if timeline.has_additions() {
+                // So are those that either operator has dropped at a gate, and those that a conversion has.
+                let has_gate = steps.iter().any(|step| step.action.is_gate());
+                if timeline.has_additions() || has_gate || timeline.undo.is_some() {
                     needed.extend(on_objects(&["patch", "update"], "", name));
                     needed.extend(on_objects(&["update"], "/status", name));
                 }
             }
-            Action::Backup | Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
+            // Hidden values show only under another CRD.
+            Action::Backup => needed.extend([on_crd("update", "", name)]),
+            Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
             Action::HelmUpgrade | Action::Undo(_) | Action::UpdateHelmRecord => {}
             Action::Guard { .. } | Action::RemoveGuard { .. } => {}
         }
@@ -128,7 +133,7 @@ fn a_run_that_resumes_at_install_asks_to_update_objects() {
     let plan = serde_yaml::from_str(include_str!("../../testdata/formats/v1-at-the-gate/plan.yaml")).unwrap();
     let plan = crate::stored::plan::from_json(plan).unwrap();
     let install = plan.steps.iter().position(|step| step.action == Action::Install).unwrap();
-    let needed = required(&plan, &Timeline::of(&plan), install, "kube-system");
+    let needed = required(&Timeline::of(&plan), install, &RunId { namespace: "crdplan".into(), id: plan.id().into() });
     for resource in ["buses", "buses/status"] {
         assert!(needed.contains(&Permission::new("update", "gate.example.com", resource)), "{resource}");
     }

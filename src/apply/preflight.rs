@@ -4,25 +4,28 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+
+use super::object_client::ObjectClient;
 
 use super::context::Run;
 use super::dependent_permissions::DependentPermissions;
 use super::driver::{Driver, helm_records, stop_operator};
 use super::events::StopReason;
 use super::expected_crd::{differences, mismatch};
+use super::for_each_object::Failure;
 use super::rehearsal::rehearse;
 use super::session::Session;
 use super::webhook_probe::check_new_webhook;
-use super::{journal, lease, permissions};
+use super::{lease, permissions};
 use crate::additions::guard::past_guard;
-use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Trial, WriteMode};
-use crate::json::Value;
+use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Resource, Trial, WriteMode};
+use crate::json::{Value, json};
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
 use crate::words::listed;
 
-const OTHER_NAMESPACE: &str = "If the journal's namespace is closed to users, as kube-system is on GKE Autopilot, give another with --journal-namespace.";
+const OTHER_NAMESPACE: &str = "If this namespace is closed to you, give another with --journal-namespace.";
 
 /// A plan made from files names no cluster, so that one plan can serve many.
 pub async fn check_cluster(cluster: &Cluster, plan: &Plan) -> Result<()> {
@@ -46,15 +49,15 @@ pub async fn check_permissions(
 ) -> Result<()> {
     let steps = &timeline.planned_steps()[first_step..];
     let cluster = &session.cluster;
-    let namespace = &session.options.journal_namespace;
-    let mut required = permissions::required(plan, timeline, first_step, namespace);
+    let namespace = &session.run_id.namespace;
+    let mut required = permissions::required(timeline, first_step, &session.run_id);
     required.extend(driver.permissions().into_iter().chain(stop_operator::permissions(session)));
     let mut lacking = cluster.lacking(required).await.context("cannot check permissions")?;
     if permissions::touches_dependents(steps) {
         lacking.extend(lacking_for_dependents(session, plan, steps).await?);
     }
     if lacking.is_empty() {
-        return check_journal_can_be_created(cluster, namespace, plan).await;
+        return Ok(());
     }
     lacking.sort();
     lacking.dedup();
@@ -78,8 +81,9 @@ async fn lacking_for_dependents(session: &Session, plan: &Plan, steps: &[Step]) 
     Ok(lacking)
 }
 
-/// A namespace can be missing, over its quota or closed by admission, whatever the user's role allows.
-async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: &Plan) -> Result<()> {
+/// Creates the run's namespace if it is missing. It can be over its quota or closed by admission, whatever the role allows.
+pub async fn prepare_namespace(session: &Session, mode: WriteMode) -> Result<()> {
+    let (cluster, namespace) = (&session.cluster, &session.run_id.namespace);
     async fn try_create<K: BuiltIn + Default>(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
         if cluster.get_built_in::<K>(namespace, name).await?.is_some() {
             return Ok(());
@@ -94,12 +98,33 @@ async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: 
         }
     }
     let created = async {
-        try_create::<ConfigMap>(cluster, namespace, &journal::name(plan)).await?;
+        let name = session.run_id.name();
+        let mut journal = try_create::<ConfigMap>(cluster, namespace, &name).await;
+        if journal
+            .as_ref()
+            .is_err_and(|error| error.downcast_ref::<crate::cluster::Error>().is_some_and(|it| it.code() == Some(404)))
+        {
+            let namespaces = Resource {
+                plural: "namespaces".into(),
+                kind: "Namespace".into(),
+                is_namespaced: false,
+                ..Resource::built_in::<ConfigMap>()
+            };
+            let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+            match ObjectClient::built_in(cluster, namespaces, mode).create(&manifest).await {
+                Err(Failure::Object(refusal)) => bail!("it does not exist, and cannot be created: {refusal}"),
+                Err(Failure::Fatal(error)) => return Err(error.context("it does not exist, and cannot be created")),
+                Ok(_) if mode == WriteMode::DryRun => return Ok(()),
+                Ok(_) => journal = try_create::<ConfigMap>(cluster, namespace, &name).await,
+            }
+        }
+        journal?;
+        try_create::<Secret>(cluster, namespace, &name).await?;
         try_create::<Lease>(cluster, namespace, lease::NAME).await
     };
     created.await.map_err(|error| {
         anyhow!(
-            "cannot keep the journal and the Lease in {namespace}, so nothing was changed: {error:#}\n{OTHER_NAMESPACE}"
+            "cannot keep the journal, the Lease and the saved values in {namespace}, so nothing was changed: {error:#}\n{OTHER_NAMESPACE}"
         )
     })
 }
@@ -108,6 +133,7 @@ async fn check_journal_can_be_created(cluster: &Cluster, namespace: &str, plan: 
 pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result<()> {
     run.session.for_each_crd(run.pending_steps().map(|(index, _)| check_crd_is_accepted(run, index))).await?;
     check_dependents_can_be_found(run).await?;
+    check_size_of_saved_values(run).await?;
     let mut steps_by_crd = BTreeMap::<&str, Vec<usize>>::new();
     for (index, step) in run.pending_steps() {
         if let Some(name) = &step.crd {
@@ -202,6 +228,31 @@ async fn check_dependents_can_be_found(run: &Run<'_>) -> Result<()> {
         unavailable.is_empty(),
         "cannot search {} for dependents of the copied objects, so nothing was changed\nRun the same command again when it answers, or with --allow-unlisted.",
         listed(unavailable)
+    );
+    Ok(())
+}
+
+/// Saved values take room in etcd, whose quota the whole cluster depends on.
+async fn check_size_of_saved_values(run: &Run<'_>) -> Result<()> {
+    let (session, total) = (run.session, std::cell::Cell::new(0));
+    let measure = async |name: &str| {
+        let at_risk = run.at_risk(name);
+        let is_measured = |live: &LiveCrd| {
+            (at_risk.is_converted || !at_risk.selection.is_empty()) && live.crd.request_version().served
+        };
+        let Some(live) = session.cluster.crd(name).await?.filter(is_measured) else { return Ok(()) };
+        let add = |object: Value| {
+            total.update(|total| total + at_risk.bytes_of(&object));
+            std::future::ready(Ok(false))
+        };
+        session.for_each_object("measure", &live.crd, add).await.map(drop)
+    };
+    let backups = run.pending_steps().filter(|(_, step)| step.action == Action::Backup);
+    session.for_each_crd(backups.filter_map(|(_, step)| step.crd.as_deref()).map(&measure)).await?;
+    let (mebibytes, limit) = (total.get().div_ceil(1 << 20), session.options.saved_values_limit >> 20);
+    ensure!(
+        mebibytes <= limit,
+        "this run would save {mebibytes} MiB of values in Secrets, before compression, and the limit is {limit} MiB, so nothing was changed. Plan for fewer CRDs at a time, or see that etcd has room for that and add --saved-values-limit {mebibytes}"
     );
     Ok(())
 }

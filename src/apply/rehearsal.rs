@@ -11,6 +11,7 @@ use super::catch_up::transformer::period_of;
 use super::context::{Run, StepContext};
 use super::for_each_object::Failure;
 use super::revalidate::loss::LossCheck;
+use super::saved::originals::Originals;
 use super::steps::read_saved_objects;
 use super::writer::Writer;
 use crate::cluster::WriteMode;
@@ -56,12 +57,13 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
     if effects.is_empty() || live.served().next().is_none() {
         return Ok(());
     }
-    let (mut backup, advice) = match run.timeline.crd(&live.name).undo {
+    let cx = run.context(steps[0]);
+    let (originals, advice) = match cx.timeline.undo {
         None => (None, ADVICE),
-        Some(_) => (run.upgrade.backups.comparable_objects(live)?, ROLLBACK_ADVICE),
+        Some(_) => (Some(Originals::at(&cx, live)), ROLLBACK_ADVICE),
     };
-    let mut play = |mut object: Value| {
-        let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose()?.flatten();
+    let play = |mut object: Value| {
+        let saved = originals.as_ref().map(|originals| originals.of(&object)).transpose()?.flatten();
         for (step, effect) in &effects {
             let next = effect.on(object, saved.as_ref()).map_err(|failure| match failure {
                 Failure::Object(problem) => Failure::Object(format!("{problem}, at step {}", step.id)),
@@ -82,7 +84,7 @@ fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, 
     let mut effects = Vec::new();
     let reads_history = period_of(run.progress_of(&live.name)) != Period::Calm;
     for cx in steps.iter().map(|index| run.context(*index)) {
-        let writer = || Writer::new(cx.session, &current, WriteMode::DryRun);
+        let writer = || Writer::new(&cx, &current, WriteMode::DryRun);
         if let Some(mut next) = cx.timeline.written_by(cx.index) {
             let has_webhook = current.conversion.is_webhook() || next.conversion.is_webhook();
             if has_webhook && next.request_version().name != current.request_version().name {

@@ -5,24 +5,27 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::backup::Backups;
-use super::context::Upgrade;
+use super::context::Run;
 use super::crd_writer::remove_migration_mark;
 use super::driver::Driver;
-use super::events::{Ending, Question};
+use super::events::{Ending, Question, StopReason};
 use super::journal::Journal;
 use super::lease::Lease;
+use super::run_state::{RunState, unfinished_runs_beside};
+use super::saved::hidden_values;
 use super::session::Session;
-use super::{hand_back, preflight, runner};
+use super::{hand_back, preflight, runner, steps};
 use crate::crd::Crd;
 use crate::plan::model::file::{CrdChange, CrdSummary};
 use crate::plan::releases::CrdSet;
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan, Reached, RollbackPlan, Step};
 use crate::rules::Verb;
-use crate::stored::journal::{Entries, Records, Rollback, Section, is_done};
+use crate::stored::journal::{Entries, Records, Rollback, is_done};
+use crate::stored::saved_plan::SavedPlan;
+use crate::words::listed;
 
-/// What to do if a rule that only the backup can undo has run, and the backup is not on this machine.
+/// What to do if a rule has changed values that are neither saved in the cluster nor in a backup on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WithoutBackup {
     Refuse,
@@ -33,37 +36,47 @@ pub enum WithoutBackup {
 pub async fn rollback(
     session: &Session,
     driver: &dyn Driver,
-    plan: &Plan,
+    saved: &SavedPlan,
     without_backup: WithoutBackup,
 ) -> Result<Ending> {
+    let plan = &saved.plan;
     preflight::check_cluster(&session.cluster, plan).await?;
-    let load = async || Journal::load(&session.cluster, &session.options.journal_namespace, plan).await;
-    let Some(rollback_plan) = next_rollback(session, plan, &load().await?).await? else {
+    let load = async || Journal::load(&session.cluster, &session.run_id, plan).await;
+    let journal = load().await?;
+    if !journal.exists {
+        bail!(no_journal(session, plan).await);
+    }
+    let is_left_open = journal.entries().crds.values().any(|progress| progress.is_preserving_everything);
+    let first = next_rollback(session, plan, &journal).await?;
+    if first.is_none() && !is_left_open {
         session
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
         return Ok(Ending::Finished);
-    };
-    preflight::check_permissions(session, driver, plan, &rollback_plan.timeline(), 0).await?;
-    if session.options.operator_command.is_some() && !rollback_plan.steps.iter().any(|step| step.action.is_gate()) {
-        session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
+    }
+    if let Some(rollback_plan) = &first {
+        preflight::check_permissions(session, driver, plan, &rollback_plan.timeline(), 0).await?;
+        if session.options.operator_command.is_some() && !rollback_plan.steps.iter().any(|step| step.action.is_gate()) {
+            session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
+        }
     }
     Lease::hold(session, async {
-        let journal = load().await?;
-        let consequence = "values that rules replaced, set or dropped cannot be restored, and new defaults stay";
-        let backups = Backups::find(session, &journal.entries().backups, consequence)?;
-        if without_backup == WithoutBackup::Refuse {
-            check_backups_suffice(plan, &journal.entries(), &backups)?;
-        }
-        remove_leftover_marks(session, plan, &journal).await?;
-        let upgrade = Upgrade { session, plan, timeline: &Timeline::of(plan), journal: &journal, backups: &backups };
-        while let Some(rollback_plan) = next_rollback(session, plan, &journal).await? {
-            let timeline = rollback_plan.timeline();
+let (state, timeline) = (RunState::load(session, plan, load().await?).await?, Timeline::of(plan));
+let (journal, upgrade) = (&state.journal, state.upgrade(session, plan, &timeline));
+let forward = upgrade.run(&timeline, None);
+steps::save_originals_from_folders(&forward)?;
+if without_backup == WithoutBackup::Refuse { check_saved_values_suffice(&forward)?; }
+state.store(session, saved).await?;
+hidden_values::change_back_leftovers(&forward).await?;
+remove_leftover_marks(session, plan, journal).await?;
+while let Some(rollback_plan) = next_rollback(session, plan, journal).await? { let timeline = rollback_plan.timeline();
             let question = Question::RollBack { steps: &rollback_plan.steps, notes: &what_stays(plan, &timeline) };
             if !session.stop.unless_stopped(Duration::ZERO, session.observer.ask(question)).await? {
                 return Ok(Ending::Declined);
             }
             journal.edit(|entries| begin(entries, &rollback_plan, &session.who));
-            let run = upgrade.run(&timeline, Section::Rollback);
+            let release = plan.steps.get(rollback_plan.from).map(|step| &step.release);
+let run = upgrade.run(&timeline, Some(plan.steps.iter().rposition(|step| Some(&step.release) == release).unwrap_or_default()));
+forget_outdated_hidden_values(&run).await?;
             preflight::check_remaining_steps(&run, driver).await?;
             let ending = runner::run_through(&run, driver, rollback_plan.steps.len()).await?;
             if ending != Ending::Finished {
@@ -72,10 +85,37 @@ pub async fn rollback(
             hand_back::after_run(session, plan).await?;
             journal.update(|entries| forget_steps_from(entries, plan, rollback_plan.from, &session.who)).await?;
         }
-        session.say("Rolled back.");
+        let halfway: Vec<_> = unfinished_runs_beside(session, plan).await.into_iter().map(|run| run.id).collect();
+ensure!(halfway.is_empty(), "this plan is rolled back, to where the run {} had stopped halfway. Finish that with `crdplan apply {1}`, or undo it too with `crdplan rollback {1}`", listed(&halfway), halfway.first().map_or("", String::as_str));
+session.say("Rolled back.");
         Ok(Ending::Finished)
     })
     .await
+}
+
+/// The journal may have been deleted, or the plan's file replaced, so its absence does not show that nothing has run.
+async fn no_journal(session: &Session, plan: &Plan) -> StopReason {
+    let others = super::journal::list(&session.cluster, &session.options.journal_namespace).await.unwrap_or_default();
+    let mut is_as_planned = !plan.steps.is_empty();
+    for summary in &plan.crds {
+        let live = session.cluster.crd(&summary.name).await.ok();
+        is_as_planned &= live.is_some_and(|live| live.map(|live| live.generation()) == summary.generation);
+    }
+    StopReason::NoJournal {
+        id: plan.id().to_owned(),
+        others: others.into_iter().map(|it| it.run.id).collect(),
+        is_as_planned,
+    }
+}
+
+/// A CRD that another client has written since the run may hide other values.
+async fn forget_outdated_hidden_values(run: &Run<'_>) -> Result<()> {
+    for (name, _) in run.timeline.crds() {
+        if Some(run.session.cluster.crd_generation(name).await?) != run.progress_of(name).generation {
+            run.edit_progress(name, |progress| progress.has_saved_hidden_values = false);
+        }
+    }
+    Ok(())
 }
 
 fn what_stays(plan: &Plan, rollback: &Timeline<'_>) -> Vec<String> {
@@ -106,15 +146,17 @@ async fn remove_leftover_marks(session: &Session, plan: &Plan, journal: &Journal
     Ok(())
 }
 
-fn check_backups_suffice(plan: &Plan, entries: &Entries, backups: &Backups) -> Result<()> {
-    let is_irreversible = |rule: &Verb| matches!(rule, Verb::Map { .. } | Verb::Set { .. } | Verb::Drop { .. });
-    for step in plan.steps.iter().filter(|step| entries.steps.contains_key(&step.id)) {
+/// Only a run that an earlier release began can lack them.
+fn check_saved_values_suffice(forward: &Run<'_>) -> Result<()> {
+    let is_irreversible =
+        |rule: &Verb| !matches!(rule, Verb::Move { .. } | Verb::Convert { .. }) || rule.expression().is_some();
+    for step in forward.steps.iter().filter(|step| forward.record_of(step).is_some()) {
         if let (Action::Transform { rules, .. }, Some(crd)) = (&step.action, &step.crd)
             && rules.iter().any(is_irreversible)
-            && backups.of(crd).is_none()
+            && !forward.progress_of(crd).has_saved_originals
         {
             bail!(
-                "only the backup can undo {}, and a rollback cannot be repeated, so nothing was changed; fetch the backup, or add --without-backup",
+                "only the backup can undo {}, and a rollback cannot be repeated, so nothing was changed; copy its folder here and give --backup-dir, or add --without-backup",
                 step.id
             );
         }
@@ -159,7 +201,9 @@ async fn next_rollback(session: &Session, plan: &Plan, journal: &Journal) -> Res
         !step.action.is_gate()
             && (step.action.verifies() || matches!(step.action, Action::Guard { .. }) || is_done(&records, step))
     };
-    let downgrades_operator = session.options.operator_command.is_some() && plan.steps.iter().all(is_installed);
+    let ran_command = Timeline::of(plan).due_steps(false, is_begun).len() > plan.steps.len();
+    let downgrades_operator =
+        (session.options.operator_command.is_some() || ran_command) && plan.steps.iter().all(is_installed);
     Ok(Some(RollbackPlan::new(plan, from, &Reached { live: &live, is_begun: &is_begun, downgrades_operator })))
 }
 

@@ -14,6 +14,7 @@ use super::events::{Ending, Event, NumberedStep, Question, RunProgress};
 use super::expected_crd::{self, Mismatch};
 use super::phase::next_phase;
 use super::progress::work_of_steps;
+use super::saved::hidden_values::{self, NotSaved};
 use super::session::naming_step;
 use super::steps::{self, Prepared};
 use super::unchanged_crd::CrdChanged;
@@ -164,7 +165,7 @@ impl<'a> Phase<'a> {
             if helm_records::stops_serving_a_version(run, index) {
                 self.helm_check.get_or_try_init(|| helm_records::check_before_steps(run, &self.indexes)).await?;
             }
-            // "Waiting" is what tells the next run that the user was asked to upgrade the operator, so it is kept.
+            // "Waiting" tells a later run that the user may have changed the operator, so it is kept.
             if cx.earlier_state != Some(State::Waiting) {
                 run.record(cx.step, &Outcome::new(State::Started, "")).await?;
             }
@@ -175,7 +176,13 @@ impl<'a> Phase<'a> {
                 steps::run(&cx, self.driver, live).await
             };
             attempts += 1;
-            match attempt.await {
+            let outcome = attempt.await;
+            if let Some(NotSaved(name)) = outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
+                attempts -= 1;
+                hidden_values::save(run, name).await?;
+                continue;
+            }
+            match outcome {
                 Err(error) if attempts < MAX_ATTEMPTS && is_due_to_crd_change(&cx, &error).await => {}
                 outcome => return outcome.map(Some),
             }

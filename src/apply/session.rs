@@ -1,5 +1,6 @@
 //! What every run has: the cluster, the user's options, its observer, and the signal to stop.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
 use super::events::{Event, NumberedStep, Observer, StopReason};
+use super::run_id::RunId;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::{FieldPath, KubeVersion, ObjectName};
 use crate::helm;
@@ -31,6 +33,7 @@ tokio::task_local! {
 }
 
 pub struct Options {
+    /// Where a new run is kept.
     pub journal_namespace: String,
     pub backup_folder: PathBuf,
     /// The backups for `restore` steps, in place of the paths in the plan.
@@ -58,6 +61,12 @@ pub struct Options {
     pub missing_values: MissingValues,
     /// Whether to put the run's CRD back even over a spec that the plan does not know.
     pub restores_any_crd: bool,
+    /// The user's word that the operator has been changed.
+    pub is_operator_changed: bool,
+    /// Whether objects may be written without a look for hidden values.
+    pub allows_hidden_loss: bool,
+    /// The most bytes of values that a run sets out to save, before compression.
+    pub saved_values_limit: u64,
     pub allow_unlisted: bool,
     pub allowed_conversion_losses: Vec<FieldPath>,
     /// Whether to go on with a conversion webhook that crdplan itself cannot call.
@@ -107,6 +116,9 @@ impl Stop {
 pub struct Session {
     pub cluster: Cluster,
     pub kube_version: KubeVersion,
+    pub run_id: RunId,
+    /// `is_operator_changed`, until a gate has taken it. It is the word for one gate only.
+    pub(super) is_operator_changed: Cell<bool>,
     /// None if the cluster does not show it to this user.
     pub api_server_count: Option<usize>,
     /// What the `restore` steps write back, once it has been read.
@@ -132,6 +144,7 @@ pub enum Poll<T> {
 impl Session {
     pub async fn connect(
         connection: &Connection,
+        plan_id: &str,
         options: Options,
         observer: Box<dyn Observer>,
         stop: Stop,
@@ -141,6 +154,8 @@ impl Session {
         let login = ["USER", "USERNAME"].iter().find_map(|variable| std::env::var(variable).ok());
         let user = cluster.user().await.or(login).unwrap_or_else(|| "someone".into());
         Ok(Self {
+            run_id: RunId::find(&cluster, &options.journal_namespace, plan_id).await?,
+            is_operator_changed: Cell::new(options.is_operator_changed),
             api_server_count: cluster.count_api_servers().await?,
             saved_objects: OnceCell::new(),
             objects: Semaphore::new(options.concurrency),

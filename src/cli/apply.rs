@@ -11,8 +11,7 @@ use super::terminal::log;
 use crate::apply::{Ending, Extent};
 use crate::cluster::Connection;
 use crate::ops::run::{self, Operation};
-use crate::plan::Plan;
-use crate::stored;
+use crate::plan::{Plan, Purpose};
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -38,7 +37,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
-    let plan = stored::plan::read(&args.run.plan)?;
+    let saved = args.run.open_plan(connection)?;
+    let plan = &saved.plan;
     plan.check_may_run()?;
     let extent = match args.until {
         Some(id) => Extent::Through(id),
@@ -51,11 +51,22 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
     }
     let questions = if args.run.yes || args.dry_run { Questions::Never } else { Questions::BeforeEachPhase };
     questions.check_can_ask()?;
-    let helm_request = args.helm.request(&args.run.plan, &plan, &args.run.helm_arg)?;
+    let helm_request = args.helm.request(&args.run.plan, plan, &args.run.helm_arg)?;
     let operation = if args.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
-    let ending = args.run.run(connection, &plan, operation, questions, helm_request)?;
+    let ending = args.run.run(connection, &saved, operation, questions, helm_request)?;
     if ending == Ending::Finished {
-        log(&format!("The plan is finished.{}", advice_on_additions(connection, &plan, &args.run.command("report"))));
+        let mut line =
+            format!("The plan is finished.{}", advice_on_additions(connection, plan, &args.run.command("report")));
+        let has_changed_operator = args.run.operator_command.is_some()
+            || args.run.says_operator_is_upgraded()
+            || plan.steps.iter().any(|step| step.action.changes_operator());
+        let operator =
+            (plan.purpose == Purpose::Upgrade && !has_changed_operator).then(|| "Upgrade the operator.".to_owned());
+        let next: Vec<_> = operator.into_iter().chain(plan.work_left()).collect();
+        if !next.is_empty() {
+            line += &format!(" Your next steps: {}", next.join(" "));
+        }
+        log(&line);
     }
     Ok(ending.into())
 }

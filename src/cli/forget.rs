@@ -16,6 +16,9 @@ pub struct Args {
     /// Every run that is finished or rolled back
     #[arg(long)]
     finished: bool,
+    /// Remove these runs although they have stopped halfway. They can then be neither finished nor rolled back
+    #[arg(long, conflicts_with = "finished")]
+    unfinished: bool,
     #[command(flatten)]
     journal: JournalArgs,
 }
@@ -25,13 +28,21 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let removed = runs::forget(
         connection,
         namespace,
-        if args.finished { ToForget::EveryFinished } else { ToForget::Ids(&args.ids) },
+        if args.finished {
+            ToForget::EveryFinished
+        } else if args.unfinished {
+            ToForget::Unfinished(&args.ids)
+        } else {
+            ToForget::Ids(&args.ids)
+        },
     )?;
     if removed.is_empty() {
-        log(&format!("No run with a journal in {namespace} is finished."));
+        log("No run is finished.");
     }
     for id in removed {
-        log(&format!("Removed the journal of {id}. That plan can no longer be rolled back."));
+        log(&format!(
+            "Removed the journal, the plan and the saved values of {id}. That run can no longer be rolled back."
+        ));
     }
     Ok(Outcome::Done)
 }

@@ -11,13 +11,12 @@ use super::terminal;
 use super::{Cli, Outcome};
 use crate::apply::permissions;
 use crate::cluster::Connection;
-use crate::ops::run;
+use crate::ops::{run, runs};
 use crate::report::job::{self, JobSettings};
-use crate::stored;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`
+    /// A plan saved by `crdplan plan --out`, or the id of a run
     plan: PathBuf,
     /// An image built from crdplan's Dockerfile
     #[arg(long)]
@@ -38,7 +37,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let (plan, journal_namespace) = (stored::plan::read(&args.plan)?, &args.journal.journal_namespace);
+    let journal_namespace = &args.journal.journal_namespace;
+    let saved = runs::open_plan(connection, journal_namespace, &args.plan)?;
+    let plan = &saved.plan;
     plan.check_may_run()?;
     anyhow::ensure!(
         plan.helm.is_none(),
@@ -49,7 +50,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch and delete only the kinds that have any now: crdplan deletes nothing, but OpenShift asks for that right to change an owner reference.",
         );
     }
-    let needed = run::permissions(connection, &plan, journal_namespace)?;
+    let needed = run::permissions(connection, plan, journal_namespace)?;
     let settings = JobSettings {
         image: &args.image,
         namespace: &args.namespace,
@@ -58,7 +59,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         apply_arguments: &given_step_arguments(),
         is_for_openshift: args.openshift,
     };
-    terminal::print_data(job::render(&plan, &needed, &settings).as_bytes())?;
+    terminal::print_data(job::render(&saved, &needed, &settings).as_bytes())?;
     Ok(Outcome::Done)
 }
 

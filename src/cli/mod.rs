@@ -22,6 +22,7 @@ mod rollback;
 mod rules;
 mod run_options;
 mod run_progress;
+mod saved;
 mod simulate;
 mod snapshot;
 mod source;
@@ -42,7 +43,7 @@ Exit codes:
   1  Could not finish
   2  Wrong usage
   3  A person must decide something, --fail-on was met, or there is drift
-  4  Stopped at the operator upgrade: run the command again afterwards";
+  4  Stopped at the operator upgrade: afterwards, run the command again with --operator-upgraded";
 
 /// Plan and run Kubernetes CRD upgrades without losing stored data
 #[derive(Parser)]
@@ -68,12 +69,14 @@ enum Command {
     Simulate(simulate::Args),
     /// Render a saved plan again, in any format
     Report(report::Args),
-    /// Run a plan, asking before each step. It can be stopped at any moment and run again
+    /// Run a plan, asking before each phase. It can be stopped at any moment and run again
     Apply(apply::Args),
     /// Show which steps of a plan are done, by whom, and what comes next. With no plan, list the cluster's runs
     Status(status::Args),
-    /// Remove the journals of finished runs. Their plans can then no longer be rolled back
+    /// Remove all that the cluster holds of finished runs. They can then no longer be rolled back
     Forget(forget::Args),
+    /// Print the values that a run has saved in the cluster, an object a line. They can be secrets
+    Saved(saved::Args),
     /// Return to the CRDs and values from before a plan ran, keeping what others edited since
     Rollback(rollback::Args),
     /// Save the CRDs and objects that an upgrade concerns, for planning away from the cluster
@@ -123,6 +126,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Apply(args) => apply::run(args, connection),
             Self::Status(args) => status::run(args, connection),
+            Self::Saved(args) => saved::run(args, connection),
             Self::Forget(args) => forget::run(args, connection),
             Self::Rollback(args) => rollback::run(args, connection),
             Self::Job(args) => job::run(args, connection),

@@ -11,11 +11,9 @@ use crate::cluster::Connection;
 use crate::helm;
 use crate::ops::run::Operation;
 
-use crate::stored;
-
 #[derive(clap::Args)]
 pub struct Args {
-    /// Go on although values that rules replaced, set or dropped cannot be restored
+    /// For a run that crdplan 0.1 began: go on without its backup, although what rules replaced, set or dropped stays so
     #[arg(long)]
     without_backup: bool,
     #[command(flatten)]
@@ -28,7 +26,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 fn roll_back(args: RunArgs, without_backup: WithoutBackup, connection: &Connection) -> Result<Outcome> {
-    let plan = stored::plan::read(&args.plan)?;
+    let plan = args.open_plan(connection)?;
     let helm_request = helm::ChartInput {
         helm_arguments: args.helm_arg.clone(),
         plan_file: Some(args.plan.clone()),

@@ -9,14 +9,17 @@ use super::Outcome;
 use super::console::{Questions, Terminal, stop_on_signal};
 use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
-use crate::apply::{Ending, Options};
+use crate::apply::run_id::DEFAULT_NAMESPACE;
+use crate::apply::{Ending, Options, StopReason};
 use crate::cluster::{Connection, duration};
 use crate::crd::{FieldPath, ObjectName};
 use crate::helm;
 use crate::ops::run::{self, Operation, RunRequest};
-use crate::plan::{Plan, model::wording};
+use crate::ops::runs;
+use crate::plan::model::wording;
 use crate::rules::moves::MissingValues;
 use crate::runtime::block_on;
+use crate::stored::saved_plan::SavedPlan;
 
 const DEFAULT_CONCURRENCY: u16 = 16;
 const DEFAULT_PARALLEL_CRDS: u16 = 50;
@@ -25,8 +28,8 @@ const REQUESTS_A_SECOND_PER_STEP: u32 = 10;
 
 #[derive(Clone, clap::Args)]
 pub struct JournalArgs {
-    /// Where the journal and the Lease are kept. Everyone who runs plans on a cluster must use the same
-    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", env = "CRDPLAN_JOURNAL_NAMESPACE")]
+    /// Where a new run keeps its journal, Lease, plan and saved values. Everyone must use the same
+    #[arg(long, value_name = "NAMESPACE", default_value = DEFAULT_NAMESPACE, env = "CRDPLAN_JOURNAL_NAMESPACE")]
     pub journal_namespace: String,
 }
 
@@ -60,6 +63,15 @@ pub struct StepArgs {
     /// Put this run's CRDs back even where someone has written a spec that the plan does not know
     #[arg(long)]
     restore_crds: bool,
+    /// Pass the gate, since you have changed the operator's version yourself. It counts for one gate
+    #[arg(long)]
+    operator_upgraded: bool,
+    /// Write objects without first saving the values that their CRD hides, which the writes then erase
+    #[arg(long)]
+    allow_hidden_loss: bool,
+    /// The most MiB of values that a run may save in Secrets, before compression
+    #[arg(long, value_name = "MIB", default_value_t = 512)]
+    saved_values_limit: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -90,7 +102,7 @@ impl StepArgs {
 
 #[derive(Clone, clap::Args)]
 pub struct RunArgs {
-    /// A plan saved by `crdplan plan --out`, or a folder of plans
+    /// A plan saved by `crdplan plan --out`, the id of a run, or a folder of plans
     pub plan: PathBuf,
     #[command(flatten)]
     contexts: ContextArgs,
@@ -132,9 +144,17 @@ impl RunArgs {
         if !self.contexts.is_for_folder(&self.plan)? {
             return run(self.clone(), connection);
         }
+        // The user's word is for the cluster that waits at its gate, and not for those that have yet to reach theirs.
+        let has_word = std::cell::Cell::new(self.steps.operator_upgraded);
         fleet::run_each(&self.plan, &self.contexts, connection, order, |member, connection| {
+            let waits = || {
+                runs::status(connection, &self.journal.journal_namespace, &crate::stored::plan::read(&member.plan)?)
+                    .map(|status| status.is_at_a_gate())
+            };
+            let steps =
+                StepArgs { operator_upgraded: has_word.get() && waits()? && has_word.take(), ..self.steps.clone() };
             let backup_dir = self.backup_dir.as_ref().map(|folder| folder.join(member.file_name()));
-            run(Self { plan: member.plan.clone(), backup_dir, member: Some(member), ..self.clone() }, connection)
+            run(Self { plan: member.plan.clone(), backup_dir, steps, member: Some(member), ..self.clone() }, connection)
         })
     }
 
@@ -142,11 +162,12 @@ impl RunArgs {
     pub fn run(
         &self,
         connection: &Connection,
-        plan: &Plan,
+        saved: &SavedPlan,
         operation: Operation,
         questions: Questions,
         installer_input: helm::ChartInput,
     ) -> Result<Ending> {
+        let plan = &saved.plan;
         ensure!(plan.helm.is_some() || self.helm_arg.is_empty(), "--helm-arg is for a plan made with --helm-release");
         let options = Options {
             journal_namespace: self.journal.journal_namespace.clone(),
@@ -170,6 +191,9 @@ impl RunArgs {
             restores_any_crd: self.steps.restore_crds,
             operator_command: self.operator_command.clone(),
             qps: self.steps.qps,
+            is_operator_changed: self.steps.operator_upgraded,
+            allows_hidden_loss: self.steps.allow_hidden_loss,
+            saved_values_limit: u64::from(self.steps.saved_values_limit) << 20,
             installer_input,
             allow_unlisted: self.steps.allow_unlisted,
             trusts_conversion_webhook: self.steps.trust_conversion_webhook,
@@ -178,10 +202,20 @@ impl RunArgs {
         let again = self.command(if matches!(operation, Operation::RollBack(_)) { "rollback" } else { "apply" });
         let is_dry_run = matches!(operation, Operation::DryRun(_));
         let stop = block_on(stop_on_signal())?;
-        let request = RunRequest { plan, operation, options, stop: stop.clone() };
+        let request = RunRequest { plan: saved, operation, options, stop: stop.clone() };
         let ending = match run::run(connection, request, Box::new(Terminal::new(questions))) {
             Err(error) if stop.check().is_err() => {
                 bail!("{error:#}\nEvery step is safe to run again. To go on: {again}")
+            }
+            // A fleet that stopped at its canary has clusters that its run never reached.
+            Err(error)
+                if self.member.is_some()
+                    && matches!(error.downcast_ref(), Some(StopReason::NoJournal { is_as_planned: true, .. })) =>
+            {
+                log(
+                    "There is nothing to roll back: this cluster has no journal of the plan, and its CRDs are as at planning.",
+                );
+                Ending::Finished
             }
             ending => ending?,
         };
@@ -193,10 +227,18 @@ impl RunArgs {
             Ending::Paused => log(&format!("Stopped as asked. To go on: {again}")),
             Ending::Declined => bail!("stopped at your request. To go on: {again}"),
             Ending::AtTheGate => log(&format!(
-                "Change the operator's version now, without letting its installer touch the CRDs. Then go on: {again}"
+                "Change the operator's version now, without letting its installer touch the CRDs. Then go on: {again} --operator-upgraded"
             )),
         }
         Ok(ending)
+    }
+
+    pub fn says_operator_is_upgraded(&self) -> bool {
+        self.steps.operator_upgraded
+    }
+
+    pub fn open_plan(&self, connection: &Connection) -> Result<SavedPlan> {
+        runs::open_plan(connection, &self.journal.journal_namespace, &self.plan)
     }
 
     pub fn command(&self, name: &str) -> String {

@@ -14,13 +14,13 @@ use crate::cluster::Connection;
 use crate::ops::runs;
 use crate::plan::Plan;
 use crate::report::status::{FleetStatus, Runs, Status};
-use crate::stored;
+
 use crate::words::listed;
 
 #[derive(clap::Args)]
 #[command(mut_arg("contexts", |contexts| contexts.requires("plan")))]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`, or a folder of plans. Without one, the runs that the cluster has a journal of are listed
+    /// A plan saved by `crdplan plan --out`, the id of a run, or a folder of plans. Without one, the runs that the cluster has a journal of are listed
     plan: Option<PathBuf>,
     #[command(flatten)]
     contexts: ContextArgs,
@@ -36,7 +36,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if args.contexts.is_for_folder(path)? {
         return show_folder(&args, path, connection);
     }
-    with_status(&args, stored::plan::read(path)?, connection, |status| print(args.format, status, Status::text))
+    with_status(&args, runs::open_plan(connection, &args.journal.journal_namespace, path)?.plan, connection, |status| {
+        print(args.format, status, Status::text)
+    })
 }
 
 /// A cluster that cannot be asked is a row with its error, and does not hide the others.

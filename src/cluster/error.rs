@@ -78,11 +78,6 @@ impl Error {
         matches!(self, Self::Unauthorised(_))
     }
 
-    /// The message without the stored values that validation errors quote.
-    pub fn without_values(&self) -> String {
-        self.to_string()
-    }
-
     /// Whether the server is busy, restarting or out of reach, so that the same request may succeed later.
     pub(super) fn is_transient(&self) -> bool {
         match self {

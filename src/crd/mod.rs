@@ -11,6 +11,7 @@ pub mod object;
 mod path;
 mod provenance;
 pub mod schema;
+pub mod selection;
 pub mod successor;
 mod v1beta1;
 pub mod wording;

@@ -6,8 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::object::{self, managed_fields};
-use crate::crd::{Crd, FieldPath, Segment};
+use crate::crd::Crd;
+use crate::crd::object;
 use crate::json::Value;
 
 pub(super) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -43,24 +43,6 @@ impl HelmRelease {
     /// Whether Helm's ownership check lets this release write the CRD.
     pub fn owns(&self, crd: &Crd) -> bool {
         Self::owning_crd(crd).as_ref() == Some(self) && crd.label(MANAGED_BY) == Some("Helm")
-    }
-
-    /// Whether this release's chart, and no other writer, set the field at `path` in an object.
-    pub fn alone_manages(&self, resource: &Value, path: &FieldPath) -> bool {
-        // Managers are compared at the first list on the way, as its elements have no index in `managedFields`.
-        let names: Vec<_> = path
-            .0
-            .iter()
-            .map_while(|segment| match segment {
-                Segment::Field(name) => Some(name.as_str()),
-                _ => None,
-            })
-            .collect();
-        let entries = managed_fields::entries(resource).iter();
-        let managers: Vec<_> = entries.filter(|entry| managed_fields::lists_field(entry, &names)).collect();
-        Self::owning(resource).as_ref() == Some(self)
-            && !managers.is_empty()
-            && managers.iter().all(|entry| entry["manager"] == HELM_FIELD_MANAGER)
     }
 
     /// Adds the label and annotations that Helm's ownership check asks for.

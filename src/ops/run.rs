@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::apply::driver::{self, Driver};
+use crate::apply::run_id::RunId;
 use crate::apply::{
     self, DependentPermissions, Ending, Extent, Observer, Options, Session, Stop, WithoutBackup, permissions,
 };
@@ -13,12 +14,13 @@ use crate::cluster::{Cluster, Connection, Permission, permission_to_count_api_se
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan};
 use crate::runtime::block_on;
+use crate::stored::saved_plan::SavedPlan;
 
 /// How long after a request to stop a run ends even if the server does not answer.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct RunRequest<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a SavedPlan,
     pub operation: Operation,
     pub options: Options,
     pub stop: Stop,
@@ -33,8 +35,8 @@ pub enum Operation {
 pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn Observer>) -> Result<Ending> {
     let RunRequest { plan, operation, options, stop } = request;
     block_on(async {
-        let session = &Session::connect(connection, options, observer, stop).await?;
-        let driver: &dyn Driver = &*driver::choose(session, connection, plan).await?;
+        let session = &Session::connect(connection, plan.plan.id(), options, observer, stop).await?;
+        let driver: &dyn Driver = &*driver::choose(session, connection, &plan.plan).await?;
         let work = async {
             match operation {
                 Operation::Apply(extent) => apply::apply(session, driver, plan, &extent).await,
@@ -54,7 +56,11 @@ pub fn are_additions_guarded(connection: &Connection, plan: &Plan) -> bool {
 
 /// All that a run of the plan needs, for the role of a Job. The cluster is asked only which kinds have dependents.
 pub fn permissions(connection: &Connection, plan: &Plan, journal_namespace: &str) -> Result<BTreeSet<Permission>> {
-    let mut needed = permissions::required(plan, &Timeline::of(plan), 0, journal_namespace);
+    let mut needed = permissions::required(
+        &Timeline::of(plan),
+        0,
+        &RunId { namespace: journal_namespace.to_owned(), id: plan.id().to_owned() },
+    );
     needed.extend(plan.cluster.as_ref().map(|_| Permission::new("get", "", "namespaces").named("kube-system")));
     if permissions::touches_dependents(&plan.steps) {
         needed.insert(Permission::new("list", "*", "*"));

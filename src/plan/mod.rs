@@ -15,6 +15,7 @@
 //! `audit.rs` and `recover/` run the same stages, each with its own steps. Whether a pruned field is a loss is answered
 //! in [`crate::loss`].
 
+pub mod at_risk;
 mod audit;
 mod check_rules;
 mod findings;

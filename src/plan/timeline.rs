@@ -272,6 +272,49 @@ impl<'a> CrdTimeline<'a> {
         Self::transforms(&self.steps[self.earlier(index + 1).len()..]).any(|(_, rules)| carry_values(rules))
     }
 
+    /// The releases that the steps up to `index` lead to, each once.
+    fn releases_through(&self, index: usize) -> Vec<&'a str> {
+        let mut releases: Vec<_> =
+            self.earlier(index.saturating_add(1)).iter().filter_map(|step| step.release).collect();
+        releases.dedup();
+        releases
+    }
+
+    /// Which release the CRD is on its way to at `index`, counted from 0.
+    pub fn release_number(&self, index: usize) -> usize {
+        self.releases_through(index).len().saturating_sub(1)
+    }
+
+    fn steps_of_release(&self, number: usize) -> impl Iterator<Item = &CrdStep<'a>> + Clone {
+        self.steps.iter().filter(move |step| self.release_number(step.index) == number)
+    }
+
+    pub fn before_release(&self, number: usize) -> Option<Crd> {
+        self.before(self.steps_of_release(number).next()?.index)
+    }
+
+    /// How to take back the steps towards one release, in objects that are read through `version`.
+    pub fn undo_of_release(&self, number: usize, live: &Crd, version: &str) -> Undo {
+        let steps = self.steps_of_release(number);
+        // Under a conversion webhook, each transform's rules are for the version that it reads.
+        let reads_version = |index: usize| {
+            !live.conversion.is_webhook() || self.before(index).is_some_and(|crd| crd.request_version().name == version)
+        };
+        let rules = steps.clone().find_map(|step| match step.action {
+            Action::Transform { rules, .. } if !rules.is_empty() && reads_version(step.index) => Some(rules.clone()),
+            _ => None,
+        });
+        let old =
+            self.before_release(number).filter(|old| old.version(version).is_some() || !live.conversion.is_webhook());
+        let old = old.as_ref().unwrap_or(live);
+        let written: Vec<_> = steps.filter_map(|step| step.body.as_ref()?.crd()).collect();
+        let later = written.iter().flat_map(|crd| {
+            crd.version(version).into_iter().chain((!crd.conversion.is_webhook()).then(|| crd.storage()))
+        });
+        let old_schema = &old.version(version).unwrap_or(old.request_version()).schema;
+        Undo::new(rules.unwrap_or_default(), old_schema, later.map(|version| &*version.schema))
+    }
+
     /// The path of each finding of this check that a rule accepted. That of a finding about no field is the root.
     pub fn accepted(&self, check: &Check) -> impl Iterator<Item = FieldPath> {
         let accepted = self.findings.iter().filter(|finding| finding.is(check) && finding.accepted.is_some());
@@ -283,8 +326,8 @@ impl<'a> CrdTimeline<'a> {
         self.findings.iter().any(|finding| finding.is(check) && finding.step.as_ref() == Some(&step.id))
     }
 
-    /// The version to back objects up in: the one that rules and later comparisons see them in.
-    pub fn backup_version(&self, installed: &Crd) -> String {
+    /// The version that the rules see objects in.
+    pub fn version_of_rules(&self, installed: &Crd) -> String {
         // Only a step that uncovers hidden values comes before the backup, and it changes no version.
         let from_backup = self.steps.iter().skip_while(|step| *step.action != Action::Backup);
         let mut switches = from_backup.take_while(|step| step.body.is_none()).filter_map(|step| match step.action {

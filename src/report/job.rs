@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::cluster::Permission;
 use crate::json::{Value, json};
 use crate::manifest::to_yaml;
-use crate::plan::Plan;
+use crate::stored::saved_plan::SavedPlan;
 
 /// A Secret holds 1 MiB, and a plan can be several.
 const PART_BYTES: usize = 900_000;
@@ -23,7 +23,8 @@ pub struct JobSettings<'a> {
     pub is_for_openshift: bool,
 }
 
-pub fn render(plan: &Plan, permissions: &BTreeSet<Permission>, settings: &JobSettings<'_>) -> String {
+pub fn render(saved: &SavedPlan, permissions: &BTreeSet<Permission>, settings: &JobSettings<'_>) -> String {
+    let plan = &saved.plan;
     let name = format!("crdplan-{}", plan.id());
     let object = |api_version: &str, kind: &str, name: &str, namespace: Option<&str>, mut rest: Value| {
         (rest["apiVersion"], rest["kind"]) = (api_version.into(), kind.into());
@@ -32,7 +33,9 @@ pub fn render(plan: &Plan, permissions: &BTreeSet<Permission>, settings: &JobSet
         rest
     };
     let here = Some(settings.namespace);
-    let mut manifests = vec![object("v1", "ServiceAccount", &name, here, json!({}))];
+    // It outlives the Job, so it lacks the label by which the Job's objects are deleted.
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.journal_namespace}});
+    let mut manifests = vec![namespace, object("v1", "ServiceAccount", &name, here, json!({}))];
 
     for (namespace, rules) in rules_by_namespace(permissions) {
         let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
@@ -44,8 +47,7 @@ pub fn render(plan: &Plan, permissions: &BTreeSet<Permission>, settings: &JobSet
         manifests.push(object(&format!("{RBAC}/v1"), &format!("{kind}Binding"), &name, namespace, binding));
     }
 
-    let (text, mut sources) = (json!(plan).to_string(), Vec::new());
-    let mut rest = text.as_str();
+    let (mut rest, mut sources) = (saved.json.as_str(), Vec::new());
     while !rest.is_empty() {
         let (part, secret);
         (part, rest) = rest.split_at(rest.floor_char_boundary(PART_BYTES));
@@ -62,7 +64,7 @@ pub fn render(plan: &Plan, permissions: &BTreeSet<Permission>, settings: &JobSet
 
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": settings.storage}}});
     manifests.push(object("v1", "PersistentVolumeClaim", &name, here, json!({"spec": claim})));
-    // A second pod would take the operator upgrade as done, so a person starts each one.
+    // A run that stops needs a person, and another pod would stop at the same place.
     let job = json!({"backoffLimit": 0, "template": {"spec": pod(&name, sources, settings)}});
     manifests.push(object("batch/v1", "Job", &name, here, json!({"spec": job})));
     manifests.iter().map(to_yaml).collect::<Vec<_>>().join("---\n")

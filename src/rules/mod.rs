@@ -23,7 +23,7 @@ pub use erased::ErasableFields;
 pub use error::{Problem, RuleError};
 pub use key::RunKey;
 pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
-pub use places::remove_all;
+pub use places::{remove_all, slot};
 pub use read::RulesError;
 pub use restore::{FieldPair, RestorePolicy};
 pub use undo::Undo;

@@ -5,4 +5,6 @@ pub mod file;
 pub mod fleet;
 pub mod journal;
 pub mod plan;
+pub mod saved_plan;
+pub mod saved_values;
 pub mod snapshot;

@@ -5,130 +5,156 @@ use std::cell::RefCell;
 use anyhow::Result;
 
 use super::history::{Revisions, earlier_revisions};
-
+use super::removals::{Cause, Missing, cause_of};
 use crate::apply::context::StepContext;
 use crate::apply::for_each_object::{Failure, Problems};
+use crate::apply::saved::originals::Originals;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
-use crate::crd::{Crd, FieldPath, ObjectName};
-use crate::installer::helm::HelmRelease;
+use crate::crd::{Crd, FieldPath, ObjectName, diff};
 use crate::json::Value;
-use crate::rules::ErasableFields;
 use crate::rules::moves::MissingValues;
+use crate::rules::{ErasableFields, Verb};
 use crate::words::listed;
 
-/// For which objects a pass reads the revisions since the previous pass.
+/// When a pass is made, which says who can have erased values.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lookup {
-    /// Every object that has changed, since a value can have come and gone in between.
-    EveryChange,
-    /// Only an object that is seen to lack a value.
-    WhereMissing,
+pub enum Occasion {
+    /// The operator that runs knows the fields that the plan preserves, so only an object that lacks one is looked into.
+    BeforeGate,
+    /// Each operator drops the fields of the other release.
+    AtGate,
+    /// A value can have come and gone, so the revisions of every object that has changed are read.
+    AfterGate,
+    CrdOverwritten,
 }
 
-impl Lookup {
-    /// Until the gate, the operator that runs knows the fields that the plan preserves, and drops none of them.
-    pub fn for_preserved_fields(cx: &StepContext<'_>) -> Self {
-        let is_past_a_gate = cx.run.steps[..cx.index].iter().any(|step| step.action.is_gate());
-        if is_past_a_gate { Self::EveryChange } else { Self::WhereMissing }
+impl Occasion {
+    pub fn of_step(cx: &StepContext<'_>) -> Self {
+        if cx.run.steps[..cx.index].iter().any(|step| step.action.is_gate()) {
+            Self::AfterGate
+        } else {
+            Self::BeforeGate
+        }
     }
 }
 
-/// Puts back the fields that the plan preserves although the new release does not declare them. The new operator
-/// does not know them, so if it is a typed client, each of its updates drops them.
-pub async fn restore_preserved_fields(cx: &StepContext<'_>, live: &LiveCrd, lookup: Lookup) -> Result<()> {
-    let upgrade = cx.run.upgrade.timeline.crd(&live.crd.name);
-    if !upgrade.has_additions() {
-        return Ok(());
+pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasion: Occasion) -> Result<()> {
+    let (crd, version) = (&live.crd, live.crd.request_version());
+    let (upgrade, timeline) = (cx.run.upgrade.timeline.crd(&crd.name), cx.run.timeline.crd(&crd.name));
+    let mut narrower = Vec::from_iter(upgrade.as_released());
+    match occasion {
+        Occasion::BeforeGate | Occasion::AfterGate if !upgrade.has_additions() => return Ok(()),
+        Occasion::BeforeGate | Occasion::AfterGate => {}
+        Occasion::AtGate => narrower.extend(upgrade.installed()),
+        Occasion::CrdOverwritten => {
+            narrower.extend(upgrade.installed().into_iter().chain(cx.run.foreign_crds(&crd.name)))
+        }
     }
-    restore_fields_absent_from(cx, live, upgrade.as_released().as_slice(), lookup).await
-}
-
-/// Puts back the fields that any of the `narrower` CRDs does not declare.
-pub async fn restore_fields_absent_from(
-    cx: &StepContext<'_>,
-    live: &LiveCrd,
-    narrower: &[Crd],
-    lookup: Lookup,
-) -> Result<()> {
-    let crd = &live.crd;
-    let timeline = cx.run.timeline.crd(&crd.name);
-    let rules = timeline.all_rules();
-    let version = crd.request_version();
     // With a conversion webhook, only a version of the same name describes the objects as they are read now.
-    let schemas = narrower.iter().filter_map(|other| match other.version(&version.name) {
-        None if !crd.conversion.is_webhook() => Some(&*other.request_version().schema),
-        same => same.map(|same| &*same.schema),
-    });
-    let fields = ErasableFields { schema: &version.schema, narrower: schemas.collect(), rules: &rules };
-    if fields.is_empty() || !version.served || cx.session.options.missing_values == MissingValues::Accept {
+    let same_version = |other: &'_ Crd| match other.version(&version.name) {
+        None if !crd.conversion.is_webhook() => Some(other.request_version().schema.clone()),
+        same => same.map(|same| same.schema.clone()),
+    };
+    let schemas: Vec<_> = narrower.iter().filter_map(same_version).collect();
+    let is_rollback = timeline.undo.is_some();
+    // Until the contract, what a rule drops is a field like any other, whose edit or removal a rollback has to keep.
+    let mut rules = timeline.all_rules();
+    let awaits_contract = occasion == Occasion::AtGate && !is_rollback && cx.run.progress_of(&crd.name).is_expanded;
+    let drops: Vec<_> = rules.extract_if(.., |rule| awaits_contract && matches!(rule, Verb::Drop { .. })).collect();
+    let fields =
+        ErasableFields { schema: &version.schema, narrower: schemas.iter().map(|it| &**it).collect(), rules: &rules };
+    if fields.is_empty() || !version.served {
         return Ok(());
     }
-    let restorer = &ErasedValuesPass {
-        writer: Writer::new(cx.session, crd, WriteMode::Persist),
+    let old =
+        upgrade.installed().as_ref().and_then(same_version).filter(|_| is_rollback && occasion == Occasion::AtGate);
+    let is_put_back = |path: &FieldPath| {
+        // A rollback itself removes fields that only the new release has.
+        let is_new = old.as_ref().is_some_and(|old| diff::first_undeclared(old, path).is_some());
+        cx.session.options.missing_values != MissingValues::Accept
+            && !is_new
+            && !drops.iter().any(|it| it.changes(path))
+    };
+    let pass = &ErasedValuesPass {
+        writer: Writer::new(cx, crd, WriteMode::Persist),
+        originals: Originals::at(cx, crd),
         fields,
-        lookup,
+        occasion,
         since: cx.run.progress_of(&crd.name).values_seen_to,
-        always_uses_backup: timeline.undo.is_some(),
-        upgraded_release: cx
-            .run
-            .upgrade
-            .plan
-            .helm
-            .as_ref()
-            .map(|helm| &helm.release)
-            .filter(|_| timeline.undo.is_none()),
+        is_rollback,
+        is_put_back: &is_put_back,
+        own_writes: i64::from(!rules.is_empty()),
+        stops_without_history: cx.session.options.missing_values == MissingValues::Stop,
         restored: RefCell::default(),
+        left_out: RefCell::default(),
     };
-    let mut backup = cx.run.upgrade.backups.comparable_objects(crd)?;
-    let restore = |object: Value| {
-        let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
-        async move { restorer.update(object, saved?.flatten().as_ref()).await }
-    };
-    let pass = cx
-        .session
-        .while_crd_has(&crd.name, live.generation(), cx.session.for_each_object("restore", crd, restore))
-        .await?;
-    let restored = restorer.restored.take();
-    if restored.count > 0 {
-        let headline = "had lost fields that one of the two releases does not declare, which were put back";
-        cx.session.say(&format!("  {}", restored.list(headline)));
-    }
-    pass.problems.refuse(
+    let each = cx.session.for_each_object("restore", crd, |object| pass.update(object));
+    let result = cx.session.while_crd_has(&crd.name, live.generation(), each).await?;
+    cx.run.upgrade.saved.flush().await?;
+    pass.restored
+        .take()
+        .note(cx.session, "had lost fields that one of the two releases does not declare, which were put back");
+    pass.left_out
+        .take()
+        .note(cx.session, "had fields removed by a write that did nothing else, so they are only saved");
+    result.problems.refuse(
         "lost values that could not be put back",
         "Correct these or what refuses them and run the same command again, or add --missing-values accept.",
     )?;
-    if lookup == Lookup::EveryChange {
-        cx.run.edit_progress(&crd.name, |progress| progress.values_seen_to = pass.revision());
+    if occasion != Occasion::BeforeGate {
+        cx.run.edit_progress(&crd.name, |progress| progress.values_seen_to = result.revision());
     }
     Ok(())
 }
 
 struct ErasedValuesPass<'a> {
     writer: Writer<'a>,
+    originals: Originals<'a>,
     fields: ErasableFields<'a>,
-    lookup: Lookup,
+    occasion: Occasion,
     /// Up to this revision, nothing is missing.
     since: Option<Revision>,
     /// A rollback also brings back what the new operator erased long ago.
-    always_uses_backup: bool,
-    /// The Helm release that this run upgrades.
-    upgraded_release: Option<&'a HelmRelease>,
+    is_rollback: bool,
+    is_put_back: &'a dyn Fn(&FieldPath) -> bool,
+    /// By how much the run itself can have raised an object's generation.
+    own_writes: i64,
+    stops_without_history: bool,
     restored: RefCell<Problems>,
+    left_out: RefCell<Problems>,
 }
 
 impl ErasedValuesPass<'_> {
-    async fn update(&self, object: Value, backup: Option<&Value>) -> Result<bool, Failure> {
+    async fn update(&self, object: Value) -> Result<bool, Failure> {
         let history = RefCell::new(Revisions { earlier: Vec::new(), is_complete: true });
         let attempt = async |object: &Value| {
-            let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
-            let mut whole = object.clone();
-            let paths = self.restore(&mut whole, backup, &history).await?;
+            let missing = self.find_missing(object, &history).await?;
+            let with =
+                |wanted: Cause| missing.paths.iter().filter(move |(_, cause)| *cause == wanted).map(|(path, _)| path);
+            let on_purpose: Vec<_> = with(Cause::OnPurpose).cloned().collect();
+            let unintended = || with(Cause::TypedClient).chain(with(Cause::Unclear));
+            let known = missing.put_into(object, unintended());
+            self.originals.update(&known, None, &on_purpose)?;
+
+            let is_restored = |path: &&FieldPath| (self.is_put_back)(path);
+            let unclear = with(Cause::Unclear).filter(is_restored);
+            let paths: Vec<_> = with(Cause::TypedClient)
+                .filter(is_restored)
+                .chain(unclear.clone().filter(|_| self.is_rollback))
+                .collect();
+            let restored = missing.put_into(object, paths.iter().copied());
+            self.writer.objects.save_what_goes(&known, &restored)?;
+            if !self.is_rollback
+                && self.since.is_some_and(|since| revision_of(object) > Some(since))
+                && unclear.clone().next().is_some()
+            {
+                self.left_out.borrow_mut().add(&ObjectName::of(object), &listed(unclear));
+            }
             if paths.is_empty() {
                 return Ok(Tried::Done(false));
             }
-            let tried = self.writer.replace(object, &whole, &[]).await?;
-            Ok(tried.map(|_| {
+            Ok(self.writer.replace(object, &restored, &[]).await?.map(|_| {
                 self.restored.borrow_mut().add(&ObjectName::of(object), &listed(paths));
                 true
             }))
@@ -136,51 +162,53 @@ impl ErasedValuesPass<'_> {
         Ok(self.writer.objects.until_written(object, attempt).await? == Some(true))
     }
 
-    /// A value that only the chart had set is not put back: `helm upgrade` removed it because the new chart lacks it.
-    fn restore_from(&self, earlier: &Value, object: &mut Value) -> Vec<FieldPath> {
-        let mut restored = Vec::new();
-        for path in self.fields.restore(earlier, object) {
-            if self.upgraded_release.is_some_and(|release| release.alone_manages(earlier, &path)) {
-                path.remove(object);
-            } else {
-                restored.push(path);
-            }
-        }
-        restored
-    }
-
-    /// Takes each value from the newest revision that has it, and from the backup if none does. `history` keeps the
-    /// revisions across conflicts, so that a retry reads only the newer ones.
-    async fn restore(
-        &self,
-        object: &mut Value,
-        backup: Option<&Value>,
-        history: &RefCell<Revisions>,
-    ) -> Result<Vec<FieldPath>, Failure> {
-        // Without a lookup of every change, the search ends at the first revision that has all that the backup has.
+    /// Takes each value from the newest revision that has it, and from the saved values if none does. `history` keeps
+    /// the revisions across conflicts, so that a retry reads only the newer ones.
+    async fn find_missing(&self, object: &Value, history: &RefCell<Revisions>) -> Result<Missing, Failure> {
+        let original = self.originals.of_any_release(object)?;
         let is_far_enough = |revision: &Value| {
-            self.lookup == Lookup::WhereMissing
-                && backup.is_none_or(|backup| self.restore_from(backup, &mut revision.clone()).is_empty())
+            self.occasion == Occasion::BeforeGate
+                && original
+                    .as_ref()
+                    .is_none_or(|original| self.fields.restore(original, &mut revision.clone()).is_empty())
         };
+        let mut missing = Missing::none(object);
         if is_far_enough(object) {
-            return Ok(Vec::new());
+            return Ok(missing);
         }
-        let objects = &self.writer.objects;
         let since = history.borrow().earlier.first().and_then(revision_of).or(self.since).unwrap_or_default();
-        let newer = earlier_revisions(objects.cluster, &objects.resource, object, since, is_far_enough).await?;
+        let newer =
+            earlier_revisions(self.writer.objects.cluster, &self.writer.objects.resource, object, since, is_far_enough)
+                .await?;
         let mut history = history.borrow_mut();
         history.earlier.splice(0..0, [object.clone()].into_iter().chain(newer.earlier));
         history.earlier.retain(|earlier| earlier["metadata"]["uid"] == object["metadata"]["uid"]);
         history.is_complete &= newer.is_complete;
-        let mut paths = Vec::new();
-        for earlier in &history.earlier {
-            paths.extend(self.restore_from(earlier, object));
+
+        let cause = |before: &Value, after: &Value, path: &FieldPath| match self.occasion {
+            // Under a narrower CRD, every write erases them.
+            Occasion::CrdOverwritten => Cause::TypedClient,
+            _ => cause_of(&self.fields, before, after, path),
+        };
+        for write in history.earlier.windows(2) {
+            missing.add(&self.fields, &write[1], |path| cause(&write[1], &write[0], path));
         }
-        if let Some(backup) = backup
-            && (self.always_uses_backup || !history.is_complete)
-        {
-            paths.extend(self.restore_from(backup, object));
+        let Some(original) = original else { return Ok(missing) };
+        let (seen, oldest) = (missing.paths.len(), history.earlier.last().unwrap_or(object));
+        // With the whole history, an earlier pass has met the removal already.
+        let unseen_cause = if history.is_complete { Cause::Unclear } else { Cause::TypedClient };
+        missing.add(&self.fields, &original, |_| unseen_cause);
+
+        // It takes two writes to edit a field and to drop it.
+        let generation = |object: &Value| object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let may_hide_an_edit = !history.is_complete && generation(oldest) > generation(&original) + self.own_writes + 1;
+        match missing.paths[seen..].iter().find(|(path, _)| (self.is_put_back)(path)) {
+            Some((path, _)) if may_hide_an_edit && self.stops_without_history && !self.is_rollback => {
+                Err(Failure::Object(format!(
+                    "{path}: it went while crdplan was not watching, and the API server no longer has those revisions, so it may have been edited or removed on purpose; --missing-values restore puts the saved value back"
+                )))
+            }
+            _ => Ok(missing),
         }
-        Ok(paths)
     }
 }

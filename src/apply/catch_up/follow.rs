@@ -9,8 +9,8 @@ use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::erased_values::Lookup;
-use super::erased_values::restore_preserved_fields;
+use super::erased_values::Occasion;
+use super::erased_values::restore_erased_values;
 use super::moved_values::TransformPass;
 use super::replay::Replay;
 use super::transformer::Transformer;
@@ -90,7 +90,7 @@ impl<'a> Follower<'a> {
             TransformPass::new(live, rules).run(&cx).await?;
             self.needs_pass = false;
         }
-        let writer = Writer::new(cx.session, &live.crd, WriteMode::Persist);
+        let writer = Writer::new(&cx, &live.crd, WriteMode::Persist);
         let transformer = self.rules.map(|rules| Transformer::new(&cx, &writer, rules));
         let mut crd_checked_at = Instant::now();
         let mut saved_at = Instant::now();
@@ -123,7 +123,7 @@ impl<'a> Follower<'a> {
             }
             if self.preserved_fields_checked_at.elapsed() >= PRESERVED_FIELDS_INTERVAL {
                 self.preserved_fields_checked_at = Instant::now();
-                restore_preserved_fields(&cx, live, Lookup::EveryChange).await?;
+                restore_erased_values(&cx, live, Occasion::AtGate).await?;
             }
         }
         Ok(())
@@ -142,7 +142,7 @@ impl<'a> Follower<'a> {
             replay.lock().await.take_changed(|name| self.pauses.get(name).is_none_or(|pause| pause.until <= now));
         let update = async |name: ObjectName| {
             let outcome = match writer.objects.cluster.get_object(&writer.objects.resource, &name).await {
-                Ok(Some(object)) => transformer.update(object, None).await.map(drop),
+                Ok(Some(object)) => transformer.update(object).await.map(drop),
                 Ok(None) => {
                     replay.lock().await.forget_deleted(&name);
                     Ok(())

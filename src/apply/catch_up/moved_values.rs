@@ -29,23 +29,15 @@ impl<'a> TransformPass<'a> {
     /// Fails, naming the objects, if any could not be changed. Otherwise notes how far the writes have been seen.
     pub async fn run(&self, cx: &StepContext<'_>) -> Result<PassResult> {
         let crd = &self.live.crd;
-        let writer = &Writer::new(cx.session, crd, self.mode);
+        let writer = &Writer::new(cx, crd, self.mode);
         let transformer = &Transformer::new(cx, writer, self.rules);
         let has_moves = !transformer.decider.migration.moves.is_empty();
-        let mut backup = None;
-        if has_moves || self.rules.undo.is_some() {
-            backup = cx.run.upgrade.backups.comparable_objects(crd)?;
-        }
-        let transform = |object: Value| {
-            let saved = backup.as_mut().map(|backup| backup.seek(&object)).transpose();
-            async move {
-                let saved = saved?.flatten();
-                let has_pinned_default = self.pinned_defaults.iter().any(|path| path.find(&object, |_| true).is_some());
-                if transformer.update(object.clone(), saved.as_ref()).await?.is_some() {
-                    return Ok(true);
-                }
-                Ok(has_pinned_default && writer.migrate_storage(object).await?.is_some())
+        let transform = |object: Value| async move {
+            let has_pinned_default = self.pinned_defaults.iter().any(|path| path.find(&object, |_| true).is_some());
+            if transformer.update(object.clone()).await?.is_some() {
+                return Ok(true);
             }
+            Ok(has_pinned_default && writer.migrate_storage(object).await?.is_some())
         };
         let pass = cx
             .session

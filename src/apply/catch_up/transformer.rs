@@ -10,6 +10,7 @@ use super::observed::{History, Observed};
 use super::replay::Replay;
 use crate::apply::context::StepContext;
 use crate::apply::for_each_object::{Failure, Problems};
+use crate::apply::saved::originals::Originals;
 use crate::apply::session::Session;
 use crate::apply::writer::Writer;
 use crate::cluster::{Revision, Tried, WriteMode, revision_of};
@@ -32,6 +33,7 @@ pub fn period_of(progress: CrdProgress) -> Period {
 pub struct Transformer<'a> {
     session: &'a Session,
     writer: &'a Writer<'a>,
+    originals: Originals<'a>,
     pub decider: MoveDecider<'a>,
     /// The moves in the direction of this run, for handing `managedFields` over.
     applied_rules: &'a [Verb],
@@ -73,6 +75,7 @@ impl<'a> Transformer<'a> {
                 has_status_subresource: writer.version().has_status_subresource(),
             },
             applied_rules: rules.applied(),
+            originals: Originals::at(cx, &writer.server.crd),
             since,
             replay,
             restored: RefCell::default(),
@@ -82,22 +85,18 @@ impl<'a> Transformer<'a> {
 
     /// Names the objects that the user should know about.
     pub fn report(&self) {
-        let restored = self.restored.take();
-        if restored.count > 0 {
-            self.session.say(&format!("  {}", restored.list("had lost moved values, which were put back")));
-        }
+        self.restored.take().note(self.session, "had lost moved values, which were put back");
         self.unmatched.take().warn(
             self.session,
-            "had list elements that cannot be matched with the backup for certain, and were not restored from it",
+            "had list elements that cannot be matched with the saved ones for certain, and were not restored; `crdplan saved` prints those",
         );
     }
 
     /// Returns the object as written, or None if it needed no write.
-    pub async fn update(&self, object: Value, backup: Option<&Value>) -> Result<Option<Value>, Failure> {
+    pub async fn update(&self, object: Value) -> Result<Option<Value>, Failure> {
         let attempts = Attempts::default();
         let attempt = async |object: &Value| {
-            let backup = backup.filter(|saved| saved["metadata"]["uid"] == object["metadata"]["uid"]);
-            match self.try_update(object, backup, &attempts).await {
+            match self.try_update(object, self.originals.of(object)?.as_ref(), &attempts).await {
                 // A later revision may have settled what is wrong with this one.
                 Err(Failure::Object(_)) if self.is_outdated(object).await? => Ok(Tried::Conflict),
                 tried => tried,
@@ -147,6 +146,9 @@ impl<'a> Transformer<'a> {
         let name = ObjectName::of(object);
         let mut written = None;
         if desired.object != *object {
+            if self.writer.objects.mode == WriteMode::Persist {
+                self.originals.update(revision, Some(&record), &[])?;
+            }
             let mut stages = vec![desired.object];
             if self.moves_value_out_of_status(object, &stages[0]) {
                 stages.insert(0, desire(&record, Goal::Expanded)?.object);

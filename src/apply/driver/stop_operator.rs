@@ -5,10 +5,11 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+pub use super::person::Person;
 use crate::apply::context::StepContext;
 use crate::apply::for_each_object::Failure;
+use crate::apply::object_client::ObjectClient;
 use crate::apply::session::{Poll, Session};
-use crate::apply::writer::ObjectClient;
 use crate::cluster::{Permission, Resource, Tried, WriteMode};
 use crate::crd::{ObjectName, digest};
 use crate::json::Value;
@@ -42,17 +43,21 @@ fn template_digest(deployment: &Value) -> String {
 pub async fn stop(cx: &StepContext<'_>) -> Result<bool> {
     let (session, journal) = (cx.session, cx.run.upgrade.journal);
     let Some(name) = &session.options.operator_to_stop else { return Ok(false) };
-    // A run that stopped here, or whose upgrade failed halfway, may find the incoming operator running already.
-    if cx.earlier_state == Some(State::Waiting) || (cx.earlier_state.is_some() && has_been_replaced(cx).await?) {
+    let earlier = journal.entries().stopped_operator.clone();
+    // A run that waited here, or whose upgrade failed halfway, may find the incoming operator running already.
+    let has_waited_unstopped = cx.earlier_state == Some(State::Waiting) && earlier.is_none();
+    if has_waited_unstopped || (cx.earlier_state.is_some() && changed_deployment(cx).await?.is_some()) {
         return Ok(false);
     }
-
     let deployment = read_deployment(session, name).await?;
-    let replicas = deployment["spec"]["replicas"].as_i64().unwrap_or_default();
-    if replicas > 0 {
-        let stopped = StoppedOperator { deployment: name.clone(), replicas, template: template_digest(&deployment) };
-        journal.update(|entries| entries.stopped_operator = Some(stopped)).await?;
-    }
+    let replicas = deployment["spec"]["replicas"].as_i64().filter(|replicas| *replicas > 0);
+    let stopped = StoppedOperator {
+        deployment: name.clone(),
+        replicas: replicas.or(earlier.map(|it| it.replicas)).unwrap_or_default(),
+        template: template_digest(&deployment),
+        by_rollback: cx.is_undoing(),
+    };
+    journal.update(|entries| entries.stopped_operator = Some(stopped)).await?;
     let selector: LabelSelector = deployment["spec"]["selector"].decode()?;
     let selector = kube::core::Selector::try_from(selector)?.to_string();
     scale(session, deployment, 0).await?;
@@ -76,11 +81,19 @@ pub async fn stop(cx: &StepContext<'_>) -> Result<bool> {
     Ok(true)
 }
 
-/// Whether the Deployment that [`stop`] stopped has another pod template now.
-pub async fn has_been_replaced(cx: &StepContext<'_>) -> Result<bool> {
-    let Some(stopped) = cx.run.upgrade.journal.entries().stopped_operator.clone() else { return Ok(false) };
-    let deployment = cx.session.cluster.get_object(&Resource::built_in::<Deployment>(), &stopped.deployment).await?;
-    Ok(deployment.is_none_or(|deployment| template_digest(&deployment) != stopped.template))
+/// Says so if the Deployment that [`stop`] stopped has the pod template of the release that the run is going to.
+pub async fn changed_deployment(cx: &StepContext<'_>) -> Result<Option<String>> {
+    let Some(stopped) = cx.run.upgrade.journal.entries().stopped_operator.clone() else { return Ok(None) };
+    let name = &stopped.deployment;
+    let Some(deployment) = cx.session.cluster.get_object(&Resource::built_in::<Deployment>(), name).await? else {
+        return Ok(None);
+    };
+    let has_same_template = template_digest(&deployment) == stopped.template;
+    Ok(match (stopped.by_rollback == cx.is_undoing(), has_same_template) {
+        (true, false) => Some(format!("the Deployment {name} has a new pod template")),
+        (false, true) => Some(format!("the Deployment {name} was never changed")),
+        _ => None,
+    })
 }
 
 /// Scales the Deployment that [`stop`] stopped up again, unless its installer has.
@@ -107,15 +120,11 @@ pub async fn start_again(cx: &StepContext<'_>) -> Result<()> {
 /// `spec.replicas` stays with its field manager, so that the installer's next server-side apply has no conflict.
 async fn scale(session: &Session, deployment: Value, replicas: i64) -> Result<()> {
     let name = ObjectName::of(&deployment);
-    let deployments = ObjectClient {
-        cluster: &session.cluster,
-        resource: Resource::built_in::<Deployment>(),
-        mode: WriteMode::Persist,
-    };
+    let deployments = ObjectClient::built_in(&session.cluster, Resource::built_in::<Deployment>(), WriteMode::Persist);
     let attempt = async |deployment: &Value| {
         let mut scaled = deployment.clone();
         scaled["spec"]["replicas"] = replicas.into();
-        let Tried::Done(written) = deployments.replace(&scaled).await? else { return Ok(Tried::Conflict) };
+        let Tried::Done(written) = deployments.replace(deployment, &scaled).await? else { return Ok(Tried::Conflict) };
         deployments.restore_field_managers(deployment, written, &[]).await.map(Tried::Done)
     };
     match deployments.until_written(deployment, attempt).await {

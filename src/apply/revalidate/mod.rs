@@ -2,4 +2,5 @@
 
 pub mod loss;
 pub mod objects;
+pub mod unwatched;
 pub mod watch;

@@ -4,28 +4,44 @@ use anyhow::Result;
 
 use super::gate_watch::GateWatch;
 use crate::apply::context::{Outcome, StepContext};
-use crate::apply::driver::{Driver, Evidence};
+use crate::apply::driver::{Driver, Evidence, stop_operator::Person};
 use crate::stored::journal::State;
 
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     let watch = GateWatch::new(*cx);
-    let mut evidence = driver.has_changed(cx).await?;
-    if evidence.is_none() {
-        if watch.during(driver.pause(cx)).await? {
-            watch.synchronise().await;
-        }
-        evidence = watch.during(driver.change_operator(cx)).await?;
-    }
-    let Some(Evidence(detail)) = evidence else {
+    let Some(Evidence(detail)) = find_evidence(cx, driver, &watch).await? else {
         watch.synchronise().await;
+        // The revisions may be gone by the next run. What fails here is met again then.
+        if let Err(error) = watch.restore_erased_values().await {
+            cx.session.say(&format!("  warning: {error:#}"));
+        }
         if watch.has_moves() {
             warn_of_unwatched_gate(cx);
         }
         return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
     };
+    cx.run.upgrade.journal.edit(|entries| entries.is_operator_command_due = false);
     driver.resume(cx).await?;
-    watch.restore_preserved_fields().await?;
+    watch.restore_erased_values().await?;
     Ok(Outcome::done(detail))
+}
+
+/// The gate is passed on evidence alone, never because a run has been here before.
+async fn find_evidence(cx: &StepContext<'_>, driver: &dyn Driver, watch: &GateWatch<'_>) -> Result<Option<Evidence>> {
+    if let Some(evidence) = driver.has_changed(cx).await? {
+        return Ok(Some(evidence));
+    }
+    if watch.during(driver.pause(cx)).await? {
+        watch.synchronise().await;
+    }
+    let evidence = watch.during(driver.change_operator(cx)).await?;
+    // An installer's success says nothing of the command that an earlier run was to run after it.
+    let is_command_due = cx.run.upgrade.journal.entries().is_operator_command_due;
+    if evidence.is_some() && is_command_due {
+        cx.session.say("  the operator command of an earlier run did not succeed, and is still due");
+        return Box::pin(find_evidence(cx, &Person, watch)).await;
+    }
+    Ok(evidence)
 }
 
 fn warn_of_unwatched_gate(cx: &StepContext<'_>) {

@@ -9,11 +9,12 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use super::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
-use crate::apply::catch_up::erased_values::Lookup;
-use crate::apply::catch_up::erased_values::restore_preserved_fields;
+use crate::apply::catch_up::erased_values::Occasion;
+use crate::apply::catch_up::erased_values::restore_erased_values;
 use crate::apply::catch_up::follow::Follower;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::StepContext;
+use crate::apply::expected_crd::mismatch;
 use crate::cluster::LiveCrd;
 use crate::plan::timeline::RulesInForce;
 use crate::rules::moves::Goal;
@@ -24,11 +25,13 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 pub struct GateWatch<'a> {
     cx: StepContext<'a>,
     crds: Vec<(&'a str, Option<RulesInForce<'a>>)>,
+    /// The other CRDs with steps on both sides. Only the old operator can drop a field of theirs that matters.
+    unwatched: Vec<&'a str>,
 }
 
 impl<'a> GateWatch<'a> {
     pub fn new(cx: StepContext<'a>) -> Self {
-        let mut crds = Vec::new();
+        let (mut crds, mut unwatched) = (Vec::new(), Vec::new());
         for (name, timeline) in cx.run.timeline.crds() {
             let spans_gate = timeline.actions().any(|(index, _)| index < cx.index)
                 && timeline.actions().any(|(index, _)| index > cx.index);
@@ -36,9 +39,11 @@ impl<'a> GateWatch<'a> {
                 timeline.rules_in_force(cx.index).filter(|rules| rules.goal == Goal::Expanded && rules.has_moves());
             if spans_gate && (moves.is_some() || cx.run.upgrade.timeline.crd(name).has_additions()) {
                 crds.push((name, moves));
+            } else if spans_gate {
+                unwatched.push(name);
             }
         }
-        Self { cx, crds }
+        Self { cx, crds, unwatched }
     }
 
     pub fn has_moves(&self) -> bool {
@@ -101,12 +106,25 @@ impl<'a> GateWatch<'a> {
         }
     }
 
-    /// The new operator has reconciled the objects by now, and has dropped the preserved fields if it is typed.
-    pub async fn restore_preserved_fields(&self) -> Result<()> {
-        let restore = async |name: &'a str| match self.restored_crd(name).await? {
-            Some(live) => restore_preserved_fields(&self.cx, &live, Lookup::EveryChange).await,
-            None => Ok(()),
+    /// Each operator has dropped the fields of the other release by now, if it is typed.
+    pub async fn restore_erased_values(&self) -> Result<()> {
+        let restore = async |name: &'a str| {
+            let live = if self.unwatched.contains(&name) {
+                // An overwritten CRD is put back, with its values, before its next step.
+                self.cx
+                    .session
+                    .cluster
+                    .crd(name)
+                    .await?
+                    .filter(|live| mismatch(self.cx.run, self.cx.index, name, Some(live)).is_none())
+            } else {
+                self.restored_crd(name).await?
+            };
+            let Some(live) = live else { return Ok(()) };
+
+            restore_erased_values(&self.cx, &live, Occasion::AtGate).await
         };
-        self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| restore(name))).await.map(drop)
+        let names = self.crds.iter().map(|(name, _)| name).chain(&self.unwatched);
+        self.cx.session.for_each_crd(names.map(|name| restore(name))).await.map(drop)
     }
 }

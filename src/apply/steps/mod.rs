@@ -10,6 +10,7 @@ mod gate_watch;
 mod guard;
 mod overwritten_crd;
 mod owner_references;
+mod put_back;
 mod restore_values;
 mod rewrite;
 mod trim;
@@ -18,6 +19,7 @@ mod write_crd;
 
 use anyhow::{Context, Result, bail};
 
+pub use self::backup::save_originals_from_folders;
 use self::copy::CopyRule;
 pub use self::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
 use self::restore_values::RestoreValues;
@@ -78,7 +80,7 @@ pub async fn try_out(cx: &StepContext<'_>, live: Option<LiveCrd>, is_crd_pending
             Some("the chart and the values are those of the plan, and Helm accepts them".into())
         }
         (Action::Guard { crds }, _) => Some(guard::try_out(cx, crds).await?),
-        (Action::Backup, _) => Some(format!("would write to {}", cx.session.options.backup_folder.display())),
+        (Action::Backup, Some(live)) => Some(backup::try_out(cx, &live).await?),
         (Action::Rewrite(Rewrite::Objects { keep_managers_of }), Some(live)) => {
             MigrateStorage { live, kept_manager_versions: keep_managers_of }.try_out(cx, is_crd_pending).await?
         }

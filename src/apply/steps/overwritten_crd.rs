@@ -4,8 +4,8 @@
 use anyhow::{Context, Result, bail};
 
 use super::write_crd::WriteCrd;
-use crate::apply::catch_up::erased_values::Lookup;
-use crate::apply::catch_up::erased_values::restore_fields_absent_from;
+use crate::apply::catch_up::erased_values::Occasion;
+use crate::apply::catch_up::erased_values::restore_erased_values;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::expected_crd::{self, Mismatch};
@@ -122,10 +122,8 @@ pub async fn restore_overwritten_values(cx: &StepContext<'_>, live: &LiveCrd) ->
     if !cx.run.progress_of(name).was_overwritten || cx.step.action == Action::Bridge {
         return Ok(());
     }
-    let (upgrade, timeline) = (cx.run.upgrade.timeline.crd(name), cx.run.timeline.crd(name));
-    let narrower: Vec<_> =
-        upgrade.installed().into_iter().chain(upgrade.as_released()).chain(cx.run.foreign_crds(name)).collect();
-    restore_fields_absent_from(cx, live, &narrower, Lookup::EveryChange).await?;
+    let timeline = cx.run.timeline.crd(name);
+    restore_erased_values(cx, live, Occasion::CrdOverwritten).await?;
     match timeline.rules_in_force(cx.index) {
         Some(rules) if rules.has_moves() => drop(TransformPass::new(live, rules).run(cx).await?),
         // The first transform will put back the values that it is to move.

@@ -18,9 +18,8 @@ pub async fn repair(cx: &StepContext<'_>, owners: &[OwnerKind], mode: WriteMode)
         }
         Ok(repaired)
     };
-    let written =
-        ReferenceChange { session: cx.session, mode, selects: &is_stale, exempt: &[], must_reach_every_api: false }
-            .apply(repaired)
-            .await?;
+    let written = ReferenceChange { cx, mode, selects: &is_stale, exempt: &[], must_reach_every_api: false }
+        .apply(repaired)
+        .await?;
     Ok(format!("{} changed", counted(written, "dependent")))
 }

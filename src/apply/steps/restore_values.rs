@@ -27,7 +27,7 @@ impl RestoreValues<'_> {
         let at_planning = cx.timeline.installed().context("the plan lacks the installed CRD")?;
         let at_planning = Crd { stored_versions: self.crd.stored_versions.clone(), ..at_planning };
         let restorer = &Restorer { installed: &Server::new(at_planning, cx.session.kube_version), rules: self.rules };
-        let writer = &Writer::new(cx.session, self.crd, mode);
+        let writer = &Writer::new(cx, self.crd, mode);
         let restore = |object: Value| async move {
             let copies = saved.copies_of(&object)?;
             let attempt = async |live: &Value| {

@@ -67,7 +67,7 @@ impl MigrateStorage<'_> {
     }
 
     fn writer<'a>(&self, cx: &StepContext<'a>, crd: &Crd, mode: WriteMode) -> Writer<'a> {
-        Writer::new(cx.session, crd, mode).keeping_manager_versions(self.kept_manager_versions.to_vec())
+        Writer::new(cx, crd, mode).keeping_manager_versions(self.kept_manager_versions.to_vec())
     }
 
     async fn migrate_with_proof(&self, cx: &StepContext<'_>) -> Result<Outcome> {

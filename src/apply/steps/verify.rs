@@ -3,14 +3,16 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::put_back::{restore_converted, restore_dropped_by_server};
 use crate::apply::backup::Backup;
-use crate::apply::catch_up::erased_values::Lookup;
-use crate::apply::catch_up::erased_values::restore_preserved_fields;
+use crate::apply::catch_up::erased_values::Occasion;
+use crate::apply::catch_up::erased_values::restore_erased_values;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::for_each_object::Problems;
+use crate::apply::saved::hidden_values;
 use crate::cluster::{Cursor, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
 use crate::crd::object::shortfall::{Shortfall, shortfalls};
@@ -20,7 +22,8 @@ use crate::loss::LossPolicy;
 use crate::plan::Action;
 use crate::plan::timeline::RulesInForce;
 use crate::rules::Transform;
-use crate::rules::moves::Goal;
+use crate::rules::moves::{Goal, MissingValues};
+use crate::simulate::Server;
 use crate::words::{counted, listed};
 
 pub struct Verify {
@@ -43,20 +46,43 @@ struct Differences {
 
 impl Verify {
     pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        if self.live.crd.served().next().is_none() {
-            return Ok(Outcome::done("nothing was compared: the CRD serves no version"));
+        let (crd, session) = (&self.live.crd, cx.session);
+        let is_accepted = session.options.missing_values == MissingValues::Accept;
+        let backup = cx.run.upgrade.backups.of(&crd.name);
+        let note = cx.run.upgrade.journal.entries().backups.get(&crd.name).cloned().filter(|note| note.objects > 0);
+        if crd.served().next().is_none() {
+            ensure!(
+                is_accepted || note.is_none(),
+                "nothing can be compared: {} serves no version. If that is meant, go on with --missing-values accept",
+                crd.name
+            );
+            return Ok(Outcome::done("the CRD serves no version"));
         }
-        restore_preserved_fields(cx, &self.live, Lookup::for_preserved_fields(cx)).await?;
+        if let Some(note) = note.filter(|_| backup.is_none() && !cx.run.progress_of(&crd.name).has_saved_originals) {
+            ensure!(
+                is_accepted || cx.is_undoing(),
+                "nothing can be compared: the cluster holds no saved values of {}, and the backup is not on this machine. It was taken by {}, in {}; copy it here and give its parent as --backup-dir, or go on unchecked with --missing-values accept",
+                crd.name,
+                note.taken_by,
+                note.folder.display()
+            );
+        }
+        restore_erased_values(cx, &self.live, Occasion::of_step(cx)).await?;
         // Until the server had reloaded the last CRD, clients could still write values in their old form.
         let rules = cx.timeline.rules_in_force(cx.index);
         if let Some(rules) = rules.filter(|rules| !rules.forward.is_empty()) {
             TransformPass::new(&self.live, RulesInForce { goal: Goal::Finished, ..rules }).run(cx).await?;
         }
-        let Some(backup) = cx.run.upgrade.backups.of(&self.live.crd.name) else {
-            let pass = cx.session.for_each_object("verify", &self.live.crd, |_| async { Ok(false) }).await?;
+        restore_dropped_by_server(cx, crd).await?;
+        if cx.is_undoing() && cx.run.at_risk(&crd.name).is_converted {
+            restore_converted(cx, crd).await?;
+        }
+        let Some(backup) = backup else {
+            // No CRD of the run prunes any other value, and the answer to each write was compared with what was sent.
+            let pass = session.for_each_object("verify", crd, |_| async { Ok(false) }).await?;
             let seen = counted(pass.seen, "object");
             return Ok(Outcome::done(format!(
-                "{seen} can be read, but nothing was compared: the backup is not on this machine"
+                "{seen} checked against the saved values; the backup folder is not on this machine"
             )));
         };
         let saved_as = &backup.note.version;
@@ -68,7 +94,7 @@ impl Verify {
         )?;
         // After a rollback, generations cannot tell who wrote what.
         if cx.is_undoing() && edited.count > 0 {
-            cx.session.say(&edited.list("not as in the backup, which is right only if others edited them"));
+            cx.session.say(&edited.list("not as in the backup, since clients edited them or a webhook added to them"));
         }
         let unchanged = counted(backup.note.objects - edited.count - deleted, "object");
         let mut detail = match comparable {
@@ -77,9 +103,12 @@ impl Verify {
                 "{unchanged} still there; their content was not compared, as a webhook converted it and {saved_as} is gone"
             ),
         };
-        for (count, fate) in [(edited.count, "edited"), (deleted, "deleted")] {
+        for (count, fate) in [
+            (edited.count, if cx.is_undoing() { "changed" } else { "edited by others" }),
+            (deleted, "deleted by others"),
+        ] {
             if count > 0 {
-                detail += &format!(", {count} {fate} by others");
+                detail += &format!(", {count} {fate}");
             }
         }
         Ok(Outcome::done(detail))
@@ -111,11 +140,14 @@ impl Verify {
         let saved_version = old.version(&backup.note.version).unwrap_or(old.request_version());
         let meter = session.observer.meter("verify");
         meter.expect(backup.note.objects);
-        let allowed = cx.allowed_conversion_losses();
+        // A rollback has put those back.
+        let allowed = if cx.is_undoing() { Vec::new() } else { cx.allowed_conversion_losses() };
         let loss = LossPolicy::for_objects_of(&saved_version.schema);
         let mut comparison = Differences::default();
         let mut objects = backup.objects()?;
-        while let Some(saved) = objects.next()? {
+        let installed = Server::new(old.clone(), session.kube_version);
+        while let Some(mut saved) = objects.next()? {
+            hidden_values::remove_from_backup(cx.run, &installed, &mut saved)?;
             session.stop.check()?;
             meter.advance(1);
             let current = live.seek(&saved).await?;
@@ -125,6 +157,11 @@ impl Verify {
             };
             let Some(version) = comparable else { continue };
             let name = ObjectName::of(&saved);
+            let added = if cx.is_undoing() && cx.run.at_risk(&old.name).is_converted {
+                shortfalls(&current, &saved)
+            } else {
+                Vec::new()
+            };
             let prediction = self.predict(cx, saved_version, saved);
             let mut differences = shortfalls(&prediction.object, &current);
             differences.retain(|found| !allowed.iter().any(|allowed| allowed.contains(&found.path)));
@@ -134,8 +171,11 @@ impl Verify {
                 differences.iter().filter(|found| is_a_loss(found, &prediction, &current, version)).collect();
             if !lost.is_empty() {
                 comparison.lost.add(&name, &listed(lost.iter().map(|found| &found.path)));
-            } else if !differences.is_empty() {
-                comparison.edited.add(&name, &listed(differences.iter().map(|found| &found.path)));
+            } else if !differences.is_empty() || !added.is_empty() {
+                comparison.edited.add(
+                    &name,
+                    &listed(differences.iter().chain(&added).map(|found| &found.path).collect::<BTreeSet<_>>()),
+                );
             }
         }
         Ok(comparison)

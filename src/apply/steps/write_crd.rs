@@ -5,8 +5,8 @@ use anyhow::{Context, Result, bail};
 use tokio::time::{Instant, sleep};
 
 use crate::apply::api_servers::{do_all_have_generation, wait_for_generation};
-use crate::apply::catch_up::erased_values::Lookup;
-use crate::apply::catch_up::erased_values::restore_preserved_fields;
+use crate::apply::catch_up::erased_values::Occasion;
+use crate::apply::catch_up::erased_values::restore_erased_values;
 use crate::apply::catch_up::transformer::Transformer;
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::crd_writer::{create_crd, replace_crd, wait_until_served};
@@ -14,7 +14,10 @@ use crate::apply::expected_crd;
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::revalidate::loss::LossCheck;
 use crate::apply::revalidate::objects::{OnLoss, Revalidated, Revalidation};
+use crate::apply::revalidate::unwatched;
 use crate::apply::revalidate::watch::{catch_up, follow_until_reload, is_any_written_after};
+use crate::apply::saved::conversion;
+use crate::apply::saved::originals::Originals;
 use crate::apply::webhook_probe::check_new_webhook;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Resource, Watch, WriteMode};
@@ -52,8 +55,6 @@ enum Reload {
     Confirmed,
     /// The watch ended early, but the CRD prunes nothing, or no object was written after its last event.
     Unconfirmed,
-    /// A killed run wrote the CRD, and its watch is gone.
-    Unwatched,
 }
 
 impl WriteCrd {
@@ -69,6 +70,9 @@ impl WriteCrd {
         if !live.same_spec(&written) {
             check_new_webhook(cx, live, &written).await?;
             self.restore_from_departing_versions(cx).await?;
+            if cx.run.at_risk(&live.name).is_converted && live.storage().name != written.storage().name {
+                conversion::save_all(cx.run, live).await?;
+            }
             let additions;
             (written, additions, reload) = self.replace_without_loss(cx, live).await?;
             if !additions.is_empty() {
@@ -80,7 +84,7 @@ impl WriteCrd {
         } else {
             self.replace(cx, live, &written).await?;
             if cx.earlier_state.is_some() {
-                reload = Reload::Unwatched;
+                reload = Reload::Unconfirmed;
                 sleep(session.options.settle).await;
             }
         }
@@ -88,10 +92,12 @@ impl WriteCrd {
         if reload != Reload::Confirmed {
             detail += "; could not confirm that the API server has reloaded the CRD, and waited --settle instead";
         }
-        if reload == Reload::Unwatched && !self.loss_check(cx, &previous, &written).is_lossless() {
-            detail += ", so a value written in that moment to a field that is now pruned would be lost unnoticed";
+        wait_until_served(session, &written).await?;
+        // It is still set if a run was killed between its write of the CRD and the end of its watch.
+        if let Some(revision) = cx.run.progress_of(&written.name).revalidated_to {
+            unwatched::check(cx, &written.name, revision, &self.loss_check(cx, &previous, &written)).await?;
         }
-        let generation = wait_until_served(session, &written).await?;
+        let generation = session.cluster.crd_generation(&written.name).await?;
         // Until the reload, clients could still write through a version that this CRD removes.
         if removes_version(&previous, &written) && written.request_version().served {
             update_field_managers(cx, &written).await?;
@@ -104,7 +110,7 @@ impl WriteCrd {
     async fn restore_from_departing_versions(&self, cx: &StepContext<'_>) -> Result<()> {
         match &self.live {
             Some(live) if self.role != CrdRole::Intermediate && removes_version(&live.crd, &self.planned) => {
-                restore_preserved_fields(cx, live, Lookup::for_preserved_fields(cx)).await
+                restore_erased_values(cx, live, Occasion::of_step(cx)).await
             }
             _ => Ok(()),
         }
@@ -161,16 +167,19 @@ impl WriteCrd {
     /// Clients may have written old fields, or through an old version, since the earlier steps. This pass writes
     /// those objects once more, with the rules applied and their `managedFields` updated, before it checks them.
     async fn update_and_revalidate(&self, cx: &StepContext<'_>, live: &Crd) -> Result<Revalidated> {
-        let mut writer = Writer::new(cx.session, live, WriteMode::Persist);
+        let mut writer = Writer::new(cx, live, WriteMode::Persist);
         if live.request_version().name == self.planned.request_version().name {
             writer = writer.keeping_manager_versions(Transition::sound_manager_versions(&self.planned));
         }
         let rules = cx.timeline.rules_in_force(cx.index).filter(|rules| !rules.forward.is_empty());
         let transformer = rules.map(|rules| Transformer::new(cx, &writer, rules));
+        let originals = Originals::at(cx, live);
         let update = async |mut object: Value| {
             if let Some(transformer) = &transformer {
-                object = transformer.update(object.clone(), None).await?.unwrap_or(object);
+                object = transformer.update(object.clone()).await?.unwrap_or(object);
             }
+            // The next CRD may prune a value that the user has given up, and that a client wrote after the backup.
+            originals.update(&object, None, &[])?;
             if writer.has_stale_managers(&object) {
                 object = writer.migrate_storage(object.clone()).await?.unwrap_or(object);
             }
@@ -198,7 +207,13 @@ impl WriteCrd {
     async fn replace_without_loss(&self, cx: &StepContext<'_>, live: &Crd) -> Result<(Crd, Vec<Addition>, Reload)> {
         for _ in 0..MAX_PASSES {
             let Cleared { crd, additions, watch } = self.clear_objects(cx, live).await?;
+            let can_lose_values = !self.loss_check(cx, live, &crd).is_lossless();
+            cx.run.edit_progress(&live.name, |progress| {
+                progress.revalidated_to = watch.as_ref().map(Watch::seen_through).filter(|_| can_lose_values)
+            });
+            cx.run.save_journal().await?;
             if let Some(reload) = self.replace_under_watch(cx, live, &crd, watch).await? {
+                cx.run.edit_progress(&live.name, |progress| progress.revalidated_to = None);
                 return Ok((crd, additions, reload));
             }
             cx.session.say(
@@ -296,7 +311,7 @@ fn removes_version(previous: &Crd, next: &Crd) -> bool {
 
 async fn update_field_managers(cx: &StepContext<'_>, crd: &Crd) -> Result<()> {
     let kept_versions = Transition::sound_manager_versions(crd);
-    let writer = &Writer::new(cx.session, crd, WriteMode::Persist).keeping_manager_versions(kept_versions);
+    let writer = &Writer::new(cx, crd, WriteMode::Persist).keeping_manager_versions(kept_versions);
     let update = |object: Value| async move {
         Ok(writer.has_stale_managers(&object) && writer.migrate_storage(object).await?.is_some())
     };

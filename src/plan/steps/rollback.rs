@@ -125,7 +125,7 @@ fn reverse_crd(
         Action::Transform { rules, .. } if !rules.is_empty() => Some(rules.clone()),
         _ => None,
     });
-    let saved_as = goal.version(&upgrade.backup_version(goal)).unwrap_or(goal.request_version());
+    let saved_as = goal.version(&upgrade.version_of_rules(goal)).unwrap_or(goal.request_version());
     let later = written.iter().flat_map(|crd| {
         crd.version(&saved_as.name).into_iter().chain((!crd.conversion.is_webhook()).then(|| crd.storage()))
     });

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub use self::runs::Runs;
 use super::terminal_safe;
 use crate::apply::additions::MissingAddition;
-use crate::plan::{API_VERSION, Step};
+use crate::plan::{API_VERSION, Action, Step};
 use crate::stored::journal::{Entries, Rollback, State, is_done};
 pub use fleet::FleetStatus;
 
@@ -123,6 +123,20 @@ impl Status {
 
     pub fn has_steps_in_effect(&self) -> bool {
         !matches!(self.state, RunState::NotStarted | RunState::RolledBack)
+    }
+
+    /// Whether the plan or its rollback has reached a gate, and has not passed it.
+    pub fn is_at_a_gate(&self) -> bool {
+        let gate = Action::UpgradeOperator.name();
+        match &self.rollback {
+            Some(rollback) => {
+                rollback.steps.iter().any(|(id, record)| id.starts_with(gate) && record.state != State::Done)
+            }
+            None => self
+                .steps
+                .iter()
+                .any(|step| step.action == gate && step.recorded.is_some_and(|state| state != State::Done)),
+        }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::RunState;
 use crate::apply::journal::Listed;
+use crate::apply::run_id::DEFAULT_NAMESPACE;
 use crate::plan::API_VERSION;
 use crate::report::terminal_safe;
 use crate::stored::journal::{Entries, State};
@@ -94,7 +95,7 @@ impl Progress {
 impl Runs {
     pub fn new(namespace: &str, journals: &[Listed], running: Option<String>) -> Self {
         let run = |journal: &Listed| Run {
-            plan: journal.plan_id.clone(),
+            plan: journal.run.id.clone(),
             journal: journal.place.clone(),
             progress: journal.entries.as_ref().ok().map(Progress::of),
             error: journal.entries.as_ref().err().map(|error| format!("{error:#}")),
@@ -105,8 +106,8 @@ impl Runs {
     }
 
     pub fn text(&self) -> String {
-        let mut lines =
-            vec![format!("{} with a journal in {}.", counted(self.runs.len() as u64, "run"), self.namespace)];
+        let place = if self.namespace == DEFAULT_NAMESPACE { "this cluster" } else { &self.namespace };
+        let mut lines = vec![format!("{} with a journal in {place}.", counted(self.runs.len() as u64, "run"))];
         lines.extend(self.running.as_ref().map(|holder| format!("A run is under way: {holder}.")));
         for run in &self.runs {
             lines.push(String::new());

@@ -1,13 +1,13 @@
 //! What a journal says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Revision;
-use crate::crd::ObjectName;
+use crate::crd::{FieldPath, ObjectName};
 use crate::plan::{Plan, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +73,18 @@ pub struct Entries {
     pub crds: BTreeMap<String, CrdProgress>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_operator: Option<StoppedOperator>,
+    /// Whether the operator command has been started, and has not succeeded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_operator_command_due: bool,
+    /// How often the plan has been rolled back and begun again.
+    #[serde(default)]
+    pub attempt: u32,
+    /// How many Secrets hold saved values, at least.
+    #[serde(default)]
+    pub saved_parts: usize,
+    /// The paths that `--allow-conversion-loss` has named, for a rollback to put back.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub conversion_losses: BTreeSet<FieldPath>,
 }
 
 /// How far a run, and then its rollback, has seen what other clients do to one CRD and its objects.
@@ -94,6 +106,17 @@ pub struct CrdProgress {
     /// The revision up to which no value is missing that the rules do not concern.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values_seen_to: Option<Revision>,
+    /// Whether the values at risk of every object in the backup are among the saved values.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_saved_originals: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_saved_hidden_values: bool,
+    /// Whether the run may have left the CRD as it was while its hidden values were read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_preserving_everything: bool,
+    /// While a CRD that prunes goes in, the revision up to which no object has a value that it prunes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revalidated_to: Option<Revision>,
 }
 
 /// What the journal, and the folder itself, say of a backup.
@@ -116,6 +139,9 @@ pub struct StoppedOperator {
     pub replicas: i64,
     /// The digest of its pod template, which shows whether it has been upgraded since.
     pub template: String,
+    /// Whether it ran the new release.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_rollback: bool,
 }
 
 /// A rollback has steps of its own, whose ids can equal those of the plan.

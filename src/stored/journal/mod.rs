@@ -7,3 +7,6 @@ mod upgrade;
 pub use entries::{
     BackupNote, CrdProgress, Entries, Record, Records, Rollback, Section, State, StoppedOperator, is_done,
 };
+
+/// Where a journal was by default until `crdplan/v3`. Such a run stays there.
+pub const EARLIER_NAMESPACE: &str = "kube-system";

@@ -20,6 +20,7 @@ use crate::plan::Action;
 /// One conversion to check, whichever way the webhook is reached.
 struct Conversion<'a> {
     session: &'a Session,
+    cx: &'a StepContext<'a>,
     crd: &'a Crd,
     from: &'a Version,
     to: &'a Version,
@@ -33,6 +34,7 @@ pub async fn run(cx: &StepContext<'_>, crd: &Crd, version: &str) -> Result<Strin
     let switch = Action::SwitchStorage { version: version.to_owned() };
     let conversion = Conversion {
         session: cx.session,
+        cx,
         crd,
         from: crd.request_version(),
         to: crd.version(version).context("the CRD lacks that version")?,

@@ -11,8 +11,8 @@ use anyhow::Result;
 
 use super::Conversion;
 use crate::apply::for_each_object::{Failure, Problems};
+use crate::apply::object_client::ObjectClient;
 use crate::apply::webhook_probe::TRUST_FLAG;
-use crate::apply::writer::ObjectClient;
 use crate::cluster::{Tried, WriteMode, revision_of};
 use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{FieldPath, ObjectName};
@@ -54,7 +54,7 @@ impl Conversion<'_> {
     }
 
     fn dry_run_client(&self, version: &crate::crd::Version) -> ObjectClient<'_> {
-        ObjectClient { cluster: &self.session.cluster, resource: self.resource(version), mode: WriteMode::DryRun }
+        ObjectClient::custom(self.cx, self.crd, &version.name, WriteMode::DryRun)
     }
 
     /// Returns the paths whose values were not found in the converted object.

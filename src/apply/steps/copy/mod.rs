@@ -42,7 +42,7 @@ impl CopyRule<'_> {
         let copier = self.copier(&destination);
         let first_step = cx.earlier_steps().find(|step| matches!(step.action, Action::Copy { .. }));
         let first_record = first_step.and_then(|step| cx.run.record_of(step));
-        let writer = &CopyWriter::new(cx.session, &self.source, copier);
+        let writer = &CopyWriter::new(cx, &self.source, copier);
         let mut backup = cx.run.upgrade.backups.of(&self.source.name).map(|backup| backup.objects()).transpose()?;
         let copy = |original: Value| {
             let saved = backup.as_mut().map(|backup| backup.seek(&original)).transpose();
@@ -157,7 +157,7 @@ impl CopyRule<'_> {
             Ok(reference)
         };
         let change = ReferenceChange {
-            session: cx.session,
+            cx,
             mode: WriteMode::Persist,
             selects: &names_left_kind,
             exempt: &exempt,

@@ -1,8 +1,9 @@
 //! Creates the copy of one object, or brings it up to date.
 
+use crate::apply::context::StepContext;
 use crate::apply::for_each_object::Failure;
+use crate::apply::object_client::ObjectClient;
 use crate::apply::session::Session;
-use crate::apply::writer::ObjectClient;
 use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
@@ -30,13 +31,18 @@ pub struct CopyWriter<'a> {
 }
 
 impl<'a> CopyWriter<'a> {
-    pub fn new(session: &'a Session, source: &Crd, copier: Copier<'a>) -> Self {
-        let resource = Resource::of(copier.destination, &copier.destination.request_version().name);
+    pub fn new(cx: &StepContext<'a>, source: &Crd, copier: Copier<'a>) -> Self {
+        let session = cx.session;
         Self {
             session,
             copier,
             originals: Resource::of(source, &source.request_version().name),
-            copies: ObjectClient { cluster: &session.cluster, resource, mode: WriteMode::Persist },
+            copies: ObjectClient::custom(
+                cx,
+                copier.destination,
+                &copier.destination.request_version().name,
+                WriteMode::Persist,
+            ),
             server: Server::new(copier.destination.clone(), session.kube_version),
         }
     }
@@ -60,15 +66,16 @@ impl<'a> CopyWriter<'a> {
                 }
                 let mut new = wanted.clone();
                 note_written(&mut new, 1);
-                match cluster.create_object(&self.copies.resource, &new, WriteMode::Persist).await {
+                match self.copies.create(&new).await? {
+                    Tried::Done(created) => (created, true),
                     // The request may have been sent twice, with the first answer lost.
-                    Err(error) if error.is_conflict() => {
-                        match cluster.get_object(&self.copies.resource, &name).await? {
-                            Some(existing) => (existing, true),
-                            None => return Err(error.into()),
-                        }
-                    }
-                    created => (created?, true),
+                    Tried::Conflict => (
+                        cluster
+                            .get_object(&self.copies.resource, &name)
+                            .await?
+                            .ok_or_else(|| Failure::Object("its copy was deleted at once".into()))?,
+                        true,
+                    ),
                 }
             }
         };
@@ -124,7 +131,7 @@ impl<'a> CopyWriter<'a> {
             self.session.say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
             return Ok(Tried::Done(existing.clone()));
         }
-        self.copies.replace(&updated(existing, wanted)).await
+        self.copies.replace(existing, &updated(existing, wanted)).await
     }
 
     /// A create discards a status that is a subresource. Once another client has written one, it is newer than the
@@ -139,6 +146,6 @@ impl<'a> CopyWriter<'a> {
         }
         let mut body = existing.clone();
         body["status"] = wanted["status"].clone();
-        Ok(self.copies.replace_status(&body).await?.map(drop))
+        Ok(self.copies.replace_status(existing, &body).await?.map(drop))
     }
 }

@@ -1,0 +1,99 @@
+//! All that the cluster holds of a run, read once the Lease is held.
+
+use anyhow::{Context, Result};
+
+use super::backup::Backups;
+use super::context::Upgrade;
+use super::journal::{self, Journal};
+use super::run_id::RunId;
+use super::saved::secret_log::{Content, SecretLog};
+use super::saved::store::SavedValues;
+use super::session::Session;
+use crate::cluster::Cluster;
+use crate::plan::Plan;
+use crate::plan::timeline::Timeline;
+use crate::rules::RunKey;
+use crate::stored::saved_plan::SavedPlan;
+
+pub struct RunState {
+    pub journal: Journal,
+    backups: Backups,
+    saved: SavedValues,
+    keys: Vec<RunKey>,
+}
+
+impl RunState {
+    pub async fn load(session: &Session, plan: &Plan, journal: Journal) -> Result<Self> {
+        let (cluster, run) = (&session.cluster, &session.run_id);
+        let (notes, attempt, parts) = {
+            let entries = journal.entries();
+            (entries.backups.clone(), entries.attempt, entries.saved_parts)
+        };
+        let backups = Backups::find(&session.options.backup_folder, &notes)?;
+        let saved = SavedValues::load(cluster, run, attempt, parts).await?;
+
+        journal.edit(|entries| {
+            entries.conversion_losses.extend(session.options.allowed_conversion_losses.iter().cloned())
+        });
+        let stored_key = read_first(cluster, run, Content::Key).await?.0;
+        let mut keys = vec![stored_key.as_deref().and_then(RunKey::from_bytes).unwrap_or_else(RunKey::random)];
+        // A plan that was made halfway through another run meets the move records of that run.
+        for other in unfinished_runs_beside(session, plan).await {
+            keys.extend(read_first(cluster, &other, Content::Key).await?.0.as_deref().and_then(RunKey::from_bytes));
+        }
+        Ok(Self { journal, backups, saved, keys })
+    }
+
+    /// Before the first step: puts into the cluster what another machine needs in order to go on.
+    pub async fn store(&self, session: &Session, plan: &SavedPlan) -> Result<()> {
+        // A Secret that no journal leads to would never be found again.
+        self.journal.save().await?;
+        for (content, bytes) in [(Content::Key, self.keys[0].as_bytes()), (Content::Plan, plan.json.as_bytes())] {
+            if let (None, mut log) = read_first(&session.cluster, &session.run_id, content).await? {
+                log.append(bytes).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn upgrade<'a>(&'a self, session: &'a Session, plan: &'a Plan, timeline: &'a Timeline<'a>) -> Upgrade<'a> {
+        let Self { journal, backups, saved, keys } = self;
+        Upgrade { session, plan, timeline, journal, backups, saved, keys }
+    }
+}
+
+async fn read_first(cluster: &Cluster, run: &RunId, content: Content) -> Result<(Option<Vec<u8>>, SecretLog)> {
+    let mut first = None;
+    let keep = |bytes| {
+        first.get_or_insert(bytes);
+        Ok(())
+    };
+    let log = SecretLog::read(cluster, run, content, keep).await?;
+    Ok((first, log))
+}
+
+/// The plan of a run that this or another machine has begun.
+pub async fn read_plan(cluster: &Cluster, run: &RunId) -> Result<SavedPlan> {
+    let json = read_first(cluster, run, Content::Plan).await?.0;
+    let json = json.with_context(|| {
+        format!(
+            "{}: there is no such file, and the cluster holds no plan with this id; `crdplan status` lists its runs",
+            run.id
+        )
+    })?;
+    SavedPlan::from_json(crate::json::parse(&json)?).with_context(|| format!("the plan of the run {}", run.id))
+}
+
+/// The other runs in the namespace that have begun on one of the plan's CRDs, and are neither finished nor rolled back.
+pub async fn unfinished_runs_beside(session: &Session, plan: &Plan) -> Vec<RunId> {
+    let journals = journal::list_in(&session.cluster, &session.run_id.namespace).await.unwrap_or_default();
+    let is_halfway = |other: &journal::Listed| {
+        other.entries.as_ref().is_ok_and(|entries| {
+            let has_changed_anything = entries.steps.len() > entries.backups.len();
+            let shares_a_crd =
+                plan.steps.iter().filter_map(|step| step.crd.as_ref()).any(|crd| entries.backups.contains_key(crd));
+            other.run.id != plan.id() && !entries.is_finished() && has_changed_anything && shares_a_crd
+        })
+    };
+    journals.into_iter().filter(is_halfway).map(|other| other.run).collect()
+}
