@@ -6,6 +6,7 @@ use crate::input::etcd::EtcdSnapshot;
 use crate::input::velero;
 use crate::json::{self, Value, json};
 use crate::manifest;
+use crate::manifest::edit::{Editor, Move, split_documents};
 use crate::plan::releases::{Release, by_name};
 use crate::plan::{self, Input, ObjectRequest, Request};
 use crate::rules::Rules;
@@ -19,6 +20,24 @@ pub fn reader(bytes: &[u8]) {
         let again =
             manifest::read_text("bytes", manifest::to_yaml(&document.value).as_bytes()).expect("it can be read");
         assert_eq!(again[0].value, document.value);
+    }
+}
+
+/// Two YAML documents. The first is edited to have the value of the second, and must then have it, or be refused.
+pub fn editor(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let [before, after, ..] = split_documents(&text)[..] else { return };
+    let (Ok(editor), Ok(wanted)) = (Editor::open(before), Editor::open(after)) else { return };
+    assert_eq!(editor.rewrite(editor.value(), &[]).as_deref(), Ok(before));
+    // Any moves will do, since they must not decide the value.
+    let paths = |value: &Value| {
+        let found = ["*", "*.*", "*[].*"].into_iter().flat_map(|path| path.parse::<FieldPath>().unwrap().expand(value));
+        found.map(|path| crate::fix::steps(&path)).collect::<Vec<_>>()
+    };
+    let pairs = paths(editor.value()).into_iter().rev().zip(paths(wanted.value()).into_iter().rev());
+    let moves = pairs.take(bytes.len() % 4).map(|(from, to)| Move { from, to }).collect();
+    if let Ok(edited) = editor.rewrite(wanted.value(), &[moves]) {
+        assert_eq!(Editor::open(&edited).expect("it can be read").value(), wanted.value());
     }
 }
 
@@ -102,7 +121,8 @@ impl Input for Vec<Value> {
 #[test]
 fn inputs_that_once_crashed_do_not() {
     type Target = fn(&[u8]);
-    let targets: [(&str, Target); 7] = [
+    let targets: [(&str, Target); 8] = [
+        ("editor", editor),
         ("reader", reader),
         ("etcd", etcd),
         ("velero", velero),

@@ -9,6 +9,7 @@ mod cluster;
 mod crd;
 mod diff;
 mod drift;
+mod fix;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod helm;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Outcome;
 use super::output::OutputArgs;
+use super::rules::RulesArg;
 use super::source::SourceArgs;
 use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
@@ -22,6 +23,8 @@ pub struct Args {
     to: Vec<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    rules: RulesArg,
     /// The namespace of manifests that name none [default: the context's, else default]
     #[arg(long, short = 'n', value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
@@ -36,8 +39,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let inputs = [&args.manifests, &args.to, &args.source.from, &args.source.objects];
     let piped = inputs.iter().filter(|paths| paths.iter().any(|path| path.as_os_str() == "-")).count();
     ensure!(piped <= 1, "standard input can be read only once; give `-` to one flag");
+    let rules = args.rules.read()?;
+    ensure!(rules.rules.0.is_empty() || !args.to.is_empty(), "--rules needs --to, the CRDs that the rules lead to");
     let Args { manifests, to, namespace, show_values, .. } = args;
-    let request = DriftRequest { manifests, to, source: args.source.to_source(), namespace, show_values };
+    let request = DriftRequest { manifests, to, source: args.source.to_source(), rules, namespace, show_values };
     let (findings, compared) = drift::find(request, connection, &ReadingProgress)?;
     let report = Report::Drift { findings: &findings, manifests: compared };
     args.output.print(&report, None)?;

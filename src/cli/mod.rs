@@ -7,6 +7,7 @@ mod console;
 mod conversion;
 mod diff;
 mod drift;
+mod fix;
 mod fleet;
 mod forget;
 mod helm_options;
@@ -83,6 +84,8 @@ enum Command {
     Snapshot(snapshot::Args),
     /// Compare the manifests kept in Git with the objects, and with the new CRDs
     Drift(drift::Args),
+    /// Edit the manifests kept in Git in place, as an upgrade changes their objects
+    Fix(fix::Args),
     /// Print the Job, volume and least-privilege role that run a plan inside the cluster
     Job(job::Args),
     /// Put the additions that the cluster's CRDs record into the manifests on standard input. A Helm post-renderer
@@ -132,6 +135,7 @@ impl Command {
             Self::Job(args) => job::run(args, connection),
             Self::Snapshot(args) => snapshot::run(args, connection),
             Self::Drift(args) => drift::run(args, connection),
+            Self::Fix(args) => fix::run(args),
             Self::PostRender => post_render::run(connection),
             Self::HelmPostRenderer { folder } => post_render::run_for_own_helm(&folder),
             Self::Explain { check } => reference::explain(check.as_deref()),

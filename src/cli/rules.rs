@@ -11,14 +11,14 @@ use crate::stored::file::write_text;
 
 #[derive(clap::Args)]
 pub struct RulesArg {
-    /// Your decisions: moves, conversions, drops and accepted findings. Repeat it to combine files, in order
+    /// Your decisions: moves, conversions, drops and accepted findings. A file or an https:// address; repeat it to combine several, in order
     #[arg(long, value_name = "FILE")]
     rules: Vec<PathBuf>,
 }
 
 impl RulesArg {
     pub fn read(&self) -> Result<RulesFromFile> {
-        RulesFromFile::read(&self.rules)
+        crate::runtime::block_on(RulesFromFile::read(&self.rules))
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::rules::RulesArg;
 use super::source::SourceArgs;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
@@ -18,6 +19,8 @@ pub struct Args {
     to: Vec<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    rules: RulesArg,
     /// `text` shows what changes; `json` prints each whole object on a line
     #[arg(long, short = 'o', value_enum, default_value = "text")]
     format: Format,
@@ -38,7 +41,7 @@ pub enum Format {
 struct Closed;
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let request = SimulateRequest { to: args.to, source: args.source.to_source() };
+    let request = SimulateRequest { to: args.to, source: args.source.to_source(), rules: args.rules.read()? };
     let render = |result: &Simulated<'_>| match args.format {
         Format::Json => simulation::json_line(result),
         Format::Text => simulation::diff(result, args.show_values),

@@ -6,6 +6,7 @@ use crate::check::Renames;
 use crate::check::manifest_not_compared::Obstacle;
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
+use crate::rules::{Extent, ManifestConversion};
 use crate::simulate::{ApplyErrorKind, Server, Violation, set_status};
 
 pub fn unserved(is_new: bool, instead: Option<String>) -> Note {
@@ -35,13 +36,29 @@ pub fn under_installed(manifest: &Value, installed: Option<&Server>) -> Vec<Note
     notes
 }
 
-pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Server) -> Vec<Note> {
-    let (group, name) = object::group_version(manifest);
-    let Some(version) = target.crd.version(name).filter(|version| version.served && target.crd.group == group) else {
-        return vec![unserved(true, preferred(&target.crd))];
-    };
-    let before = installed.and_then(|server| Some((server, server.crd.version(name).filter(|old| old.served)?)));
-    let lost_before = before.map(|(server, old)| lost_on_write(server, old, manifest)).unwrap_or_default();
+/// Judges the manifest as `fix` would leave it: with the rules applied, and in the version that replaces its own.
+pub fn under_target(
+    written: &Value,
+    installed: Option<&Server>,
+    target: &Server,
+    conversion: &ManifestConversion,
+) -> Vec<Note> {
+    let (group, old_name) = object::group_version(written);
+    let is_served = target.crd.group == group && target.crd.serves(old_name);
+    let mut notes = Vec::from_iter((!is_served).then(|| unserved(true, preferred(&target.crd))));
+    // Without rules, a manifest whose version is still served is judged as it is.
+    let mut manifest = written.clone();
+    if (!is_served || !conversion.rules.is_empty())
+        && let Err(error) = conversion.convert(&mut manifest, Extent::Whole)
+    {
+        notes.push(Note::at(error.path, Problem::Refused(format!("the rules fail: {}", error.problem))));
+        return notes;
+    }
+    let manifest = &manifest;
+    let name = object::group_version(manifest).1;
+    let Some(version) = target.crd.version(name).filter(|version| version.served) else { return notes };
+    let before = installed.and_then(|server| Some((server, server.crd.version(old_name).filter(|old| old.served)?)));
+    let lost_before = before.map(|(server, old)| lost_on_write(server, old, written)).unwrap_or_default();
     let mut lost = lost_on_write(target, version, manifest);
     lost.retain(|path| !lost_before.iter().any(|earlier| earlier.contains(path)));
     let pruned = |path: FieldPath| {
@@ -49,7 +66,7 @@ pub fn under_target(manifest: &Value, installed: Option<&Server>, target: &Serve
             .and_then(|(_, old)| Renames::default().guess(&old.schema, &version.schema, &old.schema.generalise(&path)));
         Note::at(path, Problem::Pruned { is_new: true, rename: rename.map(|to| to.path.to_string()) })
     };
-    let mut notes: Vec<_> = lost.into_iter().map(pruned).collect();
+    notes.extend(lost.into_iter().map(pruned));
 
     let mut request = manifest.clone();
     if version.has_status_subresource() {

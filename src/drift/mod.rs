@@ -25,6 +25,7 @@ use crate::crd::successor::{Confidence, Successors};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, Schema, Segment, object};
 use crate::json::Value;
 use crate::manifest::{self, Document, KeyPath, Location};
+use crate::rules::{ManifestConversion, Rules};
 use crate::simulate::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,6 +60,8 @@ struct KindServers {
     kind: Kind,
     installed: Option<Server>,
     target: Option<Server>,
+    /// From the installed CRD to the new one.
+    conversion: Option<ManifestConversion>,
 }
 
 /// The result of looking for the object of one manifest.
@@ -99,7 +102,7 @@ pub fn obstacle_in(manifest: &Value) -> Option<Obstacle> {
 
 impl Comparer {
     /// `kinds` has the kind of every manifest. `targets` are the new CRDs.
-    pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], settings: Settings) -> Self {
+    pub fn new(kinds: BTreeMap<GroupKind, Kind>, targets: &[&Crd], rules: &Rules, settings: Settings) -> Self {
         let server = |crd: Crd| Server::new(crd, settings.kube_version);
         let targets_by_kind: HashMap<_, _> = targets.iter().map(|new| (GroupKind::defined_by(new), *new)).collect();
         let successors = Successors::new(targets.iter().copied(), |_| false);
@@ -111,7 +114,11 @@ impl Comparer {
                 let successor = successors.of(installed.as_ref()?)?;
                 (successor.confidence == Confidence::Likely).then_some(successor.crd)
             };
-            let target = targets_by_kind.get(&name).copied().or_else(successor);
+            let copy = installed.as_ref().and_then(|old| rules.copy_of(&old.name));
+            let of_copies = copy.and_then(|(to, _)| targets.iter().copied().find(|new| new.name == to));
+            let target = of_copies.or(targets_by_kind.get(&name).copied()).or_else(successor);
+            let conversion =
+                target.and_then(|new| ManifestConversion::of(installed.as_ref().unwrap_or(new), rules, |_| Some(new)));
             if let Some(crd) = installed.as_ref().or(target) {
                 kind.resource = Some(crd.name.clone());
             }
@@ -120,7 +127,7 @@ impl Comparer {
             }
             servers.insert(
                 name,
-                KindServers { kind, installed: installed.map(server), target: target.cloned().map(server) },
+                KindServers { kind, installed: installed.map(server), target: target.cloned().map(server), conversion },
             );
         }
         Self { kinds: servers, settings }
@@ -175,15 +182,15 @@ impl Comparer {
             }
             ManifestStatus::NotCompared(obstacle) => whole(Problem::NotCompared(obstacle)),
         };
-        let KindServers { kind, installed, target } = self.servers_of(manifest);
+        let KindServers { kind, installed, target, conversion } = self.servers_of(manifest);
         notes.extend(crd_checks::under_installed(manifest, installed.as_ref()));
         if let (None, Some(served @ [preferred, ..])) = (installed, kind.served.as_deref())
             && !served.iter().any(|version| manifest["apiVersion"] == **version)
         {
             notes.push(crd_checks::unserved(false, Some(preferred.clone())));
         }
-        if let Some(target) = target {
-            let coming = crd_checks::under_target(manifest, installed.as_ref(), target);
+        if let Some((target, conversion)) = target.as_ref().zip(conversion.as_ref()) {
+            let coming = crd_checks::under_target(manifest, installed.as_ref(), target, conversion);
             let is_unserved = |note: &Note| matches!(note.problem, Problem::Unserved { .. });
             if coming.iter().any(is_unserved) {
                 notes.retain(|note| !is_unserved(note));

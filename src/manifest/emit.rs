@@ -28,7 +28,7 @@ fn tree(value: &impl Serialize) -> Value {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Context {
+pub(super) enum Context {
     Block,
     Flow,
 }
@@ -105,7 +105,7 @@ fn string(text: &str, context: Context) -> Cow<'_, str> {
     if fits_plain(text, context) { text.into() } else { quoted(text).into() }
 }
 
-fn fits_plain(text: &str, context: Context) -> bool {
+pub(super) fn fits_plain(text: &str, context: Context) -> bool {
     // Other YAML 1.1 readers take more than kubectl does for numbers and dates, such as `1:30`.
     let looks_numeric = text.starts_with(|first: char| first.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_digit() || "_:.+- eETZ".contains(c));
@@ -121,7 +121,7 @@ fn fits_plain(text: &str, context: Context) -> bool {
 }
 
 /// Whether a `|` block shows the text as it is, and survives an editor that trims the ends of lines.
-fn fits_literal(text: &str) -> bool {
+pub(super) fn fits_literal(text: &str) -> bool {
     text.trim_end_matches('\n').contains('\n')
         && !text.starts_with([' ', '\n'])
         && !text.ends_with("\n\n")
@@ -129,12 +129,12 @@ fn fits_literal(text: &str) -> bool {
 }
 
 /// Control characters, YAML's other line breaks, and characters that hide or reorder text on a screen.
-fn needs_escape(c: char) -> bool {
+pub(super) fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     let mut out = String::from('"');
     for c in text.chars() {
         match c {

@@ -19,14 +19,9 @@ pub type KeyPath = Vec<String>;
 /// The text that is held at once, to be searched on all cores.
 const BATCH_BYTES: usize = 8 << 20;
 
-/// The line of each node in the document that starts at `start`.
+/// The line of each node in each of many documents. Each file is read once, however many of them it holds.
 ///
-/// An absent node gets the line of its deepest ancestor, and all get `start.line` if the file cannot be read again.
-pub fn lines_of(start: &Location, paths: &[KeyPath]) -> Vec<usize> {
-    lines_of_many(&[(start.clone(), paths.to_vec())]).remove(0)
-}
-
-/// As [`lines_of`] for each of many documents. Each file is read once, however many of them it holds.
+/// An absent node gets the line of its deepest ancestor, and all get their document's if the file cannot be read again.
 pub fn lines_of_many(documents: &[(Location, Vec<KeyPath>)]) -> Vec<Vec<usize>> {
     let mut by_file = BTreeMap::<&str, Vec<Lookup<'_>>>::new();
     for (index, (start, paths)) in documents.iter().enumerate() {

@@ -5,6 +5,7 @@
 //! holds. `read` runs these stages side by side. `emit` writes YAML, and `lines` finds a node's line for a finding.
 
 mod diagnose;
+pub mod edit;
 mod emit;
 mod error;
 mod file;
@@ -38,7 +39,7 @@ use error::Error;
 use crate::json::Value;
 pub use file::{File, HEAD_BYTES, decoded, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
-pub use lines::{KeyPath, lines_of, lines_of_many};
+pub use lines::{KeyPath, lines_of_many};
 pub use read::{first_document, read_all, read_one, read_text, stream, stream_large};
 
 const STANDARD_INPUT: &str = "-";

@@ -27,10 +27,19 @@ pub fn events(text: &str) -> Parser<'_, StrInput<'_>> {
 
 /// Parses one document. Lines in an error count from the start of `text`.
 pub fn parse(text: &str, limits: Limits) -> Result<Value, ParseError> {
+    parse_and_observe(text, limits, |_, _| {})
+}
+
+/// As [`parse`], and shows each event to `observe`.
+pub fn parse_and_observe(
+    text: &str,
+    limits: Limits,
+    mut observe: impl FnMut(&Event<'_>, &Span),
+) -> Result<Value, ParseError> {
     let mut builder = Builder::new(text, limits);
     let mut last_good_line = 1;
     for event in events(text) {
-        let error = match event {
+        let error = match event.inspect(|(event, span)| observe(event, span)) {
             Err(error) => syntax_error(&error).at(error.marker().line()),
             Ok((event, span)) => match builder.add(event, &span) {
                 Err(kind) => kind.at(span.start.line()),

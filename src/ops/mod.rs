@@ -4,6 +4,7 @@
 
 pub mod diff;
 pub mod drift;
+pub mod fix;
 pub mod fleet;
 mod passes;
 pub mod planning;

@@ -23,6 +23,9 @@ pub fn json_line(result: &Simulated<'_>) -> String {
         .iter()
         .map(|error| json!({"version": error.version, "path": error.path, "message": error.kind.to_string()}))
         .collect();
+    if let Some(error) = &result.rule_error {
+        line["ruleError"] = error.as_str().into();
+    }
     line["mayDiffer"] = result.may_differ.into();
     (line["invalid"], line["writable"], line["notEvaluated"]) = match &result.verdict {
         Some(verdict) => {
@@ -52,6 +55,9 @@ pub fn diff(result: &Simulated<'_>, show_values: bool) -> String {
     let words = |v: &Violation| {
         format!("{}: {}", crate::crd::wording::named(&v.path), if show_values { &v.message } else { &v.rule })
     };
+    if let Some(error) = &result.rule_error {
+        line('!', AnsiColor::Red, format!("the rules fail at {error}"));
+    }
     result.pruned.iter().for_each(|path| line('-', AnsiColor::Red, field(path, result.before)));
     result.defaulted.iter().for_each(|path| line('+', AnsiColor::Green, field(path, &result.after)));
     match &result.verdict {

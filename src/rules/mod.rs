@@ -2,6 +2,7 @@
 
 mod accepted;
 mod apply;
+mod conversion;
 pub mod copy;
 mod elements;
 mod erased;
@@ -18,9 +19,11 @@ mod undo;
 
 pub use accepted::is_pruned_whole;
 pub use apply::Transform;
+pub use conversion::ManifestConversion;
 pub use elements::{Elements, Pairing};
 pub use erased::ErasableFields;
 pub use error::{Problem, RuleError};
+pub use evaluate::Extent;
 pub use key::RunKey;
 pub use model::{Rule, RulesFile, ScalarType, Stage, Verb};
 pub use places::{remove_all, slot};

@@ -21,6 +21,8 @@ pub struct Simulated<'a> {
     pub apply_errors: Vec<ApplyError>,
     /// Whether the result would be another if the object were stored in another of the possible versions.
     pub may_differ: bool,
+    /// Why the user's rules could not be applied to the object first.
+    pub rule_error: Option<String>,
 }
 
 impl PlainApply {
@@ -54,6 +56,7 @@ impl PlainApply {
                 verdict: None,
                 apply_errors: Vec::new(),
                 may_differ: false,
+                rule_error: None,
             };
         };
         let may_differ = outcomes.any(|other| other.view.object != likeliest.view.object);
@@ -73,6 +76,7 @@ impl PlainApply {
             verdict,
             apply_errors,
             may_differ,
+            rule_error: None,
         }
     }
 }

@@ -61,3 +61,7 @@ fn list(items: &[Value]) -> Value {
 fn pretty(value: &Value) -> String {
     serde_json::to_string_pretty(value).unwrap()
 }
+
+fn lines_of(start: &Location, paths: &[KeyPath]) -> Vec<usize> {
+    lines_of_many(&[(start.clone(), paths.to_vec())]).remove(0)
+}

@@ -1,0 +1,266 @@
+//! Works out the value that one document should have.
+
+use super::changes::Changes;
+use super::outcome::{FixedText, Left, Obstacle, Role, steps};
+use super::{json_patch, selectors};
+use crate::crd::object::{self, references};
+use crate::crd::{Crd, FieldPath, Schema, Segment, Trail, Version};
+use crate::json::Value;
+use crate::loss::LossPolicy;
+use crate::manifest::edit::Move;
+use crate::rules::{Extent, ManifestConversion, Verb};
+use crate::simulate::prune::pruned_fields;
+
+const IN_VALUES: &str = "this is in a chart's values, and only the chart knows what becomes of them";
+const IN_STRING: &str = "this manifest is inside a string";
+
+pub struct Converter<'a> {
+    changes: &'a Changes,
+    /// Converts the text of a patch that a document holds as a string.
+    fix_patch: &'a dyn Fn(&str, &Value) -> FixedText,
+    /// In rounds, of which each follows the one before.
+    pub moves: Vec<Vec<Move>>,
+    pub obstacles: Vec<Obstacle>,
+    pub has_additions_of: Vec<String>,
+}
+
+/// What holds a node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Within {
+    Manifest,
+    ChartValues,
+}
+
+impl<'a> Converter<'a> {
+    pub fn new(changes: &'a Changes, fix_patch: &'a dyn Fn(&str, &Value) -> FixedText) -> Self {
+        Self { changes, fix_patch, moves: Vec::new(), obstacles: Vec::new(), has_additions_of: Vec::new() }
+    }
+
+    pub fn document(&mut self, document: &mut Value, role: Role<'_>) {
+        let root = FieldPath::root();
+        match (role, document) {
+            (Role::Patch(target), Value::Array(operations)) => {
+                if let Some(conversion) = selectors::of_target(self.changes, target) {
+                    let version = selectors::version_of(target).unwrap_or(&conversion.old.request_version().name);
+                    self.obstacles.extend(json_patch::convert(conversion, version, operations));
+                }
+            }
+            (Role::Patch(target), patch) => self.merge_patch(patch, target),
+            (Role::Kustomization, kustomization) => self.children(kustomization, &root, Within::Manifest),
+            (_, manifest) if is_typed(manifest) => self.manifest(manifest, &root, Extent::Whole),
+            (_, other) => self.node(other, &root, Within::ChartValues),
+        }
+    }
+
+    /// With a target, Kustomize ignores what the patch says of its own kind.
+    fn merge_patch(&mut self, patch: &mut Value, target: &Value) {
+        let root = FieldPath::root();
+        let by_target = selectors::of_target(self.changes, target);
+        let Some(conversion) = by_target.filter(|_| self.changes.of(patch).is_none() && patch.is_object()) else {
+            return self.manifest(patch, &root, Extent::Patch);
+        };
+        self.children(patch, &root, Within::Manifest);
+        let version = selectors::version_of(target).unwrap_or(&conversion.old.request_version().name);
+        let mut typed = patch.clone();
+        typed["apiVersion"] = conversion.old.api_version(version).into();
+        self.convert(conversion, &mut typed, &root, Extent::Patch);
+        for key in ["apiVersion", "kind"] {
+            match patch.get(key) {
+                Some(own) => typed[key] = own.clone(),
+                None => drop(FieldPath::of(&[key]).remove(&mut typed)),
+            }
+        }
+        *patch = typed;
+    }
+
+    fn manifest(&mut self, manifest: &mut Value, at: &FieldPath, extent: Extent) {
+        let placed = self.changes.additions.iter().filter(|it| extent == Extent::Whole && it.put_into(manifest));
+        self.has_additions_of.extend(placed.map(|it| it.crd().to_owned()));
+        if Crd::is_crd(manifest) {
+            return;
+        }
+        if let Some(kind) = object::kind(manifest).strip_suffix("List").filter(|_| manifest["items"].is_array()) {
+            let (group, version) = object::group_version(manifest);
+            let of_items = self.changes.find(Some(group), kind).filter(|it| !it.changes_crd());
+            if let Some(new) = of_items.and_then(|it| Some(it.new.api_version(&it.replacement_of(version)?.name))) {
+                manifest["apiVersion"] = new.into();
+            }
+            for (index, item) in manifest["items"].as_array_mut().into_iter().flatten().enumerate() {
+                self.manifest(item, &at.field("items").join(Segment::Index(index)), extent);
+            }
+            return;
+        }
+        let is_helm_release = object::kind(manifest) == "HelmRelease";
+        for (key, child) in manifest.as_object_mut().into_iter().flat_map(|fields| fields.iter_mut()) {
+            match child.as_object_mut().filter(|_| is_helm_release && key == "spec") {
+                Some(spec) => spec.iter_mut().for_each(|(key, child)| {
+                    let within = if key == "values" { Within::ChartValues } else { Within::Manifest };
+                    self.node(child, &at.field("spec").field(key), within);
+                }),
+                None if references::can_lie_below(key) => self.node(child, &at.field(key), Within::Manifest),
+                None => {}
+            }
+        }
+        if let Some(conversion) = self.changes.of(manifest) {
+            self.convert(conversion, manifest, at, extent);
+        }
+    }
+
+    /// Leaves the manifest as it is if any of it cannot be converted.
+    fn convert(&mut self, conversion: &ManifestConversion, manifest: &mut Value, at: &FieldPath, extent: Extent) {
+        let mut converted = manifest.clone();
+        let result = match (substituted_value(conversion, manifest), conversion.convert(&mut converted, extent)) {
+            (Some(path), _) => Err(Obstacle::at(path, "a rule has to see this value, which a ${VARIABLE} stands for")),
+            (None, Err(error)) => Err(Obstacle::at(error.path.clone(), error.to_string())),
+            (None, Ok(applied)) => misfit(conversion, manifest, &converted).map_or(Ok(applied), Err),
+        };
+        match result {
+            Ok(applied) => {
+                self.moves.resize_with(self.moves.len().max(applied.moves.len()), Vec::new);
+                let below = |path: &FieldPath| [steps(at), steps(path)].concat();
+                for (round, moves) in self.moves.iter_mut().zip(&applied.moves) {
+                    round.extend(moves.iter().map(|(from, to)| Move { from: below(from), to: below(to) }));
+                }
+                *manifest = converted;
+            }
+            Err(obstacle) => self.obstacles.push(obstacle.below(at)),
+        }
+    }
+
+    fn node(&mut self, value: &mut Value, at: &FieldPath, within: Within) {
+        match value {
+            Value::String(text) if text.contains(['\n', '{']) && self.changes.may_concern(text) => {
+                if let Some(line) = self.changes.outdated_line_in(text) {
+                    let lines_below = if text.contains('\n') { line } else { 0 };
+                    self.obstacles.push(Obstacle { lines_below, ..Obstacle::at(at.clone(), IN_STRING) });
+                }
+            }
+            Value::Object(_) if within == Within::ChartValues && value["kind"].is_string() => {
+                let mut probe = Converter::new(self.changes, self.fix_patch);
+                let mut converted = value.clone();
+                probe.mapping(&mut converted, at, Within::Manifest);
+                if converted != *value || !probe.obstacles.is_empty() {
+                    self.obstacles.push(Obstacle::at(at.field("kind"), IN_VALUES));
+                }
+            }
+            Value::Object(_) => self.mapping(value, at, within),
+            Value::Array(_) => self.children(value, at, within),
+            _ => {}
+        }
+    }
+
+    fn mapping(&mut self, mapping: &mut Value, at: &FieldPath, within: Within) {
+        // An embedded manifest may be completed by whatever creates it.
+        if is_typed(mapping) && (mapping["spec"].is_object() || mapping["metadata"].is_object()) {
+            return self.manifest(mapping, at, Extent::Patch);
+        }
+        if let Some(removed) = selectors::removed_field_in(self.changes, mapping) {
+            self.obstacles
+                .push(Obstacle::at(at.clone(), format!("this names {removed}, which the rules move or drop")));
+        }
+        let is_target = at.0.iter().rev().take(2).any(|segment| {
+            matches!(segment, Segment::Field(key) if ["target", "select", "reject", "source"].contains(&key.as_str()))
+        });
+        if at.name() == Some("target") && selectors::is_outdated_for_some_kind(self.changes, mapping) {
+            self.obstacles
+                .push(Obstacle::at(at.clone(), "this target has a version that goes, and names no single kind"));
+        }
+        self.children(mapping, at, within);
+        selectors::mend(self.changes, mapping, is_target);
+    }
+
+    fn children(&mut self, parent: &mut Value, at: &FieldPath, within: Within) {
+        let takes_patches = within == Within::Manifest;
+        let target = if parent["patch"].is_string() { parent["target"].clone() } else { Value::Null };
+        for (index, item) in parent.as_array_mut().into_iter().flatten().enumerate() {
+            let path = at.join(Segment::Index(index));
+            if takes_patches && at.name() == Some("patchesStrategicMerge") && item.is_string() {
+                self.inline_patch(item, &path, &target);
+            } else {
+                self.node(item, &path, within);
+            }
+        }
+        for (key, child) in parent.as_object_mut().into_iter().flat_map(|fields| fields.iter_mut()) {
+            match key.as_str() {
+                "patch" if takes_patches && child.is_string() => self.inline_patch(child, &at.field(key), &target),
+                "valuesObject" | "valuesInline" => self.node(child, &at.field(key), Within::ChartValues),
+                _ if child.is_string() || child.is_object() || child.is_array() => {
+                    self.node(child, &at.field(key), within)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn inline_patch(&mut self, patch: &mut Value, at: &FieldPath, target: &Value) {
+        let fixed = (self.fix_patch)(patch.as_str().unwrap_or_default(), target);
+        let in_document = |left: Left| Obstacle { path: at.clone(), lines_below: left.line, reason: left.reason };
+        self.obstacles.extend(fixed.left.into_iter().map(in_document));
+        if let Some(text) = fixed.text {
+            *patch = text.into();
+        }
+    }
+}
+
+fn is_typed(value: &Value) -> bool {
+    value["apiVersion"].is_string() && value["kind"].is_string()
+}
+
+/// A value that a rule would look at, and that Flux or `envsubst` fills in later.
+fn substituted_value(conversion: &ManifestConversion, manifest: &Value) -> Option<FieldPath> {
+    let is_variable =
+        |path: &FieldPath| path.get(manifest).and_then(Value::as_str).is_some_and(|text| text.contains("${"));
+    let looks_at_value =
+        |rule: &&Verb| matches!(rule, Verb::Map { .. } | Verb::Convert { .. }) || rule.when().is_some();
+    let is_outdated = conversion.replacement_of(object::group_version(manifest).1).is_some();
+    // A variable may give the new form already. That cannot be seen, but it is likely once the manifest has the new version.
+    let version_changes = conversion.old.versions.iter().any(|old| conversion.replacement_of(&old.name).is_some());
+    let rules = conversion.rules.iter().filter(looks_at_value).filter(|_| is_outdated || !version_changes);
+    rules.filter_map(Verb::subject).flat_map(|path| path.expand(manifest)).find(is_variable)
+}
+
+/// What the converted manifest has that its new version would not take, and that its old one did.
+fn misfit(conversion: &ManifestConversion, manifest: &Value, converted: &Value) -> Option<Obstacle> {
+    let old_name = object::group_version(manifest).1;
+    let new = conversion.replacement_of(old_name).filter(|_| !conversion.new.legacy_preserve)?;
+    let lost = |version: &Version, object: &Value| -> Vec<FieldPath> {
+        let pruned = pruned_fields(&version.schema, object).into_iter();
+        let is_directive = |path: &FieldPath| path.name().is_some_and(|key| key.starts_with('$') || key == "sops");
+        pruned
+            .filter(|it| LossPolicy::default().is_loss(it, object) && !is_directive(&it.path))
+            .map(|it| it.path)
+            .collect()
+    };
+    let old = conversion.old.version(old_name).filter(|_| !conversion.old.legacy_preserve);
+    let lost_before = old.map(|old| lost(old, manifest)).unwrap_or_default();
+    let has_webhook = conversion.new.conversion.is_webhook() || conversion.old.conversion.is_webhook();
+    let webhook = if has_webhook { ", as the conversion webhook does" } else { "" };
+    if let Some(path) = lost(new, converted).into_iter().find(|path| !lost_before.contains(path)) {
+        let reason = format!("{} has no {path}; add a rule that moves or drops it{webhook}", new.name);
+        return Some(Obstacle::at(path, reason));
+    }
+    let (path, wanted) = retyped(converted, &new.schema, old.map(|old| &*old.schema), Trail::Root)?;
+    let reason = format!("{path} is of type {wanted} in {}; add a rule that converts it{webhook}", new.name);
+    Some(Obstacle::at(path, reason))
+}
+
+/// The first value that is not of the type that `new` declares, unless it was not of the type in `old` either.
+fn retyped(value: &Value, new: &Schema, old: Option<&Schema>, trail: Trail<'_>) -> Option<(FieldPath, &'static str)> {
+    if !value.is_null() && !new.has_type_of(value) {
+        let is_variable = value.as_str().is_some_and(|text| text.contains("${"));
+        return (!is_variable && old.is_none_or(|old| old.has_type_of(value)))
+            .then(|| (trail.to_path(), new.type_name()));
+    }
+    let mut fields = value.as_object().into_iter().flatten();
+    let in_field = fields.find_map(|(key, child)| {
+        retyped(child, new.field(key)?, old.and_then(|old| old.field(key)), Trail::Field(&trail, key))
+    });
+    in_field.or_else(|| {
+        let (new, old) = (new.items.as_deref()?, old.and_then(|old| old.items.as_deref()));
+        value
+            .as_array()?
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| retyped(item, new, old, Trail::Index(&trail, index)))
+    })
+}

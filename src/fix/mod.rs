@@ -1,0 +1,22 @@
+//! Brings the manifests of a repository in line with an upgrade. Nothing here does I/O.
+//!
+//! `changes` says what the upgrade changes. `file` takes a file's documents one by one: `document` works out the value that
+//! each should have, with `selectors` for references and `json_patch` for Kustomize's patches, `additions` puts a plan's
+//! additions in, and [`crate::manifest::edit`] writes the result and proves it.
+
+mod additions;
+mod changes;
+mod document;
+mod file;
+mod json_patch;
+mod outcome;
+mod selectors;
+#[cfg(test)]
+mod tests;
+
+pub use additions::AdditionsOfCrd;
+pub use changes::Changes;
+pub use file::{fix_text, patch_files};
+#[cfg(any(fuzzing, test))]
+pub use outcome::steps;
+pub use outcome::{FixedText, Left, Role};

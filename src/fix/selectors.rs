@@ -1,0 +1,65 @@
+//! Mappings that name a kind: references between objects, and the targets of Kustomize's patches.
+
+use super::changes::Changes;
+use crate::crd::{FieldPath, Segment, object};
+use crate::json::Value;
+use crate::rules::{ManifestConversion, Verb};
+
+const GROUP_KEYS: [&str; 2] = ["apiGroup", "group"];
+
+fn group_of(selector: &Value) -> Option<&str> {
+    let in_api_version = selector["apiVersion"].as_str().map(|_| object::group_version(selector).0);
+    in_api_version.or_else(|| GROUP_KEYS.iter().find_map(|key| selector[*key].as_str()))
+}
+
+pub fn version_of(selector: &Value) -> Option<&str> {
+    selector["apiVersion"].as_str().map(|_| object::group_version(selector).1).or(selector["version"].as_str())
+}
+
+/// The conversion of the kind that a Kustomize target names. A target need not name the group.
+pub fn of_target<'c>(changes: &'c Changes, target: &Value) -> Option<&'c ManifestConversion> {
+    changes.find(group_of(target), target["kind"].as_str()?)
+}
+
+/// Makes a mapping name the version, group and kind that replace its own.
+pub fn mend(changes: &Changes, selector: &mut Value, is_target: bool) {
+    let Some(conversion) = of_target(changes, selector).filter(|_| is_target || group_of(selector).is_some()) else {
+        return;
+    };
+    let new = &conversion.new;
+    let version = version_of(selector).and_then(|version| conversion.replacement_of(version));
+    let mut replace = |key: &str, text: &str| {
+        if let Some(value) = selector.get_mut(key).filter(|value| value.is_string()) {
+            *value = text.into();
+        }
+    };
+    if let Some(version) = version {
+        replace("apiVersion", &new.api_version(&version.name));
+        replace("version", &version.name);
+    }
+    replace("kind", &new.kind);
+    for key in GROUP_KEYS {
+        replace(key, &new.group);
+    }
+}
+
+/// Whether a target has a version that goes, but names no single kind. It would quietly stop selecting objects.
+pub fn is_outdated_for_some_kind(changes: &Changes, target: &Value) -> bool {
+    let (Some(group), Some(version)) = (group_of(target), version_of(target)) else { return false };
+    let names_one_kind = target["kind"].as_str().is_some_and(|kind| kind.chars().all(char::is_alphanumeric));
+    !names_one_kind && changes.all().any(|it| it.old.group == group && it.replacement_of(version).is_some())
+}
+
+/// The field that a rule removes, if one of Kustomize's `replacements` or one of Argo CD's `ignoreDifferences` names it.
+pub fn removed_field_in<'c>(changes: &'c Changes, holder: &Value) -> Option<&'c FieldPath> {
+    let lists = ["fieldPaths", "jsonPointers"].into_iter().flat_map(|key| holder[key].as_array().into_iter().flatten());
+    let mut paths = lists.chain([&holder["fieldPath"]]).filter_map(Value::as_str).peekable();
+    paths.peek()?;
+    let conversion = of_target(changes, holder.get("select").unwrap_or(holder))?;
+    paths.find_map(|text| {
+        let parts: Vec<_> = text.strip_prefix('/').map_or(text.split('.'), |pointer| pointer.split('/')).collect();
+        let matches = |(segment, part): (&Segment, &&str)| !matches!(segment, Segment::Field(key) if key != part);
+        let mut removed = conversion.rules.iter().filter_map(Verb::may_remove);
+        removed.find(|path| path.0.len() <= parts.len() && path.0.iter().zip(&parts).all(matches))
+    })
+}

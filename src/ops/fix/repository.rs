@@ -1,0 +1,116 @@
+//! The files of a repository that may hold manifests, and what each is to Kustomize or Helm.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ignore::{DirEntry, WalkBuilder};
+
+use super::text_file::TextFile;
+use crate::fix::{Role, patch_files};
+use crate::json::Value;
+
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const TEMPLATE_EXTENSIONS: [&str; 5] = ["tpl", "tmpl", "gotmpl", "j2", "tftpl"];
+
+pub struct Repository<'a> {
+    paths: &'a [PathBuf],
+    /// By its real path, the targets with which kustomizations use a file as a patch.
+    patches: HashMap<PathBuf, Vec<Value>>,
+    /// The names of those files, which spare every other file the look-up of its real path.
+    patch_names: BTreeSet<PathBuf>,
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+}
+
+fn is_kustomization(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| KUSTOMIZATIONS.iter().any(|known| name == *known))
+}
+
+/// A backup that `apply` took has to stay as it is.
+fn is_passed_over(entry: &DirEntry) -> bool {
+    let is_backup = || entry.path().with_file_name("CONTENTS").is_file();
+    entry.file_name() == ".git"
+        || (["objects.json", "crd.json"].iter().any(|name| entry.file_name() == *name) && is_backup())
+}
+
+impl<'a> Repository<'a> {
+    pub fn open(paths: &'a [PathBuf]) -> Result<Self> {
+        let mut repository = Self { paths, patches: HashMap::new(), patch_names: BTreeSet::new() };
+        // A patch is often given alone, or lies in a folder below its kustomization.
+        let mut folders_above = BTreeSet::new();
+        for path in paths {
+            let real = fs::canonicalize(path).with_context(|| format!("{}: cannot be read", path.display()))?;
+            for folder in real.ancestors().skip(usize::from(!real.is_dir())) {
+                if !folders_above.insert(folder.to_owned()) || folder.join(".git").exists() {
+                    break;
+                }
+            }
+        }
+        let above = folders_above.iter().flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
+        for path in above.filter(|path| path.is_file()) {
+            repository.note_patches_of(&path);
+        }
+        for path in walk(paths).flatten().filter(|entry| is_kustomization(entry.path())) {
+            repository.note_patches_of(path.path());
+        }
+        Ok(repository)
+    }
+
+    fn note_patches_of(&mut self, kustomization: &Path) {
+        let Ok(file) = TextFile::read(kustomization) else { return };
+        for (name, target) in patch_files(&file.text) {
+            let Ok(path) = fs::canonicalize(kustomization.with_file_name("").join(name)) else { continue };
+            self.patch_names.extend(path.file_name().map(PathBuf::from));
+            let targets = self.patches.entry(path).or_default();
+            targets.extend(Some(target).filter(|target| !targets.contains(target)));
+        }
+    }
+
+    /// In order. A link is not followed, since it can lead out of the given paths. A file that is named is never ignored.
+    pub fn files(&self) -> impl Iterator<Item = Result<PathBuf>> {
+        walk(self.paths).filter_map(|entry| match entry {
+            Ok(entry) => {
+                let path = entry.path();
+                let may_hold_manifests = entry.depth() == 0
+                    || has_extension(path, &MANIFEST_EXTENSIONS)
+                    || has_extension(path, &TEMPLATE_EXTENSIONS)
+                    || is_kustomization(path)
+                    || self.targets_of(path).is_some();
+                (entry.file_type().is_some_and(|kind| kind.is_file()) && may_hold_manifests)
+                    .then(|| Ok(entry.into_path()))
+            }
+            Err(error) => Some(Err(anyhow::anyhow!("{error}"))),
+        })
+    }
+
+    fn targets_of(&self, path: &Path) -> Option<&Vec<Value>> {
+        self.patch_names.get(Path::new(path.file_name()?))?;
+        self.patches.get(&fs::canonicalize(path).ok()?)
+    }
+
+    /// A file has several only if it is a patch for several targets.
+    pub fn roles_of(&self, path: &Path) -> Vec<Role<'_>> {
+        let is_templates_of_chart =
+            |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
+        let is_in_chart = || std::path::absolute(path).is_ok_and(|path| path.ancestors().any(is_templates_of_chart));
+        match self.targets_of(path) {
+            Some(targets) => targets.iter().map(Role::Patch).collect(),
+            None if has_extension(path, &TEMPLATE_EXTENSIONS) || is_in_chart() => vec![Role::Template],
+            None if is_kustomization(path) => vec![Role::Kustomization],
+            None => vec![Role::Manifests],
+        }
+    }
+}
+
+fn walk(paths: &[PathBuf]) -> impl Iterator<Item = Result<DirEntry, ignore::Error>> {
+    paths.iter().flat_map(|path| {
+        let mut walk = WalkBuilder::new(path);
+        walk.hidden(false).ignore(false).require_git(false).sort_by_file_path(Path::cmp);
+        walk.filter_entry(|entry| !is_passed_over(entry)).build()
+    })
+}
