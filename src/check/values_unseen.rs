@@ -249,9 +249,9 @@ fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
     findings.extend(input.unsimulated.iter().map(report_unsimulated));
     if !input.unlisted.is_empty() {
         findings.push(Finding::new(&CHECK, Severity::Warning, "").saying(
-            "Objects of other kinds may have ownerReferences to a version that is no longer served.",
-            format!("These could not be listed: {}.", listed(input.unlisted)),
-            "Use a role that may list them. Whoever repairs the references also needs to patch them.",
+            "Objects of other kinds may depend on these CRDs, as through ownerReferences to a version that goes.",
+            format!("These could not be read: {}.", listed(input.unlisted)),
+            "Use a role that may read them. Whoever repairs references also needs to patch them.",
         ));
     }
     findings

@@ -25,6 +25,9 @@ pub struct PlanningArgs {
     rules: RulesArg,
     #[command(flatten)]
     source: SourceArgs,
+    /// The files have every object of the installed CRDs: a kind that they lack has none
+    #[arg(long)]
+    complete_dump: bool,
     /// How many affected objects each finding names
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NAMES)]
     max_names: usize,
@@ -50,6 +53,7 @@ impl PlanningArgs {
         let request = PlanRequest {
             goal,
             source: self.source.to_source(),
+            is_dump_complete: self.complete_dump,
             rules: self.rules.read()?,
             max_names: self.max_names,
             show_values: self.show_values,

@@ -21,6 +21,8 @@ use crate::{apply, helm};
 pub struct PlanRequest {
     pub goal: Goal,
     pub source: Source,
+    /// Whether the files of `source` have every object, so that a kind which they lack has none.
+    pub is_dump_complete: bool,
     pub rules: RulesFromFile,
     /// How many affected objects a finding names.
     pub max_names: usize,
@@ -73,7 +75,8 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
     }
     rules.check_against(&installed, &releases)?;
 
-    let mut facts = Facts { max_names: asked.max_names, ..Facts::new(provenance) };
+    let mut facts =
+        Facts { max_names: asked.max_names, is_dump_complete: asked.is_dump_complete, ..Facts::new(provenance) };
     let cluster = objects.cluster().cloned();
     if let Some(cluster) = &cluster {
         facts.last_runs = block_on(apply::last_runs(cluster, &asked.journal_namespace));

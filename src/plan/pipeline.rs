@@ -61,10 +61,14 @@ pub(super) fn assemble(
     Planned { steps, mut findings }: Planned,
     input: &mut dyn Input,
 ) -> Result<Plan> {
+    let unused = upgrades[0].crds.iter().filter(|crd| crd.scan.objects.count == 0);
+    let without_objects = unused.flat_map(|crd| upgrades.iter().filter_map(|upgrade| upgrade.crd(crd.name())));
     findings.extend(REGISTRY.report_input(&InputEvidence {
         is_audit: purpose == Purpose::Audit,
-        sees_everything: request.facts.provenance.coverage.is_complete(),
+        has_every_object: request.facts.provenance.coverage.is_complete() || request.facts.is_dump_complete,
+        without_objects: without_objects.map(|crd| &*crd.context).collect(),
         installed_crds: request.installed.len(),
+        concerns_any_crd: !request.installed.is_empty() || request.releases.iter().any(|it| !it.crds.is_empty()),
         objects: upgrades[0].crds.iter().map(|crd| crd.scan.objects.count).sum(),
         other_objects: unmatched.other_objects,
         without_crd: &unmatched.without_crd,

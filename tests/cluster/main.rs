@@ -34,6 +34,7 @@ mod rules;
 mod safe_as_is;
 mod simulate;
 mod support;
+mod targets;
 mod webhook;
 mod webhook_access;
 
@@ -72,6 +73,7 @@ fn main() -> std::process::ExitCode {
         ("rules", rules::tests()),
         ("safe_as_is", safe_as_is::tests()),
         ("simulate", simulate::tests()),
+        ("targets", targets::tests()),
         ("webhook", webhook::tests()),
         ("webhook_access", webhook_access::tests()),
     ])

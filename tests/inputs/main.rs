@@ -341,14 +341,3 @@ fn an_unrendered_helm_template_is_refused() {
 fn table_output_is_refused() {
     assert_refused("NAMESPACE   NAME   AGE\ndefault     a      5d\n", "kubectl's table output");
 }
-
-#[test]
-fn a_dump_without_objects_of_the_crds_is_not_called_safe() {
-    let workspace = Workspace::new();
-    for dump in ["", "{apiVersion: v1, kind: List, items: []}", "{apiVersion: v1, kind: Pod, metadata: {name: a}}"] {
-        workspace.write("objects.yaml", dump);
-        let output = workspace.command("plan", ["old.yaml", "new.yaml", "objects.yaml"]).output().unwrap();
-        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_ne!(report["verdict"], "safe-as-is", "{dump}");
-    }
-}

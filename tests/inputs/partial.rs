@@ -50,6 +50,38 @@ fn one_page_of_a_list_is_refused() {
 }
 
 #[test]
+fn a_dump_without_objects_of_the_crds_is_a_decision() {
+    let workspace = Workspace::new();
+    for dump in ["", "{apiVersion: v1, kind: List, items: []}", "{apiVersion: v1, kind: Pod, metadata: {name: a}}"] {
+        workspace.write("objects.yaml", dump);
+        assert_eq!(decisions(&workspace, FROM_DUMP), (3, vec!["objects-absent ".into()]), "{dump}");
+        assert_eq!(decisions(&workspace, &format!("{FROM_DUMP} --complete-dump")), (0, vec![]), "{dump}");
+    }
+}
+
+#[test]
+fn a_kind_that_the_dump_lacks_is_a_decision_if_its_change_can_do_harm() {
+    let workspace = Workspace::new();
+    workspace.write("old.yaml", format!("{OLD}---\n{}", as_trams(OLD)));
+    let plan_for = |trams: &str, more: &str| {
+        workspace.write("new.yaml", format!("{OLD}---\n{}", as_trams(trams)));
+        decisions(&workspace, &format!("{FROM_DUMP}{more}"))
+    };
+    let with_field = |schema: &str| format!("{OLD}              colour: {schema}\n");
+    let unknown = (3, vec!["objects-absent trams.example.com".to_owned()]);
+    assert_eq!(plan_for(&new_crd(), ""), unknown);
+    assert_eq!(plan_for(&with_field("{type: string, default: red}"), ""), unknown);
+    assert_eq!(plan_for(&OLD.replace("{type: string}", "{type: string, maxLength: 3}"), ""), unknown);
+    assert_eq!(plan_for(&with_field("{type: string}"), ""), (0, vec![]));
+    assert_eq!(plan_for(&OLD.replace("{type: string}", "{type: string, description: Its number.}"), ""), (0, vec![]));
+
+    assert_eq!(plan_for(&new_crd(), " --complete-dump"), (0, vec![]));
+    let rule = "{crd: trams.example.com, accept: {check: objects-absent, reason: there are no trams}}";
+    workspace.write("rules.yaml", format!("apiVersion: crdplan/v1\nkind: Rules\nrules: [{rule}]"));
+    assert_eq!(plan_for(&new_crd(), " --rules rules.yaml"), (0, vec![]));
+}
+
+#[test]
 fn an_object_of_no_known_crd_is_a_decision() {
     let workspace = Workspace::new();
     workspace.write("new.yaml", OLD);

@@ -149,9 +149,13 @@ impl<'a> WrittenCrd<'a> {
 /// The input as a whole.
 pub struct InputEvidence<'a> {
     pub is_audit: bool,
-    /// Whether objects come from a cluster or a snapshot.
-    pub sees_everything: bool,
+    /// Whether objects come from a cluster or a snapshot, or the user says that the dump lacks none.
+    pub has_every_object: bool,
     pub installed_crds: usize,
+    /// False if neither the installed side nor the release has one.
+    pub concerns_any_crd: bool,
+    /// The installed CRDs of which the input has no object, once for each release on the route.
+    pub without_objects: Vec<&'a Context>,
     /// How many objects belong to the installed CRDs, and how many do not.
     pub objects: u64,
     pub other_objects: u64,

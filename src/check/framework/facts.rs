@@ -12,6 +12,8 @@ use crate::installer::helm::ReleasesByVersion;
 pub struct Facts {
     /// Where the installed CRDs and their objects were read.
     pub provenance: Provenance,
+    /// Whether the user says that a dump has every object of the installed CRDs.
+    pub is_dump_complete: bool,
     /// How many affected objects a finding names.
     pub max_names: usize,
     /// The Helm releases whose stored manifests name a version that goes. None if Helm's records were not read.
@@ -40,6 +42,13 @@ pub struct LastRun {
 impl Facts {
     /// With every other fact unknown.
     pub fn new(provenance: Provenance) -> Self {
-        Self { max_names: DEFAULT_MAX_NAMES, provenance, helm_records: None, last_runs: BTreeMap::new(), audit: None }
+        Self {
+            max_names: DEFAULT_MAX_NAMES,
+            is_dump_complete: false,
+            provenance,
+            helm_records: None,
+            last_runs: BTreeMap::new(),
+            audit: None,
+        }
     }
 }

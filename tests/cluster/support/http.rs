@@ -19,6 +19,7 @@ pub struct Request {
     pub path: String,
     pub content_type: String,
     pub accept: String,
+    pub authorization: String,
     pub body: Value,
 }
 
@@ -75,6 +76,11 @@ impl Server {
 
     pub fn url(&self) -> String {
         format!("{}://{}", if self.authority.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// The certificate to trust for a server with TLS, in PEM.
+    pub fn authority(&self) -> &str {
+        self.authority.as_deref().unwrap()
     }
 
     /// A webhook's `clientConfig`.
@@ -144,6 +150,7 @@ fn answer(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {
             path,
             content_type: header("content-type"),
             accept: header("accept"),
+            authorization: header("authorization"),
             body: serde_json::from_slice(&body).unwrap_or_default(),
         });
         let (status, body) = match reply {

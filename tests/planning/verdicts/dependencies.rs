@@ -113,10 +113,9 @@ fn the_suggested_map_rule_mends_a_reference() {
     let tows = trams(object(json!({"tows": {"type": "array", "items": texts(&["apiVersion", "kind"])}})));
     let mut tram = bus("t", json!({"tows": [{"apiVersion": "example.com/v1beta1", "kind": "Bus"}]}));
     tram["kind"] = "Tram".into();
+    let objects = [tram, bus("b", json!({}))];
     let (old, new) = removal();
-    let plan = |rules: &[&str]| {
-        plan_all(&[old.clone(), tows.clone()], &[new.clone(), tows.clone()], std::slice::from_ref(&tram), rules)
-    };
+    let plan = |rules: &[&str]| plan_all(&[old.clone(), tows.clone()], &[new.clone(), tows.clone()], &objects, rules);
     let before = plan(&[]);
     let finding = only(&before, "version-in-use");
     assert_eq!(finding["decision"], true);
