@@ -4,6 +4,5 @@ name: keep-fields
 version: 0.2.0
 usage: run a Helm command with crdplan's additions kept in the CRDs
 description: Runs a Helm command with `crdplan post-render` as its post-renderer. crdplan must be on the PATH.
-platformCommand:
-  - command: $HELM_BIN
-    args: [--post-renderer=crdplan, --post-renderer-args=post-render]
+# Helm before 3.18 refuses a plugin that has `args`.
+command: $HELM_BIN --post-renderer=crdplan --post-renderer-args=post-render

@@ -30,6 +30,7 @@ pub mod field_type_changed;
 pub mod field_unwritable;
 pub mod helm_hook_writes_crds;
 pub mod helm_ownership_missing;
+pub mod helm_record_too_large;
 pub mod helm_skips_crd;
 pub mod json_path_broken;
 pub mod kubernetes_version_untested;
@@ -128,6 +129,7 @@ register! {
     field_unwritable,
     helm_hook_writes_crds,
     helm_ownership_missing,
+    helm_record_too_large,
     helm_skips_crd,
     json_path_broken,
     kubernetes_version_untested,

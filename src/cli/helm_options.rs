@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use super::terminal::log;
 use crate::helm::{ChartInput, PrivateArguments};
 use crate::plan::Plan;
-use crate::plan::model::helm::HelmUpgrade;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Helm")]
@@ -27,6 +26,12 @@ pub struct HelmPlanArgs {
     /// A value on top of those. It is saved beside the plan, not in it
     #[arg(long, value_name = "KEY=VALUE", requires = "helm_release")]
     set: Vec<String>,
+    /// Take -f and --set as the whole of the values, and none of the release's own
+    #[arg(long, requires = "helm_release")]
+    reset_values: bool,
+    /// Install the release if it does not exist, as `helm upgrade --install` does
+    #[arg(long, requires = "helm_release")]
+    install: bool,
     /// An argument for Helm that finds or renders the chart, such as --repo=URL. It is saved beside the plan
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, requires = "helm_release")]
     helm_arg: Vec<String>,
@@ -42,19 +47,21 @@ pub struct HelmInputArgs {
     /// The plan's values files [default: as at planning]
     #[arg(long, short = 'f', value_name = "FILE")]
     values: Vec<String>,
-    /// The plan's --set arguments [default: those in PLAN.helm-args]
+    /// The plan's --set arguments [default: as at planning]
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
 
 impl HelmPlanArgs {
     pub fn request(&self) -> ChartInput {
+        let switches = [(self.reset_values, "--reset-values"), (self.install, "--install")];
+        let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned());
         ChartInput {
             chart: self.chart.clone().unwrap_or_default(),
             version: self.chart_version.clone(),
             values_files: self.values.clone(),
             set: self.set.clone(),
-            helm_arguments: self.helm_arg.clone(),
+            helm_arguments: self.helm_arg.iter().cloned().chain(switches).collect(),
             plan_file: None,
         }
     }
@@ -74,11 +81,11 @@ impl HelmPlanArgs {
     }
 
     pub fn save_beside(&self, plan_file: &Path, plan: &Plan) -> Result<()> {
-        if plan.helm.as_ref().is_some_and(|helm| helm.has_private_arguments) {
+        if let Some(private) = PrivateArguments::of(&self.request()) {
             let path = PrivateArguments::path_beside(plan_file);
-            PrivateArguments::new(&plan.checksum, self.set.clone(), self.helm_arg.clone()).save(&path)?;
+            private.save(&path, &plan.checksum)?;
             log(&format!(
-                "--set and --helm-arg can hold secrets, so they are in {} and not in the plan.",
+                "--set, --helm-arg and URLs can hold secrets, so they are in {} and not in the plan.",
                 path.display()
             ));
         }
@@ -87,53 +94,19 @@ impl HelmPlanArgs {
 }
 
 impl HelmInputArgs {
-    /// The planned upgrade's input, with what was given again in its place. `helm_arguments` come last.
     pub fn request(&self, plan_file: &Path, plan: &Plan, helm_arguments: &[String]) -> Result<ChartInput> {
-        let Some(planned) = &plan.helm else {
-            let is_given = self.chart.is_some() || !self.values.is_empty() || !self.set.is_empty();
-            ensure!(!is_given, "--chart, --values and --set are for a plan made with --helm-release");
-            return Ok(ChartInput::default());
-        };
-        let mut request = ChartInput {
-            chart: self.chart.clone().unwrap_or_else(|| locate(&planned.chart, planned)),
-            version: Some(planned.to.version.clone()),
+        let is_given = self.chart.is_some() || !self.values.is_empty() || !self.set.is_empty();
+        ensure!(
+            plan.helm.is_some() || !is_given,
+            "--chart, --values and --set are for a plan made with --helm-release"
+        );
+        Ok(ChartInput {
+            chart: self.chart.clone().unwrap_or_default(),
+            version: None,
             values_files: self.values.clone(),
             set: self.set.clone(),
-            helm_arguments: Vec::new(),
+            helm_arguments: helm_arguments.to_vec(),
             plan_file: Some(plan_file.to_owned()),
-        };
-        if self.values.is_empty() {
-            request.values_files = planned.values_files.iter().map(|file| locate(file, planned)).collect();
-        }
-        if planned.has_private_arguments {
-            let path = PrivateArguments::path_beside(plan_file);
-            if let Some(saved) = PrivateArguments::load(&path, &plan.checksum)? {
-                request.helm_arguments = saved.helm_arguments;
-                if self.set.is_empty() {
-                    request.set = saved.set;
-                }
-            } else {
-                ensure!(
-                    !self.set.is_empty() || !helm_arguments.is_empty(),
-                    "{}: it holds the plan's --set and --helm-arg, and is missing; copy it here, or give them again",
-                    path.display()
-                );
-            }
-        }
-        if planned.skips_hooks {
-            request.helm_arguments.push("--no-hooks".into());
-        }
-        request.helm_arguments.extend_from_slice(helm_arguments);
-        Ok(request)
-    }
-}
-
-/// A relative path is looked for here, and then where the plan was made. The digests show whether it is the right one.
-fn locate(given: &str, planned: &HelmUpgrade) -> String {
-    let at_planning = planned.folder.join(given);
-    if !Path::new(given).exists() && at_planning.exists() {
-        at_planning.display().to_string()
-    } else {
-        given.to_owned()
+        })
     }
 }

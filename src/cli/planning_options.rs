@@ -34,6 +34,9 @@ pub struct PlanningArgs {
     /// Put stored values in the plan and the report. They can be secrets
     #[arg(long)]
     show_values: bool,
+    /// Neither install nor remove the admission policy that guards the additions to the CRDs
+    #[arg(long)]
+    no_guard: bool,
     #[command(flatten)]
     journal: JournalArgs,
     #[command(flatten)]
@@ -57,6 +60,7 @@ impl PlanningArgs {
             rules: self.rules.read()?,
             max_names: self.max_names,
             show_values: self.show_values,
+            guards: !self.no_guard,
             journal_namespace: self.journal.journal_namespace.clone(),
         };
         let Saves { out, suggested_rules, helm_arguments } = saves;

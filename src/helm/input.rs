@@ -1,25 +1,31 @@
-//! What one `helm upgrade` is given, and the three ways in which crdplan has Helm render it.
+//! What one `helm upgrade` is given, and the ways in which crdplan has Helm render it.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::arguments::Arguments;
-use super::manifest::{Manifest, Rendered};
+use super::arguments::{Arguments, BaseValues};
+use super::assignments::{Assignments, SetFlag};
+use super::live_specs;
+use super::manifest::{Manifest, Rendered, is_hook};
 use super::plugin;
 use super::post_renderer::{PostRenderer, Task};
-use super::program::{Helm, Major, private_folder};
+use super::private_folder::PrivateFolder;
+use super::program::{Helm, Major, Refusal};
 use super::record::Record;
+use super::values::{Values, download_if_private};
 use crate::crd::{Crd, digest};
 use crate::installer::helm::HelmRelease;
+use crate::installer::packaging::RecordSize;
 use crate::json::Value;
 use crate::program::Command;
+
+const DRY_RUN: [&str; 3] = ["--dry-run=server", "--output", "json"];
 
 /// The chart and values, as the command line gives them.
 #[derive(Clone, Default)]
@@ -35,13 +41,13 @@ pub struct ChartInput {
 
 pub struct UpgradeInput {
     release: HelmRelease,
-    request: ChartInput,
+    chart: String,
+    version: Option<String>,
     pub arguments: Arguments,
-    /// The deployed revision's own values. They go to Helm as its first values file, on standard input.
-    release_values: String,
-    /// Each `--values` as Helm is given it: a URL, or a copy. Helm runs several times, and a pipe can be read once.
-    values_files: Vec<String>,
-    _copies: TempDir,
+    values: Values,
+    is_first_install: bool,
+    /// Holds the chart, if crdplan has downloaded it.
+    download: Option<PrivateFolder>,
 }
 
 /// The outcome of a server-side dry run of the upgrade.
@@ -52,40 +58,69 @@ pub struct Render {
 }
 
 impl UpgradeInput {
-    pub fn new(release: &HelmRelease, request: ChartInput, deployed: &Record) -> Result<Self> {
-        ensure!(!request.chart.starts_with('-'), "{}: a chart cannot begin with a dash", request.chart);
-        let copies = private_folder()?;
-        let mut values_files = Vec::new();
-        for (index, file) in request.values_files.iter().enumerate() {
-            if file.contains("://") {
-                values_files.push(file.clone());
-                continue;
-            }
-            let name = Path::new(file).file_name().unwrap_or_default().to_string_lossy().replace([',', '"'], "_");
-            let copy = copies.path().join(format!("{index}-{name}"));
-            fs::write(&copy, read_values_file(file).with_context(|| format!("{file}: cannot read these values"))?)?;
-            values_files.push(copy.display().to_string());
+    /// `deployed` is None if the release is yet to be installed.
+    pub async fn new(
+        helm: &Helm,
+        release: &HelmRelease,
+        given: &ChartInput,
+        deployed: Option<&Record>,
+    ) -> Result<Self> {
+        ensure!(!given.chart.starts_with('-'), "{}: a chart cannot begin with a dash", given.chart);
+        let arguments = Arguments::parse(&given.helm_arguments)?;
+        let base = deployed.filter(|_| arguments.base_values != BaseValues::Chart);
+        let mut values = Values::new()?;
+        if let Some(base) = base {
+            values.add_content("values-of-the-release", base.user_values().to_string().as_bytes())?;
         }
-        Ok(Self {
+        let files: Vec<_> = given.values_files.iter().chain(&arguments.values_files).collect();
+        for file in &files {
+            values.add_file(file).await?;
+        }
+        let has_files = !files.is_empty();
+        let set = given.set.iter().map(|text| (SetFlag::Typed, text.clone()));
+        values.assign(set.chain(arguments.assignments.clone()).collect())?;
+        let mut input = Self {
             release: release.clone(),
-            arguments: Arguments::parse(&request.helm_arguments)?,
-            request,
-            release_values: deployed.user_values().to_string(),
-            values_files,
-            _copies: copies,
-        })
+            chart: given.chart.clone(),
+            version: given.version.clone(),
+            arguments,
+            values,
+            is_first_install: deployed.is_none(),
+            download: None,
+        };
+        if let Some(archive) = download_if_private(&given.chart).await? {
+            input.chart =
+                input.download.insert(PrivateFolder::new()?).write("chart.tgz", &archive)?.display().to_string();
+        }
+        if let Some(base) = base {
+            input.keep_large_integers(helm, &base.user_values(), has_files).await?;
+        }
+        Ok(input)
+    }
+
+    /// They are assigned, and an assignment would override the user's files. Only Helm can read all of those.
+    async fn keep_large_integers(&mut self, helm: &Helm, of_release: &Value, has_files: bool) -> Result<()> {
+        let mut integers = Assignments::of_large_integers(of_release, |_, _| true);
+        if has_files && !integers.is_empty() {
+            let merged = self.render(helm, Task::Capture).await?.record.user_values();
+            let number = Value::as_f64;
+            integers = Assignments::of_large_integers(of_release, |path, old| {
+                path.get(&merged).and_then(number) == number(old)
+            });
+        }
+        self.values.assign_first(integers);
+        Ok(())
     }
 
     /// The files of crds/, of the chart and of each subchart that its values switch on. Only `helm template` has them.
     pub async fn render_crds_folders(&self, helm: &Helm) -> Result<Manifest> {
-        let renderer = PostRenderer::new(None, Task::Capture)?;
-        let mut flags = vec!["--include-crds", "--is-upgrade", "--dry-run=server", "--no-hooks"];
-        if matches!(helm.major, Major::Three) {
-            // Helm 3 would otherwise render with made-up capabilities, and a chart may refuse those.
-            flags.push("--validate");
-        }
-        let mut command = self.command(helm, "template", &flags, &renderer)?;
-        let printed = helm.output(&mut command, &self.release_values).await.context("Helm cannot render the chart")?;
+        let mut renderer = PostRenderer::new(None, Task::Capture)?;
+        let mut flags = vec!["--include-crds", "--dry-run=server", "--no-hooks"];
+        flags.extend((!self.is_first_install).then_some("--is-upgrade"));
+        // Helm 3 would otherwise render with made-up capabilities, and a chart may refuse those.
+        flags.extend(matches!(helm.major, Major::Three).then_some("--validate"));
+        let printed = helm.output(&mut self.command(helm, "template", &flags, &mut renderer)?).await?;
+        let printed = self.shown(printed).context("Helm cannot render the chart")?;
         // Helm 3 passes these files to the post-renderer. Helm 4 prints them, after any lines about pulling the chart.
         match helm.major {
             Major::Three => Manifest::parse(&renderer.captured()?),
@@ -96,23 +131,51 @@ impl UpgradeInput {
     /// Renders the templates exactly as the upgrade will, and has Helm make its own checks. `groups` are API groups
     /// whose CRDs the plan installs first.
     pub async fn dry_run(&self, helm: &Helm, groups: BTreeSet<String>) -> Result<Render> {
-        let renderer = self.post_renderer(helm, Task::CaptureAndCheck { groups })?;
-        let flags = ["--reset-values", "--dry-run=server", "--output", "json"];
-        let mut command = self.command(helm, "upgrade", &flags, &renderer)?;
-        let printed = helm.output(&mut command, &self.release_values).await;
-        let printed = printed.with_context(|| format!("Helm would refuse to upgrade the release {}", self.release))?;
+        self.render(helm, Task::CaptureAndCheck { groups }).await
+    }
+
+    async fn render(&self, helm: &Helm, task: Task) -> Result<Render> {
+        let mut renderer = self.post_renderer(helm, task)?;
+        let printed = helm.output(&mut self.command(helm, "upgrade", &DRY_RUN, &mut renderer)?).await?;
+        let printed = self.shown(printed).with_context(|| self.would_refuse())?;
         // Lines about pulling a chart or updating its dependencies may come first.
         let json = printed.lines().rfind(|line| line.starts_with('{')).unwrap_or_default();
         let record = Record::from_json(json.as_bytes()).context("helm upgrade --dry-run printed no release")?;
         Ok(Render { record, manifest: Manifest::parse(&renderer.captured()?)? })
     }
 
+    /// Where the server cannot validate fields, Helm checks the chart's objects against the OpenAPI document, which
+    /// shows a CRD some time after it is served. `live` is as for `upgrade`.
+    pub async fn wait_until_objects_are_valid(&self, helm: &Helm, live: &[Crd], limit: Duration) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let mut renderer = self.post_renderer(helm, Task::substituting(live))?;
+            match helm.output(&mut self.command(helm, "upgrade", &DRY_RUN, &mut renderer)?).await? {
+                Err(refusal) if refusal.messages.contains("error validating") && start.elapsed() < limit => {
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+                printed => return self.shown(printed).map(drop).with_context(|| self.would_refuse()),
+            }
+        }
+    }
+
     /// `live` are the CRDs that the chart renders as templates, as the cluster has them now.
     pub async fn upgrade(&self, helm: &Helm, live: &[Crd], waits: bool) -> Result<()> {
-        let task = Task::SubstituteLiveSpecs { live: live.iter().map(Crd::to_manifest).collect() };
-        let renderer = self.post_renderer(helm, task)?;
-        let flags: &[&str] = if waits { &["--reset-values", "--wait"] } else { &["--reset-values"] };
-        helm.run(&mut self.command(helm, "upgrade", flags, &renderer)?, &self.release_values).await
+        let mut renderer = self.post_renderer(helm, Task::substituting(live))?;
+        helm.run(&mut self.command(helm, "upgrade", waits.then_some("--wait").as_slice(), &mut renderer)?).await
+    }
+
+    fn would_refuse(&self) -> String {
+        format!(
+            "Helm would refuse to {} the release {}",
+            if self.is_first_install { "install" } else { "upgrade" },
+            self.release
+        )
+    }
+
+    fn shown(&self, printed: Result<String, Refusal>) -> Result<String> {
+        let public = [self.release.name.as_str(), &self.release.namespace];
+        printed.map_err(|refusal| refusal.print(|messages| self.values.hide_in(messages, &public)))
     }
 
     fn post_renderer(&self, helm: &Helm, task: Task) -> Result<PostRenderer> {
@@ -120,28 +183,29 @@ impl UpgradeInput {
         PostRenderer::new(user_renderer.transpose()?, task)
     }
 
-    fn command(&self, helm: &Helm, verb: &'static str, flags: &[&str], renderer: &PostRenderer) -> Result<Command> {
-        let mut command = helm.release_command(verb, &self.release, &self.request.chart);
-        if let Some(version) = &self.request.version {
-            command.args(["--version", version]);
+    /// The command needs `renderer` for as long as it runs.
+    fn command(&self, helm: &Helm, verb: &'static str, flags: &[&str], renderer: &mut PostRenderer) -> Result<Command> {
+        let mut command = helm.release_command(verb, &self.release);
+        command.arg(&self.chart).args(self.version.iter().map(|version| format!("--version={version}")));
+        command.args(self.values.to_arguments(&mut renderer.folder)?).args(flags);
+        if verb == "upgrade" {
+            command.args(match self.arguments.base_values {
+                // The plan has installed the CRDs of crds/, and Helm 4 would write over their additions.
+                _ if self.is_first_install => ["--install", "--skip-crds"].as_slice(),
+                BaseValues::ReleaseAndOldChart => &["--reuse-values"],
+                // The first values file holds what is kept of the release's.
+                BaseValues::Release | BaseValues::Chart => &["--reset-values"],
+            });
         }
-        command.args(["--values", "-"]);
-        for file in &self.values_files {
-            command.args(["--values", file]);
-        }
-        for assignment in &self.request.set {
-            command.args(["--set", assignment]);
-        }
-        command.args(flags);
         renderer.attach(helm, &mut command)?;
-        command.args(&self.arguments.passed_on);
+        command.args(self.arguments.passed_to(verb));
         Ok(command)
     }
 
     /// Covers what Helm's record of a chart leaves out, which is its subcharts. None for a chart that is downloaded.
     pub fn package_digest(&self) -> Result<Option<String>> {
-        let chart = Path::new(&self.request.chart);
-        if !chart.exists() {
+        let chart = Path::new(&self.chart);
+        if !chart.exists() || self.download.is_some() {
             return Ok(None);
         }
         let root = if chart.is_dir() { chart.join("charts") } else { chart.to_owned() };
@@ -161,6 +225,17 @@ impl UpgradeInput {
 }
 
 impl Render {
+    /// The size of Helm's record, if it is given the specs of `crds` in place of the chart's.
+    pub fn record_size(&self, crds: &[Crd]) -> Result<RecordSize> {
+        let mut manifest = self.manifest.clone();
+        // Helm 4 passes hooks through the post-renderer too, and the record has them already.
+        manifest.retain(|resource| !is_hook(resource));
+        live_specs::substitute(&mut manifest, crds)?;
+        let bytes = self.record.size_with(&manifest.to_string())?;
+        manifest.retain(|resource| !Crd::is_crd(resource));
+        Ok(RecordSize { bytes, of_rendered_crds: bytes.saturating_sub(self.record.size_with(&manifest.to_string())?) })
+    }
+
     /// A name may come twice.
     pub fn templated_crds(&self) -> Result<Vec<Crd>> {
         self.manifest.templated_crds().map(Rendered::to_crd).collect()
@@ -170,13 +245,4 @@ impl Render {
 /// Leaves out the `caBundle`, which a chart may generate anew each time.
 pub fn spec_digest(crd: &Crd) -> String {
     digest(&Crd { conversion: crd.conversion.with_ca_bundle(None), ..crd.clone() }.spec())
-}
-
-fn read_values_file(file: &str) -> std::io::Result<Vec<u8>> {
-    if file != "-" {
-        return fs::read(file);
-    }
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

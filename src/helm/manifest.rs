@@ -16,10 +16,12 @@ use crate::manifest;
 const FILENAME_ANNOTATION: &str = "postrenderer.helm.sh/postrender-filename";
 const UNNAMED: &str = "the rendered chart";
 
+#[derive(Clone)]
 pub struct Manifest {
     documents: Vec<Document>,
 }
 
+#[derive(Clone)]
 struct Document {
     /// Begins with its `---` line, unless it is the first.
     text: String,
@@ -99,6 +101,10 @@ impl Manifest {
     /// The CRDs that belong to the release, which hooks do not.
     pub fn templated_crds(&self) -> impl Iterator<Item = Rendered<'_>> {
         self.resources().filter(|resource| resource.is_crd() && !is_hook(resource.value))
+    }
+
+    pub fn has_objects_of(&self, crds: &[Crd]) -> bool {
+        self.resources().any(|resource| crds.iter().any(|crd| crd.group == object::group_version(resource.value).0))
     }
 
     pub fn templated_crd_names(&self) -> BTreeSet<String> {

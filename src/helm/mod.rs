@@ -8,6 +8,8 @@
 //! `store`) is corrected to match, so that it reads as if Helm had made the whole upgrade.
 
 mod arguments;
+mod assignments;
+mod flux;
 mod hooks;
 mod input;
 mod live_specs;
@@ -16,10 +18,12 @@ mod plugin;
 mod post_renderer;
 mod prepare;
 mod private_arguments;
+mod private_folder;
 mod program;
 mod record;
 mod run;
 mod store;
+mod values;
 mod version_users;
 
 pub use hooks::hooks_writing_crds;
@@ -30,4 +34,4 @@ pub use post_renderer::{COMMAND as POST_RENDERER_COMMAND, follow_instructions};
 pub use prepare::prepare;
 pub use private_arguments::PrivateArguments;
 pub use run::{HelmRun, Position};
-pub use version_users::releases_naming;
+pub use version_users::{release_with_crds, releases_naming};

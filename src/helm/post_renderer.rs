@@ -10,12 +10,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::live_specs;
 use super::manifest::{Manifest, is_hook};
 use super::plugin::{self, Program};
-use super::program::{Helm, Major, private_folder};
+use super::private_folder::PrivateFolder;
+use super::program::{Helm, Major};
 use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::manifest;
@@ -40,21 +40,28 @@ pub enum Task {
     SubstituteLiveSpecs { live: Vec<Value> },
 }
 
+impl Task {
+    pub fn substituting(live: &[Crd]) -> Self {
+        Self::SubstituteLiveSpecs { live: live.iter().map(Crd::to_manifest).collect() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Instructions {
     user_renderer: Option<Program>,
     task: Task,
 }
 
-/// The parent's side. The folder is readable by its owner alone, as a render holds the release's Secrets.
+/// The parent's side. The folder is private, as a render holds the release's Secrets.
 pub struct PostRenderer {
-    folder: TempDir,
+    pub folder: PrivateFolder,
 }
 
 impl PostRenderer {
     pub fn new(user_renderer: Option<Program>, task: Task) -> Result<Self> {
-        let folder = private_folder()?;
-        fs::write(folder.path().join(INSTRUCTIONS_FILE), serde_json::to_vec(&Instructions { user_renderer, task })?)?;
+        let mut folder = PrivateFolder::new()?;
+        folder.write(INSTRUCTIONS_FILE, &serde_json::to_vec(&Instructions { user_renderer, task })?)?;
+        folder.write(CAPTURE_FILE, b"")?;
         Ok(Self { folder })
     }
 
@@ -84,8 +91,7 @@ impl PostRenderer {
 
     /// What Helm rendered, after the user's post-renderer. Helm 4 runs no post-renderer for a chart without templates.
     pub fn captured(&self) -> Result<String> {
-        let file = self.folder.path().join(CAPTURE_FILE);
-        Ok(if file.exists() { fs::read_to_string(file)? } else { String::new() })
+        Ok(fs::read_to_string(self.folder.path().join(CAPTURE_FILE))?)
     }
 }
 

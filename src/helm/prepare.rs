@@ -2,12 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::arguments::{Arguments, BaseValues};
 use super::hooks::hooks_writing_crds;
 use super::input::{ChartInput, UpgradeInput, spec_digest};
-use super::manifest::{Rendered, is_hook};
+use super::manifest::{Manifest, Rendered, is_hook};
+use super::private_arguments::PrivateArguments;
 use super::program::Helm;
 use super::record::Record;
 use super::store::Store;
+use crate::address;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;
 use crate::installer::helm::HelmRelease;
@@ -27,16 +30,28 @@ pub struct PreparedUpgrade {
 
 /// `release` is `[NAMESPACE/]NAME`.
 pub async fn prepare(connection: &Connection, release: &str, request: ChartInput) -> Result<PreparedUpgrade> {
+    Arguments::check_for_passwords(&request.helm_arguments)?;
     let helm = Helm::find(connection).await?;
     let release = parse_release(release, connection)?;
     let (cluster, _) = Cluster::connect(connection).await?;
     let store = Store::new(&cluster)?;
     let history = store.history(&release).await?;
-    let (Some(latest), Some(current)) = (history.latest(), history.current()) else {
-        anyhow::bail!("there is no Helm release {release}; `helm list --all-namespaces` shows those there are");
+    let current = history.current().map(|revision| revision.number);
+    let deployed = match current {
+        Some(revision) => {
+            store.check_is_not_of_flux(&release, revision).await?;
+            Some(store.load(&release, revision).await?)
+        }
+        None => {
+            store.check_is_not_stored_elsewhere(&release).await?;
+            ensure!(
+                Arguments::parse(&request.helm_arguments)?.may_install,
+                "there is no Helm release {release}; `helm list --all-namespaces` shows those there are. To plan its first install, add --install"
+            );
+            None
+        }
     };
-    let deployed = store.load(&release, current.number).await?;
-    let input = UpgradeInput::new(&release, request.clone(), &deployed)?;
+    let input = UpgradeInput::new(&helm, &release, &request, deployed.as_ref()).await?;
 
     let mut crds_folder = Vec::new();
     for resource in input.render_crds_folders(&helm).await?.resources() {
@@ -55,31 +70,39 @@ pub async fn prepare(connection: &Connection, release: &str, request: ChartInput
     let other_resources: Vec<_> = others.map(Rendered::to_document).collect();
     let rendered: Vec<&Value> = hooks.iter().chain(other_resources.iter().map(|other| &other.value)).collect();
     let skips_hooks = input.arguments.skips_hooks();
-    let recorded_crds = deployed.manifest()?.templated_crd_names();
+
+    let crds = [crds_folder.as_slice(), &templates].concat();
+    let deployed_manifest = deployed.as_ref().map(Record::manifest).transpose()?;
 
     Ok(PreparedUpgrade {
         chart: HelmChart {
             release: Some(release.clone()),
             templates: render.manifest.templated_crd_names(),
-            run: Some(HelmRunFacts { recorded_crds, takes_ownership: input.arguments.takes_ownership() }),
+            run: Some(HelmRunFacts {
+                recorded_crds: deployed_manifest.iter().flat_map(Manifest::templated_crd_names).collect(),
+                record_size: render.record_size(&[])?,
+                takes_ownership: input.arguments.takes_ownership(),
+            }),
             crd_writing_hooks: if skips_hooks { Vec::new() } else { hooks_writing_crds(&rendered) },
             ..HelmChart::default()
         },
         upgrade: HelmUpgrade {
             release,
-            deployed_revision: current.number,
-            latest_revision: latest.number,
-            from: chart_and_values(&deployed),
+            deployed_revision: current.unwrap_or(0),
+            latest_revision: history.latest().map_or(0, |revision| revision.number),
+            from: deployed.as_ref().map(chart_and_values),
             to: chart_and_values(&render.record),
-            has_private_arguments: !request.set.is_empty() || !request.helm_arguments.is_empty(),
-            chart: request.chart,
-            values_files: request.values_files,
+            has_private_arguments: PrivateArguments::of(&request).is_some(),
+            chart: address::shown(&request.chart).into(),
+            values_files: request.values_files.iter().map(|file| address::shown(file).into()).collect(),
             folder: std::env::current_dir().context("cannot find the working folder")?,
             package_digest: input.package_digest()?,
             skips_hooks,
+            has_own_objects: deployed_manifest.as_ref().is_some_and(|manifest| manifest.has_objects_of(&crds)),
+            resets_values: input.arguments.base_values == BaseValues::Chart,
             templates: templates.iter().map(|crd| (crd.name.clone(), spec_digest(crd))).collect(),
         },
-        crds: [crds_folder, templates].concat(),
+        crds,
         other_resources,
     })
 }

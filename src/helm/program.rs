@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::TempDir;
 
+use super::private_folder::PrivateFolder;
 use crate::cluster::Connection;
 use crate::installer::helm::HelmRelease;
 use crate::program::Command;
@@ -24,7 +24,6 @@ const CONNECTION_VARIABLES: [&str; 8] = [
     "HELM_KUBETLS_SERVER_NAME",
     "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
 ];
-const KUBECONFIG_FILE: &str = "kubeconfig";
 
 pub enum Major {
     Three,
@@ -37,35 +36,47 @@ pub enum Major {
 pub struct Helm {
     program: OsString,
     pub major: Major,
-    /// Holds a copy of the connection, so that switching the current context during a run cannot redirect Helm.
-    folder: TempDir,
+    /// A copy of the connection, so that switching the current context during a run cannot redirect Helm.
+    kubeconfig: PathBuf,
+    _folder: PrivateFolder,
+}
+
+/// What Helm said when it failed. That can quote values, in forms that nobody can recognise, and errors are saved in
+/// files and journals. So it is only ever printed.
+pub struct Refusal {
+    pub messages: String,
+    ending: String,
+}
+
+impl Refusal {
+    /// Prints what `hide` leaves of the messages, and returns an error that holds none of them.
+    pub fn print(self, hide: impl Fn(&str) -> String) -> anyhow::Error {
+        anstream::eprintln!("{}", crate::address::scrub(&hide(self.messages.trim())));
+        anyhow!("{}, and its message is on standard error", self.ending)
+    }
 }
 
 impl Helm {
     pub async fn find(connection: &Connection) -> Result<Self> {
         let program = std::env::var_os("HELM_BIN").filter(|name| !name.is_empty()).unwrap_or_else(|| "helm".into());
-        let folder = private_folder()?;
-        let mut helm = Self { program, major: Major::Three, folder };
-        helm.write_kubeconfig(&connection.standalone_kubeconfig()?)?;
+        let mut folder = PrivateFolder::new()?;
+        let kubeconfig = folder.write("kubeconfig", connection.standalone_kubeconfig()?.as_bytes())?;
+        let mut helm = Self { program, major: Major::Three, kubeconfig, _folder: folder };
 
-        let version =
-            helm.output(helm.command().subcommand("version").args(["--template", "{{.Version}}"]), "").await?;
+        let version = helm.ask("version", "--template={{.Version}}").await?;
         let version = version.trim();
         let numbers = parse_version(version).with_context(|| format!("{} is not Helm 3 or 4", helm.name()))?;
         ensure!(numbers >= OLDEST_SUPPORTED, "{} is Helm {version}, and crdplan needs 3.13 or newer", helm.name());
         if numbers.0 >= 4 {
-            let folders = helm.output(helm.command().subcommand("env").arg("HELM_PLUGINS"), "").await?;
+            let folders = helm.ask("env", "HELM_PLUGINS").await?;
             helm.major = Major::Four { plugin_folders: std::env::split_paths(folders.trim()).collect() };
         }
         Ok(helm)
     }
 
-    /// Helm 3 warns about a kubeconfig that others could read, whatever its folder allows.
-    fn write_kubeconfig(&self, text: &str) -> Result<()> {
-        let file = tempfile::NamedTempFile::new_in(self.folder.path())?;
-        std::fs::write(file.path(), text)?;
-        file.persist(self.folder.path().join(KUBECONFIG_FILE))?;
-        Ok(())
+    async fn ask(&self, verb: &'static str, argument: &str) -> Result<String> {
+        let printed = self.output(self.command().subcommand(verb).arg(argument)).await?;
+        printed.map_err(|refusal| refusal.print(str::to_owned))
     }
 
     fn name(&self) -> String {
@@ -74,31 +85,33 @@ impl Helm {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.env("KUBECONFIG", self.folder.path().join(KUBECONFIG_FILE));
+        command.env("KUBECONFIG", &self.kubeconfig);
         for variable in CONNECTION_VARIABLES {
             command.env_remove(variable);
         }
         command
     }
 
-    /// `helm VERB NAME ARGUMENT --namespace NAMESPACE`.
-    pub fn release_command(&self, verb: &'static str, release: &HelmRelease, argument: &str) -> Command {
+    /// `helm VERB --namespace NAMESPACE NAME`.
+    pub fn release_command(&self, verb: &'static str, release: &HelmRelease) -> Command {
         let mut command = self.command();
-        command.subcommand(verb).args([&release.name, argument, "--namespace", &release.namespace]);
+        command.subcommand(verb).args(["--namespace", &release.namespace, &release.name]);
         command
     }
 
-    /// Runs a command that changes nothing, and returns what it prints.
-    pub async fn output(&self, command: &mut Command, input: &str) -> Result<String> {
-        let output = command.input(input).output().await.map_err(|error| self.cannot_start(error))?;
-        let messages = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{} ({}): {}", self.name(), output.status, messages.trim());
-        String::from_utf8(output.stdout).with_context(|| format!("the output of {}", self.name()))
+    /// Runs a command that changes nothing, and returns what it prints. The outer error is that it did not run.
+    pub async fn output(&self, command: &mut Command) -> Result<Result<String, Refusal>> {
+        let output = command.output().await.map_err(|error| self.cannot_start(error))?;
+        if !output.status.success() {
+            let ending = format!("{} ended with {}", self.name(), output.status);
+            return Ok(Err(Refusal { messages: String::from_utf8_lossy(&output.stderr).into(), ending }));
+        }
+        String::from_utf8(output.stdout).map(Ok).with_context(|| format!("the output of {}", self.name()))
     }
 
-    /// Runs a command with its output on the terminal. That can quote values, so the error holds none of it.
-    pub async fn run(&self, command: &mut Command, input: &str) -> Result<()> {
-        let status = command.input(input).run().await.map_err(|error| self.cannot_start(error))?;
+    /// Runs a command with its output on the terminal.
+    pub async fn run(&self, command: &mut Command) -> Result<()> {
+        let status = command.run().await.map_err(|error| self.cannot_start(error))?;
         ensure!(status.success(), "{} ended with {status}", self.name());
         Ok(())
     }
@@ -111,14 +124,6 @@ impl Helm {
             _ => anyhow!(error).context(format!("cannot start {}", self.name())),
         }
     }
-}
-
-/// A temporary folder that only its owner can open.
-pub fn private_folder() -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("crdplan-helm-").tempdir().context("cannot create a temporary folder")
 }
 
 /// The major and minor version of `v3.19.0+g3d8990f` or `v4.2`.

@@ -24,7 +24,9 @@ pub enum Status {
     Deployed,
     /// A Helm command is at work on this revision, or was killed while it was.
     Pending,
-    /// Failed, superseded or uninstalled.
+    /// `helm uninstall --keep-history` marks only the latest revision so.
+    Uninstalled,
+    /// Failed or superseded.
     Other,
 }
 
@@ -33,6 +35,7 @@ impl Status {
         match label {
             "deployed" => Self::Deployed,
             "pending-install" | "pending-upgrade" | "pending-rollback" => Self::Pending,
+            "uninstalled" => Self::Uninstalled,
             _ => Self::Other,
         }
     }
@@ -61,6 +64,18 @@ impl Record {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
         encoder.write_all(self.0.to_string().as_bytes())?;
         Ok(STANDARD.encode(encoder.finish()?))
+    }
+
+    /// The size that the record would have in its Secret with this manifest.
+    pub fn size_with(&self, manifest: &str) -> Result<usize> {
+        let mut record = Self(self.0.clone());
+        record.set_manifest(manifest);
+        Ok(record.encode()?.len())
+    }
+
+    /// A release that is uninstalled and installed again has the same name and revision numbers.
+    pub fn is_of_same_installation(&self, other: &Self) -> bool {
+        self.0["info"]["first_deployed"] == other.0["info"]["first_deployed"] && self.digests() == other.digests()
     }
 
     pub fn release(&self) -> HelmRelease {

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
+use super::flux;
 use super::record::{Record, Status};
 use crate::cluster::{Cluster, Permission, Resource, WriteMode};
 use crate::crd::{ObjectName, object};
@@ -36,7 +37,9 @@ impl History {
     }
 
     /// The revision that Helm compares an upgrade with: the deployed one, or the latest if none ever was.
+    /// None if the release is not installed.
     pub fn current(&self) -> Option<Revision> {
+        self.latest().filter(|latest| latest.status != Status::Uninstalled)?;
         self.0.iter().rfind(|revision| revision.status == Status::Deployed).copied().or(self.latest())
     }
 }
@@ -62,9 +65,9 @@ impl Store {
         Ok(self.histories(Some(&release.namespace), &selector).await?.remove(release).unwrap_or_default())
     }
 
-    /// Every release of the cluster that is not uninstalled, without its superseded revisions.
+    /// Every release of the cluster, without its superseded revisions.
     pub async fn all_histories(&self) -> Result<BTreeMap<HelmRelease, History>> {
-        self.histories(None, "owner=helm,status notin (superseded,uninstalled)").await
+        self.histories(None, "owner=helm,status!=superseded").await
     }
 
     async fn histories(&self, namespace: Option<&str>, selector: &str) -> Result<BTreeMap<HelmRelease, History>> {
@@ -91,6 +94,29 @@ impl Store {
 
     pub async fn load(&self, release: &HelmRelease, revision: u64) -> Result<Record> {
         self.decode(&self.existing(release, revision).await?)
+    }
+
+    /// Fails if Flux made this revision.
+    pub async fn check_is_not_of_flux(&self, release: &HelmRelease, revision: u64) -> Result<()> {
+        let stored = self.existing(release, revision).await?;
+        flux::refuse_its_release(release, &stored, &self.decode(&stored)?)
+    }
+
+    /// Fails if Flux made a release of this name and namespace, and keeps its record in another namespace.
+    pub async fn check_is_not_stored_elsewhere(&self, release: &HelmRelease) -> Result<()> {
+        // A role that may not look in other namespaces learns only that there is no such release.
+        let histories = self.histories(None, &format!("owner=helm,name={}", release.name)).await.unwrap_or_default();
+        for (stored_as, history) in histories {
+            if let Some(current) = history.current()
+                && self
+                    .find_readable(&stored_as, current.number)
+                    .await?
+                    .is_some_and(|record| record.release() == *release)
+            {
+                self.check_is_not_of_flux(&stored_as, current.number).await?;
+            }
+        }
+        Ok(())
     }
 
     /// None for a record that has gone since it was listed, or that is damaged, which Helm skips as well.
@@ -121,22 +147,29 @@ impl Store {
     /// Saves a revision's record under a name and labels that Helm ignores, before its manifest is changed.
     pub async fn save_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         let name = original_name(release, revision);
+        let mut stored = self.existing(release, revision).await?;
+        // It holds the release's values, so it is to go when the record does.
+        let owner = json!({"apiVersion": "v1", "kind": self.resource.kind, "name": object::name(&stored), "uid": stored["metadata"]["uid"]});
         let labels = json!({"app.kubernetes.io/managed-by": "crdplan"});
         let mut copy = json!({"apiVersion": "v1", "kind": self.resource.kind});
-        copy["metadata"] = json!({"namespace": name.namespace, "name": name.name, "labels": labels});
-        copy["data"] = self.existing(release, revision).await?["data"].take();
+        copy["metadata"] =
+            json!({"namespace": name.namespace, "name": name.name, "labels": labels, "ownerReferences": [owner]});
+        copy["data"] = stored["data"].take();
         match self.cluster.create_object(&self.resource, &copy, WriteMode::Persist).await {
-            // A copy that exists was made before any change, so it is the one to keep.
+            // The request was sent twice. `restore_original` has removed any earlier copy.
             Err(error) if error.is_conflict() => Ok(()),
             created => created.map(drop).with_context(|| format!("cannot save a copy of Helm's record as {name}")),
         }
     }
 
-    /// Puts back the manifest that `save_original` saved, if it saved one, and deletes the copy.
+    /// Puts back the manifest that `save_original` saved of this very release, if it saved one, and deletes the copy.
     pub async fn restore_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         let name = original_name(release, revision);
         let Some(copy) = self.cluster.get_object(&self.resource, &name).await? else { return Ok(()) };
-        self.set_manifest(release, revision, self.decode(&copy)?.manifest_text()).await?;
+        let original = self.decode(&copy)?;
+        if original.is_of_same_installation(&self.load(release, revision).await?) {
+            self.set_manifest(release, revision, original.manifest_text()).await?;
+        }
         self.cluster.delete_object(&self.resource, &name).await.with_context(|| format!("cannot delete {name}"))
     }
 

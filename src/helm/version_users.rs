@@ -1,4 +1,4 @@
-//! Finds the releases whose stored manifest names a version of a CRD.
+//! Searches the releases of the whole cluster, above all for those whose stored manifest names a version of a CRD.
 //!
 //! Helm looks up every apiVersion of the stored manifest before it upgrades or uninstalls a release. Once one is no
 //! longer served, both fail, however the chart is corrected.
@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::store::Store;
 use crate::cluster::{self, Cluster};
 use crate::crd::object;
-use crate::installer::helm::{HelmRelease, NamedVersion, ReleasesByVersion};
+use crate::installer::helm::{CHART_LABEL, HelmRelease, NamedVersion, ReleasesByVersion, is_label_of_chart};
 
 const CONCURRENT_READS: usize = 4;
 
@@ -53,4 +53,31 @@ async fn read_records(store: &Store, versions: &BTreeSet<NamedVersion>) -> Resul
         }
     }
     Ok(users)
+}
+
+/// The installed release of this chart that owns CRDs, for a render that has none to tell it by. Upgrading it deletes them.
+pub async fn release_with_crds(cluster: &Cluster, chart: &str) -> Result<Option<HelmRelease>> {
+    let store = Store::new(cluster)?;
+    let crds = cluster.crd_index().await?;
+    let owners: BTreeMap<_, _> = crds.iter().filter_map(|crd| Some((HelmRelease::owning(crd)?, crd))).collect();
+    for (release, crd) in owners {
+        let chart_of_record = async || {
+            let Some(current) = store.history(&release).await?.current() else { return Ok(None) };
+            anyhow::Ok(Some(store.load(&release, current.number).await?.chart_name().to_owned()))
+        };
+        let is_of_chart = match (chart_of_record().await, crd["metadata"]["labels"][CHART_LABEL].as_str()) {
+            (Ok(name), _) => name.as_deref() == Some(chart),
+            // Few roles may read Helm's records.
+            (Err(_), Some(label)) => is_label_of_chart(label, chart),
+            (Err(error), None) => {
+                return Err(error.context(format!(
+                    "the chart has no CRDs, and it is unknown whether {release}, which has some, is a release of it"
+                )));
+            }
+        };
+        if is_of_chart {
+            return Ok(Some(release));
+        }
+    }
+    Ok(None)
 }

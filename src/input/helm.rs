@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::release_contents::{ONLY_RELEASE, last_copies};
 use crate::check::version_unserved::departing;
 use crate::cluster::{Cluster, Connection};
 use crate::crd::Crd;
 use crate::helm::{self, ChartInput};
-use crate::installer::helm::{ChartFolder, HelmRelease, NamedVersion, ReleasesByVersion};
+use crate::installer::helm::{
+    CHART_LABEL, ChartFolder, HelmRelease, NamedVersion, ReleasesByVersion, is_label_of_chart,
+};
 use crate::installer::packaging::{HelmChart, Packaging};
 use crate::json::Value;
 use crate::manifest::Document;
@@ -54,10 +56,23 @@ pub(super) fn recognise_render(crds: &[Crd], others: &[Document]) -> Option<Helm
     })
 }
 
+/// A render without CRDs may be the next version of a chart that had some. Only a cluster can tell.
+pub async fn find_release_of_render(release: &mut Release, cluster: Option<&Connection>) -> Result<()> {
+    let is_bare = |chart: &&mut HelmChart| chart.release.is_none() && release.crds.is_empty();
+    let Some(chart) = release.packaging.helm.as_mut().filter(is_bare) else { return Ok(()) };
+    let connection =
+        cluster.context("the chart has no CustomResourceDefinition (helm template needs --include-crds)")?;
+    if let Some(name) = release.manifests.iter().find_map(|document| document.helm_source.as_deref()?.split('/').next())
+    {
+        chart.release = helm::release_with_crds(&Cluster::connect(connection).await?.0, name).await?;
+    }
+    Ok(())
+}
+
 /// Finds the release that a given render is for, and makes it the owner of the CRDs that the plan may give it.
 pub(super) fn settle_ownership(release: &mut Release, installed: &CrdSet) {
     let Some(chart) = &mut release.packaging.helm else { return };
-    if chart.run.is_none() {
+    if chart.release.is_none() {
         chart.release = release_of_render(&release.crds, installed);
     }
     let Some(owner) = chart.release.clone() else { return };
@@ -92,14 +107,7 @@ fn release_of_render(rendered: &CrdSet, installed: &CrdSet) -> Option<HelmReleas
     }
     let charts: BTreeSet<_> =
         rendered.values().filter_map(|crd| crd.helm_source.as_deref()?.split('/').next()).collect();
-    let is_from_this_chart = |crd: &&Crd| {
-        // By convention this label is `NAME-VERSION`.
-        let label = crd.label("helm.sh/chart").unwrap_or_default();
-        let version = |chart: &&str| label.strip_prefix(*chart)?.strip_prefix('-');
-        charts
-            .iter()
-            .filter_map(version)
-            .any(|rest| rest.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()))
-    };
+    let is_from_this_chart =
+        |crd: &&Crd| charts.iter().any(|chart| is_label_of_chart(crd.label(CHART_LABEL).unwrap_or_default(), chart));
     installed.values().filter(is_from_this_chart).find_map(HelmRelease::owning_crd)
 }

@@ -40,7 +40,7 @@ mod webhook_health;
 
 pub use file_set::describe_paths;
 pub use git::read_crds_at;
-pub use helm::{read_chart, read_helm_records};
+pub use helm::{find_release_of_render, read_chart, read_helm_records};
 pub use identity::identify;
 pub use inventory::{Inventory, ObjectSource};
 pub use releases::{adapt_to_installer, read_releases};

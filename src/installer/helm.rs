@@ -15,6 +15,8 @@ const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// With the value `keep` on the live resource, Helm does not delete it when its template has gone.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// By convention it is `NAME-VERSION`.
+pub const CHART_LABEL: &str = "helm.sh/chart";
 /// Lists the events at which Helm creates a resource, which then belongs to no release.
 pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
 /// The field manager of Helm 3 and 4.
@@ -57,6 +59,11 @@ impl fmt::Display for HelmRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+pub fn is_label_of_chart(label: &str, chart: &str) -> bool {
+    let version = label.strip_prefix(chart).and_then(|rest| rest.strip_prefix('-'));
+    version.is_some_and(|version| version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// A version of a CRD, as a manifest names it.

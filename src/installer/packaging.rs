@@ -36,6 +36,36 @@ pub struct HelmRunFacts {
     pub recorded_crds: BTreeSet<String>,
     /// Whether `--take-ownership` lets the release take CRDs from other releases.
     pub takes_ownership: bool,
+    pub record_size: RecordSize,
+}
+
+/// The size that Helm's record of the next revision would have in its Secret or ConfigMap.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecordSize {
+    pub bytes: usize,
+    /// The part that the CRDs in its manifest take. The chart's own files, which it also holds, have them once more.
+    pub of_rendered_crds: usize,
+}
+
+impl RecordSize {
+    pub const REMEDY: &str = "Keep the CRDs out of the release: switch them off in the chart's values or move them to crds/, \
+                              and plan again. If they were switched off, upgrade them first with `crdplan plan --to`.";
+    const LIMIT: usize = 1 << 20;
+
+    pub fn fits(self) -> bool {
+        self.bytes <= Self::LIMIT
+    }
+}
+
+impl std::fmt::Display for RecordSize {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { bytes, of_rendered_crds } = self;
+        write!(
+            f,
+            "its record would take about {bytes} bytes, {of_rendered_crds} of them for rendered CRDs, and the limit is {}",
+            Self::LIMIT
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -27,6 +27,8 @@ pub struct PlanRequest {
     /// How many affected objects a finding names.
     pub max_names: usize,
     pub show_values: bool,
+    /// Whether the plan may install and remove the guard of the additions.
+    pub guards: bool,
     pub journal_namespace: String,
 }
 
@@ -58,6 +60,9 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
         }
         Goal::Audit | Goal::Recovery { .. } => (Vec::new(), None, None),
     };
+    for release in &mut releases {
+        block_on(input::find_release_of_render(release, source.is_cluster().then_some(connection)))?;
+    }
     let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules)))?;
     ensure!(
         !source.lacks_crds(&inventory),
@@ -85,6 +90,7 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
         helm,
         releases_aside,
         show_values: asked.show_values,
+        guards: asked.guards,
         ..Request::new(&installed, &releases, &rules.rules, facts)
     };
     match goal {

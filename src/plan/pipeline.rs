@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rayon::prelude::*;
 
+use crate::additions::guard;
 use crate::check::version_unserved::departing;
 use crate::check::{Facts, Finding, InputEvidence, REGISTRY, Verdict};
 use crate::crd::Coverage;
@@ -58,7 +59,7 @@ pub(super) fn assemble(
     route: &Route<'_>,
     upgrades: Vec<ReleaseUpgrade<'_>>,
     Scanned { unmatched, unlisted }: Scanned,
-    Planned { steps, mut findings }: Planned,
+    Planned { mut steps, mut findings }: Planned,
     input: &mut dyn Input,
 ) -> Result<Plan> {
     let unused = upgrades[0].crds.iter().filter(|crd| crd.scan.objects.count == 0);
@@ -75,6 +76,9 @@ pub(super) fn assemble(
         unlisted: &unlisted,
         unsimulated: input.unsimulated(),
     }));
+    if request.guards && guard::is_possible_on(request.facts.provenance.kube_version) {
+        steps.add_guard(request.installed);
+    }
     findings::ask_the_server(&steps, input, &mut findings)?;
     findings::accept(request.rules, &mut findings);
     findings::locate(&mut findings, &upgrades[upgrades.len() - 1].release.crds, |documents| input.lines_of(documents));

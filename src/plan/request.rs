@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub show_values: bool,
     /// The `helm upgrade` that the plan is to run. `releases` is then that one chart.
     pub helm: Option<HelmUpgrade>,
+    /// Whether the plan may install and remove the guard of the additions.
+    pub guards: bool,
 }
 
 impl<'a> Request<'a> {
@@ -43,6 +45,7 @@ impl<'a> Request<'a> {
             converter: None,
             show_values: false,
             helm: None,
+            guards: true,
         }
     }
 }

@@ -107,7 +107,13 @@ fn subject(report: &Report) -> Option<String> {
     let identity = report.identity()?;
     let mut subject = match report.plan().and_then(|plan| plan.helm.as_ref()) {
         Some(helm) => {
-            format!("Helm release {}: {} {} → {}", helm.release, helm.to.name, helm.from.version, helm.to.version)
+            format!(
+                "Helm release {}: {} {} → {}",
+                helm.release,
+                helm.to.name,
+                helm.from.as_ref().map_or("not installed", |from| &from.version),
+                helm.to.version
+            )
         }
         None => operator_and_versions(identity, crds),
     };

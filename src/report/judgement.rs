@@ -115,6 +115,9 @@ fn upgrade_words(plan: &Plan) -> Words {
             let meaning = format!("The cluster is as the plan leaves it. A {usual_way} would remove its additions.");
             (Mood::Good, "Nothing to do", meaning)
         }
+        Verdict::SafeAsIs if plan.crds.is_empty() && plan.findings.is_empty() => {
+            (Mood::Good, "Nothing to check", "Neither the release nor the chart has CRDs.".into())
+        }
         _ if plan.steps.is_empty() => (Mood::Good, "Nothing to do", "The plan has no steps.".into()),
         Verdict::SafeWithPlan => {
             let rest = if leaves_work { ", and do what it leaves to you" } else { "" };

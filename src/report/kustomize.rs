@@ -16,7 +16,7 @@ pub fn component(crds: &[CrdSummary]) -> String {
 
 pub fn flux_helm_release(crds: &[CrdSummary]) -> String {
     let usage = "# Add this to the HelmRelease, after any post-renderers that it has.\n\
-                 # It reaches CRDs that are templates. For those in crds/, keep spec.upgrade.crds at Skip.\n";
+                 # It reaches CRDs that are templates. For those in crds/, set spec.upgrade.crds to Skip.\n";
     render(crds, usage, "spec:\n  postRenderers:\n  - kustomize:\n", "      ")
 }
 

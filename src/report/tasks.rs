@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Options, outline, stakes};
+use crate::additions::guard;
 use crate::check::{self, Finding, Harm, Severity, Verdict};
 use crate::plan::{Action, Plan, Rewrite, Step};
 use crate::rules::Verb;
@@ -122,8 +123,11 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
     }
     if let Some(first) = plan.crds.iter().find(|crd| !crd.additions.is_empty()) {
         let count = plan.crds.iter().map(|crd| crd.additions.len() as u64).sum();
-        let text =
-            format!("Keep the plan's {} to the CRDs through later syncs and upgrades.", counted(count, "addition"));
+        let text = format!(
+            "Keep the plan's {} to the CRDs through later syncs and upgrades.{}",
+            counted(count, "addition"),
+            guard_sentence(plan)
+        );
         tasks.push(Task { text, source: TaskSource::Additions { crd: &first.name } });
     }
     tasks
@@ -135,6 +139,22 @@ fn last_step_before_install(plan: &Plan) -> Option<&Step> {
     let install = plan.steps.iter().position(|step| step.action == Action::Install && is_at_stake(step))?;
     let earlier = &plan.steps[..install];
     earlier.last().filter(|_| earlier.iter().any(|step| step.action == Action::Bridge && is_at_stake(step)))
+}
+
+/// Empty for a plan that has the step `guard`, and for one that finds its additions in place, and so knows nothing of their guard.
+fn guard_sentence(plan: &Plan) -> String {
+    let writes_additions = |step: &Step| {
+        step.action.installs_crd() && plan.crds.iter().any(|crd| step.concerns(&crd.name) && !crd.additions.is_empty())
+    };
+    if !guard::is_possible_on(plan.kubernetes_version) {
+        format!(" Nothing guards them, as Kubernetes {} has no ValidatingAdmissionPolicy.", plan.kubernetes_version)
+    } else if plan.steps.iter().any(writes_additions)
+        && !plan.steps.iter().any(|step| matches!(step.action, Action::Guard { .. }))
+    {
+        " Nothing guards them, as the plan was made with --no-guard.".into()
+    } else {
+        String::new()
+    }
 }
 
 /// In a plan for a Helm release, the run upgrades the operator itself.
@@ -173,13 +193,12 @@ pub struct HowToKeep {
 pub fn how_to_keep(plan: &Plan, options: &Options) -> HowToKeep {
     let (advice, format) = match plan.helm {
         Some(_) => (
-            "A plain `helm upgrade` removes them, so use `crdplan post-render` as its post-renderer. This command prints an \
-             admission policy that enforces that:",
+            "Upgrade with crdplan again, or with `crdplan post-render` as Helm's post-renderer. This command prints their guard:",
             "policy",
         ),
         None => (
             "This command prints them as a Kustomize component. `--format flux` and `--format argocd` suit those tools, \
-             `crdplan post-render` suits Helm, and `--format policy` guards them in the cluster.",
+             and `crdplan post-render` suits Helm.",
             "kustomize",
         ),
     };

@@ -7,7 +7,8 @@ use crate::{crdplan, findings, report};
 
 pub const RUN: &str = "audit --from testdata/audit/cluster.yaml";
 /// No file can show these: they need a live API server, or the day's date. `tests/cluster/audit.rs` has them.
-pub const SHOWN_ON_A_CLUSTER: [&str; 3] = ["addition-unneeded", "ca-bundle-expiring", "conversion-webhook-failing"];
+pub const SHOWN_ON_A_CLUSTER: &[&str] =
+    &["addition-unneeded", "ca-bundle-expiring", "conversion-webhook-failing", "helm-record-too-large"];
 
 #[test]
 fn the_table_has_the_worst_first_and_names_the_field_manager() {
@@ -31,7 +32,7 @@ fn the_table_has_the_worst_first_and_names_the_field_manager() {
 fn hidden_values_are_uncovered_before_the_backup_and_the_migration() {
     let report = report(RUN);
     let actions: Vec<_> = report["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
-    assert_eq!(actions, ["bridge", "backup", "rewrite", "trim-stored-versions", "verify"]);
+    assert_eq!(actions, ["bridge", "backup", "rewrite", "trim-stored-versions", "verify", "guard"]);
     assert_eq!(additions(&report), ["v1alpha1 marker spec", "v1 marker spec"]);
 }
 

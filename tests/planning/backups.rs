@@ -146,7 +146,7 @@ fn a_recovery_names_what_comes_back_and_holds_no_value() {
     let scratch = Scratch::new();
     let report = report(&format!("{RECOVER} --out {}", scratch.file("plan.yaml", "")));
     let actions: Vec<_> = report["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
-    assert_eq!(actions, ["bridge", "backup", "restore", "verify"]);
+    assert_eq!(actions, ["bridge", "backup", "restore", "verify", "guard"]);
     let lost = findings(&report, "values-lost").next().unwrap();
     assert_eq!((&lost["path"], &lost["examples"][0]["name"]), (&json!("spec.auger"), &json!("east")));
     assert_eq!(findings(&report, "values-not-restored").next().unwrap()["count"], 22);

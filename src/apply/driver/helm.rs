@@ -11,14 +11,19 @@ use crate::apply::hand_back::{edit_crd, hand_back};
 use crate::apply::session::Session;
 use crate::cluster::{Connection, Permission};
 use crate::crd::Crd;
-use crate::helm::{HelmRun, Position};
+use crate::helm::{HelmRun, Manifest, Position, PrivateArguments};
 use crate::installer::helm::{HelmRelease, RESOURCE_POLICY};
 use crate::plan::model::helm::HelmUpgrade;
 use crate::plan::{Action, Plan, UndoAction};
 use crate::words::listed;
 
+const WAY_ON: &str = "helm upgrade failed. The plan's earlier steps stay done, and Helm has changed no CRD's spec. \
+                      Mend the cause and run the same command again, or undo the run with crdplan rollback";
+
 pub struct Helm {
     helm: HelmRun,
+    /// Whether the release did not exist at planning.
+    installs: bool,
     /// It runs after Helm.
     command: Option<OperatorCommand>,
 }
@@ -39,10 +44,11 @@ impl Driver for Helm {
             if cx.is_undoing() {
                 return self.helm.check_rollback().await;
             }
+            if run.pending_steps().count() == run.steps.len() {
+                self.helm.check_is_not_of_flux().await?;
+            }
             match self.helm.position().await? {
-                Position::AtStart | Position::Failed => {
-                    self.helm.check_upgrade(api_groups(run.upgrade.plan)).await.map(drop)
-                }
+                Position::AtStart | Position::Failed => self.helm.check_upgrade(&crds_at(&cx)).await.map(drop),
                 Position::Pending { revision } if cx.earlier_state.is_none() => Err(self.in_progress(revision)),
                 // Helm refuses even a dry run while a revision is pending. The step checks once it has cleared that.
                 Position::Pending { .. } | Position::Upgraded => Ok(()),
@@ -82,11 +88,16 @@ impl Helm {
     pub async fn new(
         session: &Session,
         connection: &Connection,
+        plan: &Plan,
         planned: &HelmUpgrade,
         command: Option<OperatorCommand>,
     ) -> Result<Self> {
-        let request = session.options.installer_input.clone();
-        Ok(Self { helm: HelmRun::new(connection, &session.cluster, planned, request).await?, command })
+        let given = session.options.installer_input.clone();
+        let beside_plan =
+            given.plan_file.as_deref().filter(|_| planned.has_private_arguments).map(PrivateArguments::path_beside);
+        let private = beside_plan.map(|path| PrivateArguments::load(&path, &plan.checksum)).transpose()?.flatten();
+        let helm = HelmRun::new(connection, &session.cluster, planned, private, given).await?;
+        Ok(Self { helm, installs: planned.from.is_none(), command })
     }
 
     fn in_progress(&self, revision: u64) -> anyhow::Error {
@@ -107,18 +118,24 @@ impl Helm {
             }
             Position::AtStart | Position::Failed => {}
         }
-        let templates = helm.check_upgrade(api_groups(cx.run.upgrade.plan)).await?;
+        let crds = crds_at(cx);
+        let manifest = helm.check_upgrade(&crds).await?;
+        let templates = manifest.templated_crd_names();
         let mut live = Vec::new();
         for name in &templates {
             live.push(adopt(cx.session, helm, name).await?);
         }
         let protected = prepare_crds(cx.session, helm, &templates).await?;
+        if manifest.has_objects_of(&crds) {
+            helm.wait_until_objects_are_valid(&live, cx.session.options.wait_limit).await.context(WAY_ON)?;
+        }
         // The steps after a gate need the new operator to be ready.
-        helm.upgrade(&live, cx.step.action.is_gate()).await.context(
-            "helm upgrade failed, and the CRDs are as they were before it. \
-             Mend the cause and run the same command again, or undo the run with crdplan rollback",
-        )?;
-        Ok(format!("the release {} is upgraded{protected}", helm.release()))
+        helm.upgrade(&live, cx.step.action.is_gate()).await.context(WAY_ON)?;
+        Ok(format!(
+            "the release {} is {}{protected}",
+            helm.release(),
+            if self.installs { "installed" } else { "upgraded" }
+        ))
     }
 
     async fn roll_back(&self, cx: &StepContext<'_>) -> Result<String> {
@@ -128,14 +145,20 @@ impl Helm {
             Position::Pending { revision } => helm.store.mark_failed(helm.release(), revision).await?,
             Position::Failed | Position::Upgraded => {}
         }
-        let protected = prepare_crds(cx.session, helm, &helm.crds_at_start().await?).await?;
+        helm.restore_start_record().await?;
+        let protected = prepare_crds(cx.session, helm, &helm.manifest_at_start().await?.templated_crd_names()).await?;
         helm.roll_back().await.context("helm rollback failed. Mend the cause and run the same command again")?;
-        Ok(format!("the release {} is rolled back{protected}", helm.release()))
+        Ok(format!(
+            "the release {} is {}{protected}",
+            helm.release(),
+            if self.installs { "uninstalled" } else { "rolled back" }
+        ))
     }
 }
 
-fn api_groups(plan: &Plan) -> BTreeSet<String> {
-    plan.crds.iter().filter_map(|crd| Some(crd.name.split_once('.')?.1.to_owned())).collect()
+/// The release's CRDs that the plan changes or creates, as this step finds them.
+fn crds_at(cx: &StepContext<'_>) -> Vec<Crd> {
+    cx.run.timeline.crds().filter_map(|(_, crd)| crd.before(cx.index)).collect()
 }
 
 /// Makes the release the owner of a CRD that it has as a template, as Helm refuses any other. Returns the live CRD.
@@ -156,7 +179,8 @@ async fn adopt(session: &Session, helm: &HelmRun, name: &str) -> Result<Crd> {
 /// Stops Helm from deleting the CRDs that are not among the next `templates`, and from conflicting with crdplan over
 /// those that are. Returns the end of the step's sentence.
 async fn prepare_crds(session: &Session, helm: &HelmRun, templates: &BTreeSet<String>) -> Result<String> {
-    let recorded = helm.recorded_crds().await?;
+    let recorded: BTreeSet<_> =
+        helm.recorded_manifests().await?.iter().flat_map(Manifest::templated_crd_names).collect();
     let leaving: Vec<_> = recorded.difference(templates).collect();
     for name in &leaving {
         let protect =

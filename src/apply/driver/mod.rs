@@ -17,7 +17,7 @@ use crate::plan::Plan;
 pub async fn choose(session: &Session, connection: &Connection, plan: &Plan) -> Result<Box<dyn Driver>> {
     let command = session.options.operator_command.clone().map(command::OperatorCommand);
     Ok(match (&plan.helm, command) {
-        (Some(planned), command) => Box::new(helm::Helm::new(session, connection, planned, command).await?),
+        (Some(planned), command) => Box::new(helm::Helm::new(session, connection, plan, planned, command).await?),
         (None, Some(command)) => Box::new(command),
         (None, None) => Box::new(person::Person),
     })

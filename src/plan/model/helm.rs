@@ -14,24 +14,30 @@ use crate::installer::helm::HelmRelease;
 pub struct HelmUpgrade {
     pub release: HelmRelease,
     /// The revision that was deployed at planning. Its values are reused, and a rollback returns to it.
+    /// 0 if the plan installs the release.
     pub deployed_revision: u64,
     /// The highest revision at planning. It is above the deployed one after a failed upgrade.
     pub latest_revision: u64,
-    pub from: ChartAndValues,
+    /// Null if the plan installs the release.
+    pub from: Option<ChartAndValues>,
     pub to: ChartAndValues,
-    /// `--chart`, as it was given.
+    /// `--chart`, without the credentials of a URL.
     pub chart: String,
-    /// Each `--values`, as it was given.
+    /// Each `--values`, likewise.
     pub values_files: Vec<String>,
     /// The working folder at planning, which relative paths start from.
     pub folder: PathBuf,
     /// SHA-256 of a local chart's archive, or of its folder's subcharts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package_digest: Option<String>,
-    /// Whether `--set` or `--helm-arg` was given. They are kept in a file beside the plan.
+    /// Whether `--set`, `--helm-arg` or a URL with credentials was given. They are kept in a file beside the plan.
     pub has_private_arguments: bool,
     /// Whether the plan relies on `--no-hooks`.
     pub skips_hooks: bool,
+    /// Whether the values given are the whole of the values, as with `--reset-values`.
+    pub resets_values: bool,
+    /// Whether the deployed revision has objects of the chart's CRDs, which a rollback has Helm write in their old form.
+    pub has_own_objects: bool,
     /// For each CRD that the chart renders as a template, the SHA-256 of its spec without the `caBundle`.
     pub templates: BTreeMap<String, String>,
 }

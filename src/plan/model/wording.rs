@@ -82,8 +82,8 @@ fn for_release(action: &Action, release: Option<&str>) -> Wording {
         }
         Action::Guard { crds } => {
             let what = format!(
-                "Install the guard: an admission policy that refuses to remove the additions to {}.",
-                listed(crds)
+                "Install an admission policy that refuses to remove the additions to {}.",
+                counted(crds.len() as u64, "CRD")
             );
             Wording::new(what, "The cluster has ValidatingAdmissionPolicy.")
                 .on_rollback("removes it.")

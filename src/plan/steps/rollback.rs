@@ -60,7 +60,12 @@ impl RollbackPlan {
     pub fn new(plan: &Plan, from: usize, reached: &Reached<'_>) -> Self {
         let upgrade = Timeline::of(plan);
         // The operator may have been upgraded although the gate is still waiting.
-        let has_gate = plan.steps[from..].iter().any(|step| step.action.is_gate() && (reached.is_begun)(step));
+        let needs_bridge = |step: &Step| {
+            step.action == Action::HelmUpgrade && plan.helm.as_ref().is_some_and(|helm| helm.has_own_objects)
+        };
+        let has_gate = plan.steps[from..]
+            .iter()
+            .any(|step| (step.action.is_gate() || needs_bridge(step)) && (reached.is_begun)(step));
         let mut list = StepList::default();
         let mut crds = BTreeMap::new();
         for (name, live) in reached.live {
@@ -94,7 +99,7 @@ impl RollbackPlan {
             list.add_helm_rollback(helm);
         }
         list.undo_guard(&plan.steps, reached.is_begun, |name| upgrade.crd(name).before(from));
-        if reached.downgrades_operator {
+        if reached.downgrades_operator && !has_gate {
             list.steps.insert(0, wording::operator_command_backwards(release));
         }
         Self {

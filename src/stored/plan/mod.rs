@@ -1,6 +1,7 @@
 //! Reads a saved plan. One of an earlier version is upgraded as JSON, by one file here for each part of a plan.
 
 mod findings;
+mod helm;
 
 use std::path::Path;
 
@@ -50,6 +51,7 @@ pub fn from_json(mut json: Value) -> Result<Plan, PlanFileError> {
     json["checksum"] = checksum;
     if is_earlier {
         findings::upgrade(&mut json);
+        helm::upgrade(&mut json);
     }
     let plan: Plan = json.decode().map_err(|error| PlanFileError::Malformed(error.to_string()))?;
     // From here on, `body` gives None only for a key that the plan lacks.

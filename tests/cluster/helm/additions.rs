@@ -1,35 +1,33 @@
-//! The additions that keep a value, after the run: `post-render`, the plugins, the alarm and the policy.
+//! The additions that keep a value, after the run: `post-render`, the plugins, the alarm and the guard.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
 use super::release::{NAME, Release, SECRET_VALUE};
-use crate::harness::{CRDS, Helm, crd, wait_for};
-use crate::support::Ran;
+use crate::harness::{Helm, crd, wait_for};
 
 fn spec() -> Value {
     json!({"width": "2", "weave": "twill"})
 }
 
 /// Upgrades to a chart that no longer declares `weave`. Returns the old CRD.
-fn upgrade_with_marker(release: &Release<'_>) -> Value {
+fn upgrade_with_marker(release: &Release<'_>, flags: &str) -> Value {
     let old = release.crd("Loom", &[("v1", &["width", "weave"])]);
     release.chart(1, &[&old]);
     release.chart(2, &[&release.crd("Loom", &[("v1", &["width"])])]);
     release.chart(3, &[&release.crd("Loom", &[("v1", &["width", "depth"])])]);
     release.install(&old, spec());
-    release.plan(2, "--set size=hush-hush").exits(0);
+    release.plan(2, &format!("--set size=hush-hush {flags}")).exits(0);
     release.apply("").exits(0);
     old
 }
 
 pub fn outlive_later_upgrades(release: &Release<'_>) {
-    let old = upgrade_with_marker(release);
+    let old = upgrade_with_marker(release, "--no-guard");
     assert_eq!(release.operator(), json!({"version": "2.0.0", "tier": SECRET_VALUE, "size": "hush-hush"}));
     let plan = fs::read_to_string(release.desk.path("plan.yaml")).unwrap();
     assert!(!plan.contains(SECRET_VALUE) && !plan.contains("hush-hush"));
-    assert!(plan.contains("apiVersion: crdplan/v2"), "an older crdplan must not run it without Helm");
     release.assert_record_is_true(2, &[&old]);
 
     let plugin = format!("{}/helm-plugins/{}", env!("CARGO_MANIFEST_DIR"), release.helm.name());
@@ -56,15 +54,15 @@ pub fn outlive_later_upgrades(release: &Release<'_>) {
     wait_for("the value to show again", || release.plane.objects(&release.live(&old))[0]["spec"] == spec());
 }
 
-pub fn policy_refuses_a_plain_upgrade(release: &Release<'_>) {
-    let old = upgrade_with_marker(release);
-    release.write("policy.yaml", &release.crdplan("report plan.yaml --format policy").exits(0).out);
-    Ran::of(release.plane.kubectl().args(["apply", "-f"]).arg(release.desk.path("policy.yaml"))).exits(0);
-    let path = format!("{CRDS}/{}", crd::name(&old));
-    wait_for("the policy to refuse a deletion", || !release.plane.delete(&format!("{path}?dryRun=All")).is_ok());
+pub fn guard_refuses_a_plain_upgrade(release: &Release<'_>) {
+    let old = upgrade_with_marker(release, "");
+    let again = release.plan(2, "").exits(0);
+    assert_eq!(
+        (again.steps("id"), &again.json()["verdict"]),
+        (vec!["helm-upgrade".to_owned()], &json!("safe-with-plan"))
+    );
 
     release.helm(&format!("upgrade {NAME} ./chart-3")).exits(1).says("Stored values would be pruned");
-    release.plane.patch(&path, &json!({"metadata": {"labels": {"other": "write"}}})).ok();
     // The old schema declares the field, so it needs no marker.
     release.helm(&format!("rollback {NAME} 1")).exits(0);
     assert_eq!(release.stored_spec(&old), spec());

@@ -33,7 +33,7 @@ pub fn changed_input_is_refused(release: &Release<'_>) {
 
     // On another machine the plan comes alone, so `--set` is given again.
     fs::remove_file(release.desk.path("plan.yaml.helm-args")).unwrap();
-    release.apply("").exits(1).says("plan.yaml.helm-args");
+    release.apply("").exits(1).says("PLAN.helm-args");
     release.apply("--set tier=silver --dry-run").exits(0);
 
     release.helm(&format!("upgrade {NAME} ./chart-1 --set tier=bronze")).exits(0);

@@ -3,10 +3,13 @@
 mod additions;
 mod charts;
 mod failures;
+mod guard;
 mod installers;
 mod packagings;
+mod records;
 mod release;
 mod upgrades;
+mod values;
 
 use release::Release;
 
@@ -15,9 +18,9 @@ use crate::harness::{Helm, Test};
 type Scenario = fn(&Release<'_>);
 
 pub fn tests() -> Vec<Test> {
-    let scenarios: [(&str, Scenario); 11] = [
+    let scenarios: &[(&str, Scenario)] = &[
         ("additions_outlive_later_upgrades", additions::outlive_later_upgrades),
-        ("policy_refuses_a_plain_upgrade", additions::policy_refuses_a_plain_upgrade),
+        ("guard_refuses_a_plain_upgrade", additions::guard_refuses_a_plain_upgrade),
         ("gated_upgrade_leaves_helm_working", upgrades::gated_upgrade_leaves_helm_working),
         ("rollback_takes_the_release_back", upgrades::rollback_takes_the_release_back),
         ("subcharts_lookups_and_generated_values", charts::subcharts_lookups_and_generated_values),
@@ -27,11 +30,23 @@ pub fn tests() -> Vec<Test> {
         ("failed_and_killed_helm_is_resumed", failures::failed_and_killed_helm_is_resumed),
         ("piped_render", installers::piped_render),
         ("version_stays_served_for_other_releases", installers::version_stays_served_for_other_releases),
+        ("assignments_mean_what_they_mean_to_helm", values::assignments_mean_what_they_mean_to_helm),
+        ("large_integers_keep_their_digits", values::large_integers_keep_their_digits),
+        ("secrets_stay_out_of_files_and_errors", values::secrets_stay_out_of_files_and_errors),
+        ("first_install_adopts_the_crds", records::first_install_adopts_the_crds),
+        ("release_of_flux_is_refused", records::release_of_flux_is_refused),
+        ("record_that_would_not_fit_is_a_decision", records::record_that_would_not_fit_is_a_decision),
+        ("uninstalled_release_and_chart_without_crds", records::uninstalled_release_and_chart_without_crds),
+        (
+            "rollback_ignores_a_record_of_an_earlier_installation",
+            records::rollback_ignores_a_record_of_an_earlier_installation,
+        ),
     ];
     let mut tests = installers::tests_without_helm();
+    tests.extend(guard::tests());
     tests.extend(packagings::tests());
     for helm in Helm::BOTH {
-        for (index, (name, scenario)) in scenarios.into_iter().enumerate() {
+        for (index, (name, scenario)) in scenarios.iter().copied().enumerate() {
             let namespace = format!("{}-{index}", helm.name());
             let test = Test::shared(format!("{}::{name}", helm.name()), move |plane| {
                 scenario(&Release::new(plane, helm, &namespace))

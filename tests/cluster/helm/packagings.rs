@@ -43,7 +43,7 @@ fn a_kustomize_folder_is_rendered(plane: &ControlPlane) {
     let desk = Desk::new(plane, "kustomize-folder");
     let mut plan = desk.command("plan --from old.yaml --objects objects.yaml --to kustomize --format json");
     plan.current_dir(testdata("installers/olm-bundle-without-conversion"));
-    Ran::of(plan.env("PATH", "")).exits(1).says("render it with `kubectl kustomize kustomize`");
+    Ran::of(plan.env("PATH", desk.path("no-programs"))).exits(1).says("neither kustomize nor kubectl");
 
     let kubectl = plane.kubectl();
     let rendered = Ran::of(plan.env("PATH", Path::new(kubectl.get_program()).parent().unwrap())).exits(0);

@@ -89,6 +89,12 @@ impl<'a> Release<'a> {
         self.with_helm_settings(self.desk.command(arguments))
     }
 
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = self.with_helm_settings(self.desk.program("sh"));
+        command.args(["-c", script]);
+        command
+    }
+
     pub fn crdplan(&self, arguments: &str) -> Ran {
         Ran::of(&mut self.command(arguments))
     }
