@@ -6,7 +6,7 @@ use crate::input::etcd::EtcdSnapshot;
 use crate::input::velero;
 use crate::json::{self, Value, json};
 use crate::manifest;
-use crate::manifest::edit::{Editor, Move, split_documents};
+use crate::manifest::edit::{Editor, Move, Step, split_documents};
 use crate::plan::releases::{Release, by_name};
 use crate::plan::{self, Input, ObjectRequest, Request};
 use crate::rules::Rules;
@@ -31,8 +31,14 @@ pub fn editor(bytes: &[u8]) {
     assert_eq!(editor.rewrite(editor.value(), &[]).as_deref(), Ok(before));
     // Any moves will do, since they must not decide the value.
     let paths = |value: &Value| {
-        let found = ["*", "*.*", "*[].*"].into_iter().flat_map(|path| path.parse::<FieldPath>().unwrap().expand(value));
-        found.map(|path| crate::fix::steps(&path)).collect::<Vec<_>>()
+        let keys =
+            |value: &Value| value.as_object().into_iter().flatten().map(|(key, _)| key.to_string()).collect::<Vec<_>>();
+        let mut paths = Vec::new();
+        for key in keys(value) {
+            paths.push(vec![Step::Key(key.clone())]);
+            paths.extend(keys(&value[&key]).into_iter().map(|inner| vec![Step::Key(key.clone()), Step::Key(inner)]));
+        }
+        paths
     };
     let pairs = paths(editor.value()).into_iter().rev().zip(paths(wanted.value()).into_iter().rev());
     let moves = pairs.take(bytes.len() % 4).map(|(from, to)| Move { from, to }).collect();

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench scale -- --help` lists the options.
 
+mod fix;
 #[expect(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
@@ -44,6 +45,9 @@ struct Options {
     /// CRDs in the larger upgrade that is applied, and in the audit with 100 objects each. 0 leaves them out
     #[arg(long, default_value_t = 100)]
     crds_in_cluster: usize,
+    /// Manifests that `fix` converts, beside `flux migrate`. It is also measured with ten times as many. 0 leaves it out
+    #[arg(long, default_value_t = 10_000)]
+    manifests: usize,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -85,6 +89,9 @@ fn main() {
     println!("{} cores", std::thread::available_parallelism().unwrap());
     if options.crds_in_files > 0 {
         schemas::run(options.crds_in_files);
+    }
+    if options.manifests > 0 {
+        fix::run(options.manifests);
     }
     if options.crds_in_cluster > 0 {
         many_crds::run(options.crds_in_cluster);

@@ -17,6 +17,4 @@ mod tests;
 pub use additions::AdditionsOfCrd;
 pub use changes::Changes;
 pub use file::{fix_text, patch_files};
-#[cfg(any(fuzzing, test))]
-pub use outcome::steps;
 pub use outcome::{FixedText, Left, Role};

@@ -19,13 +19,14 @@ fn crd(group: &str, version: &str, spec: Value) -> Crd {
 
 fn changes_to(group: &str) -> Changes {
     let list = |fields: Value| json!({"items": {"properties": fields}});
-    let old = json!({"depot": {}, "minutes": {}, "seats": {"type": "string"}, "bell": {}, "stops": list(json!({"wait": {}}))});
+    let old = json!({"depot": {}, "minutes": {}, "seats": {"type": "string"}, "bell": {}, "old": {"properties": {"depot": {}}}, "stops": list(json!({"wait": {}}))});
     let new = json!({"garage": {}, "seconds": {}, "seats": {"type": "integer"}, "doors": {}, "stops": list(json!({"dwell": {}}))});
     let mut rules = vec![
         json!({"move": {"from": "spec.depot", "to": "spec.garage"}}),
         json!({"move": {"from": "spec.stops[].wait", "to": "spec.stops[].dwell"}}),
         json!({"when": "has(parent.minutes)", "set": {"path": "spec.seconds", "expression": "parent.minutes * 60"}}),
         json!({"drop": {"path": "spec.minutes"}}),
+        json!({"move": {"from": "spec.old.depot", "to": "spec.garage"}}),
         json!({"convert": {"path": "spec.seats", "to": "integer"}}),
         json!({"set": {"path": "spec.doors", "value": 2}}),
     ];
@@ -92,6 +93,7 @@ fn a_patch_gets_no_set_that_needs_the_rest_of_its_object() {
     let role = Role::Patch(&Value::Null);
     check(role, &format!("{BUS}spec:\n  depot: null\n"), &format!("{NEW_BUS}spec:\n  garage: null\n"));
     check(role, &format!("{BUS}spec:\n  minutes: 1\n"), &format!("{NEW_BUS}spec:\n  seconds: 60\n"));
+    check(role, &format!("{BUS}spec:\n  old:\n    depot: a # c\n"), &format!("{NEW_BUS}spec:\n  garage: a # c\n"));
     let target = json!({"kind": "Bus"});
     check(Role::Patch(&target), "kind: any\nspec:\n  depot: a\n", "kind: any\nspec:\n  garage: a\n");
 }

@@ -4,6 +4,8 @@ use super::apply::Applied;
 use super::{Extent, RuleError, Rules, Transform, Verb};
 use crate::crd::{Crd, FieldPath, Schema, Version, diff, object};
 use crate::json::Value;
+use crate::loss::has_no_scalar;
+use crate::simulate::prune::{PrunedField, pruned_fields};
 
 pub struct ManifestConversion {
     /// The CRD before the upgrade. It is the same as `new` if that is not known.
@@ -81,11 +83,24 @@ impl ManifestConversion {
             manifest["apiVersion"] = self.new.api_version(&replacement.name).into();
             manifest["kind"] = self.new.kind.as_str().into();
         }
+        self.remove_emptied_parents(manifest);
         match (self.old.is_namespaced(), self.new.is_namespaced(), &self.namespace) {
             (true, false, _) => drop(FieldPath::of(&["metadata", "namespace"]).remove(manifest)),
             (false, true, Some(namespace)) => manifest["metadata"]["namespace"] = namespace.as_str().into(),
             _ => {}
         }
         Ok(applied)
+    }
+
+    /// The server prunes a field that the rules have emptied and the new schema lacks, and a strict apply refuses it.
+    fn remove_emptied_parents(&self, manifest: &mut Value) {
+        let removed: Vec<_> = self.rules.iter().filter_map(Verb::may_remove).collect();
+        let version = self.new.version(object::group_version(manifest).1);
+        let Some(version) = version.filter(|_| !removed.is_empty() && !self.new.legacy_preserve) else { return };
+        for PrunedField { path, .. } in pruned_fields(&version.schema, manifest) {
+            if removed.iter().any(|inner| path.contains(inner)) && path.get(manifest).is_some_and(has_no_scalar) {
+                path.remove(manifest);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod backups;
 mod findings;
+mod fix;
 mod installers;
 mod limits;
 mod provenance;

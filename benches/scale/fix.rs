@@ -1,0 +1,85 @@
+//! `fix` beside `flux migrate -f`, which makes the same edit to the same files.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::crdplan_offline;
+use crate::measure::{self, Measured};
+
+const FILES_PER_FOLDER: usize = 100;
+
+/// `flux` has to be on PATH.
+pub fn run(files: usize) {
+    let fix = |files: usize| measured(files, crdplan_offline().args(["fix", "manifests", "--to", "new.json"]));
+    let (small, large) = (fix(files), fix(files * 10));
+    let flux = measured(files, Command::new("flux").args(["migrate", "--yes", "-f", "manifests"]));
+    println!(
+        "fix, {files} manifests: {:.2} s, {:.0} MB; flux migrate -f: {:.2} s; fix takes {:.2} times as long",
+        small.seconds,
+        small.megabytes,
+        flux.seconds,
+        small.seconds / flux.seconds
+    );
+    println!(
+        "  ten times the files: {:.1} times the time, {:.2} times the memory",
+        large.seconds / small.seconds,
+        large.megabytes / small.megabytes
+    );
+}
+
+fn measured(files: usize, command: &mut Command) -> Measured {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |number: usize| folder.path().join(format!("manifests/{}/{number}.yaml", number / FILES_PER_FOLDER));
+    write_crd(&folder.path().join("new.json"));
+    for number in 0..files {
+        fs::create_dir_all(path(number).parent().unwrap()).unwrap();
+        fs::write(path(number), manifest("v1beta2", number)).unwrap();
+    }
+    let measured = measure::process(folder.path(), command);
+    assert!(
+        (0..files).all(|number| fs::read_to_string(path(number)).unwrap() == manifest("v1", number)),
+        "{command:?}"
+    );
+    measured
+}
+
+fn manifest(version: &str, number: usize) -> String {
+    format!(
+        "---
+# The sources of team {number}.
+apiVersion: source.toolkit.fluxcd.io/{version}
+kind: GitRepository
+metadata:
+  name: team-{number}
+  namespace: flux-system
+  labels:
+    app.kubernetes.io/part-of: platform
+spec:
+  interval: 10m  # the webhook is faster
+  url: ssh://git@example.com/team-{number}/manifests
+  ref:
+    branch: main
+  secretRef:
+    name: deploy-key
+"
+    )
+}
+
+fn write_crd(path: &Path) {
+    let (text, group) = (json!({"type": "string"}), "source.toolkit.fluxcd.io");
+    let object = |properties| json!({"type": "object", "properties": properties});
+    let spec = json!({"interval": text, "url": text, "ref": object(json!({"branch": text})), "secretRef": object(json!({"name": text}))});
+    let schema = json!({"openAPIV3Schema": object(json!({"spec": object(spec)}))});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("gitrepositories.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"plural": "gitrepositories", "kind": "GitRepository"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    fs::write(path, crd.to_string()).unwrap();
+}
