@@ -1,6 +1,6 @@
 apiVersion: crdplan/v3
 kind: Plan
-checksum: dc8078dcb7ccc3f206ba281fc30da42ac955ad486521fbc37872b8983a7ceb36
+checksum: 857aeea08b58a0658b4ebb3f5d5769794849efe310b8cff8a71617d6d26738f1
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -11,7 +11,7 @@ steps:
 - id: backup/parcels.couriers.example.com
   action: backup
   crd: parcels.couriers.example.com
-  what: Save the CRD and its objects to this machine.
+  what: Save the values at risk in the cluster, and the CRD and its objects on this machine.
   why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
@@ -111,6 +111,7 @@ crds:
   storedVersions:
   - v1
   objects: 2
+  savedBytes: 160
   graph:
     nodes:
     - release: installed

@@ -1,6 +1,6 @@
 apiVersion: crdplan/v3
 kind: Plan
-checksum: 3b196ccb22b0456e042b15f4ecb7ebb3d025f55846093ecee9604e32209f2ef4
+checksum: 04a50e6a5e3f6a670162706f858b917df81a164dd7e238a4cdb039986c85b3e8
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -11,7 +11,7 @@ steps:
 - id: backup/clocks.clocks.example.com
   action: backup
   crd: clocks.clocks.example.com
-  what: Save the CRD and its objects to this machine.
+  what: Save the values at risk in the cluster, and the CRD and its objects on this machine.
   why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
@@ -99,6 +99,16 @@ steps:
   why: The plan was proved in a simulation; this checks the cluster.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.
+- id: guard
+  action: guard
+  crds:
+  - clocks.clocks.example.com
+  crd: null
+  what: Install an admission policy that refuses to remove the additions to 1 CRD.
+  why: A plain upgrade or a sync would remove the additions, and each object's next write would erase the values that they keep.
+  precondition: The cluster has ValidatingAdmissionPolicy.
+  undo: A rollback of the whole plan removes it.
+  kubectl: crdplan report PLAN --format policy | kubectl apply -f -
 findings:
 - check: field-pruned
   severity: error
@@ -180,6 +190,7 @@ crds:
   storedVersions:
   - v1alpha1
   objects: 2
+  savedBytes: 135
   graph:
     nodes:
     - release: installed

@@ -1,6 +1,6 @@
 apiVersion: crdplan/v3
 kind: Plan
-checksum: c4ab63fb1d6c823402fffdf9fb5254c286a120021930421aebb168698181634b
+checksum: 40a81ca816adcf32c0a325a68199ecabe6f1389b7eeea05d7b8e6aa53e76be8a
 verdict: safe-with-plan
 kubernetesVersion: "1.34"
 cluster: null
@@ -11,7 +11,7 @@ steps:
 - id: backup/kilns.kilns.example.com
   action: backup
   crd: kilns.kilns.example.com
-  what: Save the CRD and its objects to this machine.
+  what: Save the values at risk in the cluster, and the CRD and its objects on this machine.
   why: A value that a new schema prunes can no longer be read, so this comes before any change.
   precondition: The CRD is as the plan expects.
   undo: Nothing to undo.

@@ -11,9 +11,9 @@ use crate::json::Value;
 pub const CHECK: Check = Check {
     id: "json-path-broken",
     harm: Some(Harm::CutOff),
-    title: "A scale path, printer column or selectable field loses its field",
+    title: "Scaling, a printer column or a field selector stops working",
     what: "`kubectl scale` and autoscalers fail or have no effect, a column of `kubectl get` is empty, or a list with that field selector is refused.",
-    why: "These settings name fields by JSONPath. The server does not check that a scale path or a printer column leads to a declared field, or that objects hold it.",
+    why: "A release may remove these settings, and they name fields by JSONPath. The server does not check that a scale path or a printer column leads to a declared field, or that objects hold it.",
     example: "`spec.size` is renamed to `spec.replicas`, and `specReplicasPath` stays `.spec.size`. An autoscaler's writes succeed, and are pruned.",
     way_out: "Correct the path in the CRD. If the path moves, carry the value to it with a `move` rule.",
 };
@@ -30,6 +30,7 @@ enum Broken {
     /// Objects hold their replica count at this path, and the scale subresource now reads another.
     ReplicasLeftAt(FieldPath),
     NoLongerSelectable,
+    NoLongerScalable,
 }
 
 fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
@@ -63,6 +64,7 @@ fn replicas_left_behind(context: &Context, before: &Value, through: &Version, af
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let mut findings = report_replicas(evidence);
     findings.extend(report_paths_without_field(evidence));
+    findings.extend(report_scale_subresource(evidence));
     findings.extend(report_removed_selectable_fields(evidence));
     findings
 }
@@ -166,6 +168,23 @@ fn report_removed_selectable_fields(evidence: &Evidence<'_>) -> Vec<Finding> {
                     "Change the clients that select by this field.",
                 ));
             }
+        }
+    }
+    findings
+}
+
+fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let context = evidence.context;
+    let mut findings = Vec::new();
+    for old in context.installed().served() {
+        let lacks_scale = |new: &Version| new.served && new.subresource("scale").is_none();
+        if old.subresource("scale").is_some() && context.target().version(&old.name).is_some_and(lacks_scale) {
+            let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name);
+            findings.push(finding.left_to_user().because(Broken::NoLongerScalable).saying(
+                format!("Autoscalers and kubectl scale would get 404 through {}.", old.name),
+                format!("The new {} has no scale subresource.", old.name),
+                "Move any autoscaler or script that scales these objects to a version that has one.",
+            ));
         }
     }
     findings

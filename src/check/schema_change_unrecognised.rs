@@ -5,7 +5,7 @@ use crate::crd::diff::Difference;
 use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE};
 use crate::crd::wording::named;
-use crate::crd::{Crd, FieldPath, Schema, Version};
+use crate::crd::{Crd, FieldPath, Schema};
 use crate::json::Value;
 use crate::words::{counted, listed};
 
@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     id: "schema-change-unrecognised",
     harm: Some(Harm::Unknown),
     title: "A schema change that no check understands",
-    what: "Something differs whose effect is not simulated: how server-side apply merges a list or map, a subresource other than status, or a keyword that Kubernetes, or the cluster's release of it, does not know.",
+    what: "Something differs whose effect is not simulated: how server-side apply merges a list or map, or a keyword that Kubernetes, or the cluster's release of it, does not know.",
     why: "An unknown change must not pass as safe. A list that turns atomic, for one, is replaced whole by the next manager that applies it.",
     example: "`spec.ports` changes from `x-kubernetes-list-type: map` to `atomic`.",
     way_out: "Read the change, and accept it if it is harmless for your clients. Uniqueness under a new list type is validated, and has its own findings.",
@@ -25,7 +25,6 @@ pub const HOOKS: &[Hook] =
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Unrecognised {
     MergeStrategy(BTreeSet<FieldPath>),
-    ScaleSubresource,
     Keywords(BTreeSet<String>),
     UnsupportedFields,
 }
@@ -71,7 +70,6 @@ fn is_shared(object: &Value, schema: &Schema, path: &FieldPath) -> bool {
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(report_merge_strategy(evidence));
-    findings.extend(report_scale_subresource(evidence));
     findings.extend(report_unknown_keywords(evidence.context.target()));
     findings
 }
@@ -101,24 +99,6 @@ fn report_merge_strategy(evidence: &Evidence<'_>) -> Option<Finding> {
         remedy,
     );
     Some(finding.because(Unrecognised::MergeStrategy(paths)))
-}
-
-fn report_scale_subresource(evidence: &Evidence<'_>) -> Vec<Finding> {
-    let context = evidence.context;
-    let mut findings = Vec::new();
-    for old in context.installed().served() {
-        // `json-path-broken` judges a scale subresource whose paths change.
-        let lacks_scale = |new: &Version| new.served && new.subresource("scale").is_none();
-        if old.subresource("scale").is_some() && context.target().version(&old.name).is_some_and(lacks_scale) {
-            let finding = context.finding(&CHECK, evidence.if_in_use(Severity::Warning)).in_version(&old.name);
-            findings.push(finding.harming(Harm::CutOff).left_to_user().because(Unrecognised::ScaleSubresource).saying(
-                format!("Autoscalers and kubectl scale would get 404 through {}.", old.name),
-                format!("The new {} has no scale subresource.", old.name),
-                "Move any autoscaler or script that scales these objects to a version that has one.",
-            ));
-        }
-    }
-    findings
 }
 
 pub fn report_unknown_keywords(crd: &Crd) -> Option<Finding> {

@@ -119,7 +119,7 @@ fn subresource_changes(crd: &Crd, old: &Version, new: &Version) -> Vec<Finding> 
             Some(_) => ("Autoscalers may behave differently. That is not simulated.", "changes or goes"),
             None => ("Objects with a negative or very large replica count could no longer be written.", "is new"),
         };
-        findings.push(warning(&check::schema_change_unrecognised::CHECK).saying(
+        findings.push(warning(&check::json_path_broken::CHECK).saying(
             consequence,
             format!("The scale subresource of {} {change}.", old.name),
             "Check what the scale paths can hold, and any autoscaler that targets these objects.",

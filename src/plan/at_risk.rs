@@ -67,6 +67,10 @@ impl AtRisk {
         identified(self.selection.take_from(object).unwrap_or_default(), object)
     }
 
+    pub fn concerns_every_object(&self) -> bool {
+        self.adds_values || self.is_converted
+    }
+
     /// About how many bytes a run saves of this object, before compression.
     pub fn bytes_of(&self, object: &Value) -> u64 {
         let saved = self.take_from(object).into_iter().chain(self.is_converted.then(|| content_of(object)));

@@ -1,5 +1,7 @@
 //! What the plan file says about each CRD.
 
+use std::num::NonZeroU64;
+
 use crate::check::Fate;
 use crate::crd::Crd;
 use crate::json::Value;
@@ -25,6 +27,7 @@ pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgr
         };
         let live = if is_bound_to_cluster { installed } else { None };
         let scan = upgrades[0].crd(name).map(|crd| &crd.scan);
+        let with_steps = upgrades.iter().filter_map(|it| it.crd(name)).filter(|crd| crd.planned.changes_anything());
         CrdSummary {
             name: name.to_owned(),
             change,
@@ -32,6 +35,7 @@ pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgr
             generation: live.and_then(|crd| crd.metadata.get("generation")).and_then(Value::as_i64),
             stored_versions: installed.and_then(|crd| crd.stored_versions.clone()),
             objects: scan.map_or(0, |scan| scan.objects.count),
+            saved_bytes: NonZeroU64::new(with_steps.map(|crd| crd.proof.saved_bytes).sum()),
             graph: version_graph(name, request, route, upgrades),
             additions: planned.additions.clone(),
             samples: samples.remove(name).unwrap_or_default(),

@@ -1,10 +1,10 @@
 //! An audit for a terminal: one table, the worst finding first.
 
-use super::Options;
 use super::headline::Headline;
 use super::outline::{Rank, is_open_problem};
 use super::screen::{BOLD, DIM, PLAIN, Screen};
-use super::text::{style_of, style_of_mood};
+use super::text::{next_line, style_of, style_of_mood};
+use super::{Options, Report};
 use crate::check::Finding;
 use crate::plan::Plan;
 use crate::words::counted;
@@ -27,19 +27,13 @@ pub fn render(plan: &Plan, headline: &Headline<'_>, options: &Options) -> String
         screen.gap();
         table(&mut screen, &problems);
     }
-    screen.gap();
     if !minor.is_empty() {
         let count = counted(minor.len() as u64, "note");
+        screen.gap();
         screen.paragraph(0, &[(DIM, &format!("{count} not shown. -v lists every finding with its objects."))]);
     }
-    if !plan.steps.is_empty() {
-        let next = match &options.plan_file {
-            Some(_) => options.command("apply"),
-            None => "crdplan audit --out plan.yaml".to_owned(),
-        };
-        screen.code("Next: ", &next);
-    }
-    screen.finish().trim_end().to_owned() + "\n"
+    next_line(&mut screen, &Report::Plan(plan), options);
+    screen.finish()
 }
 
 fn table(screen: &mut Screen, findings: &[&Finding]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::judgement::Judgement;
 use super::outline::{self, change_name};
-use super::tasks::{self, Task};
+use super::tasks::{self, Task, TaskSource};
 use super::{Report, stakes};
 use crate::check::{self, Check, Finding, Severity, Verdict};
 use crate::plan::model::file::{CrdChange, CrdSummary};
@@ -24,6 +24,7 @@ const GAPS: &[(&Check, Severity, &str)] = &[
     (&check::manifest_not_compared::CHECK, Severity::Note, "Some manifests were not compared"),
 ];
 
+const SENTENCES_IN_A_LINE: usize = 2;
 /// How much of a cluster's uid is enough to recognise it.
 const UID_CHARACTERS: usize = 8;
 
@@ -31,11 +32,11 @@ pub struct Headline<'a> {
     pub judgement: Judgement,
     /// Which upgrade this is, and on which cluster. None for a report that is not about CRDs.
     pub subject: Option<String>,
-    /// What would happen without the plan, and what the plan does about it, each under its label.
-    pub summary: Vec<(&'static str, String)>,
+    /// What would happen without the plan, and what the plan does about it, each under its label, a line each.
+    pub summary: Vec<(&'static str, Vec<String>)>,
     pub tasks: Vec<Task<'a>>,
     /// What was not seen or not evaluated.
-    pub caveats: Vec<String>,
+    pub caveats: Vec<Task<'a>>,
     /// What was looked at.
     pub scope: String,
 }
@@ -47,7 +48,8 @@ impl<'a> Headline<'a> {
         let scope = match *report {
             Report::Plan(plan) if plan.purpose == Purpose::Audit => {
                 let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
-                let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
+                let source = source(plan);
+                tasks = tasks::tasks(plan);
                 let crds = counted(plan.crds.len() as u64, "CRD");
                 format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version)
             }
@@ -81,7 +83,7 @@ impl<'a> Headline<'a> {
         Self {
             judgement: Judgement::of(report),
             subject: subject(report),
-            summary: summary.into_iter().map(|(label, sentences)| (label, sentences.join(" "))).collect(),
+            summary: summary.into_iter().map(|(label, sentences)| (label, lines(sentences))).collect(),
             tasks,
             caveats: caveats(report.findings()),
             scope,
@@ -124,7 +126,7 @@ fn subject(report: &Report) -> Option<String> {
         (Some(context), Some(uid)) => subject += &format!(", on {context} (cluster {uid})"),
         (Some(context), None) => subject += &format!(", on {context}"),
         (None, Some(uid)) => subject += &format!(", on cluster {uid}"),
-        (None, None) if report.plan().is_some() => subject += ", from files",
+        (None, None) if let Some(plan) = report.plan() => subject += &format!(", from {}", source(plan)),
         (None, None) => {}
     }
     Some(subject)
@@ -174,9 +176,21 @@ fn crd_counts(crds: &[CrdSummary]) -> String {
     if crds.len() > 1 { format!("{total} ({})", parts.join(", ")) } else { total }
 }
 
+/// A role that may not read `kube-system` leaves the cluster's uid unknown, but not those of its CRDs.
+fn source(plan: &Plan) -> &'static str {
+    let is_live =
+        plan.cluster.is_some() || plan.identity.context.is_some() || plan.crds.iter().any(|crd| crd.uid.is_some());
+    if is_live { "a cluster" } else { "files" }
+}
+
+/// A few sentences run on, and more become a list.
+fn lines(sentences: Vec<String>) -> Vec<String> {
+    if sentences.len() <= SENTENCES_IN_A_LINE { vec![sentences.join(" ")] } else { sentences }
+}
+
 fn plan_scope(plan: &Plan) -> String {
     let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
-    let source = if plan.cluster.is_some() { "a cluster" } else { "files" };
+    let source = source(plan);
     let lacks_metadata =
         plan.findings.iter().any(|it| it.is(&check::values_unseen::CHECK) && it.severity == Severity::Note);
     let assumption =
@@ -185,13 +199,13 @@ fn plan_scope(plan: &Plan) -> String {
     format!("{crds} and {objects} from {source}, simulated for Kubernetes {}.{assumption}", plan.kubernetes_version)
 }
 
-fn caveats(findings: &[Finding]) -> Vec<String> {
+fn caveats(findings: &[Finding]) -> Vec<Task<'_>> {
     let mut caveats = Vec::new();
     for (check, least, gap) in GAPS {
         let gaps: Vec<_> = findings.iter().filter(|finding| finding.is(check) && finding.severity >= *least).collect();
         if !gaps.is_empty() {
             let crds = outline::crds_of(&gaps).map(|crds| format!(": {crds}")).unwrap_or_default();
-            caveats.push(format!("{gap} ({}{crds}).", check.id));
+            caveats.push(Task { text: format!("{gap} ({}{crds}).", check.id), source: TaskSource::Findings(gaps) });
         }
     }
     caveats

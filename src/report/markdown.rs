@@ -6,6 +6,7 @@ use super::by_object::{ByObject, Namespace};
 use super::escape::terminal_safe;
 use super::headline::Headline;
 use super::judgement::Mood;
+use super::next::{self, Next};
 use super::outline::{self, NAMED_IN_BRIEF};
 use super::step_groups::{Row, rows};
 use super::{Options, Report, View, graph, prose, samples, suggest, tasks};
@@ -126,15 +127,22 @@ impl Markdown<'_> {
             text.push('\n');
         }
         for (label, sentences) in &summary {
-            text += &format!("- **{}:** {}\n", prose::capitalised(label), sentence(sentences));
+            let joint = if sentences.len() > 1 { "\n  - " } else { " " };
+            let lines: String = sentences.iter().map(|line| format!("{joint}{}", sentence(line))).collect();
+            text += &format!("- **{}:**{lines}\n", prose::capitalised(label));
         }
         for task in &tasks {
             text += &format!("- **You:** {}\n", sentence(&task.text));
         }
         for caveat in &caveats {
-            text += &format!("\n> **Not covered:** {}\n", sentence(caveat));
+            text += &format!("\n> **Not covered:** {}\n", sentence(&caveat.text));
         }
-        text + &format!("\n{scope}\n")
+        let next = match next::of(self.report, self.options) {
+            Some(Next::Advice(advice)) => format!(" **Next:** {}", sentence(advice)),
+            Some(Next::Command(command)) => format!(" **Next:** {}", code(&command)),
+            None => String::new(),
+        };
+        text + &format!("\n{scope}{next}\n")
     }
 
     /// One row for each kind of finding, so that a cut report still shows every kind.

@@ -16,6 +16,7 @@ mod json;
 mod judgement;
 mod kustomize;
 mod markdown;
+mod next;
 mod outline;
 mod policy;
 mod prose;
@@ -205,6 +206,11 @@ impl Options {
     /// A command on the saved plan, ready to paste into a shell.
     fn command(&self, name: &str) -> String {
         format!("crdplan {name} {}", self.plan_file.as_deref().map_or_else(|| "PLAN".into(), escape::shell_path))
+    }
+
+    /// A step's `kubectl` equivalent. The plan cannot know the name of its own file, and says `PLAN`.
+    fn by_hand(&self, step: &Step) -> Option<String> {
+        Some(step.kubectl.as_ref()?.replace("crdplan report PLAN", &self.command("report")))
     }
 
     fn relative(&self, location: &Location) -> Location {

@@ -100,6 +100,13 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
         let fields = stake.before_fields.map(|joint| format!("{joint} {}", fields(&findings))).unwrap_or_default();
         sentences.push(format!("{objects} {}{fields}.", stake.effect));
     }
+    // `diff` has one finding for a storage version that goes, which its clients lose too.
+    let is_served_today = |it: &&Finding| {
+        let old = if let Report::Diff(diff) = report { diff.old.get(&it.crd) } else { None };
+        it.is(&check::stored_version_dropped::CHECK)
+            && old.zip(it.version.as_ref()).is_some_and(|(old, it)| old.serves(it))
+    };
+    let mut unserved: Vec<_> = report.findings().iter().filter(counts).filter(is_served_today).collect();
     let refusals = take(&|it| it.severity == Severity::Error && REFUSALS.iter().any(|check| it.is(check)));
     let refused: BTreeSet<_> = refusals.iter().map(|finding| &finding.crd).collect();
     if !refused.is_empty() {
@@ -112,7 +119,7 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
     if !take(&|finding| finding.is(&check::helm_skips_crd::CHECK)).is_empty() {
         sentences.push("The CRDs of crds/ would stay as they are, under the new operator.".into());
     }
-    let unserved = take(&|finding| finding.is(&check::version_unserved::CHECK));
+    unserved.extend(take(&|finding| finding.is(&check::version_unserved::CHECK)));
     if !unserved.is_empty() {
         let versions: Option<BTreeSet<_>> = unserved.iter().map(|finding| finding.version.as_ref()).collect();
         let versions = versions.map_or_else(|| "the versions that go".into(), listed);

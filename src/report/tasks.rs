@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Options, outline, stakes};
 use crate::additions::guard;
 use crate::check::{self, Finding, Harm, Severity, Verdict};
-use crate::plan::{Action, Plan, Rewrite, Step};
+use crate::plan::{Action, Plan, Purpose, Rewrite, Step};
 use crate::rules::Verb;
 use crate::words::{counted, listed};
 
@@ -16,9 +16,11 @@ pub struct Task<'a> {
 
 /// Where the report says more about a task.
 pub enum TaskSource<'a> {
-    Finding(&'a Finding),
+    /// At least one.
+    Findings(Vec<&'a Finding>),
     Step(&'a Step),
-    Additions { crd: &'a str },
+    /// The CRDs that have additions, at least one.
+    Additions(Vec<&'a str>),
 }
 
 /// Sentences that start with a verb, such as "Installs 2 CRDs."
@@ -76,7 +78,15 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     }
     if !installed.is_empty() {
         let has_backup = plan.steps.iter().any(|step| step.action == Action::Backup);
-        let backup = if has_backup { ", after a backup" } else { "" };
+        let saved_bytes: u64 = plan.crds.iter().filter_map(|crd| crd.saved_bytes).map(u64::from).sum();
+        let backup = match saved_bytes.div_ceil(1 << 10) {
+            _ if !has_backup => String::new(),
+            0 => ", after a backup".into(),
+            kibibytes @ ..1024 => format!(", after a backup that puts about {kibibytes} KiB of values in Secrets"),
+            kibibytes => {
+                format!(", after a backup that puts about {} MiB of values in Secrets", kibibytes.div_ceil(1024))
+            }
+        };
         sentences.push(format!("Installs {}{backup}.", counted(installed.len() as u64, "CRD")));
     }
     if plan.helm.is_some() && !plan.steps.is_empty() {
@@ -88,31 +98,42 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
 /// In the order in which they fall due.
 pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
     let mut tasks = Vec::new();
-    if let Some(first) = plan.decisions().next() {
-        let decisions = counted(plan.decisions().count() as u64, "decision");
-        let means = if plan.decisions().any(|it| !it.suggestions.is_empty()) { " with `--rules FILE`" } else { "" };
-        let text = format!("Make {decisions}, and plan again{means}.");
-        tasks.push(Task { text, source: TaskSource::Finding(first) });
+    let decisions: Vec<_> = plan.decisions().collect();
+    if !decisions.is_empty() {
+        let means = if decisions.iter().any(|it| !it.suggestions.is_empty()) { " with `--rules FILE`" } else { "" };
+        let again = if plan.purpose == Purpose::Audit { "audit" } else { "plan" };
+        let text = format!("Make {}, and {again} again{means}.", counted(decisions.len() as u64, "decision"));
+        tasks.push(Task { text, source: TaskSource::Findings(decisions) });
+    }
+    if let Some(change) = plan.manifests_to_change() {
+        let pause = last_step_before_install(plan)
+            .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
+        let source = TaskSource::Findings(plan.findings_on_manifests().collect());
+        tasks.push(Task { text: change + &pause.unwrap_or_default(), source });
     }
     let (with_a_task, others): (Vec<_>, Vec<_>) =
         plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| it.is_task());
-    if let Some((first, change)) = plan.findings_on_manifests().next().zip(plan.manifests_to_change()) {
-        let pause = last_step_before_install(plan)
-            .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
-        tasks.push(Task { text: change + &pause.unwrap_or_default(), source: TaskSource::Finding(first) });
+    let mut by_remedy: Vec<Vec<&Finding>> = Vec::new();
+    for finding in with_a_task.into_iter().filter(|it| it.harm != Some(Harm::ManifestsFail)) {
+        match by_remedy.iter_mut().find(|group| group[0].remedy == finding.remedy) {
+            Some(group) => group.push(finding),
+            None => by_remedy.push(vec![finding]),
+        }
     }
-    for group in outline::like_findings(with_a_task.into_iter().filter(|it| it.harm != Some(Harm::ManifestsFail))) {
-        let crds = outline::crds_of(&group).map(|crds| format!("For {crds}: ")).unwrap_or_default();
+    for group in by_remedy {
+        // One finding stands for all the CRDs of an installer, and is filed under the first.
+        let crds = outline::crds_of(&group).filter(|_| !group[0].is(&check::crd_managed::CHECK));
+        let crds = crds.map(|crds| format!("For {crds}: ")).unwrap_or_default();
         let text = format!("{crds}{} ({})", group[0].remedy, group[0].check);
-        tasks.push(Task { text, source: TaskSource::Finding(group[0]) });
+        tasks.push(Task { text, source: TaskSource::Findings(group) });
     }
     let unhandled: Vec<_> =
         others.into_iter().filter(|it| it.severity > Severity::Note && it.handled_by.is_none()).collect();
-    if let Some(first) = unhandled.first() {
+    if !unhandled.is_empty() {
         let checks: BTreeSet<_> = unhandled.iter().map(|finding| &finding.check).collect();
         let findings = counted(unhandled.len() as u64, "finding");
         let text = format!("Read {findings} that no step deals with ({}).", listed(checks));
-        tasks.push(Task { text, source: TaskSource::Finding(first) });
+        tasks.push(Task { text, source: TaskSource::Findings(unhandled) });
     }
     if plan.verdict == Verdict::SafeAsIs {
         return tasks;
@@ -121,14 +142,16 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
         let text = format!("The run stops for you at step {number}. {}", step.what);
         tasks.push(Task { text, source: TaskSource::Step(step) });
     }
-    if let Some(first) = plan.crds.iter().find(|crd| !crd.additions.is_empty()) {
+    let with_additions: Vec<_> =
+        plan.crds.iter().filter(|crd| !crd.additions.is_empty()).map(|crd| &*crd.name).collect();
+    if !with_additions.is_empty() {
         let count = plan.crds.iter().map(|crd| crd.additions.len() as u64).sum();
         let text = format!(
             "Keep the plan's {} to the CRDs through later syncs and upgrades.{}",
             counted(count, "addition"),
             guard_sentence(plan)
         );
-        tasks.push(Task { text, source: TaskSource::Additions { crd: &first.name } });
+        tasks.push(Task { text, source: TaskSource::Additions(with_additions) });
     }
     tasks
 }
@@ -164,22 +187,33 @@ pub fn is_done_by_hand(plan: &Plan, step: &Step) -> bool {
 
 /// What a person must do before a step, by the step's id.
 ///
-/// The old controller has to be stopped before the first CRD update that switches the status subresource.
+/// The old controller has to be stopped before the first CRD update that switches the status subresource, and the new
+/// one started after the last.
 pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
-    let mut tasks = BTreeMap::new();
+    let mut switches = BTreeMap::new();
     for finding in plan.findings.iter().filter(|finding| finding.is(&check::status_subresource_changed::CHECK)) {
         let has_subresource =
             |crd: crate::crd::Crd| Some(crd.version(finding.version.as_ref()?)?.has_status_subresource());
         let today = plan.installed(&finding.crd).and_then(has_subresource);
-        let switches = |step: &&Step| {
+        let is_switch = |step: &Step| {
             step.concerns(&finding.crd)
                 && plan.body(&step.id).and_then(has_subresource).is_some_and(|then| Some(then) != today)
         };
-        if let Some(step) = plan.steps.iter().find(switches) {
-            let text =
-                format!("Stop the old controller of {}. The next step switches its status subresource.", finding.crd);
-            tasks.insert(step.id.as_str(), text);
-        }
+        switches.extend(plan.steps.iter().position(is_switch).map(|position| (position, finding)));
+    }
+    let mut tasks = BTreeMap::new();
+    let (Some(&first), Some(&last)) = (switches.keys().next(), switches.keys().last()) else { return tasks };
+    let crds = outline::crds_of(&switches.into_values().collect::<Vec<_>>()).unwrap_or_default();
+    tasks.insert(
+        &*plan.steps[first].id,
+        format!("Stop the old operator. The status subresource of {crds} is switched next."),
+    );
+    let later = &plan.steps[last..];
+    let starts_operator = |step: &Step| matches!(step.action, Action::UpgradeOperator | Action::HelmUpgrade);
+    if !later.iter().any(starts_operator)
+        && let Some(next) = later.iter().find(|step| step.action != later[0].action)
+    {
+        tasks.insert(&next.id, "Start the new operator.".into());
     }
     tasks
 }

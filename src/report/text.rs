@@ -5,6 +5,7 @@ use anstyle::Style;
 use super::by_object::ByObject;
 use super::headline::Headline;
 use super::judgement::Mood;
+use super::next::{self, Next};
 use super::outline::{self, NAMED_IN_BRIEF, Rank};
 use super::screen::{BOLD, DIM, GREEN, MAGENTA, PLAIN, RED, Screen, YELLOW};
 use super::step_groups::{Row, rows};
@@ -27,21 +28,15 @@ pub fn render(report: &Report, options: &Options) -> String {
         View::Finding => text.findings(),
         View::Object | View::Namespace => text.objects(),
     }
-    match report {
-        Report::Plan(plan) if options.view == View::Finding => {
-            text.samples(plan);
-            text.releases(plan);
-            text.steps(plan);
-            text.additions(plan);
-            text.next_for_plan(plan);
-        }
-        Report::Diff(comparison) if comparison.findings.iter().any(|it| it.decision && !it.suggestions.is_empty()) => {
-            text.next(
-                "correct the CRDs, or write the rules to a file with --suggest-rules FILE, review them, and pass it \
-                 with --rules FILE.",
-            );
-        }
-        _ => {}
+    if let Some(plan) = report.plan().filter(|_| options.view == View::Finding) {
+        text.samples(plan);
+        text.releases(plan);
+        text.steps(plan);
+        text.additions(plan);
+        text.optional_rules(plan);
+    }
+    if options.view == View::Finding {
+        next_line(&mut text.screen, report, options);
     }
     text.screen.finish()
 }
@@ -52,7 +47,7 @@ pub fn phase_card(steps: &[&Step], width: usize) -> String {
     let mut screen = Screen::new(width);
     let Some((first, others)) = steps.split_first() else { return String::new() };
     screen.paragraph(0, &[(BOLD, &first.id)]);
-    step_details(&mut screen, first, 2);
+    step_details(&mut screen, first, first.kubectl.as_deref(), 2);
     let mut ids_by_effect = std::collections::BTreeMap::<&str, Vec<&str>>::new();
     for step in others {
         ids_by_effect.entry(&step.what).or_default().push(&step.id);
@@ -64,12 +59,12 @@ pub fn phase_card(steps: &[&Step], width: usize) -> String {
     screen.finish()
 }
 
-fn step_details(screen: &mut Screen, step: &Step, indent: usize) {
+fn step_details(screen: &mut Screen, step: &Step, by_hand: Option<&str>, indent: usize) {
     screen.paragraph(indent, &[(PLAIN, &step.what)]);
     for (name, sentence) in [("why", &step.why), ("needs", &step.precondition), ("rollback", &step.undo)] {
         field(screen, indent, name, sentence);
     }
-    code_field(screen, indent, "by hand", step.kubectl.iter().flat_map(|command| command.lines()));
+    code_field(screen, indent, "by hand", by_hand.into_iter().flat_map(str::lines));
 }
 
 fn label(indent: usize, name: &str) -> String {
@@ -122,7 +117,9 @@ impl Text<'_> {
         }
         let label = |name: &str| format!("{name:<HEADLINE_LABEL_WIDTH$}");
         for (name, sentences) in &summary {
-            screen.beside((DIM, &label(name)), &[(PLAIN, sentences)]);
+            for (index, line) in sentences.iter().enumerate() {
+                screen.beside((DIM, &label(if index == 0 { name } else { "" })), &[(PLAIN, line)]);
+            }
         }
         for (number, task) in (1..).zip(&tasks) {
             let name = label(if number == 1 { "you" } else { "" });
@@ -130,7 +127,7 @@ impl Text<'_> {
             screen.beside((DIM, &(name + &bullet)), &[(PLAIN, &task.text)]);
         }
         for caveat in &caveats {
-            screen.beside((YELLOW, "Not covered: "), &[(PLAIN, caveat)]);
+            screen.beside((YELLOW, "Not covered: "), &[(PLAIN, &caveat.text)]);
         }
         screen.paragraph(0, &[(DIM, &scope)]);
     }
@@ -316,7 +313,7 @@ impl Text<'_> {
             }
             for (number, step) in (group.start..).zip(group.steps) {
                 self.screen.beside((style, &format!("  {number:>numbers$} ")), &[(style, &step.id)]);
-                step_details(&mut self.screen, step, numbers + 3);
+                step_details(&mut self.screen, step, self.options.by_hand(step).as_deref(), numbers + 3);
             }
         }
         if self.options.verbose {
@@ -342,31 +339,21 @@ impl Text<'_> {
         self.screen.code("    ", &how.command);
     }
 
-    fn next_for_plan(&mut self, plan: &Plan) {
+    fn optional_rules(&mut self, plan: &Plan) {
         let offers_rules = plan.findings.iter().any(|it| !it.suggestions.is_empty() && !outline::is_minor(it));
         if offers_rules && plan.verdict != Verdict::NeedsDecision {
             self.screen.gap();
             let advice = "--suggest-rules FILE writes the optional rules to a file, which --rules FILE reads.";
             self.screen.paragraph(0, &[(DIM, advice)]);
         }
-        let advice = match (plan.verdict, &self.options.plan_file) {
-            (Verdict::NeedsDecision, _) if plan.decisions().any(|finding| !finding.suggestions.is_empty()) => {
-                "write the rules to a file with --suggest-rules FILE, review them, and plan again with --rules FILE."
-            }
-            (Verdict::NeedsDecision, _) => "follow the remedy of each decision, and plan again.",
-            _ if plan.steps.is_empty() => return,
-            (Verdict::SafeAsIs, None) => "apply the new CRDs as usual, or save this plan with --out PLAN and run it.",
-            (_, None) => "save the plan with --out PLAN, and run it with crdplan apply PLAN.",
-            (_, Some(_)) => {
-                self.screen.gap();
-                return self.screen.code("next: ", &self.options.command("apply"));
-            }
-        };
-        self.next(advice);
     }
+}
 
-    fn next(&mut self, advice: &str) {
-        self.screen.gap();
-        self.screen.beside((DIM, "next: "), &[(PLAIN, advice)]);
+pub fn next_line(screen: &mut Screen, report: &Report, options: &Options) {
+    let Some(next) = next::of(report, options) else { return };
+    screen.gap();
+    match next {
+        Next::Advice(advice) => screen.beside((DIM, "next: "), &[(PLAIN, advice)]),
+        Next::Command(command) => screen.code("next: ", &command),
     }
 }

@@ -8,12 +8,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{ControlPlane, Test, crd, crdplan_offline, wait_for};
+use crate::support::buses::{self, fields};
+use crate::support::{Desk, Ran};
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::shared("a_sync_with_the_component_keeps_what_a_sync_without_it_prunes", keeps_values),
         Test::shared("the_component_refuses_a_crd_whose_versions_moved", refuses_moved_versions),
         Test::shared("a_plan_that_adds_nothing_gives_a_component_that_changes_nothing", changes_nothing),
+        Test::shared("the_commands_that_a_report_prints_run_as_they_stand", printed_commands),
     ]
 }
 
@@ -98,4 +101,29 @@ fn changes_nothing(plane: &ControlPlane) {
     let mut upgrade = Upgrade::in_group("same.example.com");
     upgrade.new = upgrade.old.clone();
     assert_eq!(built(upgrade.kustomize(plane, &upgrade.new)), upgrade.new);
+}
+
+/// A storage version migration, done with the report's "by hand" lines alone.
+fn printed_commands(plane: &ControlPlane) {
+    let (group, desk, spec) = ("by-hand.report.test", Desk::new(plane, "by-hand"), fields(&["seats"]));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &spec)]), 2, &["seats"]);
+    desk.plan(&[buses::crd(group, &[("v1beta1", &spec), ("v1*", &spec)])], json!([])).exits(0);
+    fs::rename(desk.path("plan.yaml"), desk.path("my plan.yaml")).unwrap();
+    let report = desk.run("report 'my plan.yaml' --verbose").exits(0).out;
+    let commands: Vec<_> = report.lines().filter_map(|line| line.trim_start().strip_prefix("by hand")).collect();
+    assert!(commands.iter().any(|command| command.contains("crdplan report 'my plan.yaml'")), "{report}");
+
+    let kubectl = plane.kubectl();
+    let programs = [Path::new(env!("CARGO_BIN_EXE_crdplan")), Path::new(kubectl.get_program())];
+    let inherited = std::env::var_os("PATH").unwrap();
+    let folders =
+        programs.iter().filter_map(|it| Some(it.parent()?.to_owned())).chain(std::env::split_paths(&inherited));
+    let path = std::env::join_paths(folders).unwrap();
+    for command in commands {
+        let mut shell = desk.program("bash");
+        shell.env("PATH", &path).env("HOME", desk.path("")).args(["-eo", "pipefail", "-c", command]);
+        Ran::of(&mut shell).exits(0);
+    }
+    assert_eq!(buses::stored_versions(plane, &old), json!(["v1"]));
+    buses::assert_intact(plane, &old, 2, &["seats"]);
 }

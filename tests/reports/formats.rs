@@ -210,10 +210,9 @@ fn a_schema_change_has_one_count_and_its_rules_are_shown_whole() {
 fn a_task_for_a_person_is_in_the_opening_and_before_its_step() {
     for format in ["text", "markdown", "html"] {
         let report = plan(&testdata("status-subresource-enabled"), &["--format", format, "--verbose"]);
-        let places: Vec<_> = report.match_indices("Stop the old controller").map(|(place, _)| place).collect();
         let finding = report.find("would be silently ignored").unwrap();
-        assert!(places[0] < finding && report[*places.last().unwrap()..].contains("install"), "{report}");
-        assert!(report.contains("Stop the old controller of"), "{report}");
+        assert!(report.find("Stop the old controller").unwrap() < finding, "{report}");
+        assert!(report.split_once("Stop the old operator.").unwrap().1.contains("install"), "{report}");
     }
 }
 
@@ -233,4 +232,53 @@ fn a_link_names_the_same_finding_once_a_decision_is_settled() {
     let before = anchors(&[]);
     assert!(before.len() == 6 && before.contains(&"crd-buses_example_com".to_owned()), "{before:?}");
     assert_eq!(before, anchors(&["--rules", "rules.yaml"]));
+}
+
+#[test]
+fn the_steps_stop_the_old_operator_once_and_lead_to_the_new_one() {
+    let text = plan(&testdata("status-subresource-enabled"), &[]);
+    let steps = text.split_once("\nSteps").unwrap().1;
+    let (_, after) = steps.split_once("Stop the old operator.").unwrap();
+    assert!(
+        !after.contains("Stop the old")
+            && ["Start the new operator", "upgrade-operator"].iter().any(|it| after.contains(it)),
+        "{text}"
+    );
+}
+
+#[test]
+fn an_audit_of_crds_from_git_gives_no_all_clear() {
+    let folder = testdata("new-version-without-conversion");
+    let scratch = TempDir::new().unwrap();
+    let dump = scratch.path().join("dump.json");
+    fs::write(
+        &dump,
+        r#"{"apiVersion": "clocks.example.com/v1", "kind": "Clock", "metadata": {"name": "a", "namespace": "b"}}"#,
+    )
+    .unwrap();
+    let text = crdplan(&folder, &["audit", "--from", "new.yaml", "--objects", dump.to_str().unwrap()]);
+    assert!(text.starts_with("Not everything was checked") && text.contains("status.storedVersions"), "{text}");
+}
+
+#[test]
+fn the_opening_of_a_diff_names_a_storage_version_that_clients_lose() {
+    let text = crdplan(&testdata("stranded"), &["diff", "--from", "old.yaml", "--to", "new.yaml"]);
+    assert!(text.split("\n\n").next().unwrap().contains("Clients of v1alpha1"), "{text}");
+}
+
+#[test]
+fn sarif_stays_within_githubs_limit_of_locations() {
+    let scratch = TempDir::new().unwrap();
+    let manifest =
+        |n| format!("---\n{{apiVersion: towers.example.com/v1, kind: Lift, metadata: {{name: n{n}, namespace: a}}}}\n");
+    let manifests = scratch.path().join("manifests.yaml");
+    fs::write(&manifests, (0..150).map(manifest).collect::<String>()).unwrap();
+    let arguments = ["drift", "--from", "old.yaml", "--objects", "objects.yaml", "-o", "sarif", "--manifests"];
+    let log = crdplan(&testdata("maximum-lowered"), &[&arguments[..], &[manifests.to_str().unwrap()]].concat());
+    let log: Value = serde_json::from_str(&log).unwrap();
+    let result = &log["runs"][0]["results"][0];
+    assert_eq!(
+        (&result["properties"]["count"], result["relatedLocations"].as_array().unwrap().len()),
+        (&json!(150), 99)
+    );
 }

@@ -29,6 +29,9 @@ fn the_page_works_in_chromium() {
         prints_unfolded,
         fits_a_phone,
         copies_a_rule,
+        filters_by_the_clicked_kind_and_goes_back,
+        moves_the_focus_with_a_link,
+        unfolds_all_that_a_task_names,
     ] {
         check(&mut browser);
         browser.load();
@@ -39,6 +42,8 @@ fn the_page_works_in_chromium() {
         filters_by_exactly_one_object,
         filters_the_schema_diff,
         keeps_the_filter_in_the_address,
+        filters_the_list_of_objects,
+        explains_a_filter_that_matches_nothing,
         uncovers_a_linked_step,
     ] {
         check(&mut browser);
@@ -121,6 +126,61 @@ fn uncovers_a_linked_step(browser: &mut Browser) {
     assert_eq!(browser.visible(".linked dl"), 1);
 }
 
+fn filters_by_the_clicked_kind_and_goes_back(browser: &mut Browser) {
+    let chapters = browser.visible(".chapter");
+    let double_click = "for (const detail of [1, 2]) \
+        document.querySelector('.name').dispatchEvent(new MouseEvent('click', {detail, bubbles: true}))";
+    browser.evaluate(double_click);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(browser.evaluate("location.hash"), "");
+
+    // A bus and a tram have this name.
+    browser.click(".name", "city/first");
+    assert_eq!((chapters, browser.visible(".chapter")), (2, 1));
+    browser.evaluate("history.back()");
+    let is_restored = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        browser.visible(".chapter") == 2
+    };
+    assert!((0..100).any(is_restored));
+}
+
+fn moves_the_focus_with_a_link(browser: &mut Browser) {
+    browser.click("nav a", "Steps");
+    browser.press("Tab");
+    assert_eq!(browser.evaluate("document.activeElement.closest('#steps') !== null"), true);
+}
+
+fn unfolds_all_that_a_task_names(browser: &mut Browser) {
+    browser.evaluate("document.querySelectorAll('details').forEach((it) => it.open = false)");
+    browser.click("header a", "Details");
+    assert_eq!((browser.visible(".finding.decision"), browser.visible(".finding.decision > dl")), (2, 2));
+}
+
+fn filters_the_list_of_objects(browser: &mut Browser) {
+    let linked_checks = "[...new Set([...document.querySelectorAll('#objects td a')]\
+        .filter((it) => it.checkVisibility()).map((it) => it.dataset.ofCheck))]";
+    for query in ["check:object-invalid", "object-invalid"] {
+        checks_for(browser, query);
+        assert_eq!(browser.evaluate(linked_checks), json!(["object-invalid"]), "{query}");
+    }
+    browser.click("button", "Reset");
+    browser.click(".chip", "1 error");
+    browser.evaluate(UNFOLD);
+    assert_eq!(browser.evaluate(linked_checks), json!(["field-pruned"]));
+    assert_eq!(browser.visible("#objects .tally, #objects .count"), 0);
+}
+
+fn explains_a_filter_that_matches_nothing(browser: &mut Browser) {
+    for (query, hint) in
+        [("object:bus-14", "such as city/bus-14"), ("errors", "The buttons"), ("us-14", "Names that contain")]
+    {
+        checks_for(browser, query);
+        let said = browser.evaluate("document.querySelector('output').value");
+        assert!(said.as_str().unwrap().contains(hint), "{query}: {said}");
+    }
+}
+
 fn copies_a_rule(browser: &mut Browser) {
     browser.evaluate("navigator.clipboard.writeText = async (text) => (window.copied = text)");
     browser.evaluate("document.querySelector('.decision pre').focus()");
@@ -147,7 +207,7 @@ fn loads_nothing_and_shows_markup_as_text(browser: &mut Browser) {
 fn filters_by_keyboard(browser: &mut Browser) {
     let (all, decisions) = (browser.visible(".finding"), browser.visible(".finding.decision"));
     assert!(0 < decisions && decisions < all);
-    browser.evaluate("document.querySelector('header li:last-child a').focus()");
+    browser.evaluate("[...document.querySelectorAll('header a')].at(-1).focus()");
     browser.press("Tab");
     browser.press(" ");
     assert_eq!(browser.visible(".finding"), decisions);

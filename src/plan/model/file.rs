@@ -1,5 +1,8 @@
 //! The plan file.
 
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +66,9 @@ pub struct CrdSummary {
     pub stored_versions: Option<Vec<String>>,
     /// How many objects were simulated.
     pub objects: u64,
+    /// About how much a run saves of them in Secrets, before compression. Hidden values come on top.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_bytes: Option<NonZeroU64>,
     pub graph: VersionGraph,
     /// What the plan adds to the target CRD for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -201,7 +207,8 @@ impl Plan {
 
     /// An audit's plan runs in spite of open decisions, since it writes no object of a CRD that has one.
     pub fn check_may_run(&self) -> anyhow::Result<()> {
-        let open: Vec<_> = self.decisions().map(|finding| format!("{} in {}", finding.check, finding.crd)).collect();
+        let open: BTreeSet<_> =
+            self.decisions().map(|finding| format!("{} in {}", finding.check, finding.crd)).collect();
         anyhow::ensure!(
             open.is_empty() || self.purpose == Purpose::Audit,
             "the plan needs a decision first: {}; see `crdplan report`, add rules, and plan again",

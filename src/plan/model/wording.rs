@@ -119,7 +119,11 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Option<Wording> {
     Some(match action {
         Action::Backup => {
             let file = quote(&format!("{}.json", crd.name));
-            Wording::new("Save the CRD and its objects to this machine.", AS_PLANNED).by_hand(format!(
+            Wording::new(
+                "Save the values at risk in the cluster, and the CRD and its objects on this machine.",
+                AS_PLANNED,
+            )
+            .by_hand(format!(
                 "(kubectl get crd {} -o json && {}) > {file}",
                 quote(&crd.name),
                 get_objects(crd)

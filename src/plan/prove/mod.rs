@@ -4,6 +4,7 @@ mod conversion;
 mod object;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -11,6 +12,8 @@ use rayon::prelude::*;
 use self::conversion::RoundTrip;
 use self::object::{Observed, StepSimulator};
 use crate::json::Value;
+use crate::plan::at_risk::AtRisk;
+use crate::plan::timeline::CrdTimeline;
 use crate::plan::upgrade::{ObjectState, ProofResult, ReleaseUpgrade};
 use crate::simulate::Stored;
 
@@ -18,6 +21,8 @@ pub struct Prover<'u> {
     upgrade: &'u ReleaseUpgrade<'u>,
     /// One for each of the upgrade's CRDs.
     crds: Vec<(StepSimulator<'u>, ProofResult)>,
+    /// The same, each made for its first object.
+    at_risk: Vec<OnceLock<AtRisk>>,
     failure: Option<anyhow::Error>,
 }
 
@@ -27,7 +32,8 @@ impl<'u> Prover<'u> {
             let destination = crd.copy_destination().and_then(|destination| upgrade.planned_for(&destination.name));
             (StepSimulator::new(crd, destination.map(|planned| &planned.result)), ProofResult::default())
         });
-        Self { upgrade, crds: crds.collect(), failure: None }
+        let at_risk = upgrade.crds.iter().map(|_| OnceLock::new()).collect();
+        Self { upgrade, crds: crds.collect(), at_risk, failure: None }
     }
 
     /// A failure to reach the conversion webhook is kept for [`Self::finish`], and later batches are skipped.
@@ -60,9 +66,19 @@ impl<'u> Prover<'u> {
             let result = part.entry(position).or_insert_with(|| ProofResult::naming(self.upgrade.facts.max_names));
             result.counts.record(&stored.object, observed.matches, &self.crds[position].1.counts);
             result.freezing_markers.extend(observed.freezing_markers);
+            result.objects += 1;
+            result.saved_bytes += self.at_risk(position).bytes_of(&stored.object);
             part
         };
         Ok(objects.into_par_iter().zip(round_trips).fold(BTreeMap::new, prove_into).collect())
+    }
+
+    fn at_risk(&self, position: usize) -> &AtRisk {
+        let crd = &self.upgrade.crds[position];
+        self.at_risk[position].get_or_init(|| {
+            let timeline = CrdTimeline::of_candidate(crd.installed(), &crd.planned.steps);
+            AtRisk::of(&timeline, crd.planned.changes_anything().then(|| crd.target().clone()))
+        })
     }
 
     /// For each object, its round trips through the release's conversion webhook. There are none without a converter.
@@ -95,10 +111,17 @@ impl<'u> Prover<'u> {
 
     /// The result for each of the upgrade's CRDs, in their order.
     pub fn finish(self) -> Result<Vec<ProofResult>> {
-        match self.failure {
-            Some(error) => Err(error),
-            None => Ok(self.crds.into_iter().map(|(_, result)| result).collect()),
+        if let Some(error) = self.failure {
+            return Err(error);
         }
+        let mut results: Vec<_> = self.crds.into_iter().map(|(_, result)| result).collect();
+        for ((result, at_risk), crd) in results.iter_mut().zip(&self.at_risk).zip(&self.upgrade.crds) {
+            // The proof sees only one of each shape among the objects that lose nothing.
+            if at_risk.get().is_some_and(AtRisk::concerns_every_object) {
+                result.saved_bytes = result.saved_bytes / result.objects * crd.scan.objects.count;
+            }
+        }
+        Ok(results)
     }
 
     /// The object as the upgrade to the next release finds it.

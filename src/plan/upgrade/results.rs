@@ -92,6 +92,10 @@ pub struct ProofResult {
     pub counts: FindingCounts,
     /// The schema nodes at which a preserve-unknown-fields marker would freeze an object.
     pub freezing_markers: BTreeSet<FieldPath>,
+    /// How many objects were simulated.
+    pub objects: u64,
+    /// About how much a run saves of the objects, before compression.
+    pub saved_bytes: u64,
 }
 
 impl ProofResult {
@@ -102,5 +106,7 @@ impl ProofResult {
     pub fn merge(&mut self, other: Self) {
         self.counts.merge(other.counts);
         self.freezing_markers.extend(other.freezing_markers);
+        self.objects += other.objects;
+        self.saved_bytes += other.saved_bytes;
     }
 }

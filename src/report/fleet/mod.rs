@@ -142,7 +142,7 @@ impl<'a> Row<'a> {
             mood: judgement.mood,
             verdict: judgement.title,
             detail: parts.join(", "),
-            caveats,
+            caveats: caveats.into_iter().map(|caveat| caveat.text).collect(),
         }
     }
 }

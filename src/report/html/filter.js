@@ -19,20 +19,28 @@ function readItem(element) {
     text: copy.textContent.toLowerCase(),
     crd: element.closest("[data-crd]").dataset.crd.toLowerCase(),
     check: element.dataset.check,
+    // A row of the list by namespace has a link to each of its object's findings.
+    links: all("[data-of-check]", element),
     ranks: element.dataset.ranks?.split(" ") ?? [],
     hasUnnamedObjects: Number(element.dataset.unnamed) > 0,
   };
 }
 
-const isCrd = (crd, word) => crd === word || crd.split(".")[0] === word;
+// The kind is not in the report, but the plural nearly always spells it.
+function isCrd(crd, word) {
+  const plurals = [word, `${word}s`, `${word}es`, word.replace(/y$/, "ies")];
+  return crd === word || plurals.includes(crd.split(".")[0]);
+}
+
+const hasCheck = (item, check) => item.check === check || item.links.some((link) => link.dataset.ofCheck === check);
 
 // A term holds for an item as a whole (`item`), or for one of its objects (`object`).
 function readTerm(word, items) {
   const [, key, value] = word.match(/^(?:(object|namespace|crd|check):)?(.*)$/s);
   const inText = (item) => item.text.includes(value);
-  if (key === "object") return { object: (it) => it.full === value };
+  if (key === "object") return { object: (it) => it.full === value, fullName: value };
   if (key === "namespace") return { object: (it) => it.namespace === value };
-  if (key === "check") return { item: (item) => item.check === value };
+  if (key === "check") return { item: (item) => hasCheck(item, value), check: value };
   if (key === "crd") return { item: (item) => isCrd(item.crd, value), isAboutCrd: true };
 
   const isNameOrNamespace = (it) => it.name === value || it.namespace === value;
@@ -45,8 +53,9 @@ function readTerm(word, items) {
   if (value.includes("/")) return { item: inText, object: (it) => it.full === value, fullName: value };
   const inTextOrCrd = (item) => inText(item) || item.crd.includes(value);
   if (namesAnObject) return { item: inText, object: isNameOrNamespace };
-  const couldBeAName = /^[a-z0-9.-]+$/.test(value) && !items.some((item) => item.check === value);
-  return { item: inTextOrCrd, object: couldBeAName && ((it) => it.full.includes(value)) };
+  if (items.some((item) => item.check === value)) return readTerm(`check:${value}`, items);
+  const couldBeAName = /^[a-z0-9.-]+$/.test(value);
+  return { item: inTextOrCrd, object: couldBeAName && ((it) => it.full.includes(value)), partOfName: value };
 }
 
 // The outcome is "yes", "no", or "maybe" for a finding that has no name for some of its objects.
@@ -58,4 +67,10 @@ function match(item, terms, ranks) {
   const names = item.names.filter((name) => open.every((term) => term.object(name)));
   if (names.length > 0) return { outcome: "yes", names };
   return { outcome: item.hasUnnamedObjects ? "maybe" : "no", names };
+}
+
+// Whether a link in an object's row leads to a finding that the query asks for.
+function isLinkWanted(link, terms, ranks) {
+  const hasRank = ranks.length === 0 || ranks.some((rank) => link.classList.contains(rank));
+  return hasRank && terms.every((term) => !term.check || term.check === link.dataset.ofCheck);
 }

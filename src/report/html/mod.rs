@@ -19,6 +19,7 @@ use super::by_object::ByObject;
 use super::escape::safe_lines;
 use super::headline::{self, Headline};
 use super::judgement::Mood;
+use super::next::{self, Next};
 use super::outline::{NAMED_IN_BRIEF, Rank};
 use super::samples::{self, Tone};
 use super::step_groups::{self, Row};
@@ -197,11 +198,12 @@ impl Page<'_> {
         self.report.plan().is_some_and(|plan| tasks::is_done_by_hand(plan, step))
     }
 
-    fn task_anchor(&self, source: &TaskSource<'_>) -> String {
+    /// The first is where the task's link leads, and the others are unfolded with it.
+    fn task_anchors(&self, source: &TaskSource<'_>) -> Vec<String> {
         match source {
-            TaskSource::Finding(finding) => self.anchors.get(finding).to_owned(),
-            TaskSource::Step(step) => anchors::step(step),
-            TaskSource::Additions { crd } => anchors::within_crd("additions", crd),
+            TaskSource::Findings(findings) => findings.iter().map(|it| self.anchors.get(it).to_owned()).collect(),
+            TaskSource::Step(step) => vec![anchors::step(step)],
+            TaskSource::Additions(crds) => crds.iter().map(|crd| anchors::within_crd("additions", crd)).collect(),
         }
     }
 

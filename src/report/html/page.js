@@ -69,7 +69,8 @@ class Filter {
     const count = (outcome) => findings.filter((result) => result.outcome === outcome).length;
     const unfoldsFindings = isAboutContent && count("yes") <= Filter.UNFOLDED;
     for (const { item, outcome, names } of results) {
-      item.element.hidden = outcome === "no";
+      for (const link of item.links) link.hidden = !isLinkWanted(link, terms, ranks);
+      item.element.hidden = outcome === "no" || (item.links.length > 0 && item.links.every((link) => link.hidden));
       item.element.classList.toggle("maybe", outcome === "maybe");
       for (const name of names) name.button.classList.add("match");
       if (!isActive || outcome === "no") continue;
@@ -97,15 +98,28 @@ class Filter {
     const rows = all(".schema .item:not([hidden])").length;
     if (rows > 0) sentences.push(`${plural(rows, "row")} of the schema diffs.`);
     const wanted = terms.find((term) => term.fullName)?.fullName;
-    const longer = this.items.flatMap((item) => item.names).find((it) => it.full !== wanted && it.full.startsWith(wanted));
-    if (wanted && certain === 0 && longer) sentences.push(`Type the whole name, such as ${longer.full}.`);
+    const isLonger = (it) => it.full !== wanted && (it.full.startsWith(wanted) || it.name === wanted);
+    const longer = wanted && certain === 0 && this.items.flatMap((item) => item.names).find(isLonger);
+    if (longer) sentences.push(`Type the whole name, such as ${longer.full}.`);
+    else if (certain + possible + rows === 0) sentences.push("Try namespace/name, a CRD, a field or a check. The buttons choose a rank.");
+    const part = terms.find((term) => term.partOfName)?.partOfName;
+    if (part && all(".name.match").some((name) => name.textContent.includes(part))) sentences.push(`Names that contain ${part} count too.`);
     return sentences.join(" ");
   }
 
-  // After the reader has changed the filter.
-  changed() {
+  // Objects of several kinds often share a name, so the CRD is added where it tells them apart.
+  showOnly(button) {
+    const full = button.textContent.toLowerCase();
+    const { crd } = button.closest("[data-crd]").dataset;
+    const isShared = this.items.some((item) => item.crd !== crd && item.names.some((name) => name.full === full));
+    this.set(`object:${button.textContent}${isShared && crd ? ` crd:${crd}` : ""}`, []);
+    this.changed("pushState");
+  }
+
+  // After the reader has changed the filter. A click is a step that Back undoes, and a keystroke is not.
+  changed(record) {
     this.update();
-    history.replaceState(null, "", `#${this.parameters}`);
+    history[record](null, "", `#${this.parameters}`);
     const top = document.querySelector("main").offsetTop;
     if (scrollY > top) scrollTo(0, top);
   }
@@ -143,6 +157,10 @@ function followLink(link) {
   parameters.set("at", anchor);
   history.pushState(null, "", `#${isFiltered ? parameters : anchor}`);
   followAddress();
+  for (const other of link.dataset.unfolds?.split(" ") ?? []) unfoldDownTo(document.getElementById(other));
+  // Tab goes on from where the link has led.
+  const focusable = target.querySelector(":scope > summary") ?? Object.assign(target, { tabIndex: -1 });
+  focusable.focus({ preventScroll: true });
 }
 
 function toggleAll(button) {
@@ -151,6 +169,16 @@ function toggleAll(button) {
   filter.unfolded = [];
   button.ariaPressed = String(open);
   button.textContent = open ? "Collapse all" : "Expand all";
+}
+
+// A double click selects the name, so a click of the mouse waits to see whether another follows.
+const DOUBLE_CLICK_MILLISECONDS = 350;
+let pendingClick;
+
+function clickName(button, clicks) {
+  clearTimeout(pendingClick);
+  if (clicks === 0) filter.showOnly(button);
+  if (clicks === 1) pendingClick = setTimeout(() => filter.showOnly(button), DOUBLE_CLICK_MILLISECONDS);
 }
 
 addEventListener("click", (event) => {
@@ -164,16 +192,16 @@ addEventListener("click", (event) => {
   if (button.matches(".copy")) return copy(button);
   if (button.matches("#expand")) return toggleAll(button);
   if (!filter) return;
-  if (button.matches(".name")) filter.set(`object:${button.textContent}`, []);
+  if (button.matches(".name")) return clickName(button, event.detail);
   if (button.matches(".only")) filter.set(`namespace:${button.value}`, []);
   if (button.matches("#reset")) filter.set("", []);
   if (button.matches(".chip")) button.ariaPressed = String(button.ariaPressed !== "true");
-  filter.changed();
+  filter.changed("pushState");
 });
 
 if (filter) {
   bar.hidden = false;
-  filter.box.addEventListener("input", () => filter.changed());
+  filter.box.addEventListener("input", () => filter.changed("replaceState"));
   new ResizeObserver(makeRoomForBar).observe(bar);
   addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== filter.box) {

@@ -103,3 +103,13 @@ fn every_format_says_that_a_rollback_undoes_the_whole_plan() {
         assert!(report.contains("undoes the whole plan"), "{report}");
     }
 }
+
+#[test]
+fn every_format_gives_the_next_command_and_names_the_plans_file() {
+    let mut plan = plan_with(Vec::new());
+    plan.steps[1].kubectl = Some("crdplan report PLAN --body install/buses | kubectl apply -f -".into());
+    for format in [Format::Text, Format::Markdown, Format::Html] {
+        let report = unstyled(&render(&Report::Plan(&plan), format, &Options { verbose: true, ..options() }));
+        assert!(report.contains("crdplan apply plan.yaml") && !report.contains("PLAN"), "{report}");
+    }
+}

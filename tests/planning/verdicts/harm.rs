@@ -213,3 +213,17 @@ fn dependents_that_a_copy_cannot_own_are_a_decision() {
         .collect();
     assert_eq!(stranded, [(true, json!("fire"), json!(1)), (true, json!("elsewhere"), json!(1))]);
 }
+
+#[test]
+fn the_estimate_of_saved_values_counts_every_object_that_has_one() {
+    let saved = |new: Value, count: u64| {
+        let objects: Vec<_> =
+            (0..count).map(|n| bus(&format!("bus-{n:03}"), json!({"depot": "x".repeat(1000)}))).collect();
+        plan_with(&v1(texts(&["depot"])), &v1(new), &objects, &[], "")["crds"][0]["savedBytes"].as_u64()
+    };
+    assert!((100_000..125_000).contains(&saved(texts(&["route"]), 100).unwrap()));
+    assert_eq!(saved(texts(&["depot", "route"]), 100), None);
+    // A new default concerns every object, though the proof sees few of them.
+    let defaulted = || object(json!({"depot": {"type": "string"}, "doors": {"type": "integer", "default": 2}}));
+    assert_eq!(saved(defaulted(), 100), saved(defaulted(), 1).map(|one| 100 * one));
+}
