@@ -49,6 +49,7 @@ pub mod objects_absent;
 pub mod objects_stranded;
 pub mod olm_writes_crd;
 pub mod owner_reference_stale;
+pub mod removal_unknown;
 pub mod rule_failed;
 pub mod rule_unused;
 pub mod schema_change_unrecognised;
@@ -148,6 +149,7 @@ register! {
     objects_stranded,
     olm_writes_crd,
     owner_reference_stale,
+    removal_unknown,
     rule_failed,
     rule_unused,
     schema_change_unrecognised,

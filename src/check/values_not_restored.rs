@@ -28,6 +28,10 @@ pub enum Obstacle {
     ElementNotFound,
     /// Nothing shows that a schema took the value, so a client is taken to have removed it.
     RemovedByClient,
+    /// The schema prunes the value, and `managedFields` show that a client had removed it first.
+    RemovedOnPurpose,
+    /// Nothing shows whether one had, and a rule leaves the value out.
+    PerhapsRemoved,
 }
 
 pub fn report(crd: &str, obstacle: Obstacle, path: &FieldPath, objects: &Affected) -> Finding {
@@ -57,6 +61,16 @@ pub fn report(crd: &str, obstacle: Obstacle, path: &FieldPath, objects: &Affecte
         Obstacle::ElementNotFound => finding(Severity::Warning).saying(
             format!("Values at {} were pruned, and are not put back.", named(path)),
             "The list has changed since the backup, and no live element can be told to be the one that had them.",
+            BY_HAND,
+        ),
+        Obstacle::RemovedOnPurpose => finding(Severity::Note).saying(
+            format!("Values at {} are in the backup only, and are not put back.", named(path)),
+            "The objects' managedFields show that a client removed them before the schema pruned the field.",
+            BY_HAND,
+        ),
+        Obstacle::PerhapsRemoved => finding(Severity::Warning).saying(
+            format!("Values at {} are in the backup only, and are not put back.", named(path)),
+            "The objects were edited since the backup, and a client may have removed them on purpose.",
             BY_HAND,
         ),
         Obstacle::RemovedByClient => finding(Severity::Note).saying(

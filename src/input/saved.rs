@@ -105,7 +105,11 @@ impl Backups for SavedObjects {
     }
 
     fn source_of(&self, crd: &str) -> Option<RestoreSource> {
-        Some(RestoreSource { backups: self.paths.clone(), digest: format!("{:032x}", self.sums.get(crd)?) })
+        Some(RestoreSource {
+            removals: Default::default(),
+            backups: self.paths.clone(),
+            digest: format!("{:032x}", self.sums.get(crd)?),
+        })
     }
 
     fn encrypted_objects(&self, crd: &str) -> u64 {

@@ -26,6 +26,7 @@ mod prove;
 mod purpose;
 pub mod recover;
 pub mod releases;
+mod removals;
 mod request;
 mod route;
 mod samples;

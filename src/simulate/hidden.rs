@@ -3,13 +3,16 @@
 //! The API server prunes on every read, so a value that a newer schema lacks cannot be read, though etcd holds it until
 //! the object's next write. `managedFields` and the last-applied annotation are not pruned, and still name it.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::crd::object::{self, is_resource_field, managed_fields};
 use crate::crd::schema::{LIST_TYPE, MAP_TYPE};
 use crate::crd::{Additional, Crd, FieldPath, Schema, Trail};
 use crate::json::Value;
 
 /// When a CRD was last changed, as far as its metadata tells. Both marks are the API server's, not a client's.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastChange {
     /// The etcd revision of its last write of any kind.
     revision: Option<u64>,
@@ -25,6 +28,10 @@ impl LastChange {
             revision: crd.metadata.get("resourceVersion").and_then(Value::as_str).and_then(|text| text.parse().ok()),
             time: spec_writers.filter_map(|entry| entry["time"].as_str()).max().map(str::to_owned),
         }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.revision.is_some() || self.time.is_some()
     }
 
     /// Whether the object is known to have been written since, which erased whatever the change hid.

@@ -4,6 +4,7 @@ mod api_servers;
 mod apply;
 mod audit;
 mod cel;
+mod computed;
 mod connection;
 mod copies;
 mod corners;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
         ("audit", audit::tests()),
         ("cel", cel::tests()),
         ("connection", connection::tests()),
+        ("computed", computed::tests()),
         ("copies", copies::tests()),
         ("corners", corners::tests()),
         ("differential", differential::tests()),

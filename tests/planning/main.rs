@@ -115,6 +115,9 @@ fn every_check_has_a_fixture() {
     runs.extend(installers::runs());
     runs.push(audit::RUN.into());
     runs.push(backups::RECOVER.into());
+    let after = fs::read_to_string(root().join("testdata/backups/silos-after.yaml")).unwrap();
+    let edited_since = scratch.file("edited.yaml", &after.replace("uid: uid-east", "uid: uid-east, generation: 9"));
+    runs.push(backups::RECOVER.replace("testdata/backups/silos-after.yaml", &edited_since));
     let reports: Vec<_> = runs.iter().map(|run| report(run)).collect();
     let page = fs::read_to_string(root().join("docs/checks.md")).unwrap();
     let mut checks: Vec<_> =

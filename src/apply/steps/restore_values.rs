@@ -26,12 +26,23 @@ impl RestoreValues<'_> {
         // The live CRD has this plan's markers, and no longer shows what was pruned.
         let at_planning = cx.timeline.installed().context("the plan lacks the installed CRD")?;
         let at_planning = Crd { stored_versions: self.crd.stored_versions.clone(), ..at_planning };
-        let restorer = &Restorer { installed: &Server::new(at_planning, cx.session.kube_version), rules: self.rules };
+        let Action::Restore { source, .. } = &cx.step.action else { unreachable!("this is a restore step") };
+        let restorer = &Restorer {
+            removals: &source.removals,
+            installed: &Server::new(at_planning, cx.session.kube_version),
+            rules: self.rules,
+        };
         let writer = &Writer::new(cx, self.crd, mode);
         let restore = |object: Value| async move {
             let copies = saved.copies_of(&object)?;
             let attempt = async |live: &Value| {
                 let restoration = restorer.restore(live, &copies);
+                if let Some(path) = restoration.doubtful.iter().find(|path| source.removals.decision_at(path).is_none())
+                {
+                    return Err(Failure::Object(format!(
+                        "{path}: the object was edited since planning, and may have lost this value on purpose; run crdplan recover again"
+                    )));
+                }
                 if restoration.restored.is_empty() {
                     return Ok(Tried::Done(false));
                 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
+use crate::plan::removals::Removals;
 use crate::rules::{Stage, Verb};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +137,8 @@ pub struct RestoreSource {
     pub backups: Vec<PathBuf>,
     /// A digest of the CRD's objects in those backups.
     pub digest: String,
+    #[serde(default)]
+    pub removals: Removals,
 }
 
 /// A kind that objects may name as their owner.

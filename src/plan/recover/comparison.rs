@@ -8,10 +8,11 @@ use rayon::prelude::*;
 use super::Backups;
 use super::restore::{Restoration, Restorer};
 use crate::check::values_not_restored::{self, Obstacle};
-use crate::check::{Affected, Finding, values_hidden, values_lost};
+use crate::check::{Affected, Finding, removal_unknown, values_hidden, values_lost};
 use crate::crd::{FieldPath, Unsimulated, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
+use crate::plan::removals::Removals;
 use crate::plan::upgrade::ReleaseUpgrade;
 use crate::plan::{Action, Input, Request, Step};
 use crate::rules::Verb;
@@ -30,6 +31,7 @@ pub struct Comparison<'a> {
 struct SavedCrd {
     installed: Server,
     rules: Vec<Verb>,
+    removals: Removals,
     /// The fields that the installed schemas would prune from the objects once their values are back.
     to_uncover: BTreeSet<FieldPath>,
     affected: BTreeMap<(Fate, FieldPath), Affected>,
@@ -44,11 +46,13 @@ enum Fate {
     /// With what a rule or the schema objects to.
     Refused(String),
     LeftOut(Obstacle),
+    /// They may have been removed on purpose.
+    Doubtful,
 }
 
 impl SavedCrd {
     fn restorer(&self) -> Restorer<'_> {
-        Restorer { installed: &self.installed, rules: &self.rules }
+        Restorer { installed: &self.installed, rules: &self.rules, removals: &self.removals }
     }
 
     fn generalise(&self, path: &FieldPath) -> FieldPath {
@@ -85,7 +89,13 @@ impl<'a> Comparison<'a> {
             let rules = request.rules.clone().with_accepted_drops(&crd.name, schema, &[schema]).edits(&crd.name);
             crds.insert(
                 &*crd.name,
-                SavedCrd { installed, rules, to_uncover: BTreeSet::new(), affected: BTreeMap::new() },
+                SavedCrd {
+                    installed,
+                    rules,
+                    removals: Removals::new(crd, request.rules),
+                    to_uncover: BTreeSet::new(),
+                    affected: BTreeMap::new(),
+                },
             );
             names_by_kind.insert((&*crd.group, &*crd.kind), &*crd.name);
         }
@@ -127,11 +137,12 @@ impl<'a> Comparison<'a> {
 
     fn compare_one(&self, crd: &SavedCrd, live: &Value) -> Result<Compared> {
         let copies = self.backups.copies_of(live)?;
-        let Restoration { object, restored, left_out } = crd.restorer().restore(live, &copies);
+        let Restoration { object, restored, left_out, doubtful } = crd.restorer().restore(live, &copies);
         let mut compared = Compared { has_values_to_restore: !restored.is_empty(), ..Compared::default() };
         for (obstacle, path) in left_out {
             compared.fates.insert((Fate::LeftOut(obstacle), crd.generalise(&path)), None);
         }
+        compared.fates.extend(doubtful.iter().map(|path| ((Fate::Doubtful, crd.generalise(path)), None)));
         if restored.is_empty() {
             return Ok(compared);
         }
@@ -251,6 +262,7 @@ impl<'a> Comparison<'a> {
                         });
                         values_lost::report(name, path, objects, moved_to, restore_steps.get(&Some(*name)).copied())
                     }
+                    Fate::Doubtful => removal_unknown::report(name, path, objects),
                     Fate::Refused(cause) => values_lost::report_refused(name, path, objects, cause),
                     Fate::LeftOut(obstacle) => values_not_restored::report(name, *obstacle, path, objects),
                 });

@@ -18,6 +18,7 @@ use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
 use crate::plan::pipeline;
+use crate::plan::removals::Removals;
 use crate::plan::route::release_path::Route;
 use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
@@ -56,7 +57,8 @@ pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) 
     let build_steps = |upgrade: &mut ReleaseUpgrade<'_>| {
         for crd in &mut upgrade.crds {
             let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.name()) } else { None };
-            recovery_steps(crd, source);
+            let removals = Removals::new(crd.installed(), request.rules);
+            recovery_steps(crd, source.map(|source| RestoreSource { removals, ..source }));
         }
     };
     let upgrades = vec![pipeline::build_and_prove(upgrade, &[], build_steps, input)?];

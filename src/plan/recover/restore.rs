@@ -9,6 +9,7 @@ use crate::crd::object::managed_fields::{self, Ownership};
 use crate::crd::{FieldPath, Schema, Segment, Version, object};
 use crate::json::Value;
 use crate::loss::{LossPolicy, has_no_scalar};
+use crate::plan::removals::{Removals, WasRemoved};
 use crate::rules::{Elements, FieldPair, Pairing, RestorePolicy, RuleError, Transform, Verb, remove_all};
 use crate::simulate::{Defaults, Server};
 
@@ -16,6 +17,7 @@ pub struct Restorer<'a> {
     /// The CRD as it was installed at planning, before any marker of this plan.
     pub installed: &'a Server,
     pub rules: &'a [Verb],
+    pub removals: &'a Removals,
 }
 
 pub struct Restoration {
@@ -25,6 +27,8 @@ pub struct Restoration {
     pub restored: Vec<FieldPath>,
     /// The path is the root where the obstacle concerns the whole object.
     pub left_out: BTreeSet<(Obstacle, FieldPath)>,
+    /// The values that may have been removed on purpose, unless a rule leaves them out. Only a rule puts them back.
+    pub doubtful: BTreeSet<FieldPath>,
 }
 
 impl Restorer<'_> {
@@ -34,7 +38,12 @@ impl Restorer<'_> {
 
     /// `saved` is every object of this name in the backups.
     pub fn restore(&self, live: &Value, saved: &[Value]) -> Restoration {
-        let mut result = Restoration { object: live.clone(), restored: Vec::new(), left_out: BTreeSet::new() };
+        let mut result = Restoration {
+            object: live.clone(),
+            restored: Vec::new(),
+            left_out: BTreeSet::new(),
+            doubtful: BTreeSet::new(),
+        };
         if object::is_being_deleted(live) {
             return result;
         }
@@ -43,12 +52,22 @@ impl Restorer<'_> {
                 result.left_out.insert((obstacle, FieldPath::root()));
             }
             Ok(copies) => {
-                for copy in copies {
-                    self.restore_from(live, copy, &mut result);
+                for (position, copy) in copies.iter().enumerate() {
+                    self.restore_from(live, (copy, &copies[..position]), &mut result);
                 }
             }
         }
         self.take_back_what_rules_would_not_place(live, &mut result);
+        // Where a client has set the field that a value would move to, there is nothing to decide.
+        let is_moot = |path: &FieldPath| {
+            self.rules.iter().any(|rule| match rule {
+                Verb::Move { from, to, .. } => {
+                    from == path && !from.touches(to) && is_listed(live, &self.version().schema, to)
+                }
+                _ => false,
+            })
+        };
+        result.doubtful.retain(|path| !is_moot(path));
         let written = |object: &Value| self.with_rules_applied(object.clone()).ok();
         if !result.restored.is_empty() && written(&result.object).is_some_and(|new| Some(new) == written(live)) {
             (result.object, result.restored) = (live.clone(), Vec::new());
@@ -91,7 +110,7 @@ impl Restorer<'_> {
         versions
     }
 
-    fn restore_from(&self, live: &Value, saved: &Value, result: &mut Restoration) {
+    fn restore_from(&self, live: &Value, (saved, newer_copies): (&Value, &[&Value]), result: &mut Restoration) {
         let mut saved = saved.clone();
         // An expression may need a value that is dropped afterwards.
         for rule in self.rules.iter().filter(|_| !self.rules.iter().any(Verb::is_computed_set)) {
@@ -104,7 +123,15 @@ impl Restorer<'_> {
             let fields = self.installed.pruned_fields(version, &saved).into_iter();
             pruned.extend(fields.filter(|field| LossPolicy::default().is_loss(field, &saved)).map(|field| field.path));
         }
-        let mut policy = PrunedValues { restorer: self, live, saved: &saved, pruned, left_out: &mut result.left_out };
+        let mut policy = PrunedValues {
+            restorer: self,
+            live,
+            saved: &saved,
+            pruned,
+            newer_copies,
+            left_out: &mut result.left_out,
+            doubtful: &mut result.doubtful,
+        };
         result.restored.extend(policy.restore(&saved, &mut result.object));
     }
 
@@ -156,13 +183,15 @@ struct PrunedValues<'a> {
     saved: &'a Value,
     /// The fields of `saved` that a schema prunes.
     pruned: BTreeSet<FieldPath>,
+    newer_copies: &'a [&'a Value],
     left_out: &'a mut BTreeSet<(Obstacle, FieldPath)>,
+    doubtful: &'a mut BTreeSet<FieldPath>,
 }
 
 impl RestorePolicy for PrunedValues<'_> {
     fn value_for(&mut self, field: &FieldPair, saved: &Value) -> Option<Value> {
         if !saved.is_null() && self.was_pruned(field, saved) {
-            return Some(saved.clone());
+            return self.is_wanted(field).then(|| saved.clone());
         }
         if !saved.is_null() && self.was_set_by_a_client(field) && !has_no_scalar(saved) {
             self.left_out.insert((Obstacle::RemovedByClient, field.current.clone()));
@@ -229,6 +258,45 @@ impl PrunedValues<'_> {
             FieldPath(pruned.0[path.0.len()..].to_vec()).remove(&mut left);
         }
         left
+    }
+
+    /// Whether to restore a value that a schema prunes. Notes the reason if not, and any doubt.
+    fn is_wanted(&mut self, field: &FieldPair) -> bool {
+        let path = field.current.clone();
+        let obstacle = match (self.was_removed_first(field), self.restorer.removals.decision_at(&path)) {
+            (WasRemoved::No, _) => return true,
+            (WasRemoved::Yes, _) => Obstacle::RemovedOnPurpose,
+            (WasRemoved::Unknown, Some(false)) => Obstacle::PerhapsRemoved,
+            (WasRemoved::Unknown, put_back) => {
+                self.doubtful.insert(path);
+                return put_back.is_some();
+            }
+        };
+        self.left_out.insert((obstacle, path));
+        false
+    }
+
+    /// A status is its controller's, and nobody removes a part of it in order to keep that away.
+    fn was_removed_first(&self, field: &FieldPair) -> WasRemoved {
+        let is_pruned_today =
+            self.is_within_pruned(&field.earlier) || self.pruned_within(&field.earlier).next().is_some();
+        // A file that does not give the generation shows no edit. The run then looks at the object itself.
+        let is_edited = generation(self.live).is_some() && !self.is_unchanged_since_backup(field);
+        if !is_pruned_today || field.current.begins_with("status") || !is_edited {
+            return WasRemoved::No;
+        }
+        let evidence = |later: &Value| self.restorer.removals.evidence(field, self.saved, later, self.schema());
+        // The positions of list elements are known only for the live object.
+        let is_in_list = field.current.0.iter().any(|segment| matches!(segment, Segment::Index(_)));
+        let shows_removal = |copy: &&Value| {
+            generation(copy) > generation(self.saved)
+                && field.current.get(copy).is_none()
+                && evidence(copy) == WasRemoved::Yes
+        };
+        match evidence(self.live) {
+            WasRemoved::Unknown if !is_in_list && self.newer_copies.iter().any(shows_removal) => WasRemoved::Yes,
+            of_live => of_live,
+        }
     }
 
     /// Whether a field that the live object lacks was taken by a schema, and not removed by a client.

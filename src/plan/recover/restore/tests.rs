@@ -30,8 +30,9 @@ fn kiln(generation: i64, spec: Value) -> Value {
 /// The spec as it would be written, and what is left out.
 fn restore_with(rules: Value, live: &Value, saved: &[Value]) -> (Value, Vec<(Obstacle, String)>) {
     let rules: Vec<Verb> = rules.decode().unwrap();
-    let restorer = Restorer { installed: &server(), rules: &rules };
-    let Restoration { object, restored, left_out } = restorer.restore(live, saved);
+    let puts_all_back = json!({"putBack": [""]}).decode().unwrap();
+    let restorer = Restorer { installed: &server(), rules: &rules, removals: &puts_all_back };
+    let Restoration { object, restored, left_out, .. } = restorer.restore(live, saved);
     assert_eq!(restored.is_empty(), object == *live);
     let mut written = restorer.with_rules_applied(object).unwrap();
     assert!(restorer.restore(&written, saved).restored.is_empty(), "a second run would write again");
@@ -109,4 +110,31 @@ fn an_element_that_a_client_has_filled_in_again_is_not_taken_for_another() {
         let (spec, left_out) = restore_with(rules, &kiln(2, live.clone()), &[kiln(1, saved.clone())]);
         assert_eq!((spec, left_out.len()), (live.clone(), 3));
     }
+}
+
+#[test]
+fn a_value_that_was_removed_on_purpose_stays_removed_and_a_doubtful_one_waits_for_a_rule() {
+    let revision = |generation: i64, operation: &str, fields: Value, spec: Value| {
+        let mut object = kiln(generation, spec);
+        object["metadata"]["resourceVersion"] = (generation * 10).to_string().into();
+        object["metadata"]["managedFields"] =
+            json!([{"manager": "m", "operation": operation, "fieldsV1": {"f:spec": fields}}]);
+        object
+    };
+    let (both, without) = (json!({"f:size": {}, "f:glaze": {}}), json!({"f:size": {}}));
+    let outcome = |operation: &str, newer_copies: &[i64], (generation, fields): (i64, &Value)| {
+        let mut saved = vec![revision(1, operation, both.clone(), json!({"glaze": "ash"}))];
+        saved.extend(newer_copies.iter().map(|newer| revision(*newer, operation, without.clone(), json!({}))));
+        let removals = json!({"lastChange": {"revision": 25}}).decode().unwrap();
+        let restorer = Restorer { installed: &server(), rules: &[], removals: &removals };
+        let result = restorer.restore(&revision(generation, operation, fields.clone(), json!({})), &saved);
+        (result.restored.len(), result.doubtful.len(), result.left_out.len())
+    };
+    let (restored, doubtful, removed) = ((1, 0, 0), (0, 1, 0), (0, 0, 1));
+    assert_eq!(outcome("Apply", &[], (3, &both)), restored, "edited, and still listed");
+    assert_eq!(outcome("Apply", &[], (1, &without)), restored, "applied again with no edit");
+    assert_eq!(outcome("Apply", &[], (2, &without)), removed, "applied before the CRD changed");
+    assert_eq!(outcome("Apply", &[], (3, &without)), doubtful, "applied after it");
+    assert_eq!(outcome("Apply", &[2], (3, &without)), removed, "a newer backup shows it");
+    assert_eq!(outcome("Update", &[], (3, &without)), removed, "no update takes a pruned field off the list");
 }
