@@ -7,7 +7,7 @@ use super::expected_crd::differences;
 use super::session::{Poll, Session};
 use crate::cluster::{self, Cluster, LiveCrd, Resource, Tried, WriteMode, retry_on_conflict};
 use crate::crd::Crd;
-use crate::plan::with_live_ca_bundle;
+use crate::plan::with_injected_settings;
 
 /// Replaces `previous` by `next`, and removes the labels and annotations that only `superseded` has. Returns
 /// the new generation.
@@ -17,7 +17,7 @@ pub async fn replace_crd(session: &Session, previous: &Crd, next: &Crd, supersed
         if !live.crd.same_spec(previous) && !live.crd.same_spec(next) {
             bail!("someone else changed {name} during this step: {}", differences(previous, &live.crd));
         }
-        let next = with_live_ca_bundle(next.clone(), Some(&live.crd));
+        let next = with_injected_settings(next.clone(), Some(&live.crd));
         session
             .cluster
             .write_crd(&next, Some(&live), superseded, WriteMode::Persist)
@@ -63,7 +63,7 @@ pub async fn remove_migration_mark(session: &Session, name: &str) -> Result<Opti
 
 /// A CRD that exists already with this spec counts as created: the answer to the first attempt may have been lost.
 pub async fn create_crd(session: &Session, crd: &Crd) -> Result<()> {
-    match session.cluster.write_crd(&with_live_ca_bundle(crd.clone(), None), None, None, WriteMode::Persist).await {
+    match session.cluster.write_crd(&with_injected_settings(crd.clone(), None), None, None, WriteMode::Persist).await {
         Err(error) if error.is_conflict() => match session.cluster.crd(&crd.name).await? {
             Some(live) if live.crd.same_spec(crd) => Ok(()),
             _ => bail!("someone else created {} during this step", crd.name),

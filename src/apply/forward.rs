@@ -75,19 +75,30 @@ pub async fn dry_run(session: &Session, driver: &dyn Driver, saved: &SavedPlan, 
     let last = check_before_first_write(&run, driver, extent).await?;
     // The CRDs whose schema or objects an earlier step would have changed.
     let mut pending_crds = BTreeSet::new();
+    let (mut is_past_gate, mut failures) = (false, Vec::new());
     for (index, step) in run.pending_steps().take_while(|(index, _)| *index <= last) {
         let live = match &step.crd {
             Some(name) => session.cluster.crd(name).await?,
             None => None,
         };
-        let tried = steps::try_out(&run.context(index), live, pending_crds.contains(&step.crd)).await;
-        let tried = tried.with_context(|| format!("step {} would fail", step.id))?;
-        let detail = tried.as_deref().unwrap_or("not tried: it needs the earlier steps to have run");
+        is_past_gate |= step.action.is_gate();
+        // The webhook that would convert comes with the new operator, so trying the running one would show nothing.
+        let needs_new_operator = is_past_gate && matches!(step.action, Action::CheckConversion { .. });
+        let tried =
+            steps::try_out(&run.context(index), live, needs_new_operator || pending_crds.contains(&step.crd)).await;
+        session.stop.check()?;
+        let detail = match &tried {
+            Ok(Some(detail)) => detail,
+            Ok(None) => "not tried: it needs the earlier steps to have run",
+            Err(_) => "it would fail",
+        };
         session.say(&format!("[{}/{}] {}: {detail}", index + 1, run.steps.len(), step.id));
-        if step.action.crd_role().is_some() || matches!(step.action, Action::Transform { .. }) {
+        if tried.is_err() || step.action.crd_role().is_some() || matches!(step.action, Action::Transform { .. }) {
             pending_crds.insert(&step.crd);
         }
+        failures.extend(tried.err().map(|error| format!("step {} would fail: {error:#}", step.id)));
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
 }
 

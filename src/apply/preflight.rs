@@ -22,7 +22,7 @@ use crate::additions::guard::past_guard;
 use crate::cluster::{BuiltIn, Cluster, LiveCrd, Permission, Resource, Trial, WriteMode};
 use crate::json::{Value, json};
 use crate::plan::timeline::Timeline;
-use crate::plan::{Action, Plan, Step, with_live_ca_bundle};
+use crate::plan::{Action, Plan, Step, with_injected_settings};
 use crate::words::listed;
 
 const OTHER_NAMESPACE: &str = "If this namespace is closed to you, give another with --journal-namespace.";
@@ -146,7 +146,14 @@ pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result
         next: run.pending_steps().find(|(_, step)| is_gate(step)).map_or(usize::MAX, |(index, _)| index),
     };
     let checks = steps_by_crd.iter().map(|(name, steps)| check_steps_of_crd(run, name, steps, gates));
-    run.session.for_each_crd(checks).await?;
+    // One CRD's obstacle does not hide another's.
+    let outcomes = run.session.for_each_crd(checks.map(async |check| Ok(check.await.err()))).await?;
+    let mut obstacles: Vec<_> = outcomes.into_iter().flatten().collect();
+    run.session.stop.check()?;
+    if let Some(last) = obstacles.pop() {
+        obstacles.iter().for_each(|obstacle| run.session.say(&format!("error: {obstacle:#}")));
+        return Err(last);
+    }
     stop_operator::check_exists(run.session).await?;
     helm_records::check_before_run(run).await?;
     driver.preflight(run).await
@@ -184,7 +191,7 @@ async fn check_crd_is_accepted(run: &Run<'_>, index: usize) -> Result<()> {
     let Some(body) = run.timeline.written_by(index).filter(|_| has_body) else { return Ok(()) };
     let removes_guard = |(earlier, step): (usize, &Step)| earlier < index && step.guard_changes().contains(&body.name);
     let sent = if run.pending_steps().any(removes_guard) { past_guard(body.clone()) } else { body.clone() };
-    match run.session.cluster.try_crd(&body.name, |live| with_live_ca_bundle(sent.clone(), live)).await? {
+    match run.session.cluster.try_crd(&body.name, |live| with_injected_settings(sent.clone(), live)).await? {
         Trial::Refused(refusal) => bail!("the server would refuse {}, so nothing was changed: {refusal}", step.id),
         Trial::Accepted(stored) if !stored.same_spec(&body) => bail!(
             "the server would not store the CRD of {} as planned, so nothing was changed: {}\nKubernetes {} drops fields that it does not support, and admission may change others. Plan again from this cluster, or with --kubernetes-version {2}.",

@@ -9,7 +9,7 @@ use super::session::{Poll, Session};
 use crate::cluster::{Cluster, Resource};
 use crate::crd::Crd;
 
-use crate::plan::with_live_ca_bundle;
+use crate::plan::with_injected_settings;
 
 pub const TRUST_FLAG: &str = "--trust-conversion-webhook";
 /// An operator that has just been upgraded may need a moment.
@@ -40,7 +40,7 @@ pub async fn check_new_webhook(cx: &StepContext<'_>, live: &Crd, next: &Crd) -> 
     if is_rollback && live.conversion.is_webhook() && call(&session.cluster, live, live).await.is_err() {
         return Ok(());
     }
-    let next = with_live_ca_bundle(next.clone(), Some(live));
+    let next = with_injected_settings(next.clone(), Some(live));
     let answers = async || match call(&session.cluster, live, &next).await {
         Ok(()) => Ok(Poll::Ready(())),
         Err(error) => Ok(Poll::Waiting(format!("{error:#}"))),

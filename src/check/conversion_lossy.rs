@@ -1,7 +1,9 @@
-use super::{Check, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Severity, StepKind};
-use crate::crd::object::shortfall::shortfalls;
+use super::{
+    Check, Evidence, Finding, FindingKey, Harm, Hook, ObjectMatches, Severity, StepKind, conversion_respelled,
+};
 use crate::crd::{FieldPath, Version};
 use crate::json::Value;
+use crate::simulate::round_trip::{Deviation, deviations};
 
 pub const CHECK: Check = Check {
     id: "conversion-lossy",
@@ -10,7 +12,7 @@ pub const CHECK: Check = Check {
     what: "An object does not come back whole from the other version. Once it is stored in that version, or written through it, the value is gone. One object that is refused fails every list that includes it.",
     why: "With `--conversion-webhook`, planning sends each object to the other version and back, and prunes each result as the server does. The server itself never compares them.",
     example: "The webhook forgets `spec.tolerations`, which one object in a thousand has.",
-    way_out: "Correct the webhook, or the objects. If the value may go, as a zero that a Go webhook omits may, accept the finding for that path.",
+    way_out: "Correct the webhook, or the objects. If the value may go, accept the finding for that path.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
@@ -35,14 +37,14 @@ pub fn count_round_trip(
     let name = || from.name.clone();
     match returned {
         Ok(returned) => {
-            for shortfall in shortfalls(sent, returned) {
-                let failure = if shortfall.is_missing {
-                    RoundTripFault::Loses { from: name() }
-                } else {
-                    RoundTripFault::Changes { from: name() }
-                };
-                let key = FindingKey::new(&CHECK, to, from.schema.generalise(&shortfall.path));
-                matches.add(key.because(failure), shortfall.path.get(sent));
+            for (path, deviation) in deviations(&from.schema, sent, returned) {
+                let key = FindingKey::new(&CHECK, to, from.schema.generalise(&path));
+                let value = path.get(sent);
+                match deviation {
+                    Deviation::Lost => matches.add(key.because(RoundTripFault::Loses { from: name() }), value),
+                    Deviation::Changed => matches.add(key.because(RoundTripFault::Changes { from: name() }), value),
+                    other => conversion_respelled::count(&path, value, other, from, to, matches),
+                }
             }
         }
         // The message may quote the object, so it is shown only where values are.

@@ -16,7 +16,18 @@ pub const CHECK: Check = Check {
 
 pub const HOOKS: &[Hook] = &[Hook::ObserveObject(observe), Hook::ReportUpgraded(report)];
 
+/// The objects were read as the installed webhook converts them, so what it drops on the way is not in the input.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct ByInstalledWebhook;
+
 fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
+    let (installed, handoff) = (seen.context.installed(), &seen.context.handoff_version().name);
+    if installed.conversion.is_webhook()
+        && *handoff != installed.storage().name
+        && seen.stored.versions.contains(handoff)
+    {
+        matches.add(FindingKey::new(&CHECK, handoff, FieldPath::root()).because(ByInstalledWebhook), None);
+    }
     let target = seen.context.target();
     let needs_new_webhook = target.conversion.is_webhook() && !seen.stored.versions.contains(&target.storage().name);
     if seen.outcomes.is_empty() || needs_new_webhook {
@@ -35,20 +46,35 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let storage = &context.target().storage().name;
     let count_under = |counts: &super::FindingCounts, key| counts.get(&key).map_or(0, |affected| affected.count);
     let unknown = count_under(evidence.counts, FindingKey::new(&CHECK, storage, FieldPath::root()));
-    if count_under(evidence.after_plan, conversion_verified::key(storage)) >= unknown {
-        return Vec::new();
-    }
+    let is_verified = count_under(evidence.after_plan, conversion_verified::key(storage)) >= unknown;
     let severity = if context.changed { Severity::Warning } else { Severity::Note };
-    evidence.each(&CHECK, severity, |finding, _| {
+    let step = evidence.step(&[StepKind::CheckConversion]);
+    let by_installed = evidence.each_with_reason(&CHECK, severity, |finding, _, ByInstalledWebhook| {
+        let handoff = &context.handoff_version().name;
         finding
+            .saying(
+                format!("Whether these objects lose a value when they are stored as {handoff} is unknown."),
+                format!(
+                    "They are stored as {}, and were read as the installed webhook converts them.",
+                    context.installed().storage().name
+                ),
+                "Compare some of them in both versions.",
+            )
+            .remedied_by(step, "The plan sends every object through that webhook and back before storage moves.")
+    });
+    let key = FindingKey::new(&CHECK, storage, FieldPath::root());
+    let of_new = evidence.counts.get(&key).filter(|_| !is_verified).map(|affected| {
+        context
+            .finding_for(&CHECK, severity, &key, affected)
             .saying(
                 format!("What these objects hold as {storage} is unknown, so they were not checked against its schema."),
                 "A conversion webhook lies between the version that was read and that one.",
                 format!("Plan from the cluster or a snapshot, which reads them as {}.", context.handoff_version().name),
             )
             .remedied_by(
-                evidence.step(&[StepKind::CheckConversion]),
+                step,
                 "The plan checks every object against the live webhook before storage depends on it, and simulates each again before the CRD is installed. To know beforehand, plan with --conversion-webhook.",
             )
-    })
+    });
+    by_installed.into_iter().chain(of_new).collect()
 }

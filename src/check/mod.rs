@@ -6,6 +6,7 @@ pub mod addition_unneeded;
 pub mod ca_bundle_expiring;
 pub mod ca_bundle_overwritten;
 pub mod conversion_lossy;
+pub mod conversion_respelled;
 pub mod conversion_verified;
 pub mod conversion_webhook_address;
 pub mod conversion_webhook_failing;
@@ -106,6 +107,7 @@ register! {
     ca_bundle_expiring,
     ca_bundle_overwritten,
     conversion_lossy,
+    conversion_respelled,
     conversion_verified,
     conversion_webhook_address,
     conversion_webhook_failing,

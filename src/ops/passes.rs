@@ -8,7 +8,7 @@ use crate::crd::{Crd, Unsimulated};
 use crate::input::{ObjectSource, Spool};
 use crate::json::Value;
 use crate::manifest::{self, Location};
-use crate::plan::{DryRun, Input, ObjectRequest, with_live_ca_bundle};
+use crate::plan::{DryRun, Input, ObjectRequest, with_injected_settings};
 use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::stored::annotations::upgrade_copy;
@@ -49,7 +49,7 @@ impl Input for Passes<'_> {
 
     fn dry_run(&mut self, crd: &Crd) -> Result<DryRun> {
         let Some(cluster) = self.source.cluster() else { return Ok(DryRun::NoServer) };
-        Ok(match block_on(cluster.try_crd(&crd.name, |live| past_guard(with_live_ca_bundle(crd.clone(), live))))? {
+        Ok(match block_on(cluster.try_crd(&crd.name, |live| past_guard(with_injected_settings(crd.clone(), live))))? {
             Trial::Accepted(_) => DryRun::Accepted,
             Trial::Refused(refusal) if refusal.is_unauthorised() => DryRun::Forbidden,
             Trial::Refused(refusal) => DryRun::Refused(refusal.to_string()),

@@ -48,7 +48,7 @@ pub use pipeline::objects_needed;
 pub use purpose::Purpose;
 pub use request::{DryRun, Input, ObjectRequest, Request};
 pub use route::version_graph::Conversions;
-pub use schema::ca_bundle::with_live_ca_bundle;
+pub use schema::injected::with_injected_settings;
 pub use steps::per_crd::Transition;
 pub use steps::rollback::{Reached, RollbackPlan};
 

@@ -41,6 +41,7 @@ struct CrdStep<'a> {
     action: &'a Action,
     release: Option<&'a str>,
     body: Option<Body<'a>>,
+    is_after_gate: bool,
 }
 
 /// A saved plan can hold thousands of CRDs, so each is unpacked only while it is needed.
@@ -102,6 +103,7 @@ impl<'a> Timeline<'a> {
     pub fn new(steps: &'a [Step], bodies: &'a Bodies, findings: impl Iterator<Item = &'a Finding>) -> Self {
         let packed = |key: String| bodies.contains_key(&key).then_some(Body::Packed(bodies, key));
         let mut crds = BTreeMap::<&str, CrdTimeline<'_>>::new();
+        let first_gate = steps.iter().position(|step| step.action.is_gate());
         for (index, step) in steps.iter().enumerate() {
             let Some(name) = &step.crd else { continue };
             let as_installed = || CrdTimeline { installed: packed(Plan::installed_key(name)), ..Default::default() };
@@ -111,6 +113,7 @@ impl<'a> Timeline<'a> {
                 action: &step.action,
                 release,
                 body,
+                is_after_gate: first_gate.is_some_and(|gate| gate < index),
             });
         }
         for finding in findings {
@@ -158,6 +161,7 @@ impl<'a> CrdTimeline<'a> {
     /// For the steps of one CRD towards one release, before they are in a plan.
     pub fn of_candidate(installed: &'a Crd, planned: &'a [PlannedStep]) -> Self {
         let steps = planned.iter().enumerate().map(|(index, step)| CrdStep {
+            is_after_gate: step.after_gate,
             index,
             action: &step.action,
             release: None,
@@ -326,16 +330,21 @@ impl<'a> CrdTimeline<'a> {
         self.findings.iter().any(|finding| finding.is(check) && finding.step.as_ref() == Some(&step.id))
     }
 
-    /// The version that the rules see objects in.
+    /// The version that the rules see objects in: the one that the installed webhook leaves them in.
     pub fn version_of_rules(&self, installed: &Crd) -> String {
         // Only a step that uncovers hidden values comes before the backup, and it changes no version.
         let from_backup = self.steps.iter().skip_while(|step| *step.action != Action::Backup);
-        let mut switches = from_backup.take_while(|step| step.body.is_none()).filter_map(|step| match step.action {
-            Action::SwitchStorage { version } if installed.conversion.is_webhook() && installed.serves(version) => {
-                Some(version)
-            }
-            _ => None,
-        });
+        let mut switches =
+            from_backup.take_while(|step| step.body.is_none() && !step.is_after_gate).filter_map(|step| {
+                match step.action {
+                    Action::SwitchStorage { version }
+                        if installed.conversion.is_webhook() && installed.serves(version) =>
+                    {
+                        Some(version)
+                    }
+                    _ => None,
+                }
+            });
         switches.next().unwrap_or(&installed.request_version().name).clone()
     }
 }

@@ -15,6 +15,7 @@ pub mod pattern;
 mod plain;
 pub mod prune;
 pub mod quantity;
+pub mod round_trip;
 mod server;
 mod server_side_apply;
 mod stored;

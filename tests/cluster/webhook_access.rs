@@ -1,5 +1,7 @@
 //! Conversion webhooks at each kind of address that an API server accepts. Each renames `wait` to `dwell`.
 
+mod operator;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -15,14 +17,15 @@ const FLEET: usize = 3;
 
 /// A webhook that is down would disturb the tests that list every kind, so these have a control plane to themselves.
 pub fn tests() -> Vec<Test> {
-    vec![Test::private("every_address_that_the_server_accepts_works", Release::Current, |plane| {
+    let addresses = Test::private("every_address_that_the_server_accepts_works", Release::Current, |plane| {
         let plane = &*plane;
         thread::scope(|scope| {
             for case in [self_signed, behind_a_service, behind_an_external_name, out_of_reach, moved] {
                 scope.spawn(move || case(plane));
             }
         });
-    })]
+    });
+    vec![addresses, operator::test()]
 }
 
 /// While `is_faulty` holds, the webhook drops `seats` on the way to `v1`.

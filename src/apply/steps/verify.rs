@@ -24,6 +24,7 @@ use crate::plan::timeline::RulesInForce;
 use crate::rules::Transform;
 use crate::rules::moves::{Goal, MissingValues};
 use crate::simulate::Server;
+use crate::simulate::round_trip::deviations;
 use crate::words::{counted, listed};
 
 pub struct Verify {
@@ -165,6 +166,11 @@ impl Verify {
             let prediction = self.predict(cx, saved_version, saved);
             let mut differences = shortfalls(&prediction.object, &current);
             differences.retain(|found| !allowed.iter().any(|allowed| allowed.contains(&found.path)));
+            if self.live.crd.conversion.is_webhook() && !cx.is_undoing() {
+                let mut respelled = deviations(&version.schema, &prediction.object, &current);
+                respelled.retain(|(_, deviation)| !deviation.is_loss());
+                differences.retain(|found| respelled.iter().all(|(path, _)| *path != found.path));
+            }
             // The plan keeps no default that nobody set.
             differences.retain(|found| !(found.is_missing && loss.is_unset_default(&found.path, &prediction.object)));
             let lost: Vec<_> =

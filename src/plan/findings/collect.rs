@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
+use crate::check::conversion_verified;
 use crate::check::{
     Affected, CopyEvidence, Evidence, Example, Finding, PlannedSteps, REGISTRY, ReleaseEvidence, Replacement, StepKind,
     WrittenCrd,
@@ -51,6 +52,9 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
     let of_written = targets.par_iter().flat_map_iter(|(_, target)| report_written(target, upgrade, &release));
     let mut findings: Vec<_> = of_installed.chain(of_written).collect();
     findings.extend(REGISTRY.report_release(&release));
+    if upgrade.converter.is_some() && !findings.iter().any(|finding| finding.is(&conversion_verified::CHECK)) {
+        findings.push(conversion_verified::report_nothing_sent());
+    }
     REGISTRY.amend(&release, &mut findings);
     findings
 }

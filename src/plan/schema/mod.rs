@@ -1,7 +1,7 @@
 //! The CRDs that a plan writes: the bridge, and the target with what preserves stored values.
 
 pub mod bridge;
-pub mod ca_bundle;
+pub mod injected;
 pub mod merge;
 pub mod preserve;
 mod selectable;

@@ -14,7 +14,7 @@ use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
 use crate::plan::model::step::{Action, OwnerKind};
 use crate::plan::schema::bridge::Direction;
-use crate::plan::schema::ca_bundle::with_live_ca_bundle;
+use crate::plan::schema::injected::with_injected_settings;
 use crate::plan::schema::preserve::FieldsToPreserve;
 use crate::plan::schema::uncover::HiddenFields;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
@@ -101,7 +101,7 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
     let live = own.map(CrdUpgrade::installed);
     let stored_versions = live.and_then(|live| live.stored_versions.clone());
     PlannedCrd {
-        result: Crd { stored_versions, ..with_live_ca_bundle(result, live) },
+        result: Crd { stored_versions, ..with_injected_settings(result, live) },
         additions,
         uncovered: own.and_then(|crd| hidden_fields(crd).uncover(crd.installed())),
         steps: Vec::new(),

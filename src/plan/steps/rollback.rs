@@ -12,7 +12,7 @@ use crate::plan::model::step::{Action, OwnerKind, Step};
 use crate::plan::model::wording;
 use crate::plan::releases::CrdSet;
 use crate::plan::schema::bridge::{Bridge, Direction, opened_root};
-use crate::plan::schema::ca_bundle::with_live_ca_bundle;
+use crate::plan::schema::injected::with_injected_settings;
 
 use crate::plan::steps::order::{StepGraph, StepList};
 use crate::plan::steps::per_crd::Transition;
@@ -140,6 +140,11 @@ fn reverse_crd(
     let live = reopening.as_ref().map_or(live, |step| &step.crd);
     // Whatever has to be converted back is converted first, by the operator that runs now.
     let converts_back = live.conversion.is_webhook() && live.serves(&saved_as.name);
+    // Clients can have written through a version only while it was served.
+    let was_served = |name: &str| written.iter().chain([live]).any(|crd| crd.serves(name));
+    let has_stale_managers = live.versions.iter().any(|version| {
+        !goal.serves(&version.name) && (was_served(&version.name) || goal.version(&version.name).is_none())
+    });
     let loosened: Vec<Verb> = [undo.rules(), &undo.inverse].concat();
     let transition = Transition {
         installed: live,
@@ -149,12 +154,22 @@ fn reverse_crd(
         rules_after_conversion: &[],
         defaults_to_persist: Vec::new(),
         manager_versions: None,
-        has_stale_managers: live.versions.iter().any(|version| !goal.serves(&version.name)),
+        has_stale_managers,
         outdated_manager_versions: Vec::new(),
         direction: Direction::Back,
     };
     let copies: Vec<_> = begun.iter().filter(|(_, action)| matches!(action, Action::Copy { .. })).collect();
     let mut steps = if copies.len() == begun.len() { Vec::new() } else { transition.steps(has_gate) };
+    // A storage version migration that was pending before the run is not the rollback's to make.
+    let has_moved_storage = live.storage().name != goal.storage().name
+        || begun.iter().any(|(_, action)| matches!(action, Action::SwitchStorage { .. }));
+    if !has_moved_storage
+        && !has_stale_managers
+        && transition.handoff_version == live.storage().name
+        && live.conversion.is_same_as(&goal.conversion)
+    {
+        steps.retain(|step| !matches!(step.action, Action::Rewrite(_) | Action::TrimStoredVersions { .. }));
+    }
     for step in &mut steps {
         if let Action::Transform { rules, .. } = &mut step.action {
             rules.clone_from(&undo.inverse);
@@ -175,7 +190,7 @@ fn reopening(live: &Crd, written: &[Crd], version: &str) -> Option<PlannedStep> 
         |crd: &&Crd| crd.conversion.is_webhook() && crd.serves(version) && crd.version(&live.storage().name).is_some();
     let bridge = written.iter().rfind(serves_both).filter(|_| live.conversion.is_webhook() && !live.serves(version))?;
     let mut crd =
-        Crd { stored_versions: live.stored_versions.clone(), ..with_live_ca_bundle(bridge.clone(), Some(live)) };
+        Crd { stored_versions: live.stored_versions.clone(), ..with_injected_settings(bridge.clone(), Some(live)) };
     crd.switch_storage(&live.storage().name);
     let why = format!("The objects have to be converted back to {version}, which is no longer served.");
     Some(first_step(Action::Bridge, crd, why))
@@ -194,7 +209,7 @@ fn uncovering(live: &Crd, last_written: &Crd) -> Option<PlannedStep> {
     if needs_other_webhook || live.legacy_preserve || diff::gaps(&as_written.schema, &through.schema).is_empty() {
         return None;
     }
-    let result = &with_live_ca_bundle(last_written.clone(), Some(live));
+    let result = &with_injected_settings(last_written.clone(), Some(live));
     let crd =
         Bridge { current: live, result, rules: Vec::new(), manager_versions: None, direction: Direction::Forward }
             .build();
@@ -210,5 +225,5 @@ fn reachable(mut old: Crd, live: &Crd) -> Crd {
             .iter_mut()
             .for_each(|version| (version.schema, version.has_schema) = (Arc::new(opened_root(&version.schema)), true));
     }
-    with_live_ca_bundle(old, Some(live))
+    with_injected_settings(old, Some(live))
 }

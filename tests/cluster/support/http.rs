@@ -186,7 +186,19 @@ pub fn conversion_webhook_with(
     certificates: Certificates,
     convert: impl Fn(Value, &str) -> Option<Value> + Send + Sync + 'static,
 ) -> Server {
-    let handler = move |Request { body, .. }| {
+    conversion_webhook_at("", certificates, convert)
+}
+
+/// As a real webhook does, it answers 400 at any path that does not begin with `own_path`.
+pub fn conversion_webhook_at(
+    own_path: &'static str,
+    certificates: Certificates,
+    convert: impl Fn(Value, &str) -> Option<Value> + Send + Sync + 'static,
+) -> Server {
+    let handler = move |Request { body, path, .. }| {
+        if !path.starts_with(own_path) {
+            return (400, json!({}));
+        }
         let wanted = body["request"]["desiredAPIVersion"].as_str().unwrap();
         let converted = body["request"]["objects"].as_array().unwrap().iter().map(|object| {
             let mut converted = convert(object.clone(), wanted.rsplit('/').next().unwrap())?;

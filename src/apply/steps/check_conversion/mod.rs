@@ -12,10 +12,10 @@ use crate::apply::context::StepContext;
 use crate::apply::session::{Poll, Session};
 use crate::apply::webhook_probe::{TRUST_FLAG, startup_limit};
 use crate::cluster::Resource;
-use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{Crd, FieldPath, ObjectName, Version};
 use crate::json::Value;
 use crate::plan::Action;
+use crate::simulate::round_trip::{Deviation, deviations};
 
 /// One conversion to check, whichever way the webhook is reached.
 struct Conversion<'a> {
@@ -93,10 +93,16 @@ impl Conversion<'_> {
         format!("{state} Correct the webhook or the objects, or name paths that may go with --allow-conversion-loss.")
     }
 
-    /// The paths at which `after` lacks or changes a value of `before`, less those that the user lets go.
-    fn differing_paths(&self, before: &Value, after: &Value) -> Vec<FieldPath> {
-        let paths = shortfalls(before, after).into_iter().map(|found| found.path);
-        paths.filter(|path| !self.allowed_losses.iter().any(|allowed| allowed.contains(path))).collect()
+    /// What became of the values of `before`, which is in `version`, less those that the user lets go.
+    fn deviations(&self, version: &Version, before: &Value, after: &Value) -> Vec<(FieldPath, Deviation)> {
+        let mut found = deviations(&version.schema, before, after);
+        found.retain(|(path, _)| !self.allowed_losses.iter().any(|allowed| allowed.contains(path)));
+        found
+    }
+
+    fn lost_paths(&self, version: &Version, before: &Value, after: &Value) -> Vec<FieldPath> {
+        let found = self.deviations(version, before, after).into_iter();
+        found.filter(|(_, deviation)| deviation.is_loss()).map(|(path, _)| path).collect()
     }
 
     /// A plain GET is never answered from the watch cache, so it shows whether the API server reaches the webhook.

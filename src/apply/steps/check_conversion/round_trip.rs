@@ -42,11 +42,15 @@ impl Conversion<'_> {
             meter.advance(page.items.len() as u64);
         }
         problems.refuse(&format!("did not survive the webhook, to {} and back", self.to.name), &self.advice())?;
-        Ok(format!("{} went to {} and back whole", counted(seen, "object"), self.to.name))
+        let unchecked = match self.allowed_losses.as_slice() {
+            [] => String::new(),
+            allowed => format!(", but for {}, which may be lost", listed(allowed)),
+        };
+        Ok(format!("{} went to {} and back whole{unchecked}", counted(seen, "object"), self.to.name))
     }
 
     fn problem(&self, server: &Server, original: &Value, converted: &Value, returned: &Value) -> Option<String> {
-        let lost = self.differing_paths(original, returned);
+        let lost = self.lost_paths(self.from, original, returned);
         if !lost.is_empty() {
             return Some(format!("loses or changes {}", listed(lost)));
         }

@@ -17,6 +17,7 @@ use crate::cluster::{Tried, WriteMode, revision_of};
 use crate::crd::object::shortfall::shortfalls;
 use crate::crd::{FieldPath, ObjectName};
 use crate::json::{Value, json};
+use crate::simulate::round_trip::Deviation;
 use crate::words::{counted, listed};
 
 impl Conversion<'_> {
@@ -67,7 +68,7 @@ impl Conversion<'_> {
         match client.patch_metadata(&converted, json!({})).await {
             Ok(Tried::Conflict) => return Ok(Tried::Conflict),
             Ok(Tried::Done(returned)) => {
-                let lost = self.differing_paths(&converted, &returned);
+                let lost = self.lost_paths(self.to, &converted, &returned);
                 if !lost.is_empty() {
                     let (lost, from) = (listed(lost), &self.from.name);
                     return Err(Failure::Object(format!("loses or changes {lost} on the way back to {from}")));
@@ -80,7 +81,9 @@ impl Conversion<'_> {
             Err(Failure::Object(_)) => {}
             Err(fatal) => return Err(fatal),
         }
-        Ok(Tried::Done(not_found_again(original, self.differing_paths(original, &converted), &converted)))
+        let mut gone = self.deviations(self.from, original, &converted);
+        gone.retain(|(_, deviation)| !matches!(deviation, Deviation::Respelled | Deviation::ZeroOmitted));
+        Ok(Tried::Done(not_found_again(original, gone.into_iter().map(|(path, _)| path).collect(), &converted)))
     }
 }
 

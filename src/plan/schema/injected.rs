@@ -5,7 +5,7 @@ use crate::simulate::crd_validation::is_valid_ca_bundle;
 
 /// Keeps an injected path. Keeps the live bundle, which an injector usually owns, and never writes a manifest's placeholder. The manifest's
 /// bundle wins only if it is a certificate, and the webhook's address changes or the live bundle is not one.
-pub fn with_live_ca_bundle(crd: Crd, live: Option<&Crd>) -> Crd {
+pub fn with_injected_settings(crd: Crd, live: Option<&Crd>) -> Crd {
     let own = crd.conversion.ca_bundle().filter(|bundle| is_valid_ca_bundle(bundle));
     let live_bundle = live.and_then(|live| live.conversion.ca_bundle());
     let has_same_endpoint = live.is_some_and(|live| live.conversion.has_endpoint_of(&crd.conversion));
