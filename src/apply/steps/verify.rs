@@ -101,7 +101,7 @@ impl Verify {
         let mut detail = match comparable {
             Some(_) => format!("{unchanged} as predicted"),
             None => format!(
-                "{unchanged} still there; their content was not compared, as a webhook converted it and {saved_as} is gone"
+                "{unchanged} still there; check-conversion compared their content, which the backup has in {saved_as}"
             ),
         };
         for (count, fate) in [
