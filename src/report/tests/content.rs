@@ -57,7 +57,8 @@ fn a_finding_names_its_objects_its_step_and_its_rule() {
 fn only_a_plan_that_can_run_suggests_running_it() {
     let undecided = plan_saying("buses");
     assert!(!text(&undecided).contains("crdplan apply") && !text(&empty_plan()).contains("crdplan apply"));
-    assert!(text(&Plan { verdict: Verdict::SafeWithPlan, ..undecided }).ends_with("next: crdplan apply plan.yaml\n"));
+    let decided = Plan { verdict: Verdict::SafeWithPlan, findings: Vec::new(), ..undecided };
+    assert!(text(&decided).ends_with("next: crdplan apply plan.yaml\n"));
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn the_route_stands_out_from_other_passages() {
 fn the_page_compares_the_old_storage_version_with_the_new() {
     let page = rendered(&plan_saying("seats"), Format::Html).replace('\n', "").replace("&#34;", "\"");
     for expected in [
-        "Schema diff, v1beta1 → v1 <small>1 field added, 1 field removed, 1 keyword changed</small>",
+        "Schema diff of seats, v1beta1 → v1 <small>1 field added, 1 field removed, 1 keyword changed</small>",
         "<td class=\"path\">seats</td>",
         "<del>[…, \"m\"]</del>",
         "<ins>[…, \"seats\"]</ins>",
