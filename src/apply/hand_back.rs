@@ -57,6 +57,7 @@ pub async fn hand_back<'a>(session: &Session, names: impl IntoIterator<Item = &'
 }
 
 /// Writes the CRD if `edit` changes it. `edit` must leave the spec alone.
+#[expect(clippy::disallowed_methods, reason = "it writes a CRD")]
 pub async fn edit_crd(cluster: &Cluster, name: &str, edit: impl Fn(&mut Value)) -> Result<()> {
     let write = async |live: LiveCrd| {
         let mut crd = live.json.clone();

@@ -23,7 +23,6 @@ use crate::plan::{Action, Plan, Reached, RollbackPlan, Step};
 use crate::rules::Verb;
 use crate::stored::journal::{Entries, Records, Rollback, is_done};
 use crate::stored::saved_plan::SavedPlan;
-use crate::words::listed;
 
 /// What to do if a rule has changed values that are neither saved in the cluster nor in a backup on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,23 +59,27 @@ pub async fn rollback(
         }
     }
     Lease::hold(session, async {
-let (state, timeline) = (RunState::load(session, plan, load().await?).await?, Timeline::of(plan));
-let (journal, upgrade) = (&state.journal, state.upgrade(session, plan, &timeline));
-let forward = upgrade.run(&timeline, None);
-steps::save_originals_from_folders(&forward)?;
-if without_backup == WithoutBackup::Refuse { check_saved_values_suffice(&forward)?; }
-state.store(session, saved).await?;
-hidden_values::change_back_leftovers(&forward).await?;
-remove_leftover_marks(session, plan, journal).await?;
-while let Some(rollback_plan) = next_rollback(session, plan, journal).await? { let timeline = rollback_plan.timeline();
+        let (state, timeline) = (RunState::load(session, plan, load().await?).await?, Timeline::of(plan));
+        let (journal, upgrade) = (&state.journal, state.upgrade(session, plan, &timeline));
+        let forward = upgrade.run(&timeline, None);
+        steps::save_originals_from_folders(&forward)?;
+        if without_backup == WithoutBackup::Refuse {
+            check_saved_values_suffice(&forward)?;
+        }
+        state.store(session, saved).await?;
+        hidden_values::change_back_leftovers(&forward).await?;
+        remove_leftover_marks(session, plan, journal).await?;
+        while let Some(rollback_plan) = next_rollback(session, plan, journal).await? {
+            let timeline = rollback_plan.timeline();
             let question = Question::RollBack { steps: &rollback_plan.steps, notes: &what_stays(plan, &timeline) };
             if !session.stop.unless_stopped(Duration::ZERO, session.observer.ask(question)).await? {
                 return Ok(Ending::Declined);
             }
             journal.edit(|entries| begin(entries, &rollback_plan, &session.who));
             let release = plan.steps.get(rollback_plan.from).map(|step| &step.release);
-let run = upgrade.run(&timeline, Some(plan.steps.iter().rposition(|step| Some(&step.release) == release).unwrap_or_default()));
-forget_outdated_hidden_values(&run).await?;
+            let last_step = plan.steps.iter().rposition(|step| Some(&step.release) == release).unwrap_or_default();
+            let run = upgrade.run(&timeline, Some(last_step));
+            forget_outdated_hidden_values(&run).await?;
             preflight::check_remaining_steps(&run, driver).await?;
             let ending = runner::run_through(&run, driver, rollback_plan.steps.len()).await?;
             if ending != Ending::Finished {
@@ -85,12 +88,20 @@ forget_outdated_hidden_values(&run).await?;
             hand_back::after_run(session, plan).await?;
             journal.update(|entries| forget_steps_from(entries, plan, rollback_plan.from, &session.who)).await?;
         }
-        let halfway: Vec<_> = unfinished_runs_beside(session, plan).await.into_iter().map(|run| run.id).collect();
-ensure!(halfway.is_empty(), "this plan is rolled back, to where the run {} had stopped halfway. Finish that with `crdplan apply {1}`, or undo it too with `crdplan rollback {1}`", listed(&halfway), halfway.first().map_or("", String::as_str));
-session.say("Rolled back.");
+        check_no_other_run_is_halfway(session, plan).await?;
+        session.say("Rolled back.");
         Ok(Ending::Finished)
     })
     .await
+}
+
+/// A plan that was made while another run stood halfway leads back only to that state.
+async fn check_no_other_run_is_halfway(session: &Session, plan: &Plan) -> Result<()> {
+    let Some(other) = unfinished_runs_beside(session, plan).await.into_iter().next() else { return Ok(()) };
+    bail!(
+        "this plan is rolled back, to where the run {0} had stopped halfway. Finish that with `crdplan apply {0}`, or undo it too with `crdplan rollback {0}`",
+        other.id
+    )
 }
 
 /// The journal may have been deleted, or the plan's file replaced, so its absence does not show that nothing has run.

@@ -50,6 +50,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch and delete only the kinds that have any now: crdplan deletes nothing, but OpenShift asks for that right to change an owner reference.",
         );
     }
+    terminal::log(&format!(
+        "The run is kept in the namespace {journal_namespace}. If it is missing, create it before you apply the manifests."
+    ));
     let needed = run::permissions(connection, plan, journal_namespace)?;
     let settings = JobSettings {
         image: &args.image,

@@ -87,6 +87,7 @@ impl Cluster {
 
     /// Replaces the spec whole, whoever owns its fields, provided that the CRD is still `live`. Labels and
     /// annotations are added to the live ones, after those of `superseded` are taken out.
+    #[expect(clippy::disallowed_methods, reason = "it writes a CRD")]
     pub async fn write_crd(
         &self,
         wanted: &Crd,

@@ -10,6 +10,7 @@ use crate::json::{Value, json};
 impl Cluster {
     /// Marks the request version, in place of any earlier mark. Returns the mark and the CRD's new generation. Fails
     /// with a conflict if the CRD is no longer `live`.
+    #[expect(clippy::disallowed_methods, reason = "it writes a CRD")]
     pub async fn add_migration_mark(&self, live: &LiveCrd, mode: WriteMode) -> Result<(MigrationMark, i64), Error> {
         let mark = MigrationMark(format!("crdplan-migration-{}", live.generation()));
         let mut marked = live.json.clone();
@@ -27,6 +28,7 @@ impl Cluster {
     }
 
     /// Returns the CRD's new generation. Fails with a conflict if the CRD is no longer `live`.
+    #[expect(clippy::disallowed_methods, reason = "it writes a CRD")]
     pub async fn remove_migration_mark(&self, live: &LiveCrd) -> Result<i64, Error> {
         let written = self.replace_object(&crd_resource(), &live.json, WriteMode::Persist).await?;
         Ok(written["metadata"]["generation"].as_i64().unwrap_or_default())

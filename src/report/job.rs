@@ -33,9 +33,8 @@ pub fn render(saved: &SavedPlan, permissions: &BTreeSet<Permission>, settings: &
         rest
     };
     let here = Some(settings.namespace);
-    // It outlives the Job, so it lacks the label by which the Job's objects are deleted.
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.journal_namespace}});
-    let mut manifests = vec![namespace, object("v1", "ServiceAccount", &name, here, json!({}))];
+    // The run's namespace is left out, since `kubectl delete -f` would take the saved values of every run with it.
+    let mut manifests = vec![object("v1", "ServiceAccount", &name, here, json!({}))];
 
     for (namespace, rules) in rules_by_namespace(permissions) {
         let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
@@ -104,6 +103,7 @@ fn pod(name: &str, plan_parts: Vec<Value>, settings: &JobSettings<'_>) -> Value 
             "name": "crdplan",
             "image": settings.image,
             "command": command,
+            "env": [{"name": "TMPDIR", "value": "/backup"}],
             "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}},
             "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
             "volumeMounts": [{"name": "plan", "mountPath": "/plan", "readOnly": true}, {"name": "backup", "mountPath": "/backup"}],

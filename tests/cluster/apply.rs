@@ -85,7 +85,8 @@ fn whole_run(plane: &ControlPlane) {
         (&status.steps("state")[..4], &status.json()["next"]),
         (&["done", "done", "waiting", "pending"].map(String::from)[..], &json!("upgrade-operator"))
     );
-    desk.run("apply plan.yaml --yes --until switch-storage/buses.whole.apply.test").exits(0);
+    desk.run("apply plan.yaml --yes").exits(4);
+    desk.run("apply plan.yaml --yes --operator-upgraded --until switch-storage/buses.whole.apply.test").exits(0);
     plane.patch(&buses::path(&old, "v1", "bus-004"), &json!({})).ok();
     assert_eq!(
         plane.stored(&old)[4]["apiVersion"],
@@ -235,7 +236,7 @@ fn backup(plane: &ControlPlane) {
     desk.apply("").exits(1).says("objects.json: the backup is damaged");
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
     fs::remove_dir_all(folder).unwrap();
-    desk.apply("").exits(0).says("is not on this machine, so verify cannot compare").says("nothing was compared");
+    desk.apply("").exits(0).says("checked against the saved values");
 }
 
 fn pinned_default(plane: &ControlPlane) {

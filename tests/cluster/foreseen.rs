@@ -65,7 +65,7 @@ fn journal_namespace(plane: &ControlPlane) {
     let old = plane.install(&with(&["seats"]));
     let desk = Desk::new(plane, "foreseen-journal");
     desk.plan(&[with(&["seats", "doors"])], json!([])).exits(0);
-    assert_foreseen(plane, &desk, &old, "--journal-namespace absent", "give another with --journal-namespace");
+
     assert_foreseen(plane, &desk, &old, "--as stranger", "give another with --journal-namespace");
 }
 

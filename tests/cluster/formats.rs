@@ -8,13 +8,19 @@ use serde_json::{Value, json};
 
 use crate::harness::{ControlPlane, Release, Test, wait_for};
 use crate::support::operators::{NEW, OLD};
-use crate::support::{Desk, buses, testdata};
+use crate::support::{Desk, Ran, buses, testdata};
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::private("a_journal_and_backup_of_format_v1_still_open", Release::Current, |plane| format_v1(plane)),
         Test::shared("a_run_that_0_1_left_at_the_gate_is_finished_and_rolled_back", left_by_first_release),
         Test::private("a_run_with_a_journal_of_format_v2_is_finished", Release::Current, |plane| format_v2(plane)),
+        Test::private("a_run_that_was_begun_in_kube_system_is_finished_and_rolled_back", Release::Current, |plane| {
+            begun_in_kube_system(plane, &["apply", "rollback"])
+        }),
+        Test::private("a_run_that_was_begun_in_kube_system_is_rolled_back_from_the_gate", Release::Current, |plane| {
+            begun_in_kube_system(plane, &["rollback"])
+        }),
     ]
 }
 
@@ -68,7 +74,8 @@ fn left_by_first_release(plane: &ControlPlane) {
         json!([["north", [30], "i-edited"], ["south", [30, 60], "i-erased"], ["south", [30, 60], "i-untouched"]]);
 
     let backup = format!("--backup-dir {}", shlex::try_quote(saved.join("backup").to_str().unwrap()).unwrap());
-    desk.run(&format!("apply plan.yaml --yes --settle 300ms {backup}")).exits(0);
+    desk.run(&format!("apply plan.yaml --yes --settle 300ms {backup}")).exits(4);
+    desk.run(&format!("apply plan.yaml --yes --settle 300ms {backup} --operator-upgraded")).exits(0);
     let stored = plane.stored(&bridge);
     assert_eq!(stored.iter().map(|bus| NEW.values(bus)).collect::<Value>(), expected);
     assert!(
@@ -108,5 +115,32 @@ fn format_v2(plane: &ControlPlane) {
         let field = if [0, 43].contains(&position) { "garage" } else { "depot" };
         assert_eq!(bus["apiVersion"], format!("{group}/v1"));
         assert_eq!(bus["spec"], json!({field: group}));
+    }
+}
+
+/// The files are a run at the gate, with a plan and a journal of format v2 and the annotation `expanded-v2`.
+fn begun_in_kube_system(plane: &ControlPlane, commands: &[&str]) {
+    let (saved, desk) = (testdata("formats/v2-at-the-gate"), Desk::new(plane, "unused"));
+    let bridge = plane.install(&json_lines(&saved.join("crds.json"))[0]);
+    for object in json_lines(&saved.join("stored.json")) {
+        plane.store(&bridge, &object);
+    }
+    for config_map in json_lines(&saved.join("configmaps.json")) {
+        plane.post("/api/v1/namespaces/kube-system/configmaps", &config_map).ok();
+    }
+    let edit = json!({"spec": {"depot": "north"}});
+    wait_for("the objects to be served", || plane.patch(&buses::path(&bridge, "v1beta1", "edited"), &edit).is_ok());
+
+    for command in commands {
+        let mut run = desk.command(&format!("{command} --yes --settle 300ms --operator-command true"));
+        run.arg(saved.join("plan.yaml")).arg("--backup-dir").arg(saved.join("backup"));
+        Ran::of(run.env_remove("CRDPLAN_JOURNAL_NAMESPACE")).exits(0);
+        let spec = |place: &str| match *command {
+            "apply" => json!({"garage": place, "size": "large", "bell": "brass"}),
+            _ => json!({"depot": place, "size": "big", "bell": "brass", "conductor": "rota-2"}),
+        };
+        let stored = plane.stored(&bridge);
+        assert_eq!(stored.iter().map(|bus| bus["spec"].clone()).collect::<Vec<_>>(), [spec("north"), spec("south")]);
+        assert!(stored.iter().all(|bus| bus["metadata"].get("annotations").is_none()));
     }
 }

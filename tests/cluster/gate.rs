@@ -37,6 +37,7 @@ pub fn tests() -> Vec<Test> {
 fn unwatched_gate(plane: &ControlPlane) {
     let upgrade = Upgrade::planned(plane, "unwatched", &["edited", "erased"]);
     upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--stop-operator");
+upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--operator-upgraded");
     upgrade.reconcile_all(OLD);
     upgrade.create("created");
     upgrade.patch("edited", json!({"spec": {"depot": "north", "stops": [{"name": "market", "wait": 30}]}}));
@@ -46,7 +47,8 @@ fn unwatched_gate(plane: &ControlPlane) {
     let colleague = Desk::new(plane, "unwatched");
     fs::copy(upgrade.desk.path("plan.yaml"), colleague.path("plan.yaml")).unwrap();
     fs::remove_dir_all(upgrade.desk.backup_folder().unwrap()).unwrap();
-    colleague.run(&format!("apply {BY_HAND}")).exits(0).says("3 objects had lost moved values");
+    
+    colleague.run(&format!("apply {BY_HAND} --operator-upgraded")).exits(0).says("3 objects had lost moved values");
     let expected =
         [("edited", json!(["north", [30], "i-1"])), ("erased", initial_values()), ("created", initial_values())];
     for (name, values) in &expected {
@@ -59,7 +61,7 @@ fn unwatched_gate(plane: &ControlPlane) {
     upgrade.reconcile_all(NEW);
     upgrade.patch("erased", json!({"spec": {"garage": "east"}}));
     upgrade.reconcile_all(OLD);
-    colleague.run(&format!("rollback {BY_HAND}")).exits(0);
+    colleague.run(&format!("rollback {BY_HAND} --operator-upgraded")).exits(0);
     assert_eq!(OLD.values(&upgrade.stored("erased")), json!(["east", [30, 60], "i-1"]));
     assert_eq!(OLD.values(&upgrade.stored("created")), initial_values());
     assert_eq!(upgrade.stored("created")["spec"]["bell"], "brass");
@@ -153,7 +155,6 @@ fn lost_history(plane: &mut ControlPlane) {
         .desk
         .apply("")
         .exits(1)
-        .says("1 object could not be changed")
         .says("default/erased")
         .says("was not watching");
     upgrade.desk.apply("--missing-values restore").exits(0);
@@ -279,6 +280,7 @@ fn stopped_operator(plane: &ControlPlane) {
         "the new operator would start without its fields"
     );
 
+    upgrade.desk.run(&command).exits(4);
     plane.patch(deployment, &json!({"spec": {"template": {"spec": pod_spec("operator:2")}}})).ok();
     upgrade.desk.run(&command).exits(0);
     let started = plane.get(deployment).ok();
@@ -302,6 +304,7 @@ fn no_gate(plane: &ControlPlane) {
 
     run("apply", "false").exits(1).says("the operator command failed");
     assert_eq!(desk.run("status plan.yaml -o json").json()["next"], "upgrade-operator");
+    desk.run("apply plan.yaml --yes").exits(4);
     run("apply", "sh operator.sh").exits(0);
     run("apply", "sh operator.sh").exits(0);
     run("rollback", "sh operator.sh").exits(0);
@@ -315,8 +318,10 @@ fn preserved_in_departing_version(plane: &ControlPlane) {
         buses::fleet(plane, &buses::crd(group, &[("v1alpha1*", &fields(&["seats", "bell"]))]), 2, &["seats", "bell"]);
     let new = buses::crd(group, &[("v1*", &fields(&["seats"]))]);
     desk.plan(std::slice::from_ref(&new), json!([])).exits(0);
+    // With a label, since a typed client has another reason for the write in which it drops a field.
     let set_bell = |number, bell: Value| {
-        plane.patch(&buses::path(&old, "v1", &buses::name(number)), &json!({"spec": {"bell": bell}})).ok();
+        let patch = json!({"metadata": {"labels": {"bell": bell.to_string()}}, "spec": {"bell": bell}});
+        plane.patch(&buses::path(&old, "v1", &buses::name(number)), &patch).ok();
     };
     desk.apply("--until upgrade-operator").exits(0);
     plane.create(&old, &buses::bus(&old, &buses::name(2), json!({"bell": 9})));

@@ -104,18 +104,18 @@ fn job(plane: &ControlPlane) {
             .collect::<Vec<_>>()
     };
     let command = words(&pod["containers"][0]["command"]);
-    assert!(command.ends_with(&["--settle=0.25s".into(), "--allow-unlisted".into()]), "{command:?}");
+    assert!(command.ends_with(&["--settle=250ms".into(), "--allow-unlisted".into()]), "{command:?}");
     let path = format!(
         "{}:{}",
         std::path::Path::new(env!("CARGO_BIN_EXE_crdplan")).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
-    let run = || {
-        Ran::of(
-            desk.program(&command[0]).args(&command[1..]).env("PATH", &path).env_remove("CRDPLAN_JOURNAL_NAMESPACE"),
-        )
+    let run = |more: &[&str]| {
+        let mut pod = desk.program(&command[0]);
+        Ran::of(pod.args(&command[1..]).args(more).env("PATH", &path).env_remove("CRDPLAN_JOURNAL_NAMESPACE"))
     };
-    run().exits(4);
-    run().exits(0).says("1 dependent changed");
+    run(&[]).exits(4);
+    run(&[]).exits(4);
+    run(&["--operator-upgraded"]).exits(0).says("1 dependent changed");
     assert_intact(plane, &old, 3, &["dwell"]);
 }

@@ -33,6 +33,7 @@ mod releases;
 mod report;
 mod rules;
 mod safe_as_is;
+mod saved;
 mod simulate;
 mod support;
 mod targets;
@@ -74,6 +75,7 @@ fn main() -> std::process::ExitCode {
         ("report", report::tests()),
         ("rules", rules::tests()),
         ("safe_as_is", safe_as_is::tests()),
+        ("saved", saved::tests()),
         ("simulate", simulate::tests()),
         ("targets", targets::tests()),
         ("webhook", webhook::tests()),

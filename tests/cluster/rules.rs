@@ -14,7 +14,7 @@ pub fn tests() -> Vec<Test> {
         Test::private("each_case_ends_as_expected", Release::Current, |plane| cases(plane)),
         Test::private("copies_take_over_status_and_dependents", Release::Current, |plane| copy(plane)),
         Test::shared("edits_between_expand_and_contract_are_carried_over", expand_then_contract),
-        Test::shared("a_drop_is_not_rolled_back_without_its_backup_unless_asked", drop_without_backup),
+        Test::shared("a_drop_is_rolled_back_without_the_backup_folder", drop_without_backup),
         Test::shared("a_rollback_that_cannot_finish_stops_before_its_first_write", unprovable_rollback),
         Test::shared("a_value_moves_from_status_to_spec", across_status),
     ]
@@ -118,7 +118,7 @@ fn copy(plane: &ControlPlane) {
     plane.patch("/apis/new.copy.test/v1/buses/night", &json!({"metadata": {"annotations": {"note": "new"}}})).ok();
     plane.patch(&buses::path(&old, "v1", "night"), &json!({"spec": {"wait": 2}})).ok();
     plane.create(&old, &buses::bus(&old, "late", json!({"wait": 3})));
-    desk.run("apply plan.yaml --yes").exits(0).says("scrapped: its original has been deleted");
+    desk.run("apply plan.yaml --yes --operator-upgraded").exits(0).says("scrapped: its original has been deleted");
     let copy = plane.get("/apis/new.copy.test/v1/buses/night").ok();
     let kept = [&copy["spec"], &copy["status"], &copy["metadata"]["labels"], &copy["metadata"]["annotations"]["note"]];
     assert_eq!(kept, [&json!({"dwell": 2}), &json!({"depot": "south"}), &json!({"line": "7"}), &json!("new")]);
@@ -148,7 +148,7 @@ fn expand_then_contract(plane: &ControlPlane) {
     plane.patch(&path("bus-000"), &json!({"spec": {"wait": 10}})).ok();
     plane.patch(&path("bus-001"), &json!({"spec": {"dwell": 20}})).ok();
     plane.patch(&path("bus-002"), &json!({"spec": {"wait": 30, "dwell": 31}})).ok();
-    desk.run("apply plan.yaml --yes")
+    desk.run("apply plan.yaml --yes --operator-upgraded")
         .exits(1)
         .says("default/bus-002: spec.wait: the old and the new field were both edited");
     plane.patch(&path("bus-002"), &json!({"spec": {"wait": null}})).ok();
@@ -194,9 +194,8 @@ fn drop_without_backup(plane: &ControlPlane) {
     desk.plan(&[buses::crd(group, &[("v1*", &fields(&["seats"]))])], rules).exits(0);
     desk.apply("").exits(0);
     fs::remove_dir_all(desk.backup_folder().unwrap()).unwrap();
-    desk.rollback().exits(1).says("only the backup can undo");
-    assert!(plane.crd(crd::name(&old))["spec"] != old["spec"]);
-    desk.run("rollback plan.yaml --yes --without-backup").exits(0);
+    desk.rollback().exits(0);
+    assert_eq!(plane.stored(&old)[0]["spec"], json!({"doors": 1}));
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
 }
 

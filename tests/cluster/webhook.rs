@@ -97,7 +97,7 @@ fn departing_webhook(plane: &ControlPlane) {
     assert_eq!(report.findings("field-pruned"), [] as [Value; 0]);
     desk.run("apply plan.yaml --yes").exits(4);
     *health.lock().unwrap() = Health::Down;
-    desk.run("apply plan.yaml --yes").exits(0).says("5 objects as predicted");
+    desk.run("apply plan.yaml --yes --operator-upgraded").exits(0).says("5 objects still there");
     assert_intact(plane, &old, 5, &["dwell"]);
     assert_eq!(
         plane.get(&format!("{CRDS}/{}", crd::name(&old))).ok()["spec"]["conversion"],

@@ -1,12 +1,12 @@
 //! The operator and the users. They write one after another, so the ledger's order is the server's.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::ledger::{Entry, Ledger, Node, Record};
-use super::scenario::{Change, Client, Field, Parent, Scenario, Side};
+use super::scenario::{Change, Client, Field, HIDDEN_FIELD, HiddenValues, Parent, SECRET, Scenario, Side};
 use crate::harness::{ControlPlane, Response};
 
 /// Both releases of an operator have the same program name, so field managers do not tell them apart.
@@ -26,6 +26,8 @@ pub struct Clients<'a> {
     pub is_at_the_gate: bool,
     pub ledger: Ledger,
     pub history: VecDeque<String>,
+    /// By object, what the server answered to each write at the gate.
+    pub revisions_at_the_gate: BTreeMap<String, Vec<Value>>,
 }
 
 /// A value that a client is about to write on purpose.
@@ -47,6 +49,7 @@ impl<'a> Clients<'a> {
             is_at_the_gate: false,
             ledger: Ledger::default(),
             history: VecDeque::new(),
+            revisions_at_the_gate: BTreeMap::new(),
         }
     }
 
@@ -59,10 +62,10 @@ impl<'a> Clients<'a> {
 
     /// One write, by the operator or a user.
     pub fn act(&mut self) {
-        let Some(name) = self.random.choice(self.ledger.0.keys()).cloned() else { return self.create() };
+        let Some(name) = self.random.choice(self.ledger.in_use()) else { return self.create() };
         match self.random.u8(..20) {
-            0 if self.ledger.0.len() < MAX_OBJECTS => self.create(),
-            1 if self.ledger.0.len() > 4 => self.delete(&name),
+            0 if self.ledger.in_use().len() < MAX_OBJECTS => self.create(),
+            1 if self.ledger.in_use().len() > 4 => self.delete(&name),
             2..=6 => self.edit_field(&name),
             7..=8 => self.add_or_remove_element(&name),
             _ => self.reconcile(&name),
@@ -71,7 +74,7 @@ impl<'a> Clients<'a> {
 
     /// What an operator does when it starts.
     pub fn reconcile_all(&mut self) {
-        for name in self.ledger.0.keys().cloned().collect::<Vec<_>>() {
+        for name in self.ledger.in_use() {
             self.reconcile(&name);
         }
     }
@@ -94,6 +97,21 @@ impl<'a> Clients<'a> {
         }
     }
 
+    /// Under the CRD that declares the fields that the old one hides.
+    pub fn create_with_hidden_values(&mut self) {
+        self.create();
+        let name = self.ledger.in_use().pop().unwrap();
+        let mut object = self.read(&name).unwrap();
+        let values = [(); 2].map(|()| format!("{SECRET}-{}", self.next_serial()));
+        object["spec"][HIDDEN_FIELD] = values[0].clone().into();
+        object["spec"]["stops"][1][HIDDEN_FIELD] = values[1].clone().into();
+        if self.scenario.hidden_values == HiddenValues::WithoutSign {
+            object["metadata"]["managedFields"] = json!([{}]);
+        }
+        self.write_as_user("hide values in", &name, object).unwrap();
+        self.ledger.0.get_mut(&name).unwrap().hidden_values = values.into();
+    }
+
     fn delete(&mut self, name: &str) {
         let response = self.plane.delete(&self.object_path(name));
         if self.is_acknowledged("delete", name, &response) {
@@ -105,8 +123,7 @@ impl<'a> Clients<'a> {
         let Some(mut object) = self.read(name) else { return };
         let mut editable = Vec::new();
         for node in Node::all_in(&object).into_iter().filter(|node| *node != Node::STATUS) {
-            // A rollback brings a field that the new release lacks back as the backup has it, so nobody edits those.
-            let is_editable = |field: &Field| field.is_declared(self.side) && field.is_declared(Side::New);
+            let is_editable = |field: &Field| field.is_declared(self.side);
             editable
                 .extend(self.scenario.fields_of(node.parent).filter(is_editable).map(|field| (node.clone(), field)));
         }
@@ -203,7 +220,7 @@ impl<'a> Clients<'a> {
         for ((_, field), entry) in &mut self.ledger.0.get_mut(name).unwrap().values {
             let must_be_put_back = self.is_at_the_gate && field.change == Change::Undeclared;
             if !field.is_declared(side) && !must_be_put_back {
-                entry.is_erased_by_its_operator = true;
+                entry.erased_at.get_or_insert(self.last_serial);
                 entry.last_erased_at = self.last_serial;
             }
         }
@@ -242,7 +259,8 @@ impl<'a> Clients<'a> {
                 let entry = Entry {
                     serial,
                     is_backed_up: !self.has_plan_begun,
-                    is_erased_by_its_operator: false,
+                    is_unseen: false,
+                    erased_at: None,
                     last_erased_at: 0,
                 };
                 values.insert((node, field), entry);
@@ -262,6 +280,15 @@ impl<'a> Clients<'a> {
                 "{:?} side: {action} {name} at {revision}: {} {}",
                 self.side, body["spec"], body["status"]
             ));
+            if self.is_at_the_gate {
+                self.revisions_at_the_gate.entry(name.to_owned()).or_default().push(body.clone());
+            }
+            // Once a conversion webhook is in place, any client's write may convert the object.
+            for ((_, field), entry) in self.ledger.0.get_mut(name).into_iter().flat_map(|record| &mut record.values) {
+                if field.change == Change::DroppedByWebhook && self.has_plan_begun {
+                    entry.is_unseen |= !entry.is_backed_up;
+                }
+            }
         }
         response.is_ok()
     }

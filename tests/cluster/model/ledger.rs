@@ -54,16 +54,20 @@ pub struct Entry {
     pub serial: u32,
     /// Whether the value was written before the plan began, so that the backup has it.
     pub is_backed_up: bool,
-    /// A typed client erased a field that only the other release declares, at a time when crdplan cannot answer for it.
-    pub is_erased_by_its_operator: bool,
+    /// It was written after a run's last pass, or a client's write converted it, so crdplan may never have seen it.
+    pub is_unseen: bool,
+    /// The serial of the first update in which a typed client dropped it, where crdplan need not put it back.
+    pub erased_at: Option<u32>,
     /// The serial of the latest update in which a typed client dropped this field, or would have.
     pub last_erased_at: u32,
 }
 
 /// How a finished run has left the objects.
 #[derive(Clone, Copy)]
-pub struct End {
+pub struct End<'a> {
     pub side: Side,
+    /// What `crdplan saved` prints.
+    pub saved: &'a str,
     /// The writes up to this serial were acknowledged before `verify`, the run's last pass over the objects, began.
     pub last_serial_before_verify: u32,
 }
@@ -72,6 +76,8 @@ pub struct End {
 pub struct Record {
     pub nodes: BTreeSet<Node>,
     pub values: BTreeMap<(Node, Field), Entry>,
+    /// Any write erases them, so no client writes an object that has some.
+    pub hidden_values: Vec<String>,
 }
 
 impl Record {
@@ -93,13 +99,41 @@ pub struct Mismatch {
 }
 
 impl Ledger {
-    pub fn compare(&self, objects: &[Value], end: End) -> Vec<Mismatch> {
+    /// The objects that clients write.
+    pub fn in_use(&self) -> Vec<String> {
+        self.0.iter().filter(|(_, record)| record.hidden_values.is_empty()).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn note_last_pass(&mut self, last_serial_before_it: u32) {
+        for entry in self.0.values_mut().flat_map(|record| record.values.values_mut()) {
+            entry.is_unseen |= entry.serial > last_serial_before_it;
+        }
+    }
+
+    /// The hidden values that neither etcd nor the saved values have.
+    pub fn lost_hidden_values(&self, stored: &[Value], saved: &str) -> Vec<Mismatch> {
+        let everything = format!("{}{saved}", Value::from(stored));
+        let lost = |(name, record): (&String, &Record)| {
+            let value = record.hidden_values.iter().find(|value| !everything.contains(&format!("\"{value}\"")))?;
+            Some(Mismatch { object: name.clone(), description: format!("has lost the hidden value {value}") })
+        };
+        self.0.iter().filter_map(lost).collect()
+    }
+
+    pub fn compare(&self, objects: &[Value], end: End<'_>) -> Vec<Mismatch> {
         self.mismatches(objects, |object, node, field, entry| {
+            let is_given_up = is_dropped(field) || entry.erased_at.is_some();
+            if is_given_up && entry.is_unseen {
+                return true;
+            }
             let Some(found) = node.get(object, field.key(end.side)) else {
+                let is_saved = end.saved.contains(&field.value(entry.serial, Side::Old).to_string());
                 // Without a gate, the new operator still runs after a rollback has made its last pass.
                 let was_erased_after_the_last_pass = entry.last_erased_at > end.last_serial_before_verify;
-                return may_be_absent(field, entry, end.side)
-                    || (end.side == Side::Old && was_erased_after_the_last_pass);
+                let must_be_back =
+                    end.side == Side::Old && field.is_declared(Side::Old) && !was_erased_after_the_last_pass;
+                let was_never_erased_in_the_run = entry.erased_at > Some(end.last_serial_before_verify);
+                return is_given_up && !must_be_back && (is_saved || was_never_erased_in_the_run);
             };
             let may_have_either_spelling = field.change == Change::Mapped
                 && match end.side {
@@ -118,7 +152,7 @@ impl Ledger {
     pub fn compare_with_either_side(&self, objects: &[Value]) -> Vec<Mismatch> {
         self.mismatches(objects, |object, node, field, entry| {
             let holds = |side| node.get(object, field.key(side)) == Some(&field.value(entry.serial, side));
-            holds(Side::Old) || holds(Side::New) || may_be_absent(field, entry, Side::New)
+            holds(Side::Old) || holds(Side::New) || is_dropped(field) || entry.erased_at.is_some()
         })
     }
 
@@ -147,7 +181,6 @@ impl Ledger {
     }
 }
 
-fn may_be_absent(field: &Field, entry: &Entry, end: Side) -> bool {
-    let is_restored_from_backup = end == Side::Old && entry.is_backed_up;
-    !is_restored_from_backup && (field.change == Change::Dropped || entry.is_erased_by_its_operator)
+fn is_dropped(field: &Field) -> bool {
+    matches!(field.change, Change::Dropped | Change::DroppedByWebhook)
 }

@@ -4,7 +4,9 @@
 //! The seed fixes what is drawn. How the clients' writes interleave with crdplan's is up to the machine.
 
 mod clients;
+mod leaks;
 mod ledger;
+mod replay;
 mod round;
 mod scenario;
 

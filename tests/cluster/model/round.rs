@@ -6,12 +6,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::clients::Clients;
 use super::ledger::{End, Mismatch};
-use super::scenario::{Scenario, Side};
-use crate::harness::{CRDS, ControlPlane, crd};
+use super::scenario::{HiddenValues, SECRET, Scenario, Side, lossy_webhook};
+use super::{leaks, replay};
+use crate::harness::{CRDS, ControlPlane, crd, wait_for};
+use crate::support::http::Server;
 use crate::support::{Desk, buses};
 
 /// Asks the test to change the operator, and waits until the test has removed the file again.
@@ -77,43 +79,66 @@ enum Exit {
 struct Round<'a> {
     plane: &'a ControlPlane,
     scenario: &'a Scenario,
+    webhook: Server,
+    /// The SRE's machine. Only the first has the plan's file and the backup folder.
     desk: Desk,
+    id: String,
     clients: Clients<'a>,
     random: Rng,
     faults: Vec<ScheduledFault>,
     /// What the current command has printed, over all its attempts.
     log: String,
     last_serial_before_verify: u32,
+    /// Whether the current command has asked for the other operator, and the SRE has changed it.
+    has_changed_operator: bool,
 }
 
 /// Returns how each command ended. Panics, with the history of the round, if a value is lost.
 pub fn play(plane: &ControlPlane, seed: u64) -> Vec<(Command, Ending)> {
     let mut random = Rng::with_seed(seed);
     let scenario = Scenario::draw(seed, &mut random);
-    let installed = plane.install(&scenario.crd(Side::Old));
+    let webhook = lossy_webhook();
     let mut clients = Clients::new(plane, &scenario, random.fork());
-    while clients.ledger.0.len() < 6 {
+    if scenario.hidden_values != HiddenValues::None {
+        plane.install(&scenario.crd_with_hidden_fields());
+        (0..2).for_each(|_| clients.create_with_hidden_values());
+    }
+    let installed = plane.install(&scenario.crd(Side::Old, &webhook));
+    while clients.ledger.in_use().len() < 6 {
         clients.create();
     }
     let desk = Desk::new(plane, &format!("model-{seed}"));
-    let step_count = desk.plan(&[scenario.crd(Side::New)], scenario.rules()).exits(0).steps("id").len();
+    let step_count = desk.plan(&[scenario.crd(Side::New, &webhook)], scenario.rules()).exits(0).steps("id").len();
+    let id = desk.run("status plan.yaml --format json").exits(0).json()["plan"].as_str().unwrap().to_owned();
     clients.has_plan_begun = true;
 
     let mut round = Round {
         plane,
         scenario: &scenario,
+        webhook,
         desk,
+        id,
         clients,
         random,
         faults: Vec::new(),
         log: String::new(),
         last_serial_before_verify: 0,
+        has_changed_operator: false,
     };
     let mut endings = vec![(Command::Apply, round.run_to_the_end(Command::Apply, step_count))];
     if endings[0].1 != Ending::Finished || round.random.bool() {
         endings.push((Command::Rollback, round.run_to_the_end(Command::Rollback, step_count)));
     }
-    plane.delete(&format!("{CRDS}/{}", crd::name(&installed)));
+    // The guard refuses the deletion of its CRD.
+    for kind in ["validatingadmissionpolicybindings", "validatingadmissionpolicies"] {
+        let collection = format!("/apis/admissionregistration.k8s.io/v1/{kind}");
+        for guard in plane.get(&collection).body["items"].as_array().into_iter().flatten() {
+            if crd::name(guard).contains(&format!(".{}", scenario.group)) {
+                plane.delete(&format!("{collection}/{}", crd::name(guard)));
+            }
+                }
+    }
+    wait_for("the CRD's deletion", || plane.delete(&format!("{CRDS}/{}", crd::name(&installed))).is_ok());
     endings
 }
 
@@ -121,24 +146,34 @@ impl Round<'_> {
     fn run_to_the_end(&mut self, command: Command, step_count: usize) -> Ending {
         self.schedule_faults(command, step_count);
         self.log.clear();
+        self.has_changed_operator = false;
         let mut failures = 0;
         loop {
             let output_begins = self.log.len();
-            match self.run_once(command, failures + 1 < ATTEMPTS) {
+            let exit = self.run_once(command, failures + 1 < ATTEMPTS);
+            self.assert_nothing_leaked();
+            if self.log.contains("] ") && self.random.u8(..4) == 0 {
+                self.clients.note("the SRE goes to another machine".to_owned());
+                self.desk = Desk::new(self.plane, &self.desk.namespace);
+            }
+            match exit {
                 Exit::Code(0) => {
+                    if self.log.contains("] upgrade-operator") && !self.has_changed_operator {
+                        self.fail("the run passed the gate, and the operator was not changed", &[]);
+                    }
                     self.assert_ledger_holds(command);
+                    self.clients.ledger.note_last_pass(self.last_serial_before_verify);
                     // A plan with no gate leaves the operator to be changed afterwards.
                     self.clients.side = command.destination();
                     return Ending::Finished;
                 }
+                Exit::Code(4) if self.has_changed_operator => self.fail("the run waits for a changed operator", &[]),
+                // As a pipeline does that retries whatever fails.
+                Exit::Code(4) if self.random.u8(..3) == 0 => {}
                 Exit::Code(4) => self.change_operator(command),
                 Exit::Code(1) if failures + 1 < ATTEMPTS => failures += 1,
                 Exit::Code(1) => return self.safe_stop(output_begins),
                 Exit::Code(code) => self.fail(&format!("{} exited with {code}", command.name()), &[]),
-                // Once a run has reached the gate, the next one takes the operator as changed.
-                Exit::Killed if !self.scenario.has_operator_command && self.log.contains("] upgrade-operator") => {
-                    self.change_operator(command);
-                }
                 Exit::Killed => {}
                 Exit::Abandoned => return Ending::Abandoned,
             }
@@ -204,9 +239,12 @@ impl Round<'_> {
     }
 
     fn start(&mut self, command: Command) -> Child {
-        let mut process = self.desk.command(&format!("{} plan.yaml --yes --settle 300ms", command.name()));
+        let plan = if self.desk.path("plan.yaml").exists() { "plan.yaml" } else { &self.id };
+        let mut process = self.desk.command(&format!("{} {plan} --yes --settle 300ms", command.name()));
         if self.scenario.has_operator_command {
-            process.args(["--operator-command", OPERATOR_COMMAND]);
+            process.arg("--operator-command").arg(format!(": --password {SECRET}; {OPERATOR_COMMAND}"));
+        } else if self.has_changed_operator {
+            process.arg("--operator-upgraded");
         }
         let log = File::create(self.desk.path("log")).unwrap();
         process.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
@@ -230,7 +268,7 @@ impl Round<'_> {
             Fault::Kill => Some(Exit::Killed),
             Fault::KillAndRollBack => Some(Exit::Abandoned),
             Fault::InstallerWrites(side) => {
-                let wanted = self.scenario.crd(side);
+                let wanted = self.scenario.crd(side, &self.webhook);
                 let path = format!("{CRDS}/{}?fieldManager=installer", crd::name(&wanted));
                 // The server refuses a CRD that lacks a stored version, as it would a real installer's.
                 let response = self.plane.patch(&path, &json!({"spec": wanted["spec"]}));
@@ -247,25 +285,44 @@ impl Round<'_> {
         for _ in 0..self.random.u8(..16) {
             self.clients.act();
         }
+        self.clients.create();
+        self.assert_nothing_leaked();
+        self.has_changed_operator = true;
         self.clients.side = command.destination();
         self.clients.note(format!("the operator is now the {:?} one", self.clients.side));
         self.clients.reconcile_all();
         for _ in 0..self.random.u8(..16) {
             self.clients.act();
         }
+        self.clients.create();
         self.clients.is_at_the_gate = false;
+    }
+
+    fn stored(&self) -> Vec<Value> {
+        self.plane.stored(&self.scenario.crd(Side::Old, &self.webhook))
+    }
+
+    fn saved_values(&self) -> String {
+        self.desk.run(&format!("saved {}", self.id)).out
+    }
+
+    fn assert_nothing_leaked(&self) {
+        let crd = self.plane.crd(&format!("buses.{}", self.scenario.group));
+        if let Some(place) = leaks::find(self.plane, &self.desk, self.stored().into_iter().chain([crd])) {
+            self.fail(&format!("a value or a credential is in {place}"), &[]);
+        }
     }
 
     fn assert_ledger_holds(&self, command: Command) {
         let end = command.destination();
-        let definition = self.scenario.crd(end);
-        let stored = self.plane.stored(&definition);
+        let definition = self.scenario.crd(end, &self.webhook);
+        let (stored, saved) = (self.stored(), self.saved_values());
         let served = self.plane.objects_at(&definition, self.scenario.version(end));
+        let ledger = &self.clients.ledger;
         for (source, objects) in [("etcd", &stored), ("the API", &served)] {
-            let mismatches = self
-                .clients
-                .ledger
-                .compare(objects, End { side: end, last_serial_before_verify: self.last_serial_before_verify });
+            let last_serial_before_verify = self.last_serial_before_verify;
+            let mut mismatches = ledger.compare(objects, End { side: end, saved: &saved, last_serial_before_verify });
+            mismatches.extend(ledger.lost_hidden_values(&stored, &saved));
             if !mismatches.is_empty() {
                 self.fail(
                     &format!("{} exited with 0, and {source} differs from the ledger", command.name()),
@@ -287,9 +344,9 @@ impl Round<'_> {
 
     fn safe_stop(&self, output_begins: usize) -> Ending {
         let output = &self.log[output_begins..];
-        let mut unnamed =
-            self.clients.ledger.compare_with_either_side(&self.plane.stored(&self.scenario.crd(Side::Old)));
+        let mut unnamed = self.clients.ledger.compare_with_either_side(&self.stored());
         unnamed.retain(|mismatch| !output.contains(&mismatch.object));
+        unnamed.extend(self.clients.ledger.lost_hidden_values(&self.stored(), &self.saved_values()));
         if !unnamed.is_empty() {
             self.fail("the run stopped without naming the objects that lack a value", &unnamed);
         }
@@ -300,7 +357,10 @@ impl Round<'_> {
     }
 
     fn fail(&self, problem: &str, mismatches: &[Mismatch]) -> ! {
-        panic!("{}", self.account(problem, mismatches));
+        let replay =
+            mismatches.first().and_then(|mismatch| replay::write(self.scenario, &self.clients, &mismatch.object));
+        let hint = replay.map(|file| format!("The object's revisions at the gate are in {}", file.display()));
+        panic!("{}{}", self.account(problem, mismatches), hint.unwrap_or_default());
     }
 
     fn account(&self, problem: &str, mismatches: &[Mismatch]) -> String {

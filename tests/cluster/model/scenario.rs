@@ -3,6 +3,13 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::support::http::{Server, conversion_webhook, with_webhook};
+
+/// Every string that a client stores begins with this, so that a search finds any that crdplan writes elsewhere.
+pub const SECRET: &str = "hush";
+/// A field of `spec`, and of each stop, that only a release before the old one declared.
+pub const HIDDEN_FIELD: &str = "relic";
+
 /// The release whose operator runs. Users write the fields and the API version of that release too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -33,6 +40,9 @@ pub enum Change {
     Undeclared,
     /// Only the new schema has it, so a rollback preserves it.
     Added,
+    RenamedByWebhook(&'static str),
+    /// The conversion webhook has no place for it in the new version, and a rule accepts that.
+    DroppedByWebhook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,20 +66,26 @@ const FIELDS: [Field; 11] = [
     Field { parent: Parent::Spec, name: "charger", change: Change::Added },
 ];
 
+const WEBHOOK_FIELDS: [Field; 3] = [
+    FIELDS[0],
+    Field { parent: Parent::Spec, name: "depot", change: Change::RenamedByWebhook("garage") },
+    Field { parent: Parent::Spec, name: "conductor", change: Change::DroppedByWebhook },
+];
+
 const LIVERIES: [(&str, &str); 3] = [("red", "crimson"), ("blue", "navy"), ("green", "olive")];
 
 impl Field {
     /// The field's key in an object of this side, whether or not that side's schema declares it.
     pub fn key(&self, side: Side) -> &'static str {
         match (self.change, side) {
-            (Change::MovedTo(new_name), Side::New) => new_name,
+            (Change::MovedTo(new_name) | Change::RenamedByWebhook(new_name), Side::New) => new_name,
             _ => self.name,
         }
     }
 
     pub fn is_declared(&self, side: Side) -> bool {
         match self.change {
-            Change::Dropped | Change::Undeclared => side == Side::Old,
+            Change::Dropped | Change::DroppedByWebhook | Change::Undeclared => side == Side::Old,
             Change::Added => side == Side::New,
             _ => true,
         }
@@ -82,7 +98,8 @@ impl Field {
             (Change::ConvertedToInteger, Side::New) => json!(serial),
             (Change::Mapped, Side::Old) => json!(old_livery),
             (Change::Mapped, Side::New) => json!(new_livery),
-            _ => json!(serial.to_string()),
+            (Change::ConvertedToInteger, Side::Old) => json!(serial.to_string()),
+            _ => json!(format!("{SECRET}-{serial}")),
         }
     }
 
@@ -102,7 +119,10 @@ impl Field {
             Change::ConvertedToInteger => Some(json!({"crd": crd, "convert": {"path": path, "to": "integer"}})),
             Change::Mapped => Some(json!({"crd": crd, "map": {"path": path, "values": liveries}})),
             Change::Dropped => Some(json!({"crd": crd, "drop": {"path": path}})),
-            Change::Unchanged | Change::Undeclared | Change::Added => None,
+            Change::DroppedByWebhook => Some(json!({
+                "crd": crd, "accept": {"check": "conversion-lossy", "path": path, "reason": "No bus has one."},
+            })),
+            Change::Unchanged | Change::Undeclared | Change::Added | Change::RenamedByWebhook(_) => None,
         }
     }
 }
@@ -112,6 +132,8 @@ pub enum Versions {
     Same,
     NewOneAdded,
     OldOneReplaced,
+    /// A new one is added, with a conversion webhook that loses a field.
+    Converted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +155,28 @@ pub struct Scenario {
     pub has_operator_command: bool,
     /// Whether the clients fall silent once the operator has been changed.
     pub is_quiet_after_the_gate: bool,
+    pub hidden_values: HiddenValues,
+}
+
+/// Whether some objects, which no client writes, hold values that the old CRD prunes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HiddenValues {
+    None,
+    NamedInManagedFields,
+    WithoutSign,
+}
+
+pub fn lossy_webhook() -> Server {
+    conversion_webhook(|mut object, version| {
+        let (from, to) = if version == "v1" { (Side::Old, Side::New) } else { (Side::New, Side::Old) };
+        let spec = object["spec"].as_object_mut().unwrap();
+        for field in WEBHOOK_FIELDS {
+            if let Some(value) = spec.remove(field.key(from)).filter(|_| field.is_declared(to)) {
+                spec.insert(field.key(to).to_owned(), value);
+            }
+        }
+        Some(object)
+    })
 }
 
 impl Scenario {
@@ -145,14 +189,19 @@ impl Scenario {
         if fields.len() == 1 {
             fields.push(FIELDS[1]);
         }
+        let versions = [Versions::Same, Versions::NewOneAdded, Versions::OldOneReplaced][random.usize(..3)];
+        let (versions, fields) =
+            if random.u8(..6) == 0 { (Versions::Converted, WEBHOOK_FIELDS.to_vec()) } else { (versions, fields) };
         Self {
             group: format!("seed-{seed}.model.test"),
             fields,
-            versions: [Versions::Same, Versions::NewOneAdded, Versions::OldOneReplaced][random.usize(..3)],
+            versions,
             old_operator,
             new_operator,
             has_operator_command: random.bool(),
             is_quiet_after_the_gate: random.u8(..3) == 0,
+            hidden_values: [HiddenValues::None, HiddenValues::NamedInManagedFields, HiddenValues::WithoutSign]
+                [random.usize(..3)],
         }
     }
 
@@ -175,16 +224,32 @@ impl Scenario {
         self.fields.iter().filter_map(|field| field.rule(&format!("buses.{}", self.group))).collect()
     }
 
-    pub fn crd(&self, side: Side) -> Value {
-        let version = |name: &str| {
+    /// The CRD that was installed before the old one.
+    pub fn crd_with_hidden_fields(&self) -> Value {
+        let mut crd = self.crd_without_conversion(Side::Old);
+        let spec = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+        spec[HIDDEN_FIELD] = json!({"type": "string"});
+        spec["stops"]["items"]["properties"][HIDDEN_FIELD] = json!({"type": "string"});
+        crd
+    }
+
+    pub fn crd(&self, side: Side, webhook: &Server) -> Value {
+        let crd = self.crd_without_conversion(side);
+        if (self.versions, side) == (Versions::Converted, Side::New) { with_webhook(crd, webhook) } else { crd }
+    }
+
+    fn crd_without_conversion(&self, side: Side) -> Value {
+        let version = |name: &str, fields_of: Side| {
             json!({
                 "name": name, "served": true, "storage": name == self.version(side),
-                "subresources": {"status": {}}, "schema": {"openAPIV3Schema": self.schema(side)},
+                "subresources": {"status": {}}, "schema": {"openAPIV3Schema": self.schema(fields_of)},
             })
         };
-        let mut versions = vec![version(self.version(side))];
-        if side == Side::New && self.versions == Versions::NewOneAdded {
-            versions.insert(0, version(self.version(Side::Old)));
+        let mut versions = vec![version(self.version(side), side)];
+        match (side, self.versions) {
+            (Side::New, Versions::NewOneAdded) => versions.insert(0, version(self.version(Side::Old), Side::New)),
+            (Side::New, Versions::Converted) => versions.insert(0, version(self.version(Side::Old), Side::Old)),
+            _ => {}
         }
         json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -196,7 +261,7 @@ impl Scenario {
         })
     }
 
-    fn schema(&self, side: Side) -> Value {
+    pub fn schema(&self, side: Side) -> Value {
         let node = |parent: Parent, mut properties: Value| {
             for field in self.fields_of(parent).filter(|field| field.is_declared(side)) {
                 let type_name = if field.value(0, side).is_number() { "integer" } else { "string" };
