@@ -37,7 +37,7 @@ pub fn tests() -> Vec<Test> {
 fn unwatched_gate(plane: &ControlPlane) {
     let upgrade = Upgrade::planned(plane, "unwatched", &["edited", "erased"]);
     upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--stop-operator");
-upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--operator-upgraded");
+    upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--operator-upgraded");
     upgrade.reconcile_all(OLD);
     upgrade.create("created");
     upgrade.patch("edited", json!({"spec": {"depot": "north", "stops": [{"name": "market", "wait": 30}]}}));
@@ -47,7 +47,7 @@ upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4).says("--operator-upgraded
     let colleague = Desk::new(plane, "unwatched");
     fs::copy(upgrade.desk.path("plan.yaml"), colleague.path("plan.yaml")).unwrap();
     fs::remove_dir_all(upgrade.desk.backup_folder().unwrap()).unwrap();
-    
+
     colleague.run(&format!("apply {BY_HAND} --operator-upgraded")).exits(0).says("3 objects had lost moved values");
     let expected =
         [("edited", json!(["north", [30], "i-1"])), ("erased", initial_values()), ("created", initial_values())];
@@ -151,12 +151,7 @@ fn lost_history(plane: &mut ControlPlane) {
     plane.restart(Release::Current);
     let upgrade = Upgrade { plane, desk, group, old };
     wait_for("the CRD to be served", || plane.get(&upgrade.path("erased")).is_ok());
-    upgrade
-        .desk
-        .apply("")
-        .exits(1)
-        .says("default/erased")
-        .says("was not watching");
+    upgrade.desk.apply("").exits(1).says("default/erased").says("was not watching");
     upgrade.desk.apply("--missing-values restore").exits(0);
     let bus = upgrade.stored("erased");
     assert_eq!((NEW.values(&bus), &bus["spec"]["bell"]), (initial_values(), &json!("brass")));

@@ -136,7 +136,7 @@ pub fn play(plane: &ControlPlane, seed: u64) -> Vec<(Command, Ending)> {
             if crd::name(guard).contains(&format!(".{}", scenario.group)) {
                 plane.delete(&format!("{collection}/{}", crd::name(guard)));
             }
-                }
+        }
     }
     wait_for("the CRD's deletion", || plane.delete(&format!("{CRDS}/{}", crd::name(&installed))).is_ok());
     endings
