@@ -9,7 +9,7 @@ use super::driver::Driver;
 use super::events::Ending;
 use super::journal::Journal;
 use super::lease::Lease;
-use super::run_state::RunState;
+use super::run_state::{RunState, store_private_input};
 use super::saved::hidden_values;
 use super::session::Session;
 use super::{additions, expected_crd, hand_back, preflight, runner, steps};
@@ -52,6 +52,7 @@ pub async fn apply(session: &Session, driver: &dyn Driver, saved: &SavedPlan, ex
         steps::save_originals_from_folders(&run)?;
         let last = check_before_first_write(&run, driver, extent).await?;
         state.store(session, saved).await?;
+        store_private_input(session, driver.private_input()).await?;
         let ending = runner::run_through(&run, driver, last).await?;
         if ending == Ending::Finished {
             // This has no record in the journal, so a finished plan that is run again repeats it.

@@ -79,11 +79,13 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
             }
             Action::Copy { to, .. } => {
                 needed.insert(on_crd("get", "", to));
-                needed.extend(on_objects(&["get", "list", "create", "update"], "", to).into_iter().chain(on_objects(
-                    &["update"],
-                    "/status",
-                    to,
-                )));
+                needed.extend(
+                    on_objects(&["get", "list", "create", "update", "patch"], "", to).into_iter().chain(on_objects(
+                        &["update"],
+                        "/status",
+                        to,
+                    )),
+                );
             }
             Action::CheckConversion { .. } => {
                 needed.extend(timeline.before(index).iter().flat_map(permissions_to_call_webhook));

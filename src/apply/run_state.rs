@@ -62,6 +62,20 @@ impl RunState {
     }
 }
 
+/// To be called after `RunState::store`. The first input stays.
+pub async fn store_private_input(session: &Session, input: Option<&str>) -> Result<()> {
+    if let Some(input) = input
+        && let (None, mut log) = read_first(&session.cluster, &session.run_id, Content::Installer).await?
+    {
+        log.append(input.as_bytes()).await?;
+    }
+    Ok(())
+}
+
+pub async fn read_private_input(session: &Session) -> Result<Option<Vec<u8>>> {
+    Ok(read_first(&session.cluster, &session.run_id, Content::Installer).await?.0)
+}
+
 async fn read_first(cluster: &Cluster, run: &RunId, content: Content) -> Result<(Option<Vec<u8>>, SecretLog)> {
     let mut first = None;
     let keep = |bytes| {

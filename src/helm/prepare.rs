@@ -72,6 +72,9 @@ pub async fn prepare(connection: &Connection, release: &str, request: ChartInput
     let skips_hooks = input.arguments.skips_hooks();
 
     let crds = [crds_folder.as_slice(), &templates].concat();
+    let objects_of =
+        |crd: &Crd| (crd.name.clone(), release.objects_of(crd, other_resources.iter().map(|other| &other.value)));
+    let objects = crds.iter().map(objects_of).filter(|(_, names)| !names.is_empty()).collect();
     let deployed_manifest = deployed.as_ref().map(Record::manifest).transpose()?;
 
     Ok(PreparedUpgrade {
@@ -99,6 +102,7 @@ pub async fn prepare(connection: &Connection, release: &str, request: ChartInput
             package_digest: input.package_digest()?,
             skips_hooks,
             has_own_objects: deployed_manifest.as_ref().is_some_and(|manifest| manifest.has_objects_of(&crds)),
+            objects,
             resets_values: input.arguments.base_values == BaseValues::Chart,
             templates: templates.iter().map(|crd| (crd.name.clone(), spec_digest(crd))).collect(),
         },

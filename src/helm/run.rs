@@ -76,11 +76,6 @@ impl HelmRun {
         })
     }
 
-    /// What another machine needs of this command's input, and the plan does not hold.
-    pub fn private_arguments(&self) -> Option<PrivateArguments> {
-        PrivateArguments::of(&self.request)
-    }
-
     pub fn release(&self) -> &HelmRelease {
         &self.planned.release
     }

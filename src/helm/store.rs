@@ -145,6 +145,7 @@ impl Store {
     }
 
     /// Saves a revision's record under a name and labels that Helm ignores, before its manifest is changed.
+    #[expect(clippy::disallowed_methods, reason = "Helm's records are not custom resources")]
     pub async fn save_original(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         let name = original_name(release, revision);
         let mut stored = self.existing(release, revision).await?;
@@ -189,6 +190,7 @@ impl Store {
     }
 
     /// Fails if Helm has written the record since it was read.
+    #[expect(clippy::disallowed_methods, reason = "Helm's records are not custom resources")]
     async fn replace(&self, mut stored: Value, record: &Record) -> Result<()> {
         let text = record.encode()?;
         stored["data"][DATA_KEY] = if self.resource.kind == "Secret" { STANDARD.encode(text) } else { text }.into();

@@ -6,8 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::Crd;
 use crate::crd::object;
+use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
 
 pub(super) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -45,6 +45,20 @@ impl HelmRelease {
     /// Whether Helm's ownership check lets this release write the CRD.
     pub fn owns(&self, crd: &Crd) -> bool {
         Self::owning_crd(crd).as_ref() == Some(self) && crd.label(MANAGED_BY) == Some("Helm")
+    }
+
+    /// The objects of a CRD among the resources of this release.
+    pub fn objects_of<'a>(&self, crd: &Crd, resources: impl Iterator<Item = &'a Value>) -> BTreeSet<ObjectName> {
+        let is_of_crd =
+            |resource: &&Value| object::kind(resource) == crd.kind && object::group_version(resource).0 == crd.group;
+        let name = |resource: &Value| {
+            let namespace = object::namespace(resource).unwrap_or(&self.namespace);
+            ObjectName {
+                namespace: crd.is_namespaced().then(|| namespace.to_owned()),
+                name: object::name(resource).to_owned(),
+            }
+        };
+        resources.filter(is_of_crd).map(name).collect()
     }
 
     /// Adds the label and annotations that Helm's ownership check asks for.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::crd::object::{self, LAST_APPLIED};
 use crate::crd::{Crd, ObjectName, digest};
 use crate::json::{Value, json};
+use crate::rules::model::Verb;
 use crate::rules::{RuleError, Transform};
 
 /// On a copy: `<crd>/<namespace>/<name>` of its original.
@@ -50,12 +51,32 @@ impl Copier<'_> {
         })
     }
 
+    /// Client-side `kubectl apply` removes only the fields that this lists. What a `set` rule adds was never applied.
+    fn last_applied(&self, original: &Value) -> Option<Value> {
+        let mut applied =
+            crate::json::parse(object::annotation(original, LAST_APPLIED)?.as_bytes()).ok().filter(Value::is_object)?;
+        let rules: Vec<_> =
+            self.transform.rules.iter().filter(|rule| !matches!(rule, Verb::Set { .. })).cloned().collect();
+        Transform { rules: &rules, ..self.transform }.contract(&mut applied).ok()?;
+        applied["apiVersion"] = self.destination.api_version(&self.destination.request_version().name).into();
+        applied["kind"] = self.destination.kind.as_str().into();
+        if !self.destination.is_namespaced() {
+            applied.get_mut("metadata")?.as_object_mut()?.remove("namespace");
+        }
+        Some(applied)
+    }
+
     /// Finalizers are left out: they are the old controller's, and nothing would remove them.
     pub fn copy(&self, original: &Value) -> Result<Value, RuleError> {
         let name = ObjectName::of(original);
         let mut copy = original.clone();
         self.transform.contract(&mut copy)?;
-        object::remove_annotation(&mut copy, LAST_APPLIED);
+        match self.last_applied(original) {
+            Some(applied) => copy["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into(),
+            None => {
+                object::remove_annotation(&mut copy, LAST_APPLIED);
+            }
+        }
         let new_name = self.name_of_copy(&name);
         let mut metadata = json!({"name": new_name.name, "namespace": new_name.namespace});
         for key in ["labels", "annotations", "ownerReferences"] {

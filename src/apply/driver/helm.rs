@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::command::OperatorCommand;
+use super::helm_objects::OwnObjects;
 use super::interface::{Driver, Evidence, Task};
 use crate::apply::context::{Run, StepContext};
 use crate::apply::hand_back::{edit_crd, hand_back};
+use crate::apply::run_state::read_private_input;
 use crate::apply::session::Session;
-use crate::cluster::{Connection, Permission};
+use crate::cluster::{Connection, Permission, crd_resource};
 use crate::crd::Crd;
 use crate::helm::{HelmRun, Manifest, Position, PrivateArguments};
 use crate::installer::helm::{HelmRelease, RESOURCE_POLICY};
@@ -24,13 +26,20 @@ pub struct Helm {
     helm: HelmRun,
     /// Whether the release did not exist at planning.
     installs: bool,
+    private_input: Option<String>,
     /// It runs after Helm.
     command: Option<OperatorCommand>,
 }
 
 impl Driver for Helm {
     fn permissions(&self) -> Vec<Permission> {
-        self.helm.store.permissions(self.helm.release())
+        let crds = crd_resource();
+        [self.helm.store.permissions(self.helm.release()), vec![Permission::new("list", &crds.group, &crds.plural)]]
+            .concat()
+    }
+
+    fn private_input(&self) -> Option<&str> {
+        self.private_input.as_deref()
     }
 
     /// Fails unless the release is as the plan expects, the chart and the values are those of planning, and Helm
@@ -48,7 +57,10 @@ impl Driver for Helm {
                 self.helm.check_is_not_of_flux().await?;
             }
             match self.helm.position().await? {
-                Position::AtStart | Position::Failed => self.helm.check_upgrade(&crds_at(&cx)).await.map(drop),
+                Position::AtStart | Position::Failed => {
+                    let manifest = self.helm.check_upgrade(&crds_at(&cx)).await?;
+                    self.objects_written(&cx, &manifest).await?.check_permissions(&cx).await
+                }
                 Position::Pending { revision } if cx.earlier_state.is_none() => Err(self.in_progress(revision)),
                 // Helm refuses even a dry run while a revision is pending. The step checks once it has cleared that.
                 Position::Pending { .. } | Position::Upgraded => Ok(()),
@@ -95,9 +107,24 @@ impl Helm {
         let given = session.options.installer_input.clone();
         let beside_plan =
             given.plan_file.as_deref().filter(|_| planned.has_private_arguments).map(PrivateArguments::path_beside);
-        let private = beside_plan.map(|path| PrivateArguments::load(&path, &plan.checksum)).transpose()?.flatten();
+        let mut private = beside_plan.map(|path| PrivateArguments::load(&path, &plan.checksum)).transpose()?.flatten();
+        if private.is_none()
+            && planned.has_private_arguments
+            && let Some(kept) = read_private_input(session).await?
+        {
+            private = Some(PrivateArguments::from_json(&kept, &plan.checksum).context("the run's Helm arguments")?);
+        }
+        let given_again = || PrivateArguments::of(&given).filter(|_| planned.has_private_arguments);
+        let private_input = private.clone().or_else(given_again).map(|arguments| arguments.to_json(&plan.checksum));
         let helm = HelmRun::new(connection, &session.cluster, planned, private, given).await?;
-        Ok(Self { helm, installs: planned.from.is_none(), command })
+        Ok(Self { helm, installs: planned.from.is_none(), private_input, command })
+    }
+
+    /// The custom resources that Helm deletes, writes or takes over on its way to `next`.
+    async fn objects_written(&self, cx: &StepContext<'_>, next: &Manifest) -> Result<OwnObjects> {
+        let mut manifests = self.helm.recorded_manifests().await?;
+        manifests.push(next.clone());
+        OwnObjects::find(cx, self.helm.release(), &manifests).await
     }
 
     fn in_progress(&self, revision: u64) -> anyhow::Error {
@@ -120,6 +147,7 @@ impl Helm {
         }
         let crds = crds_at(cx);
         let manifest = helm.check_upgrade(&crds).await?;
+        self.objects_written(cx, &manifest).await?.save(cx).await?;
         let templates = manifest.templated_crd_names();
         let mut live = Vec::new();
         for name in &templates {
@@ -140,19 +168,28 @@ impl Helm {
 
     async fn roll_back(&self, cx: &StepContext<'_>) -> Result<String> {
         let helm = &self.helm;
-        match helm.position().await? {
-            Position::AtStart => return Ok("the release is as it was at planning".into()),
-            Position::Pending { revision } => helm.store.mark_failed(helm.release(), revision).await?,
-            Position::Failed | Position::Upgraded => {}
+        let position = helm.position().await?;
+        if let Position::Pending { revision } = position {
+            helm.store.mark_failed(helm.release(), revision).await?;
         }
         helm.restore_start_record().await?;
-        let protected = prepare_crds(cx.session, helm, &helm.manifest_at_start().await?.templated_crd_names()).await?;
-        helm.roll_back().await.context("helm rollback failed. Mend the cause and run the same command again")?;
-        Ok(format!(
-            "the release {} is {}{protected}",
-            helm.release(),
-            if self.installs { "uninstalled" } else { "rolled back" }
-        ))
+        let manifest = helm.manifest_at_start().await?;
+        let mut detail = "the release is as it was at planning".to_owned();
+        if position != Position::AtStart {
+            self.objects_written(cx, &manifest).await?.save(cx).await?;
+            let protected = prepare_crds(cx.session, helm, &manifest.templated_crd_names()).await?;
+            helm.roll_back().await.context("helm rollback failed. Mend the cause and run the same command again")?;
+            detail = format!(
+                "the release {} is {}{protected}",
+                helm.release(),
+                if self.installs { "uninstalled" } else { "rolled back" }
+            );
+        }
+        let restored = OwnObjects::find(cx, helm.release(), &[manifest]).await?.restore(cx).await?;
+        if !restored.is_empty() {
+            detail += &format!("; values that Helm had deleted or overwritten are back in {}", listed(restored));
+        }
+        Ok(detail)
     }
 }
 

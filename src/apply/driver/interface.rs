@@ -19,6 +19,11 @@ pub trait Driver {
         Vec::new()
     }
 
+    /// What another machine needs in order to drive the installer, and the plan must not hold. The run keeps it in a Secret.
+    fn private_input(&self) -> Option<&str> {
+        None
+    }
+
     /// Before the first write: fails if it is known that the pending steps cannot be done.
     fn preflight<'a>(&'a self, _run: &'a Run<'a>) -> Task<'a, ()> {
         Box::pin(async { Ok(()) })

@@ -2,6 +2,7 @@
 
 mod command;
 mod helm;
+mod helm_objects;
 pub mod helm_records;
 mod interface;
 mod person;
@@ -10,6 +11,7 @@ pub mod stop_operator;
 use anyhow::Result;
 
 pub use self::interface::{Driver, Evidence};
+pub use self::person::Person;
 use crate::apply::session::Session;
 use crate::cluster::Connection;
 use crate::plan::Plan;
@@ -19,6 +21,6 @@ pub async fn choose(session: &Session, connection: &Connection, plan: &Plan) -> 
     Ok(match (&plan.helm, command) {
         (Some(planned), command) => Box::new(helm::Helm::new(session, connection, plan, planned, command).await?),
         (None, Some(command)) => Box::new(command),
-        (None, None) => Box::new(person::Person),
+        (None, None) => Box::new(Person),
     })
 }

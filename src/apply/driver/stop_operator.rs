@@ -5,7 +5,6 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-pub use super::person::Person;
 use crate::apply::context::StepContext;
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;

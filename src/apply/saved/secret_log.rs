@@ -28,6 +28,8 @@ const PIECE: &str = "piece";
 pub enum Content {
     Plan,
     Key,
+    /// A driver's private input.
+    Installer,
     Values,
 }
 
@@ -130,6 +132,7 @@ impl SecretLog {
         let content = match self.content {
             Content::Plan => "plan",
             Content::Key => "key",
+            Content::Installer => "installer",
             Content::Values => "values",
         };
         ObjectName {

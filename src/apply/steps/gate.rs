@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::gate_watch::GateWatch;
 use crate::apply::context::{Outcome, StepContext};
-use crate::apply::driver::{Driver, Evidence, stop_operator::Person};
+use crate::apply::driver::{Driver, Evidence, Person};
 use crate::stored::journal::State;
 
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {

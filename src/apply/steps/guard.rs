@@ -70,6 +70,7 @@ async fn has_policies(session: &Session) -> Result<bool> {
     Ok(served.iter().any(|found| found.resource.plural == policies.plural))
 }
 
+#[expect(clippy::disallowed_methods, reason = "a policy is not a custom resource")]
 async fn save(session: &Session, guard: &Guard<'_>, mode: WriteMode) -> Result<()> {
     let cluster = &session.cluster;
     let save_one = async |resource: &Resource, mut manifest: Value| match cluster

@@ -1,11 +1,12 @@
 //! The `helm upgrade` that a plan runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::crd::ObjectName;
 use crate::installer::helm::HelmRelease;
 
 /// Values can be secrets, so this holds only their digest.
@@ -38,6 +39,8 @@ pub struct HelmUpgrade {
     pub resets_values: bool,
     /// Whether the deployed revision has objects of the chart's CRDs, which a rollback has Helm write in their old form.
     pub has_own_objects: bool,
+    /// For each CRD of the chart, the objects of it that the chart makes. No `copy` step creates these.
+    pub objects: BTreeMap<String, BTreeSet<ObjectName>>,
     /// For each CRD that the chart renders as a template, the SHA-256 of its spec without the `caBundle`.
     pub templates: BTreeMap<String, String>,
 }

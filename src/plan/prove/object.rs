@@ -324,7 +324,7 @@ impl<'a> StepSimulator<'a> {
     /// A copy is a create, so no validation error in it is ratcheted.
     fn simulate_copy(&self, original: &Value, observed: &mut Observed) {
         let (Some(copier), Some(server)) = (self.crd.copier(), &self.copy_destination) else { return };
-        if object::is_being_deleted(original) {
+        if object::is_being_deleted(original) || self.crd.is_replaced_by_chart(original) {
             return;
         }
         let copy = match copier.copy(original) {

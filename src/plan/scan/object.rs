@@ -17,7 +17,7 @@ pub fn scan(crd: &CrdUpgrade, stored: &Stored, show_values: bool, scan: &mut Obj
             scan.manager_versions.insert(version.to_owned());
         }
     }
-    if crd.compares_names && !object::is_being_deleted(object) {
+    if crd.compares_names && !object::is_being_deleted(object) && !crd.is_replaced_by_chart(object) {
         scan.names.insert(ObjectName::of(object));
     }
     if crd.receives_copies {
@@ -130,7 +130,7 @@ fn preserve(crd: &CrdUpgrade, content: &Value, pruned: &[PrunedByVersion<'_>], s
 
 fn scan_copy(crd: &CrdUpgrade, original: &Value, scan: &mut ObjectScan) {
     let Some(target) = &crd.copy else { return };
-    if object::is_being_deleted(original) {
+    if object::is_being_deleted(original) || crd.is_replaced_by_chart(original) {
         return;
     }
     let mut copy = original.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::results::{ObjectScan, ProofResult};
 use crate::check::{Context, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
-use crate::crd::{Crd, FieldPath, Schema, Version, diff};
+use crate::crd::{Crd, FieldPath, ObjectName, Schema, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::planned::PlannedCrd;
@@ -24,6 +24,8 @@ pub struct CrdUpgrade {
     /// The rules for fields that exist only after the new webhook has converted the objects.
     pub edits_after_conversion: Vec<Verb>,
     pub copy: Option<CopyTarget>,
+    /// The objects that the new chart makes in the CRD that replaces this one.
+    pub made_by_chart: BTreeSet<ObjectName>,
     /// Whether another CRD's objects are copied into this one.
     pub receives_copies: bool,
     /// For a CRD that the release lacks, the name of the one that seems to replace it.
@@ -71,6 +73,7 @@ impl CrdUpgrade {
             edits,
             edits_after_conversion,
             copy,
+            made_by_chart: BTreeSet::new(),
             receives_copies,
             scan: ObjectScan::default(),
             declare_at: BTreeSet::new(),
@@ -126,6 +129,12 @@ impl CrdUpgrade {
 
     pub fn copy_destination(&self) -> Option<&Crd> {
         self.copy.as_ref().map(|copy| &copy.server.crd)
+    }
+
+    /// Whether the new chart makes this object's successor, so that it is neither copied nor left behind.
+    pub fn is_replaced_by_chart(&self, original: &Value) -> bool {
+        let name_of_copy = |name| self.copier().map(|copier| copier.name_of_copy(&name)).unwrap_or(name);
+        !self.made_by_chart.is_empty() && self.made_by_chart.contains(&name_of_copy(ObjectName::of(original)))
     }
 
     pub fn copier(&self) -> Option<Copier<'_>> {

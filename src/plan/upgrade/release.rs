@@ -77,6 +77,17 @@ impl<'a> ReleaseUpgrade<'a> {
             }
             let context = context(crd, target, route, &facts);
             let mut upgrade = CrdUpgrade::new(context, rules, &release.crds, copy_destinations.contains(name));
+            let replacement = upgrade.copy_destination().or(successor.as_ref().map(|successor| successor.crd));
+            let helm_release = release
+                .packaging
+                .helm
+                .as_ref()
+                .filter(|chart| chart.run.is_some())
+                .and_then(|chart| chart.release.as_ref());
+            if let Some((helm_release, replacement)) = helm_release.zip(replacement) {
+                upgrade.made_by_chart =
+                    helm_release.objects_of(replacement, release.manifests.iter().map(|document| &document.value));
+            }
             upgrade.successor = successor.map(|successor| successor.crd.name.clone());
             if policies.iter().any(|policy| crd_write_policy::guards(policy, crd)) {
                 upgrade.scan.needs.insert(Need::BridgeWithReleaseMetadata);

@@ -5,6 +5,7 @@ mod charts;
 mod failures;
 mod guard;
 mod installers;
+mod objects;
 mod packagings;
 mod records;
 mod release;
@@ -40,6 +41,14 @@ pub fn tests() -> Vec<Test> {
         (
             "rollback_ignores_a_record_of_an_earlier_installation",
             records::rollback_ignores_a_record_of_an_earlier_installation,
+        ),
+        (
+            "objects::one_rollback_elsewhere_brings_back_what_helm_deleted",
+            objects::one_rollback_elsewhere_brings_back_what_helm_deleted,
+        ),
+        (
+            "objects::copies_are_left_to_whoever_made_the_originals",
+            objects::copies_are_left_to_whoever_made_the_originals,
         ),
     ];
     let mut tests = installers::tests_without_helm();

@@ -5,6 +5,9 @@
 
 mod object;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 
 use self::object::{CopyWriter, FirstPass};
@@ -19,7 +22,7 @@ use crate::plan::{Action, UndoAction};
 use crate::rules::copy::{Copier, origin_of, was_edited};
 use crate::rules::{Transform, Verb};
 use crate::stored::annotations::upgrade_copy;
-use crate::words::counted;
+use crate::words::{counted, listed};
 
 pub struct CopyRule<'a> {
     pub source: Crd,
@@ -132,6 +135,7 @@ impl CopyRule<'_> {
         let read = async |crd: &Crd, name: &ObjectName| {
             cx.session.cluster.get_object(&Resource::of(crd, &crd.request_version().name), name).await
         };
+        let stranded = RefCell::new(BTreeSet::new());
         let repoint = async |dependent: &Value, reference: &Value| {
             let mut reference = reference.clone();
             let mut name =
@@ -149,6 +153,9 @@ impl CopyRule<'_> {
             };
             // The garbage collector would delete a dependent whose owner is in another namespace.
             let may_own = namespace(&new).is_none() || namespace(&new) == namespace(dependent);
+            if is_its_copy && !may_own {
+                stranded.borrow_mut().insert(format!("{} {}", kind(dependent), ObjectName::of(dependent)));
+            }
             if is_its_copy && may_own && reference["uid"] == old["metadata"]["uid"] {
                 reference["apiVersion"] = new["apiVersion"].clone();
                 reference["kind"] = new["kind"].clone();
@@ -163,6 +170,14 @@ impl CopyRule<'_> {
             exempt: &exempt,
             must_reach_every_api: true,
         };
-        change.apply(repoint).await
+        let written = change.apply(repoint).await?;
+        if !stranded.borrow().is_empty() {
+            let dependents = listed(stranded.take());
+            cx.session.say(&format!(
+                "  warning: deleting {} deletes these, which no object in another namespace can own: {dependents}",
+                left.name
+            ));
+        }
+        Ok(written)
     }
 }

@@ -1,13 +1,16 @@
 //! Creates the copy of one object, or brings it up to date.
 
+use std::collections::BTreeSet;
+
 use crate::apply::context::StepContext;
+use crate::apply::field_managers;
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;
 use crate::apply::session::Session;
 use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
-use crate::json::Value;
+use crate::json::{Value, json};
 use crate::loss::LossPolicy;
 use crate::rules::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
 use crate::rules::removed_paths;
@@ -28,6 +31,8 @@ pub struct CopyWriter<'a> {
     originals: Resource,
     copies: ObjectClient<'a>,
     server: Server,
+    /// Helm creates these. It would take a copy for its own object, and leave it as it is.
+    made_by_chart: Option<&'a BTreeSet<ObjectName>>,
 }
 
 impl<'a> CopyWriter<'a> {
@@ -44,16 +49,23 @@ impl<'a> CopyWriter<'a> {
                 WriteMode::Persist,
             ),
             server: Server::new(copier.destination.clone(), session.kube_version),
+            made_by_chart: cx
+                .run
+                .upgrade
+                .plan
+                .helm
+                .as_ref()
+                .and_then(|helm| helm.objects.get(&copier.destination.name)),
         }
     }
 
     /// `first_pass` is None in the first pass itself. Returns whether the copy's content was written.
     pub async fn copy(&self, original: &Value, first_pass: Option<FirstPass>) -> Result<bool, Failure> {
-        if object::is_being_deleted(original) {
+        let name = self.copier.name_of_copy(&ObjectName::of(original));
+        if object::is_being_deleted(original) || self.made_by_chart.is_some_and(|names| names.contains(&name)) {
             return Ok(false);
         }
         let wanted = self.wanted_copy(original)?;
-        let name = ObjectName::of(&wanted);
         let cluster = &self.session.cluster;
         let (mut existing, is_new) = match cluster.get_object(&self.copies.resource, &name).await? {
             Some(existing) => (existing, false),
@@ -88,6 +100,8 @@ impl<'a> CopyWriter<'a> {
         }
         let is_updated = !same_content(&existing, &wanted) && !was_edited(&existing);
         let update = async |existing: &Value| self.update_content(existing, &wanted).await;
+        let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
+        let update = async |existing: &Value| self.give_to_managers_of(original, existing).await;
         let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
         let update = async |existing: &Value| self.update_status(existing, &wanted).await;
         self.copies.until_written(existing, update).await?;
@@ -132,6 +146,22 @@ impl<'a> CopyWriter<'a> {
             return Ok(Tried::Done(existing.clone()));
         }
         self.copies.replace(existing, &updated(existing, wanted)).await
+    }
+
+    /// Whoever applied the original can then change and remove the fields of the copy. A status that is a subresource
+    /// stays crdplan's, which is how `update_status` sees that no operator has written one.
+    async fn give_to_managers_of(&self, original: &Value, existing: &Value) -> Result<Tried<Value>, Failure> {
+        let api_version = self.copies.resource.api_version();
+        let mut before = managed_fields::entries(original).to_vec();
+        before = field_managers::with_api_version(&before, &[], &api_version).unwrap_or(before);
+        let (of_status, others): (Vec<_>, Vec<_>) =
+            managed_fields::entries(existing).iter().cloned().partition(|entry| entry["subresource"] == "status");
+        match field_managers::restored(&before, &others, self.copier.transform.rules) {
+            Some(entries) => {
+                self.copies.patch_metadata(existing, json!({"managedFields": ([entries, of_status].concat())})).await
+            }
+            None => Ok(Tried::Done(existing.clone())),
+        }
     }
 
     /// A create discards a status that is a subresource. Once another client has written one, it is newer than the
