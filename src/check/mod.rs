@@ -58,6 +58,7 @@ pub mod schema_changed;
 pub mod served_version_narrower;
 pub mod served_version_stricter;
 pub mod server_side_apply_fails;
+pub mod source_not_rendered;
 pub mod status_subresource_changed;
 pub mod step_unproved;
 pub mod storage_migration_pending;
@@ -144,6 +145,7 @@ register! {
     manifest_refused,
     manifest_sets_status,
     manifest_version_unserved,
+    source_not_rendered,
     name_conflict,
     object_frozen,
     object_invalid,

@@ -8,6 +8,7 @@ use super::Outcome;
 use super::conversion::ConversionArgs;
 use super::output::OutputArgs;
 use super::rules::{RulesArg, SuggestRulesArg};
+use super::terminal::ReadingProgress;
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
 use crate::ops::diff::{self, DiffRequest, OldCrds};
@@ -47,7 +48,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         kube_version: args.kubernetes_version.unwrap_or(KubeVersion::NEWEST),
         webhook: args.conversion.address(),
     };
-    let sides = diff::read(request, connection)?;
+    let sides = diff::read(request, connection, &ReadingProgress)?;
     let comparison = diff::compare(&sides)?;
     args.suggest_rules.write(&comparison.findings)?;
     args.output.print(&Report::Diff(&comparison), None)?;

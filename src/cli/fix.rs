@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     };
     let (mut changed, mut left) = (0, 0);
     let request = FixRequest { paths: args.paths, upgrade, only_checks: args.check };
-    let without_place = fix(&request, |file| {
+    let without_place = fix(&request, &terminal::ReadingProgress, |file| {
         changed += u64::from(file.is_changed);
         left += file.left.len() as u64;
         print(&file)

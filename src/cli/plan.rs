@@ -11,7 +11,7 @@ use super::helm_options::HelmPlanArgs;
 use super::planning_options::{PlanningArgs, Saves};
 use super::rules::SuggestRulesArg;
 use crate::cluster::Connection;
-use crate::ops::planning::{Goal, Target, read_releases};
+use crate::ops::planning::{Goal, Target, read_proposal};
 
 #[derive(clap::Args)]
 #[command(mut_arg("to", |to| to.required(false).required_unless_present("helm_release")))]
@@ -19,6 +19,9 @@ use crate::ops::planning::{Goal, Target, read_releases};
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
+    /// Look only at what --to installs differently than it did at this Git commit
+    #[arg(long, value_name = "GITREF", conflicts_with = "helm_release")]
+    base: Option<String>,
     #[command(flatten)]
     contexts: ContextArgs,
     #[command(flatten)]
@@ -36,7 +39,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
-    /// The new CRDs: files, folders, https:// addresses or `-`. Paths with different version numbers are several releases
+    /// The new CRDs: files, folders, https:// addresses or `-`. An object of Flux or Argo CD stands for what it installs. Paths with different version numbers are several releases
     #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
     pub to: Vec<PathBuf>,
     /// Of several releases, the one to end at [default: the newest]
@@ -51,7 +54,11 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     }
     let target = match &args.helm.helm_release {
         Some(release) => Target::Chart { release: release.clone(), request: args.helm.request() },
-        None => Target::Releases { releases: read_releases(&args.target.to)?, last: args.target.release },
+        None => Target::Paths {
+            proposal: Box::new(read_proposal(&args.target.to, args.base.as_deref())?),
+            last: args.target.release,
+            base: args.base,
+        },
     };
     let saves = Saves {
         out: args.out.as_deref(),

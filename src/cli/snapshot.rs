@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let request = SnapshotRequest {
-        releases: read_releases(&args.target.to)?,
+        releases: read_releases(&args.target.to, &ReadingProgress)?,
         last: args.target.release.as_deref(),
         rules: &args.rules.read()?.rules,
         out: &args.out,

@@ -75,6 +75,7 @@ pub fn compare<'a>(request: &Request<'a>) -> Result<Comparison<'a>> {
     for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Warning) {
         finding.handled_by = Some(Handler::User);
     }
+    findings.extend(check::source_not_rendered::findings(&new.packaging));
     plan::accept(rules, &mut findings);
     // A rules file also serves users' plans, whose findings `diff` cannot have.
     findings.retain(|finding| !finding.is(&check::rule_unused::CHECK));

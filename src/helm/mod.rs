@@ -23,6 +23,7 @@ mod program;
 mod record;
 mod run;
 mod store;
+pub mod template;
 mod values;
 mod version_users;
 

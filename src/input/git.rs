@@ -1,84 +1,64 @@
-//! The CRDs that some paths held at an earlier commit, read with the user's own `git`.
+//! Earlier commits, read with the user's own `git`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::release_contents::ONLY_RELEASE;
-use super::releases::{read_release_documents, release_of};
-use crate::manifest::Document;
-use crate::plan::releases::CrdSet;
 use crate::program::Command;
 
-/// Copies of one commit, by the top folder of their repository.
-type Checkouts = HashMap<PathBuf, TempDir>;
+/// For an address that the text of a pull request gives. `file` would read outside the checkout, and `ext` run a program.
+pub const REMOTE_PROTOCOLS: &str = "https:http:ssh:git";
 
-/// A path that the commit does not have contributes no CRD.
-pub async fn read_crds_at(reference: &str, paths: &[PathBuf]) -> Result<CrdSet> {
-    let mut checkouts = Checkouts::new();
-    let mut documents = Vec::new();
-    for path in paths {
-        let found = read_at(reference, path, &mut checkouts).await;
-        documents.extend(found.with_context(|| format!("--base {reference}: {}", path.display()))?);
-    }
-    Ok(release_of(ONLY_RELEASE.into(), documents)?.crds)
+/// A copy of all the files of a commit, since a link or a kustomization can lead anywhere in it.
+pub struct Commit {
+    /// With links resolved.
+    pub root: PathBuf,
+    _folder: TempDir,
 }
 
-async fn read_at(reference: &str, path: &Path, checkouts: &mut Checkouts) -> Result<Vec<Document>> {
-    ensure!(path != Path::new("-"), "standard input has no history; give the old CRDs with --from");
-    // A link may have led elsewhere at that commit, so only the folder that holds it is resolved.
-    let (folder, name) = match path.file_name() {
-        Some(name) if path.with_file_name(name).is_symlink() || !path.is_dir() => {
-            (std::path::absolute(path)?.with_file_name(""), Some(name))
-        }
-        _ => (path.to_owned(), None),
-    };
-    let folder = folder.canonicalize()?;
-    let top = PathBuf::from(output(git(&folder, "rev-parse").arg("--show-toplevel"))?).canonicalize()?;
-    if !checkouts.contains_key(&top) {
-        checkouts.insert(top.clone(), check_out(&top, reference)?);
+impl Commit {
+    pub fn check_out(top: &Path, reference: &str) -> Result<Self> {
+        let revision = format!("{reference}^{{commit}}");
+        let commit = output(git(top, "rev-parse").args(["--verify", "--end-of-options", &revision]))
+            .context("git finds no such commit (a shallow clone needs `git fetch` first)")?;
+        let folder = tempfile::tempdir()?;
+        let root = folder.path().canonicalize()?.join("tree");
+        write_files(top, &commit, &root)?;
+        // This marks the top of the repository, as it does in the working tree.
+        std::fs::create_dir_all(root.join(".git"))?;
+        Ok(Self { root, _folder: folder })
     }
-    let tree = checkouts[&top].path().canonicalize()?.join("tree");
-    let old_path: PathBuf = tree.iter().chain(folder.strip_prefix(&top)?).chain(name).collect();
-    if old_path.symlink_metadata().is_err() {
-        return Ok(Vec::new());
-    }
-    let documents = read_release_documents(std::slice::from_ref(&old_path)).await;
-    let mut documents = documents.context("in a copy of that commit")?;
-    for Document { location, .. } in &mut documents {
-        let file = Path::new(&*location.file);
-        let shown: PathBuf = path.iter().chain(file.strip_prefix(&old_path)?).collect();
-        ensure!(file.canonicalize()?.starts_with(&tree), "{} links to a file outside the repository", shown.display());
-        location.file = format!("{reference}:{}", shown.display()).into();
-    }
-    Ok(documents)
 }
 
-/// The whole commit, in the folder `tree`, since a link or a kustomization can lead anywhere in it.
-fn check_out(top: &Path, reference: &str) -> Result<TempDir> {
-    let revision = format!("{reference}^{{commit}}");
-    let commit = output(git(top, "rev-parse").args(["--verify", "--end-of-options", &revision]))
-        .context("git finds no such commit (a shallow clone needs `git fetch` first)")?;
-    let copy = tempfile::tempdir()?;
-    let index = copy.path().join("index");
+/// Also those of each submodule that the working tree has, at the commit that was recorded for it.
+fn write_files(top: &Path, commit: &str, into: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let index = scratch.path().join("index");
     output(git(top, "read-tree").arg(commit).env("GIT_INDEX_FILE", &index))?;
-    let prefix = copy.path().join("tree/");
-    output(git(top, "checkout-index").args(["--all", "--prefix"]).arg(prefix).env("GIT_INDEX_FILE", &index))?;
-    // This marks the top of the repository, as it does in the working tree.
-    std::fs::create_dir_all(copy.path().join("tree/.git"))?;
-    Ok(copy)
+    output(git(top, "checkout-index").args(["--all", "--prefix"]).arg(into.join("")).env("GIT_INDEX_FILE", &index))?;
+    if !into.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    for entry in output(git(top, "ls-tree").args(["-r", "-z", commit]))?.split('\0') {
+        if let Some((commit, path)) = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split_once('\t'))
+            && top.join(path).join(".git").exists()
+        {
+            let written = write_files(&top.join(path), commit, &into.join(path));
+            written.with_context(|| format!("the submodule {path} lacks {commit}; run `git fetch` in it"))?;
+        }
+    }
+    Ok(())
 }
 
-fn git(folder: &Path, subcommand: &'static str) -> Command {
+pub fn git(folder: &Path, subcommand: &'static str) -> Command {
     let mut command = Command::new("git");
     // A Git hook is run with these set, relative to the top of the working tree.
     command.current_dir(folder).env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").subcommand(subcommand);
     command
 }
 
-fn output(command: &mut Command) -> Result<String> {
+pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output_blocking().context("cannot run git")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').to_owned())

@@ -22,7 +22,7 @@ use crate::plan::releases::{CrdSet, Release};
 pub async fn read_chart(connection: &Connection, release: &str, request: ChartInput) -> Result<(Release, HelmUpgrade)> {
     let prepared = helm::prepare(connection, release, request).await?;
     let (crds, duplicates) = last_copies(prepared.crds)?;
-    let packaging = Packaging { helm: Some(prepared.chart), olm: None, duplicates };
+    let packaging = Packaging { helm: Some(prepared.chart), duplicates, ..Packaging::default() };
     Ok((Release { name: ONLY_RELEASE.into(), crds, manifests: prepared.other_resources, packaging }, prepared.upgrade))
 }
 

@@ -2,14 +2,15 @@
 //!
 //! Read as loose files, a base would lack what the patches add, such as its conversion webhook.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Output;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 
+use super::git::REMOTE_PROTOCOLS;
+use crate::crd::object;
 use crate::json::Value;
 use crate::manifest::{self, Document};
 use crate::program::Command;
@@ -57,14 +58,34 @@ impl Kustomization {
     }
 
     pub fn build(&self) -> Result<Vec<Document>> {
-        let folder = self.folder();
-        let mut arguments = vec![std::path::absolute(folder)?.into_os_string()];
         // Kustomize can confine a build to its folder, or not at all. Flux confines it to the repository. The text of
         // a pull request must not get any other file of this machine into a report.
-        if self.references().stay_within(&repository_of(folder)?) {
-            arguments.push("--load-restrictor=LoadRestrictionsNone".into());
+        let references = self.references();
+        let stays_inside = references.leaving(&[&repository_of(self.folder())?]).is_none();
+        self.run(stays_inside && !references.may_be_incomplete, None)
+    }
+
+    /// For one that the user did not name. Not even a base may lie outside `roots`.
+    pub fn build_untrusted(&self, roots: &[&Path]) -> Result<Vec<Document>> {
+        let references = self.references();
+        if let Some(path) = references.leaving(roots) {
+            bail!("{} lies outside the repository", path.display());
         }
-        let output = run(&arguments).with_context(|| {
+        self.run(!references.may_be_incomplete, Some(REMOTE_PROTOCOLS))
+    }
+
+    fn run(&self, may_leave_folder: bool, git_protocols: Option<&str>) -> Result<Vec<Document>> {
+        let (folder, absolute) = (self.folder(), std::path::absolute(self.folder())?);
+        let run = |program, subcommand| {
+            let mut command = Command::new(program);
+            command.subcommand(subcommand).arg(&absolute).envs(git_protocols.map(|it| ("GIT_ALLOW_PROTOCOL", it)));
+            command.args(may_leave_folder.then_some("--load-restrictor=LoadRestrictionsNone")).output_blocking()
+        };
+        let output = match run("kustomize", "build") {
+            Err(error) if error.kind() == ErrorKind::NotFound => run("kubectl", "kustomize"),
+            output => output,
+        };
+        let output = output.with_context(|| {
             format!("{}: this is a Kustomize folder, and neither kustomize nor kubectl can be run", folder.display())
         })?;
         ensure!(
@@ -88,21 +109,29 @@ impl Kustomization {
     }
 }
 
-fn run(arguments: &[std::ffi::OsString]) -> std::io::Result<Output> {
-    match Command::new("kustomize").subcommand("build").args(arguments).output_blocking() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            Command::new("kubectl").subcommand("kustomize").args(arguments).output_blocking()
+/// Gives each built document the place of the resource that it was built from, if just one has its kind and name.
+/// The resources are in `files` and in `more`.
+pub fn locate_in_sources(built: &mut [Document], files: &[PathBuf], more: Vec<Document>) {
+    let sources = manifest::read_all(files).unwrap_or_default();
+    let identity = |value: &Value| (object::kind(value).to_owned(), object::name(value).to_owned());
+    let mut places = HashMap::<_, Vec<_>>::new();
+    for Document { value, location, .. } in sources.into_iter().chain(more) {
+        places.entry(identity(&value)).or_default().push(location);
+    }
+    for Document { value, location, .. } in built {
+        if let Some([place]) = places.get(&identity(value)).map(Vec::as_slice) {
+            *location = place.clone();
         }
-        output => output,
     }
 }
 
-/// The top of the Git checkout that holds a folder. Outside any, the working folder if it holds it.
+/// The top of the Git checkout that holds a path. Outside any, the working folder if it holds the path.
 pub fn repository_of(folder: &Path) -> Result<PathBuf> {
     let folder = folder.canonicalize().with_context(|| format!("{}: cannot be read", folder.display()))?;
     let checkout = folder.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
     let working_folder = || Path::new(".").canonicalize().ok().filter(|working| folder.starts_with(working));
-    Ok(checkout.or_else(working_folder).unwrap_or(folder))
+    let own_folder = || if folder.is_dir() { folder.clone() } else { folder.with_file_name("") };
+    Ok(checkout.or_else(working_folder).unwrap_or_else(own_folder))
 }
 
 /// The local files and folders that a build may read.
@@ -116,8 +145,8 @@ pub struct References {
 }
 
 impl References {
-    fn stay_within(&self, root: &Path) -> bool {
-        !self.may_be_incomplete && self.paths.iter().all(|path| path.starts_with(root))
+    fn leaving(&self, roots: &[&Path]) -> Option<&PathBuf> {
+        self.paths.iter().find(|path| !roots.iter().any(|root| path.starts_with(root)))
     }
 
     fn follow(&mut self, kustomization: &Kustomization) {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::crd::Crd;
+use crate::crd::{Crd, object};
 use crate::installer::packaging::Duplicate;
+use crate::json::Value;
 use crate::plan::releases::{CrdSet, by_name};
 
 /// The name of the release when `--to` holds only one.
@@ -14,7 +15,22 @@ pub(super) const ONLY_RELEASE: &str = "target";
 /// Of two copies of a CRD in one file or chart, an installer ends with the last. Two files that differ are refused,
 /// as they are more likely two releases.
 pub(super) fn last_copies(crds: impl IntoIterator<Item = Crd>) -> Result<(CrdSet, Vec<Duplicate>)> {
-    let file = |crd: &Crd| crd.location.as_ref().map(|location| location.file.clone());
+    let (last, duplicates) = last_in_each(crds, |crd| crd.location.as_ref().map(|location| location.file.clone()));
+    Ok((by_name(last)?, duplicates))
+}
+
+/// Several objects of Flux or Argo CD may install one CRD. They are all one release.
+pub(super) fn last_of_all(crds: Vec<Crd>) -> (CrdSet, Vec<Duplicate>) {
+    let (last, duplicates) = last_in_each(crds, |_| ());
+    (last.into_iter().map(|crd| (crd.name.clone(), crd)).collect(), duplicates)
+}
+
+/// Planning reads neither of these.
+pub(super) fn holds_only_data(manifest: &Value) -> bool {
+    manifest["apiVersion"] == "v1" && ["ConfigMap", "Secret"].contains(&object::kind(manifest))
+}
+
+fn last_in_each<F: Ord>(crds: impl IntoIterator<Item = Crd>, file: impl Fn(&Crd) -> F) -> (Vec<Crd>, Vec<Duplicate>) {
     let place = |crd: &Crd| match (&crd.helm_source, &crd.location) {
         (Some(source), _) => source.to_string(),
         (None, Some(location)) => location.to_string(),
@@ -29,5 +45,5 @@ pub(super) fn last_copies(crds: impl IntoIterator<Item = Crd>) -> Result<(CrdSet
         }
         last_in_file.insert(key, crd);
     }
-    Ok((by_name(last_in_file.into_values().collect())?, duplicates))
+    (last_in_file.into_values().collect(), duplicates)
 }

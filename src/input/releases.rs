@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::release_contents::{ONLY_RELEASE, last_copies};
+use super::release_contents::{ONLY_RELEASE, holds_only_data, last_copies};
 use super::targets::Targets;
 use super::{describe_paths, helm, olm};
 use crate::crd::{Crd, object};
@@ -19,10 +19,11 @@ use crate::plan::releases::{CrdSet, Release};
 
 /// They are held in memory, in a few hundred megabytes at most. A large operator has about a hundredth of this.
 const MAX_VALUES_BESIDE_CRDS: usize = 2_000_000;
+/// Only Flux reads ConfigMaps and Secrets, for values and variables. Past this, they are passed over.
+const MAX_DATA_VALUES: usize = 200_000;
 
 /// The releases in `--to`, oldest first. There is at least one.
-pub async fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
-    let documents = read_release_documents(paths).await?;
+pub(super) fn releases_of(documents: Vec<Document>, paths: &[PathBuf]) -> Result<Vec<Release>> {
     if !documents.iter().any(|document| Crd::is_crd(&document.value)) {
         // Most charts have no CRD. Any other input without one is more likely the wrong path.
         let is_helm_output = !documents.is_empty() && documents.iter().all(|document| document.helm_source.is_some());
@@ -37,13 +38,13 @@ pub async fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
 /// The CRDs, and the other manifests as far as planning reads them.
 pub(super) async fn read_release_documents(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
-    let mut values = 0;
+    let (mut values, mut data_values) = (0, 0);
     Targets::find(paths).await?.read(&mut |batch| {
         for document in batch {
             let value = &document.value;
-            let is_data = value["apiVersion"] == "v1" && ["ConfigMap", "Secret"].contains(&object::kind(value));
-            // The first document always stays, to show where the input came from.
-            if is_data && !documents.is_empty() {
+            if holds_only_data(value) {
+                data_values += count_values(value);
+                documents.extend((data_values <= MAX_DATA_VALUES).then_some(document));
                 continue;
             }
             values += if Crd::is_crd(value) { 0 } else { count_values(value) };
@@ -68,11 +69,12 @@ fn count_values(value: &Value) -> usize {
 }
 
 pub(super) fn release_of(name: String, documents: Vec<Document>) -> Result<Release> {
-    let (crds, manifests): (_, Vec<_>) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
+    let (crds, mut manifests): (_, Vec<_>) = documents.into_iter().partition(|document| Crd::is_crd(&document.value));
     let crds = parse_crds(crds)?;
     let helm = helm::recognise_render(&crds, &manifests);
+    manifests.retain(|document| !holds_only_data(&document.value));
     let (crds, duplicates) = last_copies(crds)?;
-    Ok(Release { name, crds, manifests, packaging: Packaging { helm, olm: None, duplicates } })
+    Ok(Release { name, crds, manifests, packaging: Packaging { helm, duplicates, ..Packaging::default() } })
 }
 
 /// Gives the releases' CRDs what their installer adds to them, which depends on what is installed.
@@ -191,7 +193,7 @@ mod tests {
         }
         std::fs::write(folder.path().join("common.yaml"), service("common")).unwrap();
 
-        let releases = read_releases(&[folder.path().into()]).await.unwrap();
+        let releases = releases_of(read_release_documents(&[folder.path().into()]).await.unwrap(), &[]).unwrap();
         assert_eq!(releases.len(), 2);
         for Release { name, crds, manifests, .. } in releases {
             assert_eq!(crds.values().next().unwrap().helm_source.as_deref(), Some("op/crds/a.yaml"));

@@ -20,6 +20,12 @@ impl<'a> Scope<'a> {
         Self { releases, named: rules.0.iter().map(|rule| rule.crd.as_str()).collect() }
     }
 
+    /// Adds CRDs that the releases lack, and that the upgrade is known to concern.
+    pub fn with(mut self, names: &'a [String]) -> Self {
+        self.named.extend(names.iter().map(String::as_str));
+        self
+    }
+
     pub(super) fn is_every_crd(&self) -> bool {
         self.releases.is_empty()
     }

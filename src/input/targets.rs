@@ -1,16 +1,15 @@
 //! The documents behind each argument of `--to` and `--manifests`: plain files and folders, Kustomize folders, or an
 //! address.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::{BufWriter, Seek};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::kustomize::Kustomization;
+use super::kustomize::{Kustomization, locate_in_sources};
 use super::reading::EachDocuments;
 use super::spool::cannot_write;
-use crate::crd::object;
 use crate::manifest::{self, Document, File};
 use crate::{address, cluster};
 
@@ -78,16 +77,7 @@ pub async fn read_manifests(arguments: &[PathBuf]) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for kustomization in kustomizations {
         let mut built = kustomization.build()?;
-        let sources = manifest::read_all(&kustomization.references().resources).unwrap_or_default();
-        let by_identity = sources.iter().fold(HashMap::<_, Vec<_>>::new(), |mut found, source| {
-            found.entry((object::kind(&source.value), object::name(&source.value))).or_default().push(source);
-            found
-        });
-        for Document { value, location, .. } in &mut built {
-            if let Some([source]) = by_identity.get(&(object::kind(value), object::name(value))).map(Vec::as_slice) {
-                *location = source.location.clone();
-            }
-        }
+        locate_in_sources(&mut built, &kustomization.references().resources, Vec::new());
         documents.extend(built);
     }
     manifest::stream_large(files, |batch| {

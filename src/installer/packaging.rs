@@ -13,6 +13,18 @@ pub struct Packaging {
     pub olm: Option<OlmBundle>,
     /// CRDs that the release holds more than once, with different specs.
     pub duplicates: Vec<Duplicate>,
+    pub not_rendered: Vec<NotRendered>,
+}
+
+/// An object of Flux or Argo CD whose result is unknown, in whole or in part.
+#[derive(Clone, Debug)]
+pub struct NotRendered {
+    /// Such as `HelmRelease apps/buses`.
+    pub object: String,
+    /// It quotes no other program.
+    pub cause: String,
+    /// Whether the object differs from the base, and nothing is known of the difference.
+    pub is_changed: bool,
 }
 
 /// A chart that crdplan rendered for a release, or a render that it was given.

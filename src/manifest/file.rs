@@ -40,6 +40,10 @@ impl File {
         }
     }
 
+    pub fn found_in_folder(path: &Path) -> Self {
+        Self { in_folder: true, ..Self::named(path) }
+    }
+
     /// What is open already, and can be read once.
     pub fn from_reader(name: &str, bytes: impl Read + Send + 'static) -> Self {
         Self { peeked_pipe: Mutex::new(Some(Box::new(bytes))), ..Self::named(Path::new(name)) }
@@ -142,7 +146,7 @@ fn find_in_folder(folder: &Path) -> Result<Vec<File>, Error> {
     for entry in walk.filter_entry(|entry| !is_hidden_folder(entry)) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && may_be_manifest(entry.path()) => {
-                sources.push(File { in_folder: true, ..File::named(entry.path()) });
+                sources.push(File::found_in_folder(entry.path()));
             }
             Ok(_) => {}
             Err(error) => {

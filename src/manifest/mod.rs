@@ -40,7 +40,7 @@ use crate::json::Value;
 pub use file::{File, HEAD_BYTES, decoded, find as find_files};
 pub use limits::{MAX_OBJECT_BYTES, QUOTABLE_DEPTH};
 pub use lines::{KeyPath, lines_of_many};
-pub use read::{first_document, read_all, read_one, read_text, stream, stream_large};
+pub use read::{first_document, read_all, read_one, read_text, read_value, stream, stream_large};
 
 const STANDARD_INPUT: &str = "-";
 

@@ -70,6 +70,13 @@ pub fn read_text(name: &str, text: &[u8]) -> Result<Vec<Document>, Error> {
     Ok(documents)
 }
 
+/// The first document of a text, whatever it holds. Null if there is none.
+pub fn read_value(name: &str, text: &str) -> Result<Value, Error> {
+    let first = Splitter::new(Box::new(text.as_bytes()), limits::OBJECT, Lists::KeepWhole).next_piece();
+    let parse = |piece: Piece| parse::document(&piece.text, piece.syntax, limits::OBJECT);
+    first.and_then(|piece| piece.map_or(Ok(Value::Null), parse)).map_err(|error| error.in_file(&name.into()))
+}
+
 fn only_document(source: &File) -> Result<Document, ParseError> {
     let mut splitter = Splitter::new(source.open()?, limits::OWN_FILE, Lists::KeepWhole);
     let piece = splitter.next_piece()?.ok_or(ParseError { line: None, kind: ErrorKind::Empty })?;

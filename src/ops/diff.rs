@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::planning::read_releases;
+use super::planning::read_proposal;
 use super::webhook::{WebhookAddress, WebhookConverter};
 use crate::cluster::Connection;
 use crate::crd::KubeVersion;
 use crate::diff::{self, Comparison, Request};
-use crate::input::{RulesFromFile, describe_paths, identify, read_crds_at};
+use crate::input::{Proposed, RulesFromFile, describe_paths, identify};
 use crate::plan::releases::{CrdSet, Release};
+use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::simulate::Converter;
 use crate::{manifest, plan};
@@ -37,11 +38,21 @@ pub struct Sides {
     converter: Option<WebhookConverter>,
 }
 
-pub fn read(request: DiffRequest, connection: &Connection) -> Result<Sides> {
-    let new = one_release(&request.to)?;
-    let old = match &request.old {
-        OldCrds::Paths(paths) => one_release(paths)?.crds,
-        OldCrds::AtCommit(reference) => block_on(read_crds_at(reference, &request.to))?,
+pub fn read(request: DiffRequest, connection: &Connection, progress: &dyn Progress) -> Result<Sides> {
+    let one_release = |paths: &[PathBuf], base: Option<&str>| {
+        let Proposed { mut releases, at_base } =
+            block_on(read_proposal(paths, base)?.render(None, request.kube_version, progress))?;
+        let count = releases.len();
+        ensure!(count == 1, "{}: it holds {count} releases, and diff compares one with one", describe_paths(paths));
+        Ok((releases.remove(0), at_base.unwrap_or_default()))
+    };
+    let (new, old) = match &request.old {
+        OldCrds::AtCommit(reference) => one_release(&request.to, Some(reference))?,
+        OldCrds::Paths(paths) => {
+            let ((mut new, _), (old, _)) = (one_release(&request.to, None)?, one_release(paths, None)?);
+            new.packaging.not_rendered.extend(old.packaging.not_rendered);
+            (new, old.crds)
+        }
     };
     request.rules.check_against(&old, std::slice::from_ref(&new))?;
     let converter = request.webhook.as_ref().map(|webhook| webhook.converter(&new, connection)).transpose()?;
@@ -64,11 +75,4 @@ pub fn compare(Sides { request, old, new, converter }: &Sides) -> Result<Compari
     })?;
     plan::locate(&mut comparison.findings, &new.crds, manifest::lines_of_many);
     Ok(comparison)
-}
-
-fn one_release(paths: &[PathBuf]) -> Result<Release> {
-    let mut releases = read_releases(paths)?;
-    let count = releases.len();
-    ensure!(count == 1, "{}: it holds {count} releases, and diff compares one with one", describe_paths(paths));
-    Ok(releases.remove(0))
 }

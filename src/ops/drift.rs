@@ -35,7 +35,7 @@ pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progr
     let mut manifests = block_on(read_manifests(&paths))?;
     manifests.retain(|document| drift::is_manifest(&document.value));
     ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(&paths));
-    let releases = if to.is_empty() { Vec::new() } else { read_releases(&to)? };
+    let releases = if to.is_empty() { Vec::new() } else { read_releases(&to, progress)? };
     let targets: Vec<_> = releases.last().into_iter().flat_map(|release| release.crds.values()).collect();
 
     // Files need no kubeconfig, and for a cluster the connection reports what is wrong with it.

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use super::WebhookAddress;
 use super::passes::Passes;
 use crate::check::{Audit, Facts};
-use crate::cluster::Connection;
-use crate::crd::Unsimulated;
-use crate::input::{self, Inventory, RulesFromFile, SavedObjects, Scope, Source, describe_paths};
+use crate::cluster::{Cluster, Connection};
+use crate::crd::{KubeVersion, Unsimulated};
+use crate::input::{self, Inventory, Proposal, RulesFromFile, SavedObjects, Scope, Source, describe_paths};
 use crate::plan::releases::{self, Release};
 use crate::plan::{self, Plan, Request, recover};
 use crate::progress::Progress;
@@ -39,21 +39,34 @@ pub enum Goal {
 }
 
 pub enum Target {
-    /// Oldest first. The upgrade ends at the one named `last`, or else at the newest.
-    Releases { releases: Vec<Release>, last: Option<String> },
+    /// Of several releases, the upgrade ends at the one named `last`, or else at the newest.
+    Paths { proposal: Box<Proposal>, last: Option<String>, base: Option<String> },
     /// Rendered for each cluster. `release` is `[NAMESPACE/]NAME`.
     Chart { release: String, request: helm::ChartInput },
 }
 
 /// The releases at these paths, oldest first.
-pub fn read_releases(paths: &[PathBuf]) -> Result<Vec<Release>> {
-    block_on(input::read_releases(paths))
+pub fn read_releases(paths: &[PathBuf], progress: &dyn Progress) -> Result<Vec<Release>> {
+    Ok(block_on(read_proposal(paths, None)?.render(None, KubeVersion::NEWEST, progress))?.releases)
+}
+
+/// `base` is a Git commit.
+pub fn read_proposal(paths: &[PathBuf], base: Option<&str>) -> Result<Proposal> {
+    block_on(Proposal::read(paths, base))
 }
 
 pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progress) -> Result<Plan> {
     let PlanRequest { goal, source, rules, .. } = asked;
+    let mut leaving = Vec::new();
     let (mut releases, last, helm) = match goal {
-        Goal::Upgrade { target: Target::Releases { releases, last }, .. } => (releases.clone(), last.as_deref(), None),
+        Goal::Upgrade { target: Target::Paths { proposal, last, .. }, .. } => {
+            let needs_cluster = source.is_cluster() && proposal.can_use_a_cluster();
+            let (cluster, found) = needs_cluster.then(|| block_on(Cluster::connect(connection))).transpose()?.unzip();
+            let server = source.kube_version.or(found).unwrap_or(KubeVersion::NEWEST);
+            let mut proposed = block_on(proposal.render(cluster.as_ref(), server, progress))?;
+            leaving = proposed.keep_to_what_differs();
+            (proposed.releases, last.as_deref(), None)
+        }
         Goal::Upgrade { target: Target::Chart { release, request }, .. } => {
             let (chart, upgrade) = block_on(input::read_chart(connection, release, request.clone()))?;
             (vec![chart], None, Some(upgrade))
@@ -63,7 +76,7 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
     for release in &mut releases {
         block_on(input::find_release_of_render(release, source.is_cluster().then_some(connection)))?;
     }
-    let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules)))?;
+    let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules).with(&leaving)))?;
     ensure!(
         !source.lacks_crds(&inventory),
         "{}: it holds none of the installed CRDs; give them with --from",
@@ -94,17 +107,18 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
         ..Request::new(&installed, &releases, &rules.rules, facts)
     };
     match goal {
-        Goal::Upgrade { webhook, .. } => {
+        Goal::Upgrade { target, webhook } => {
             if let Some(cluster) = &cluster {
                 request.facts.helm_records = block_on(input::read_helm_records(cluster, &installed, &releases))?;
             }
             let last = &releases[releases.len() - 1];
+            let mut identity = input::identify(&installed, last);
+            if let Target::Paths { base: Some(base), .. } = target {
+                identity.from.get_or_insert_with(|| base.clone());
+            }
             let converter = webhook.as_ref().map(|webhook| webhook.converter(last, connection)).transpose()?;
             let converter = converter.as_ref().map(|converter| converter as &dyn Converter);
-            plan::plan(
-                Request { converter, identity: input::identify(&installed, last), ..request },
-                &mut Passes::new(&mut objects, progress),
-            )
+            plan::plan(Request { converter, identity, ..request }, &mut Passes::new(&mut objects, progress))
         }
         Goal::Audit => {
             let failures = cluster.map(|cluster| block_on(input::failing_webhooks(&cluster, &installed)));

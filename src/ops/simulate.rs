@@ -31,7 +31,7 @@ pub fn simulate<T: Send>(
     describe: impl Fn(&Simulated<'_>) -> T + Sync,
     mut each: impl FnMut(Vec<T>) -> Result<()>,
 ) -> Result<()> {
-    let mut releases = read_releases(to)?;
+    let mut releases = read_releases(to, progress)?;
     let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules)))?;
     let has_only_objects = source.lacks_crds(&inventory);
     let Inventory { crds: installed, provenance, mut objects } = inventory;

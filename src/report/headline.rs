@@ -15,6 +15,7 @@ use crate::words::{counted, listed};
 /// The checks that report a gap in what crdplan knows, the severity from which the gap qualifies the verdict, and how.
 const GAPS: &[(&Check, Severity, &str)] = &[
     (&check::objects_absent::CHECK, Severity::Note, "No stored objects were seen"),
+    (&check::source_not_rendered::CHECK, Severity::Note, "Part of what would be installed was not rendered"),
     (&check::values_unseen::CHECK, Severity::Warning, "Part of what is stored could not be seen"),
     (&check::validation_not_evaluated::CHECK, Severity::Note, "Some validation was not evaluated"),
     (&check::conversion_webhook_unverified::CHECK, Severity::Note, "What a conversion webhook returns is unknown"),

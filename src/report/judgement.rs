@@ -58,7 +58,14 @@ impl Judgement {
             }
             Report::Diff(comparison) => {
                 let verdict = Verdict::of(findings, false);
-                if verdict != Verdict::NeedsDecision && comparison.crds.iter().all(|it| it.change == CrdChange::Added) {
+                if comparison.crds.is_empty() && findings.is_empty() {
+                    let meaning = "Both sides install the same CRDs, or none.".into();
+                    (ReportVerdict::Upgrade(verdict), (Mood::Good, "No CRD changes", meaning))
+                } else if verdict != Verdict::NeedsDecision && comparison.crds.is_empty() {
+                    nothing_compared("Nothing that could be rendered changes a CRD.")
+                } else if verdict != Verdict::NeedsDecision
+                    && comparison.crds.iter().all(|it| it.change == CrdChange::Added)
+                {
                     nothing_compared("Every CRD is new.")
                 } else {
                     (ReportVerdict::Upgrade(verdict), diff_words(verdict, findings))
@@ -116,7 +123,11 @@ fn upgrade_words(plan: &Plan) -> Words {
             (Mood::Good, "Nothing to do", meaning)
         }
         Verdict::SafeAsIs if plan.crds.is_empty() && plan.findings.is_empty() => {
-            (Mood::Good, "Nothing to check", "Neither the release nor the chart has CRDs.".into())
+            let meaning = match &plan.identity.from {
+                Some(base) => format!("No CRD differs from {base}."),
+                None => "Neither the release nor the chart has CRDs.".into(),
+            };
+            (Mood::Good, "Nothing to check", meaning)
         }
         _ if plan.steps.is_empty() => (Mood::Good, "Nothing to do", "The plan has no steps.".into()),
         Verdict::SafeWithPlan => {

@@ -17,7 +17,8 @@ pub fn runs() -> Vec<String> {
         "same-crd-twice",
         "helm-record-removed-version",
     ];
-    cases.map(plan_of).into_iter().chain([plan_of_hoists("bundle")]).collect()
+    let by_plugin = plan_of_hoists("new.yaml testdata/installers/rendered-by-plugin.yaml");
+    cases.map(plan_of).into_iter().chain([plan_of_hoists("bundle"), by_plugin]).collect()
 }
 
 fn plan_of(case: &str) -> String {

@@ -14,6 +14,7 @@ use text_file::TextFile;
 use super::planning::read_releases;
 use crate::fix::{AdditionsOfCrd, Changes, FixedText, Left, fix_text};
 use crate::input::RulesFromFile;
+use crate::progress::Progress;
 use crate::stored;
 
 /// How many files are in memory at once.
@@ -47,12 +48,16 @@ pub struct FixedFile {
 }
 
 /// `each` gets the files in order. Returns the CRDs whose additions have no place in these paths.
-pub fn fix(request: &FixRequest, mut each: impl FnMut(FixedFile) -> Result<()>) -> Result<Vec<String>> {
+pub fn fix(
+    request: &FixRequest,
+    progress: &dyn Progress,
+    mut each: impl FnMut(FixedFile) -> Result<()>,
+) -> Result<Vec<String>> {
     for path in &request.paths {
         let is_link_to_file = path.is_symlink() && path.is_file();
         ensure!(!is_link_to_file, "{}: this is a link; name the file that it leads to", path.display());
     }
-    let changes = changes_of(&request.upgrade)?;
+    let changes = changes_of(&request.upgrade, progress)?;
     let repository = Repository::open(&request.paths)?;
     let mut placed = fix_files(&repository, &changes, request.only_checks, &mut each)?;
     let unplaced = |placed: &BTreeSet<String>| -> Vec<&AdditionsOfCrd> {
@@ -65,7 +70,7 @@ pub fn fix(request: &FixRequest, mut each: impl FnMut(FixedFile) -> Result<()>) 
     Ok(unplaced(&placed).into_iter().map(|additions| additions.crd().to_owned()).collect())
 }
 
-fn changes_of(upgrade: &Upgrade) -> Result<Changes> {
+fn changes_of(upgrade: &Upgrade, progress: &dyn Progress) -> Result<Changes> {
     match upgrade {
         Upgrade::Plan(path) => {
             let plan = stored::plan::read(path)?;
@@ -73,9 +78,9 @@ fn changes_of(upgrade: &Upgrade) -> Result<Changes> {
             Changes::of_plan(&plan).with_context(|| path.display().to_string())
         }
         Upgrade::Crds { from, to, rules } => {
-            let releases = read_releases(to)?;
+            let releases = read_releases(to, progress)?;
             let new = &releases.last().context("--to holds no CRD")?.crds;
-            let older = if from.is_empty() { Vec::new() } else { read_releases(from)? };
+            let older = if from.is_empty() { Vec::new() } else { read_releases(from, progress)? };
             let old = older.last().map_or(new, |release| &release.crds);
             rules.check_against(old, &releases)?;
             Ok(Changes::between(old, new, &rules.rules))

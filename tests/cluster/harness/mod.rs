@@ -17,6 +17,7 @@ mod api;
 mod binaries;
 mod case;
 pub mod crd;
+mod flux;
 mod helm;
 mod network;
 mod plane;
@@ -29,6 +30,7 @@ mod tls;
 
 pub use api::{APPLY_PATCH, CRDS, Response, Upstream, wait_for};
 pub use binaries::Release;
+pub use flux::flux_program;
 pub use helm::Helm;
 pub use network::Tunnel;
 pub use plane::{ControlPlane, crdplan_offline};

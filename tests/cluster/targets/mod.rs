@@ -1,5 +1,7 @@
 //! What `--to` takes besides files: addresses, and Kustomize folders through the real `kubectl kustomize`.
 
+mod gitops;
+
 use std::fs;
 use std::path::Path;
 
@@ -11,11 +13,13 @@ use crate::support::http::Server;
 use crate::support::{Desk, Ran};
 
 pub fn tests() -> Vec<Test> {
-    vec![
+    let mut tests = vec![
         Test::shared("an_address_is_sent_its_credentials_and_nothing_else_gets_them", credentials),
         Test::shared("kustomize_folders_are_built_as_flux_builds_them", kustomize),
         Test::shared("a_snapshot_knows_the_crds_that_it_leaves_out", snapshot_scope),
-    ]
+    ];
+    tests.extend(gitops::tests());
+    tests
 }
 
 fn crd(group: &str, names: &[&str]) -> Value {

@@ -1,0 +1,131 @@
+//! Argo CD does not run in these tests. The expected CRDs are written out.
+
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+
+use super::*;
+
+pub fn application(name: &str, sources: Value) -> Value {
+    let field = if sources.is_array() { "sources" } else { "source" };
+    let destination = json!({"server": "https://kubernetes.default.svc", "namespace": "buses"});
+    let spec = json!({"project": "default", field: sources, "destination": destination});
+    json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name, "namespace": "argocd"}, "spec": spec})
+}
+
+pub fn sources(repository: &Repository<'_>) {
+    let (url, own) = (repository.charts.url(), "git@git.test:org/fleet.git");
+    let files = [
+        ("templates/crd.yaml", &*repository.template_showing_values("chart")),
+        ("large.yaml", "a: chart\nb: chart\nc: chart\nd: chart"),
+        ("crds/skipped.yaml", &*yaml(&[repository.crd("skipped", &["seats"])])),
+    ];
+    repository.publish("operator", "1.0.0", &files);
+    repository.publish("part", "1.0.0", &[("crds/crd.yaml", &yaml(&[repository.crd("part", &["seats"])]))]);
+    repository.write_text("values/operator.yaml", "b: git\nc: git\nd: git");
+    let helm = json!({
+        "valueFiles": ["large.yaml", "$values/values/operator.yaml", "absent.yaml"], "ignoreMissingValueFiles": true,
+        "values": "e: unused", "valuesObject": {"c": "object", "d": "object"}, "skipCrds": true,
+        "parameters": [{"name": "d", "value": "x,y"}, {"name": "f[0]", "value": "1", "forceString": true}],
+    });
+    let chart = json!({"repoURL": url, "chart": "operator", "targetRevision": "1.*", "helm": helm});
+    let operator = application("operator", json!([chart, {"repoURL": own, "ref": "values"}]));
+
+    repository.write_chart(
+        "library",
+        "1.0.0",
+        &[("templates/crd.yaml", &yaml(&[repository.crd("library", &["seats"])]))],
+    );
+    let dependencies = json!([
+        {"name": "part", "version": "1.0.0", "repository": url},
+        {"name": "library", "version": "1.0.0", "repository": "file://../library"},
+    ]);
+    repository.write(
+        "umbrella/Chart.yaml",
+        &[json!({"apiVersion": "v2", "name": "umbrella", "version": "1.0.0", "dependencies": dependencies})],
+    );
+    for (file, subgroup) in
+        [("top.yaml", "top"), ("deep/a.yaml", "deep"), ("deep/draft.yaml", "draft"), ("a.txt", "text")]
+    {
+        repository.write(&format!("folder/{file}"), &[repository.crd(subgroup, &["seats"])]);
+    }
+    repository.write("flat/a.yaml", &[repository.crd("flat", &["seats"])]);
+    repository.write("flat/deep/a.yaml", &[repository.crd("too-deep", &["seats"])]);
+    repository.write("built/crd.yaml", &[repository.crd("built", &["seats"])]);
+    repository.write("built/kustomization.yaml", &[json!({"resources": ["crd.yaml"]})]);
+    let patch = json!({"patch": yaml(&[repository.crd("built", &["wait"])])});
+    let children = [
+        operator,
+        application("umbrella", json!({"repoURL": own, "path": "umbrella"})),
+        application(
+            "folder",
+            json!({"repoURL": own, "path": "folder", "directory": {"recurse": true, "exclude": "{*draft*,b}"}}),
+        ),
+        application("flat", json!({"repoURL": own, "path": "flat", "targetRevision": "main"})),
+        application("built", json!({"repoURL": own, "path": "built", "kustomize": {"patches": [patch]}})),
+    ];
+    repository.write_chart("root", "1.0.0", &[("templates/all.yaml", &yaml(&children))]);
+    repository.write("root.yaml", &[application("root", json!({"repoURL": own, "path": "root"}))]);
+
+    let values = json!({"a": "chart", "b": "git", "c": "object", "d": "x,y", "f": ["1"]});
+    let mut expected = ["part", "library", "top", "deep", "flat"].map(|name| repository.crd(name, &["seats"])).to_vec();
+    expected.extend([
+        repository.crd("built", &["wait"]),
+        repository.crd_showing("chart", &json!(["operator", "buses", values]).to_string()),
+    ]);
+    repository.assert_renders("root.yaml", &yaml(&expected));
+
+    // No Application changes, and each of these files is reached in another way.
+    repository.commit();
+    repository.write_text("values/operator.yaml", "b: other");
+    repository.write("library/templates/crd.yaml", &[repository.crd("library", &["wait"])]);
+    repository.write("flat/a.yaml", &[repository.crd("flat", &["wait"])]);
+    let report = repository.run("diff --base HEAD --to root.yaml").exits(3).json();
+    let changed = report["crds"].as_array().unwrap().iter().filter(|crd| crd["change"] == "changed");
+    let subgroups: Vec<_> = changed.map(|crd| crd["name"].as_str().unwrap().split('.').nth(1).unwrap()).collect();
+    assert_eq!(subgroups, ["chart", "flat", "library"]);
+
+    let plugin = application("plugin", json!({"repoURL": own, "path": "flat", "plugin": {"name": "a"}}));
+    let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "set"}, "spec": {}});
+    repository.write("others.yaml", &[plugin, set]);
+    repository.commit();
+    repository.write("flat/a.yaml", &[repository.crd("flat", &["seats"])]);
+    let with_gaps = repository.run("diff --base HEAD --to root.yaml others.yaml").exits(3);
+    assert_eq!(with_gaps.findings("field-pruned").len(), 1);
+    let gaps = not_rendered(&with_gaps);
+    assert!(
+        matches!(&gaps[..], [(a, false), (b, false)] if a.contains("plugin") && b.contains("only a cluster")),
+        "{gaps:?}"
+    );
+}
+
+pub fn revisions(repository: &Repository<'_>) {
+    for (tag, names) in [("v1.0.0", &["seats", "wait"][..]), ("v1.1.0", &["seats"]), ("v2.0.0", &["wait"])] {
+        repository.write("crds/crd.yaml", &[repository.crd("pinned", names)]);
+        repository.commit();
+        repository.git(&format!("tag {tag}"));
+    }
+    repository.write("crds/crd.yaml", &[repository.crd("pinned", &["uncommitted"])]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let foreign = format!("git://{}/repo", listener.local_addr().unwrap());
+    let mut daemon = repository.program("git", "daemon --inetd --export-all --base-path=..");
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten().map(OwnedFd::from) {
+            daemon.stdin(socket.try_clone().unwrap()).stdout(socket).stderr(Stdio::null()).status().unwrap();
+            daemon.stdin(Stdio::null()).stdout(Stdio::null());
+        }
+    });
+    for (url, revision, names) in [
+        (ORIGIN, "main", &["uncommitted"][..]),
+        (ORIGIN, "v1.0.0", &["seats", "wait"]),
+        (&foreign, "main", &["wait"]),
+        (&foreign, "v1.0.0", &["seats", "wait"]),
+        (&foreign, "1.*", &["seats"]),
+    ] {
+        repository.write(
+            "app.yaml",
+            &[application("crds", json!({"repoURL": url, "path": "crds", "targetRevision": revision}))],
+        );
+        repository.assert_renders("app.yaml", &yaml(&[repository.crd("pinned", names)]));
+    }
+}
