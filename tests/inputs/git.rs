@@ -55,3 +55,18 @@ fn a_link_to_the_working_tree_is_not_taken_for_the_past() {
     workspace.commit(".");
     assert_refusal(&workspace.diff_with_head("crds"), "crds/bus.yaml", "outside the repository");
 }
+
+#[test]
+fn a_submodule_is_read_at_the_commit_that_was_recorded() {
+    let workspace = Workspace::new();
+    workspace.write("upstream/bus.yaml", OLD);
+    workspace.commit("upstream");
+    workspace.write("fleet/README.md", "");
+    workspace.commit("fleet");
+    workspace.git("fleet", "submodule add -q ../upstream crds/operator");
+    workspace.commit("fleet");
+    assert_eq!(workspace.report(&["diff", "--base", "HEAD", "--to", "fleet/crds"]).1["verdict"], "safe-as-is");
+    workspace.write("fleet/crds/operator/bus.yaml", new_crd());
+    workspace.commit("fleet/crds/operator");
+    assert_eq!(workspace.diff_with_head("fleet/crds").status.code(), Some(3));
+}
