@@ -224,7 +224,7 @@ async fn read_crd(session: &Session, plan: &Plan, summary: &CrdSummary) -> Resul
     let Some(live) = session.cluster.crd(name).await? else {
         ensure!(
             plan.installed(name).is_none(),
-            "{name} has been deleted; restore it from the backup with kubectl create -f"
+            "{name} has been deleted, so this run can no longer be rolled back. Its backup folder has the CRD and its objects, for kubectl create -f"
         );
         return Ok(None);
     };

@@ -70,6 +70,7 @@ fn after_a_sync(plane: &ControlPlane) {
     let [old, new] = [&["wait", "platform"][..], &["platform"]].map(|names| with_stops("resynced.hidden.test", names));
     plane.create(&plane.install(&old), &buses::bus(&old, "night", json!({"stops": [{"wait": 7}]})));
     assert_eq!(hidden_paths(&desk, &new, json!([])), [Value::Null; 0]);
+    desk.run("plan --to new.json --no-guard --out plan.yaml").exits(0);
     desk.apply("").exits(0);
     plane.install(&new);
 

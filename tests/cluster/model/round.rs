@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::clients::Clients;
 use super::ledger::{End, Mismatch};
-use super::scenario::{HiddenValues, SECRET, Scenario, Side, lossy_webhook};
+use super::scenario::{HiddenValues, SECRET, Scenario, Side, Versions, lossy_webhook};
 use super::{leaks, replay};
 use crate::harness::{CRDS, ControlPlane, crd, wait_for};
 use crate::support::http::Server;
@@ -241,8 +241,11 @@ impl Round<'_> {
     fn start(&mut self, command: Command) -> Child {
         let plan = if self.desk.path("plan.yaml").exists() { "plan.yaml" } else { &self.id };
         let mut process = self.desk.command(&format!("{} {plan} --yes --settle 300ms", command.name()));
+        if self.scenario.versions == Versions::Converted {
+            process.args(["--allow-conversion-loss", "spec.conductor"]);
+        }
         if self.scenario.has_operator_command {
-            process.arg("--operator-command").arg(format!(": --password {SECRET}; {OPERATOR_COMMAND}"));
+ process.arg("--operator-command").arg(format!(": --password {SECRET}; {OPERATOR_COMMAND}"));
         } else if self.has_changed_operator {
             process.arg("--operator-upgraded");
         }

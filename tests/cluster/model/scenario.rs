@@ -41,7 +41,7 @@ pub enum Change {
     /// Only the new schema has it, so a rollback preserves it.
     Added,
     RenamedByWebhook(&'static str),
-    /// The conversion webhook has no place for it in the new version, and a rule accepts that.
+    /// The conversion webhook has no place for it in the new version, and the SRE allows that.
     DroppedByWebhook,
 }
 
@@ -119,10 +119,7 @@ impl Field {
             Change::ConvertedToInteger => Some(json!({"crd": crd, "convert": {"path": path, "to": "integer"}})),
             Change::Mapped => Some(json!({"crd": crd, "map": {"path": path, "values": liveries}})),
             Change::Dropped => Some(json!({"crd": crd, "drop": {"path": path}})),
-            Change::DroppedByWebhook => Some(json!({
-                "crd": crd, "accept": {"check": "conversion-lossy", "path": path, "reason": "No bus has one."},
-            })),
-            Change::Unchanged | Change::Undeclared | Change::Added | Change::RenamedByWebhook(_) => None,
+            Change::Unchanged | Change::Undeclared | Change::Added | Change::RenamedByWebhook(_) | Change::DroppedByWebhook => None,
         }
     }
 }
@@ -200,8 +197,12 @@ impl Scenario {
             new_operator,
             has_operator_command: random.bool(),
             is_quiet_after_the_gate: random.u8(..3) == 0,
-            hidden_values: [HiddenValues::None, HiddenValues::NamedInManagedFields, HiddenValues::WithoutSign]
-                [random.usize(..3)],
+            hidden_values: match random.u8(..3) {
+                0 => HiddenValues::None,
+                // With a webhook, a plan that sees the sign asks for a decision.
+                1 if versions != Versions::Converted => HiddenValues::NamedInManagedFields,
+                _ => HiddenValues::WithoutSign,
+            },
         }
     }
 
