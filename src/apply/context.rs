@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn progress_of(&self, crd: &str) -> CrdProgress {
-        self.upgrade.journal.entries().crds.get(crd).copied().unwrap_or_default()
+        self.upgrade.journal.entries().crds.get(crd).cloned().unwrap_or_default()
     }
 
     /// The change is written with the journal's next `save`.

@@ -82,7 +82,7 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
 fn effects<'a>(run: &'a Run<'a>, live: &Crd, steps: &[usize]) -> Vec<(&'a Step, Effect<'a>)> {
     let mut current = live.clone();
     let mut effects = Vec::new();
-    let reads_history = period_of(run.progress_of(&live.name)) != Period::Calm;
+    let reads_history = period_of(&run.progress_of(&live.name)) != Period::Calm;
     for cx in steps.iter().map(|index| run.context(*index)) {
         let writer = || Writer::new(&cx, &current, WriteMode::DryRun);
         if let Some(mut next) = cx.timeline.written_by(cx.index) {

@@ -99,6 +99,14 @@ fn lossy_webhook(plane: &ControlPlane) {
     let old = buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &before)]), 2, &["seats", "doors"]);
     let target = with_webhook(buses::crd(group, &[("v1beta1", &before), ("v1*", &after)]), &webhook);
     desk.plan(&[target], json!([])).exits(0);
+    desk.apply("--until bridge/buses.lossy.saved.test").exits(0);
+    for name in ["bus-000", "bus-001"] {
+        plane.patch(&buses::path(&old, "v1", name), &json!({"metadata": {"labels": {"by": "new-operator"}}})).ok();
+    }
+    desk.apply("").exits(1).says("has dropped spec.doors");
+    desk.rollback().exits(0);
+    assert_eq!(stored_specs(plane, &old), json!([{"seats": 1, "doors": 1}, {"seats": 2, "doors": 2}]));
+
     desk.apply("--allow-conversion-loss spec.doors").exits(0);
     assert_eq!(stored_specs(plane, &old), json!([{"seats": 1}, {"seats": 2}]));
 

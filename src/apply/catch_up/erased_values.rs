@@ -11,10 +11,11 @@ use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::saved::originals::Originals;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
-use crate::crd::{Crd, FieldPath, ObjectName, diff};
+use crate::crd::{Crd, FieldPath, ObjectName, Schema, diff};
 use crate::json::Value;
 use crate::rules::moves::MissingValues;
 use crate::rules::{ErasableFields, Verb};
+use crate::simulate::prune::pruned_fields;
 use crate::words::listed;
 
 /// When a pass is made, which says who can have erased values.
@@ -84,6 +85,7 @@ pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasio
         since: cx.run.progress_of(&crd.name).values_seen_to,
         is_rollback,
         is_put_back: &is_put_back,
+        old: old.as_deref(),
         own_writes: i64::from(!rules.is_empty()),
         stops_without_history: cx.session.options.missing_values == MissingValues::Stop,
         restored: RefCell::default(),
@@ -118,6 +120,8 @@ struct ErasedValuesPass<'a> {
     /// A rollback also brings back what the new operator erased long ago.
     is_rollback: bool,
     is_put_back: &'a dyn Fn(&FieldPath) -> bool,
+    /// At the gate of a rollback, the schema of the operator that comes back.
+    old: Option<&'a Schema>,
     /// By how much the run itself can have raised an object's generation.
     own_writes: i64,
     stops_without_history: bool,
@@ -144,7 +148,12 @@ impl ErasedValuesPass<'_> {
                 .chain(unclear.clone().filter(|_| self.is_rollback))
                 .collect();
             let restored = missing.put_into(object, paths.iter().copied());
-            self.writer.objects.save_what_goes(&known, &restored)?;
+            // The old operator drops the fields that only the new release has, at any time from now on.
+            let mut kept = restored.clone();
+            for unknown in self.old.iter().flat_map(|old| pruned_fields(old, &restored)).rev() {
+                unknown.path.remove(&mut kept);
+            }
+            self.writer.objects.save_what_goes(&known, &kept)?;
             if !self.is_rollback
                 && self.since.is_some_and(|since| revision_of(object) > Some(since))
                 && unclear.clone().next().is_some()

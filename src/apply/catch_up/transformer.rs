@@ -22,7 +22,7 @@ use crate::rules::moves::{Goal, MoveRecord};
 use crate::stored::journal::CrdProgress;
 use crate::words::listed;
 
-pub fn period_of(progress: CrdProgress) -> Period {
+pub fn period_of(progress: &CrdProgress) -> Period {
     match (progress.was_overwritten, progress.is_expanded) {
         (true, _) => Period::CrdOverwritten,
         (false, true) => Period::Gate,
@@ -57,7 +57,7 @@ impl<'a> Transformer<'a> {
     pub fn new(cx: &StepContext<'a>, writer: &'a Writer<'a>, rules: RulesInForce<'a>) -> Self {
         let name = &writer.server.crd.name;
         let progress = cx.run.progress_of(name);
-        let (period, since) = (period_of(progress), progress.moves_seen_to);
+        let (period, since) = (period_of(&progress), progress.moves_seen_to);
         let mut replay = None;
         if let (Some(since), Period::Gate) = (since, period) {
             replay = Some(Mutex::new(Replay::new(&cx.session.cluster, writer.objects.resource.clone(), since)));

@@ -16,7 +16,8 @@ pub fn versions_to_convert(crd: &Crd) -> impl Iterator<Item = &Version> {
     crd.possibly_stored().filter(|version| crd.conversion.is_webhook() && version.served).filter(is_converted)
 }
 
-fn saved_as(run: &Run<'_>, object: &Value) -> Result<Vec<Value>> {
+/// The records that are in the version of `object`, the oldest first.
+pub fn saved_as(run: &Run<'_>, object: &Value) -> Result<Vec<Value>> {
     let mut records = run.upgrade.saved.of(Reason::Unconverted, object)?;
     records.retain(|saved| saved["apiVersion"] == object["apiVersion"]);
     Ok(records)
@@ -43,7 +44,8 @@ pub fn save(run: &Run<'_>, crd: &str, object: &Value) -> Result<()> {
     run.upgrade.saved.add(Reason::Unconverted, crd, content)
 }
 
-/// A pass for the moment before the storage version moves: from then on, every client's write converts its object.
+/// A pass for the moments after which a client's write may convert its object: before the new operator starts, and
+/// before the storage version moves.
 pub async fn save_all(run: &Run<'_>, crd: &Crd) -> Result<()> {
     let saved = run.upgrade.saved;
     let save_one = async |object: Value| {
@@ -55,7 +57,7 @@ pub async fn save_all(run: &Run<'_>, crd: &Crd) -> Result<()> {
 }
 
 /// The object, which is back in its old version, without what the conversions did to it. `lossy` are the paths that the
-/// webhook was allowed to drop.
+/// webhook was allowed or seen to drop.
 pub fn restored(run: &Run<'_>, object: &Value, lossy: &[FieldPath]) -> Result<Value> {
     Ok(restored_from(&saved_as(run, object)?, object, lossy))
 }

@@ -5,6 +5,7 @@
 //! - `hidden_values` saves what etcd holds and no read shows, and `conversion` what a webhook may drop.
 
 pub mod conversion;
+pub mod dropped_by_webhook;
 pub mod hidden_values;
 pub mod originals;
 pub mod secret_log;

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::apply::backup::Backup;
 use crate::apply::context::{Outcome, Run, StepContext};
-use crate::apply::saved::hidden_values;
 use crate::apply::saved::originals::Originals;
+use crate::apply::saved::{conversion, hidden_values};
 use crate::cluster::{LiveCrd, Resource, Trial};
 use crate::crd::Crd;
 use crate::json::Value;
@@ -24,6 +24,9 @@ pub async fn run(cx: &StepContext<'_>, live: &LiveCrd) -> Result<Outcome> {
     let looks_now = writes_objects(cx) || !hidden_values::can_hide_values(live);
     let backup = if looks_now { hidden_values::save_and(run, live, take).await? } else { take().await? };
     save_originals(cx, crd).await?;
+    if run.at_risk(&crd.name).is_converted && version.served {
+        conversion::save_all(run, crd).await?;
+    }
 
     let note = backup.note.clone();
     let detail = format!("{} in {}", counted(note.objects, "object"), note.folder.display());

@@ -9,6 +9,9 @@ use crate::stored::journal::State;
 
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     let watch = GateWatch::new(*cx);
+    if cx.is_undoing() {
+        watch.find_all_dropped_by_webhooks().await?;
+    }
     let Some(Evidence(detail)) = find_evidence(cx, driver, &watch).await? else {
         watch.synchronise().await;
         // The revisions may be gone by the next run. What fails here is met again then.

@@ -15,7 +15,9 @@ use crate::apply::catch_up::follow::Follower;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::StepContext;
 use crate::apply::expected_crd::mismatch;
+use crate::apply::saved::dropped_by_webhook;
 use crate::cluster::LiveCrd;
+use crate::crd::Crd;
 use crate::plan::timeline::RulesInForce;
 use crate::rules::moves::Goal;
 
@@ -48,6 +50,28 @@ impl<'a> GateWatch<'a> {
 
     pub fn has_moves(&self) -> bool {
         self.crds.iter().any(|(_, moves)| moves.is_some())
+    }
+
+    /// For a rollback, which changes the operator that serves the webhook.
+    pub async fn find_all_dropped_by_webhooks(&self) -> Result<()> {
+        for (name, _) in self.cx.run.timeline.crds() {
+            if self.cx.run.at_risk(name).is_converted
+                && let Some(live) = self.cx.session.cluster.crd(name).await?
+            {
+                self.find_dropped_by_webhook(&live.crd).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_dropped_by_webhook(&self, crd: &Crd) -> Result<()> {
+        let run = self.cx.run;
+        let installed = run.upgrade.timeline.crd(&crd.name).installed();
+        let stores_old_version = installed.is_some_and(|old| old.storage().name == crd.storage().name);
+        if crd.conversion.is_webhook() && stores_old_version && run.at_risk(&crd.name).is_converted {
+            dropped_by_webhook::find(run, crd).await?;
+        }
+        Ok(())
     }
 
     /// The CRD as this run needs it, put back if an installer has overwritten it.
@@ -122,6 +146,7 @@ impl<'a> GateWatch<'a> {
             };
             let Some(live) = live else { return Ok(()) };
 
+            self.find_dropped_by_webhook(&live.crd).await?;
             restore_erased_values(&self.cx, &live, Occasion::AtGate).await
         };
         let names = self.crds.iter().map(|(name, _)| name).chain(&self.unwatched);

@@ -50,7 +50,8 @@ pub async fn restore_dropped_by_server(cx: &StepContext<'_>, crd: &Crd) -> Resul
 
 /// In a rollback: what the conversion webhook dropped or added on the way there and back.
 pub async fn restore_converted(cx: &StepContext<'_>, crd: &Crd) -> Result<()> {
-    let lossy = cx.allowed_conversion_losses();
+    let mut lossy = cx.allowed_conversion_losses();
+    lossy.extend(cx.run.progress_of(&crd.name).dropped_by_webhook);
     put_back(cx, crd, "the conversion webhook had changed", |object| Ok(conversion::restored(cx.run, object, &lossy)?))
         .await
 }

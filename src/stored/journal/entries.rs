@@ -88,7 +88,7 @@ pub struct Entries {
 }
 
 /// How far a run, and then its rollback, has seen what other clients do to one CRD and its objects.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CrdProgress {
     /// The CRD's generation when it was last written, or seen to be as expected.
@@ -117,6 +117,9 @@ pub struct CrdProgress {
     /// While a CRD that prunes goes in, the revision up to which no object has a value that it prunes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revalidated_to: Option<Revision>,
+    /// The paths whose values the conversion webhook has dropped from other clients' writes.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub dropped_by_webhook: BTreeSet<FieldPath>,
 }
 
 /// What the journal, and the folder itself, say of a backup.

@@ -245,7 +245,7 @@ impl Round<'_> {
             process.args(["--allow-conversion-loss", "spec.conductor"]);
         }
         if self.scenario.has_operator_command {
- process.arg("--operator-command").arg(format!(": --password {SECRET}; {OPERATOR_COMMAND}"));
+            process.arg("--operator-command").arg(format!(": --password {SECRET}; {OPERATOR_COMMAND}"));
         } else if self.has_changed_operator {
             process.arg("--operator-upgraded");
         }

@@ -119,7 +119,11 @@ impl Field {
             Change::ConvertedToInteger => Some(json!({"crd": crd, "convert": {"path": path, "to": "integer"}})),
             Change::Mapped => Some(json!({"crd": crd, "map": {"path": path, "values": liveries}})),
             Change::Dropped => Some(json!({"crd": crd, "drop": {"path": path}})),
-            Change::Unchanged | Change::Undeclared | Change::Added | Change::RenamedByWebhook(_) | Change::DroppedByWebhook => None,
+            Change::Unchanged
+            | Change::Undeclared
+            | Change::Added
+            | Change::RenamedByWebhook(_)
+            | Change::DroppedByWebhook => None,
         }
     }
 }

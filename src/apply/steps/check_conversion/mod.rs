@@ -6,7 +6,7 @@
 mod round_trip;
 mod through_server;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::apply::context::StepContext;
 use crate::apply::session::{Poll, Session};
@@ -16,6 +16,7 @@ use crate::crd::{Crd, FieldPath, ObjectName, Version};
 use crate::json::Value;
 use crate::plan::Action;
 use crate::simulate::round_trip::{Deviation, deviations};
+use crate::words::listed;
 
 /// One conversion to check, whichever way the webhook is reached.
 struct Conversion<'a> {
@@ -41,7 +42,15 @@ pub async fn run(cx: &StepContext<'_>, crd: &Crd, version: &str) -> Result<Strin
         becomes_storage: cx.timeline.actions().any(|(_, action)| *action == switch),
         allowed_losses: cx.allowed_conversion_losses(),
     };
-    conversion.check().await
+    let checked = conversion.check().await?;
+    let mut dropped = cx.run.progress_of(&crd.name).dropped_by_webhook;
+    dropped.retain(|path| !conversion.allowed_losses.iter().any(|allowed| allowed.contains(path)));
+    ensure!(
+        dropped.is_empty() || cx.is_undoing(),
+        "the conversion webhook has dropped {} from objects that clients wrote through {version}. The values are saved, and a rollback puts them back. If they may go, name the paths with --allow-conversion-loss",
+        listed(dropped)
+    );
+    Ok(checked)
 }
 
 impl Conversion<'_> {
