@@ -1,5 +1,6 @@
 //! Finds the values that a conversion webhook has dropped from the new operator's writes, before the storage moves.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -21,6 +22,7 @@ pub async fn find(run: &Run<'_>, crd: &Crd) -> Result<()> {
     let (cluster, version) = (&run.session.cluster, crd.request_version());
     let (resource, webhook) = (Resource::of(crd, &version.name), OnceCell::new());
     let server = Server::new(crd.clone(), run.session.kube_version);
+    let has_call_failed = Cell::new(false);
     let examine = async |object: Value| {
         let generation = |object: &Value| object["metadata"]["generation"].as_i64();
         let saved_generation = conversion::saved_as(run, &object)?.last().and_then(generation);
@@ -34,15 +36,18 @@ pub async fn find(run: &Run<'_>, crd: &Crd) -> Result<()> {
 
         for earlier in conversion::saved_as(run, &object)? {
             let missing = missing_paths(&earlier, &object);
-            // Where crdplan cannot call the webhook, the values are saved all the same.
-            if !missing.is_empty()
-                && let Ok(webhook) = webhook.get_or_init(|| cluster.conversion_webhook(crd)).await
-                && let Ok(lost) = lost_on_the_way(webhook, &server, &earlier).await
-            {
-                let dropped = lost.iter().filter(|path| missing.iter().any(|missing| missing.touches(path)));
-                let patterns = dropped.map(|path| version.schema.generalise(path));
-                run.edit_progress(&crd.name, |progress| progress.dropped_by_webhook.extend(patterns));
+            if missing.is_empty() || has_call_failed.get() {
+                continue;
             }
+            let call = async {
+                lost_on_the_way(webhook.get_or_try_init(|| cluster.conversion_webhook(crd)).await?, &server, &earlier)
+                    .await
+            };
+            // Where crdplan cannot call the webhook, the values are saved all the same.
+            let lost = call.await.inspect_err(|_| has_call_failed.set(true)).unwrap_or_default();
+            let dropped = lost.iter().filter(|path| missing.iter().any(|missing| missing.touches(path)));
+            let patterns = dropped.map(|path| version.schema.generalise(path));
+            run.edit_progress(&crd.name, |progress| progress.dropped_by_webhook.extend(patterns));
         }
         Ok(run.upgrade.saved.flush_if_many().await.map(|()| false)?)
     };
