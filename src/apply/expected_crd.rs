@@ -11,8 +11,8 @@ use crate::cluster::LiveCrd;
 use crate::crd::diff::{self, Difference};
 use crate::crd::wording::named;
 use crate::crd::{Crd, object};
-use crate::plan::Action;
 use crate::plan::timeline::CrdTimeline;
+use crate::plan::{Action, Step};
 use crate::words::listed;
 
 /// Why a live CRD is not the expected one.
@@ -56,7 +56,7 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
     if planned_uid.is_some() && live.crd.uid() != planned_uid {
         return Some(Mismatch::OtherUid);
     }
-    if was_written_by_interrupted_step(run, index, &live.crd) {
+    if was_written_by_interrupted_step(run, index, &live.crd) || was_written_by_olm(run, index, &live.crd) {
         return None;
     }
     match expected {
@@ -86,6 +86,16 @@ fn may_be_replaced(run: &Run<'_>, live: &Crd) -> bool {
 fn was_written_by_interrupted_step(run: &Run<'_>, index: usize, live: &Crd) -> bool {
     let was_begun = run.record_of(&run.steps[index]).is_some();
     was_begun && run.timeline.written_by(index).is_some_and(|written| written.same_spec(live))
+}
+
+/// Once its InstallPlan is approved, OLM does the work of the `install` steps that follow.
+fn was_written_by_olm(run: &Run<'_>, index: usize, live: &Crd) -> bool {
+    let step = &run.steps[index];
+    let is_reached =
+        |gate: &Step| gate.approves_install_plan() && gate.release == step.release && run.record_of(gate).is_some();
+    step.action.installs_crd()
+        && run.steps[..index].iter().any(is_reached)
+        && run.timeline.written_by(index).is_some_and(|written| written.same_spec(live))
 }
 
 fn unplanned_stored_version(timeline: &CrdTimeline<'_>, live: &Crd) -> Option<String> {

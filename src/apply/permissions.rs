@@ -117,6 +117,7 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
             Action::Backup => needed.extend([on_crd("update", "", name)]),
             Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
             Action::HelmUpgrade | Action::Undo(_) | Action::UpdateHelmRecord => {}
+            Action::StopOperator | Action::ApproveInstallPlan { .. } => {}
             Action::Guard { .. } | Action::RemoveGuard { .. } => {}
         }
     }

@@ -1,5 +1,5 @@
 use super::helm_hook_writes_crds::is_unfinished_at_gate;
-use super::{Check, Evidence, Finding, Harm, Hook, Severity};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind};
 use crate::crd::diff::Difference;
 use crate::crd::wording::named;
 use crate::installer::Installer;
@@ -12,7 +12,7 @@ pub const CHECK: Check = Check {
     what: "A bridge CRD and the plan's additions are overwritten, and the values that they keep are pruned.",
     why: "An approved InstallPlan replaces each CRD whole with the bundle's, and nothing switches that off. OLM then writes `spec.conversion` from the ClusterServiceVersion.",
     example: "The plan keeps a removed field with a marker. OLM's upgrade takes the marker away.",
-    way_out: "Finish the run before you approve the InstallPlan. Give each field that the bundle drops a `move` or `drop` rule, so that the plan needs no addition. If the plan has a gate, accept this finding and stop the old operator for the run.",
+    way_out: "Approve the InstallPlan only when the run asks for that, or is over. Give each field that the bundle drops a `move` or `drop` rule, so that the plan needs no addition. If the migration needs the new operator's conversion webhook, upgrade first to a bundle that serves both versions.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
@@ -59,17 +59,20 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         findings.push(finding);
     }
     if is_unfinished_at_gate(evidence.release, &context.installed().name) {
-        let remedy = if context.installed().conversion.is_webhook() || context.target().conversion.is_webhook() {
+        let remedy = if installer == Installer::Olm {
             "The conversion webhook has to run, so upgrade first to a bundle that serves the old version and the new, and migrate storage under it."
         } else {
-            "Accept this finding, stop the old operator, run the whole plan with --operator-command true, and only then approve the InstallPlan."
+            "Accept this finding, stop the old operator, run the whole plan with --operator-command true, and only then change the ClusterExtension."
         };
         let finding = context.finding(&CHECK, Severity::Error).because(Reason::Gate).saying(
-            "OLM would write the new CRD when it upgrades the operator at the plan's gate, before the objects are ready for it.",
+            "OLM writes the new CRD when it upgrades the operator, whether or not the objects are ready for it.",
             "OLM cannot upgrade an operator without replacing its CRDs.",
             remedy,
         );
-        findings.push(finding);
+        findings.push(finding.remedied_by(
+            evidence.step(&[StepKind::ApproveInstallPlan]),
+            "The plan migrates the objects first, with the old version still served, and then asks you to approve the InstallPlan.",
+        ));
     }
     findings
 }

@@ -16,6 +16,7 @@ use crate::crd::{FieldPath, ObjectName};
 use crate::helm;
 use crate::ops::run::{self, Operation, RunRequest};
 use crate::ops::runs;
+use crate::plan::Step;
 use crate::plan::model::wording;
 use crate::rules::moves::MissingValues;
 use crate::runtime::block_on;
@@ -200,6 +201,8 @@ impl RunArgs {
             allowed_conversion_losses: self.steps.allow_conversion_loss.clone(),
         };
         let again = self.command(if matches!(operation, Operation::RollBack(_)) { "rollback" } else { "apply" });
+        let is_approval =
+            matches!(operation, Operation::Apply(_)) && saved.plan.steps.iter().any(Step::approves_install_plan);
         let is_dry_run = matches!(operation, Operation::DryRun(_));
         let stop = block_on(stop_on_signal())?;
         let request = RunRequest { plan: saved, operation, options, stop: stop.clone() };
@@ -226,6 +229,7 @@ impl RunArgs {
             }
             Ending::Paused => log(&format!("Stopped as asked. To go on: {again}")),
             Ending::Declined => bail!("stopped at your request. To go on: {again}"),
+            Ending::AtTheGate if is_approval => log(&format!("Once OLM has upgraded the operator, go on: {again}")),
             Ending::AtTheGate => log(&format!(
                 "Change the operator's version now, without letting its installer touch the CRDs. Then go on: {again} --operator-upgraded"
             )),

@@ -1,6 +1,6 @@
 //! An OLM bundle, whose CRDs get their conversion webhook from the ClusterServiceVersion.
 
-use crate::crd::{Conversion, Crd, object};
+use crate::crd::{Conversion, Crd, ObjectName, object};
 use crate::installer::packaging::OlmBundle;
 use crate::json::{Value, json};
 use crate::plan::releases::{CrdSet, Release};
@@ -15,7 +15,7 @@ pub(super) fn apply_cluster_service_version(release: &mut Release, installed: &C
         object::kind(value) == "ClusterServiceVersion" && object::group_version(value).0 == "operators.coreos.com"
     };
     let Some(csv) = release.manifests.iter().map(|document| &document.value).find(is_csv) else { return };
-    let mut bundle = OlmBundle::default();
+    let mut bundle = OlmBundle { name: ObjectName::of(csv).name, ..OlmBundle::default() };
     let webhooks = csv["spec"]["webhookdefinitions"].as_array().into_iter().flatten();
     for webhook in webhooks.filter(|webhook| webhook["type"] == "ConversionWebhook") {
         for name in webhook["conversionCRDs"].as_array().into_iter().flatten().filter_map(Value::as_str) {

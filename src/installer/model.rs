@@ -146,7 +146,7 @@ impl Installer {
                 "Hold back helm upgrade and rollback of the release {} until the run is over. Or plan with --helm-release and --chart, and the run includes the upgrade.",
                 release.as_deref().unwrap_or(UNNAMED)
             ),
-            Self::Olm => "Set the Subscription's installPlanApproval to Manual, and approve the InstallPlan only once the run is over.".into(),
+            Self::Olm => "Set the Subscription's installPlanApproval to Manual, and approve the InstallPlan only when the run asks for that, or is over.".into(),
             Self::Kubectl => return None,
         })
     }

@@ -82,6 +82,8 @@ impl std::fmt::Display for RecordSize {
 
 #[derive(Clone, Debug, Default)]
 pub struct OlmBundle {
+    /// That of its ClusterServiceVersion.
+    pub name: String,
     /// The CRDs whose conversion webhook the ClusterServiceVersion declares.
     pub converted_crds: BTreeSet<String>,
 }

@@ -234,6 +234,8 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
         list.extend(&candidate::step_graph(upgrade, release));
         if let Some(helm) = &request.helm {
             list.add_helm_upgrade(helm);
+        } else {
+            list.order_for_olm(first_step, upgrade);
         }
         findings::add_release(&mut findings, upgrade, release, &list.steps[first_step..]);
     }

@@ -182,7 +182,7 @@ fn guard_sentence(plan: &Plan) -> String {
 
 /// In a plan for a Helm release, the run upgrades the operator itself.
 pub fn is_done_by_hand(plan: &Plan, step: &Step) -> bool {
-    step.action == Action::UpgradeOperator && plan.helm.is_none()
+    (step.action == Action::UpgradeOperator && plan.helm.is_none()) || step.approves_install_plan()
 }
 
 /// What a person must do before a step, by the step's id.
@@ -209,7 +209,7 @@ pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
         format!("Stop the old operator. The status subresource of {crds} is switched next."),
     );
     let later = &plan.steps[last..];
-    let starts_operator = |step: &Step| matches!(step.action, Action::UpgradeOperator | Action::HelmUpgrade);
+    let starts_operator = |step: &Step| step.action.changes_operator() && step.action != Action::StopOperator;
     if !later.iter().any(starts_operator)
         && let Some(next) = later.iter().find(|step| step.action != later[0].action)
     {

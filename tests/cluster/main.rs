@@ -24,6 +24,7 @@ mod kubernetes;
 mod manifest;
 mod many_crds;
 mod model;
+mod olm;
 mod overwritten;
 mod plan;
 mod programs;
@@ -66,6 +67,7 @@ fn main() -> std::process::ExitCode {
         ("manifest", manifest::tests()),
         ("many_crds", many_crds::tests()),
         ("model", model::tests()),
+        ("olm", olm::tests()),
         ("overwritten", overwritten::tests()),
         ("plan", plan::tests()),
         ("programs", programs::tests()),

@@ -114,13 +114,18 @@ fn a_bundle_keeps_the_webhook_that_its_cluster_service_version_declares() {
 }
 
 #[test]
-fn olm_needs_a_decision_for_additions_and_for_a_gate() {
+fn olm_needs_a_decision_for_additions_and_is_approved_once_the_objects_are_migrated() {
     let under_olm = |old: String| old.replacen("metadata:\n", "metadata:\n  labels: {olm.managed: 'true'}\n", 1);
-    for (case, words) in [("field-renamed", "additions"), ("stored-version-dropped", "gate")] {
-        let planned = report_with(case, "old.yaml", under_olm);
-        let finding = only(&planned, "olm-writes-crd");
-        assert!(finding["decision"] == true && says(finding, "consequence", words), "{finding}");
-    }
+    let with_additions = report_with("field-renamed", "old.yaml", under_olm);
+    let finding = only(&with_additions, "olm-writes-crd");
+    assert!(finding["decision"] == true && says(finding, "consequence", "additions"), "{finding}");
+
+    let with_gate = report_with("stored-version-dropped", "old.yaml", under_olm);
+    assert_eq!(only(&with_gate, "olm-writes-crd")["step"], "approve-install-plan");
+    let actions: Vec<_> = with_gate["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
+    let position = |action: &str| actions.iter().position(|it| *it == action).unwrap();
+    assert!(position("trim-stored-versions") < position("approve-install-plan"), "{actions:?}");
+    assert!(position("approve-install-plan") < position("install"), "{actions:?}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod helm;
 mod helm_objects;
 pub mod helm_records;
 mod interface;
+mod olm;
 mod person;
 pub mod stop_operator;
 
@@ -14,13 +15,14 @@ pub use self::interface::{Driver, Evidence};
 pub use self::person::Person;
 use crate::apply::session::Session;
 use crate::cluster::Connection;
-use crate::plan::Plan;
+use crate::plan::{Plan, Step};
 
 pub async fn choose(session: &Session, connection: &Connection, plan: &Plan) -> Result<Box<dyn Driver>> {
     let command = session.options.operator_command.clone().map(command::OperatorCommand);
-    Ok(match (&plan.helm, command) {
+    let driver: Box<dyn Driver> = match (&plan.helm, command) {
         (Some(planned), command) => Box::new(helm::Helm::new(session, connection, plan, planned, command).await?),
         (None, Some(command)) => Box::new(command),
         (None, None) => Box::new(Person),
-    })
+    };
+    Ok(if plan.steps.iter().any(Step::approves_install_plan) { Box::new(olm::Olm { by: driver }) } else { driver })
 }

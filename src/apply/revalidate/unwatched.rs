@@ -1,4 +1,4 @@
-//! Checks what clients wrote while a CRD that prunes went in, after a kill has ended the watch of that moment.
+//! Checks what clients wrote while a CRD that prunes went in unwatched: after a kill, or because OLM wrote it.
 
 use anyhow::{Context, Result};
 
@@ -17,7 +17,7 @@ use crate::words::listed;
 
 use super::watch::is_any_written_after;
 
-const ADVICE: &str = "A run was killed while this CRD went in. The values that could be read are saved, and `crdplan saved` prints them. Check the objects, then go on with --missing-values accept.";
+const ADVICE: &str = "No run was watching while this CRD went in. The values that could be read are saved, and `crdplan saved` prints them. Check the objects, then go on with --missing-values accept.";
 
 /// The CRD hides such values now, and a later write has erased them, so they are looked for in each object's revisions
 /// since `revalidated_to`, under a CRD that prunes nothing.

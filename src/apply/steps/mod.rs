@@ -27,6 +27,7 @@ pub use self::restore_values::read_saved_objects;
 use self::rewrite::MigrateStorage;
 use self::verify::Verify;
 use self::write_crd::WriteCrd;
+pub use self::write_crd::prepare_for_installer;
 use super::catch_up::moved_values::TransformPass;
 use super::context::{Outcome, StepContext};
 use super::driver::Driver;

@@ -305,6 +305,37 @@ impl WriteCrd {
     }
 }
 
+/// Does what the `install` steps after this gate do before their write, for an installer that writes the CRDs itself.
+/// Those steps then check what clients have written since.
+pub async fn prepare_for_installer(gate: &StepContext<'_>) -> Result<()> {
+    let run = gate.run;
+    let prepare = async |index: usize| {
+        let cx = &run.context(index);
+        let Some(planned) = run.timeline.written_by(index) else { return Ok(()) };
+        let (name, Some(previous)) = (&planned.name.clone(), run.crd_before(index, &planned.name)) else {
+            return Ok(());
+        };
+        let Some(live) = run.session.cluster.crd(name).await? else { return Ok(()) };
+        let step = WriteCrd { live: Some(live.clone()), planned, role: CrdRole::Target };
+        let revalidated_to = if live.crd.same_spec(&previous) {
+            expected_crd::require(run, index, &live)?;
+            step.restore_from_departing_versions(cx).await?;
+            step.clear_objects(cx, &live.crd).await?.watch.as_ref().map(Watch::seen_through)
+        } else {
+            // The installer has been here already.
+            let progress = run.progress_of(name);
+            progress.revalidated_to.or(progress.moves_seen_to).or(progress.values_seen_to)
+        };
+        let can_lose_values = !step.loss_check(cx, &previous, &step.planned).is_lossless();
+        run.edit_progress(name, |progress| progress.revalidated_to = revalidated_to.filter(|_| can_lose_values));
+        anyhow::Ok(())
+    };
+    let installs =
+        run.pending_steps().filter(|(_, step)| step.action.installs_crd() && step.release == gate.step.release);
+    run.session.for_each_crd(installs.map(|(index, _)| prepare(index))).await?;
+    run.save_journal().await
+}
+
 fn removes_version(previous: &Crd, next: &Crd) -> bool {
     previous.versions.iter().any(|version| next.version(&version.name).is_none())
 }

@@ -17,6 +17,8 @@ pub enum StepKind {
     PersistSomeDefault,
     Copy,
     UpgradeOperator,
+    /// The gate, in a plan that migrates the objects before OLM writes the CRDs.
+    ApproveInstallPlan,
     /// Upgrades the Helm release, at the gate or on its own.
     RunHelm,
     CheckConversion,

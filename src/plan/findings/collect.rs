@@ -84,6 +84,11 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                     add(StepKind::RunHelm);
                 }
             }
+            Action::ApproveInstallPlan { .. } => {
+                add(StepKind::UpgradeOperator);
+                add(StepKind::ApproveInstallPlan);
+            }
+            Action::StopOperator => {}
             Action::HelmUpgrade => add(StepKind::RunHelm),
             Action::Undo(_) | Action::UpdateHelmRecord | Action::Guard { .. } | Action::RemoveGuard { .. } => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),

@@ -54,6 +54,14 @@ pub enum Action {
         rules: Vec<Verb>,
     },
     UpgradeOperator,
+    /// Under OLM, scales the old operator to zero before the fields that it reads are moved away.
+    StopOperator,
+    /// The gate under OLM, which writes the new CRDs as it upgrades the operator.
+    ApproveInstallPlan {
+        /// Its success shows that the operator is upgraded. Absent if the new CRDs did not come as a bundle.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster_service_version: Option<String>,
+    },
     CheckConversion {
         version: String,
     },
@@ -158,6 +166,8 @@ impl Action {
             Self::Transform { .. } => "transform",
             Self::Copy { .. } | Self::Undo(UndoAction::Copy { .. }) => "copy",
             Self::UpgradeOperator | Self::Undo(UndoAction::UpgradeOperator) => "upgrade-operator",
+            Self::StopOperator => "stop-operator",
+            Self::ApproveInstallPlan { .. } => "approve-install-plan",
             Self::CheckConversion { .. } => "check-conversion",
             Self::SwitchStorage { .. } => "switch-storage",
             Self::Rewrite(_) => "rewrite",
@@ -174,7 +184,13 @@ impl Action {
     }
 
     pub fn is_gate(&self) -> bool {
-        matches!(self, Self::UpgradeOperator | Self::Undo(UndoAction::UpgradeOperator))
+        matches!(
+            self,
+            Self::UpgradeOperator
+                | Self::StopOperator
+                | Self::ApproveInstallPlan { .. }
+                | Self::Undo(UndoAction::UpgradeOperator)
+        )
     }
 
     /// Whether the operator's version changes in this step, be it a gate or not.
@@ -223,6 +239,10 @@ impl Step {
     /// What an id names after its action. For a step that concerns one CRD, that is the CRD.
     pub fn crd_in_id(id: &str) -> Option<&str> {
         id.split_once('/').map(|(_, crd)| crd)
+    }
+
+    pub fn approves_install_plan(&self) -> bool {
+        matches!(self.action, Action::ApproveInstallPlan { .. })
     }
 
     pub fn concerns(&self, crd: &str) -> bool {

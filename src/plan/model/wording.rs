@@ -76,6 +76,13 @@ fn for_release(action: &Action, release: Option<&str>) -> Wording {
     match action {
         Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
         Action::UpgradeOperator => upgrade_operator(release),
+        Action::StopOperator => Wording::new("Scale the old operator to zero.", "The run is given --stop-operator.")
+            .on_rollback("starts it again."),
+        Action::ApproveInstallPlan { cluster_service_version } => {
+            let of = cluster_service_version.as_deref().or(release).unwrap_or("the new release");
+            let what = format!("Approve the InstallPlan of {of}, now and no earlier. OLM then writes the new CRDs.");
+            Wording::new(what, PRUNES_NOTHING).on_rollback("stops for you to remove the new operator.")
+        }
         // `steps/helm.rs` adds the release and the chart.
         _ if action.changes_operator() => {
             Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")

@@ -24,7 +24,11 @@ impl StepList {
             }
             guarded.extend(has_additions.then(|| name.to_owned()));
         }
-        self.insert_guard_steps(first_refused, removed, guarded);
+        // The guard would refuse OLM's write of the same CRD.
+        let release = self.steps.get(first_refused).map(|step| &step.release);
+        let is_approval = |step: &Step| step.approves_install_plan() && Some(&step.release) == release;
+        let approval = self.steps[..first_refused].iter().position(is_approval);
+        self.insert_guard_steps(approval.unwrap_or(first_refused), removed, guarded);
     }
 
     /// To be called last, for the rollback of `planned`. `goal` gives each CRD as the rollback leaves it.

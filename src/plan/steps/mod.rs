@@ -3,7 +3,7 @@
 pub mod candidate;
 mod guard;
 pub mod helm;
-
+mod olm;
 pub mod order;
 pub mod per_crd;
 pub mod rollback;

@@ -128,6 +128,7 @@ impl Status {
     /// Whether the plan or its rollback has reached a gate, and has not passed it.
     pub fn is_at_a_gate(&self) -> bool {
         let gate = Action::UpgradeOperator.name();
+        let gates = [gate, Action::ApproveInstallPlan { cluster_service_version: None }.name()];
         match &self.rollback {
             Some(rollback) => {
                 rollback.steps.iter().any(|(id, record)| id.starts_with(gate) && record.state != State::Done)
@@ -135,7 +136,7 @@ impl Status {
             None => self
                 .steps
                 .iter()
-                .any(|step| step.action == gate && step.recorded.is_some_and(|state| state != State::Done)),
+                .any(|step| gates.contains(&&*step.action) && step.recorded.is_some_and(|state| state != State::Done)),
         }
     }
 
