@@ -52,7 +52,12 @@ impl Selection {
 
     /// `current`, with the selected values as they were when `taken` was taken.
     pub fn put_into(&self, current: Option<&Value>, taken: Option<&Value>) -> Option<Value> {
-        if taken.is_some_and(|taken| self.takes_whole(taken)) || (self.fields.is_empty() && !self.is_empty()) {
+        // A value that is selected itself would have been taken if it had been there, whatever is selected inside it.
+        let is_selected = self.wanted_inside.iter().any(FieldPath::is_root);
+        if is_selected
+            || taken.is_some_and(|taken| self.takes_whole(taken))
+            || (self.fields.is_empty() && !self.is_empty())
+        {
             return taken.cloned();
         }
         let mut result = current.and_then(Value::as_object).cloned().unwrap_or_else(Map::new);
@@ -79,4 +84,12 @@ fn only_the_selected_values_are_taken_and_put_back() {
     let now = json!({"spec": {"seats": 5, "engine": {"fuel": "set by a rule"}, "stops": []}});
     let expected = json!({"spec": {"depot": "south", "seats": 5, "stops": stops}});
     assert_eq!(selection.put_into(Some(&now), taken.as_ref()), Some(expected));
+}
+
+#[test]
+fn a_selected_value_that_was_absent_goes_whole_although_a_field_of_it_is_selected_too() {
+    use crate::json::json;
+    let selection: Selection = ["spec.to", "spec.to.id"].into_iter().map(|path| path.parse().unwrap()).collect();
+    let (before, now) = (json!({"spec": {}}), json!({"spec": {"to": {"id": 1, "name": "a"}}}));
+    assert_eq!(selection.put_into(Some(&now), selection.take_from(&before).as_ref()), Some(before));
 }

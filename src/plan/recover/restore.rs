@@ -285,6 +285,11 @@ impl PrunedValues<'_> {
         if !is_pruned_today || field.current.begins_with("status") || !is_edited {
             return WasRemoved::No;
         }
+        // The object has a pruned parent of the field again, and it took an edit after the upgrade to bring that back.
+        let is_parent_back = field.earlier.parent().is_some_and(|parent| self.is_within_pruned(&parent));
+        if is_parent_back && generation(self.live) == generation(self.saved).map(|saved| saved + 1) {
+            return WasRemoved::No;
+        }
         let evidence = |later: &Value| self.restorer.removals.evidence(field, self.saved, later, self.schema());
         // The positions of list elements are known only for the live object.
         let is_in_list = field.current.0.iter().any(|segment| matches!(segment, Segment::Index(_)));
