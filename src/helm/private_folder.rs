@@ -12,6 +12,7 @@ pub struct PrivateFolder {
     folder: TempDir,
     /// Files without a name, which the system frees when this process ends. The folder holds only links to them.
     open: Vec<File>,
+    /// Where files need names.
     #[cfg(unix)]
     cleaner: Option<std::process::Child>,
 }
@@ -24,7 +25,7 @@ impl PrivateFolder {
         let folder = builder.prefix("crdplan-helm-").tempdir().context("cannot create a temporary folder")?;
         Ok(Self {
             #[cfg(unix)]
-            cleaner: remove_once_closed(folder.path()).ok(),
+            cleaner: own_descriptors().is_none().then(|| remove_once_closed(folder.path())).transpose()?,
             folder,
             open: Vec::new(),
         })
@@ -51,14 +52,20 @@ impl PrivateFolder {
     }
 
     fn create(&self, path: &Path) -> io::Result<File> {
-        #[cfg(target_os = "linux")]
-        if let Ok(process) = fs::canonicalize("/proc/self") {
+        #[cfg(unix)]
+        if let Some(descriptors) = own_descriptors() {
             let file = tempfile::tempfile_in(self.path())?;
-            std::os::unix::fs::symlink(process.join(format!("fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file))), path)?;
+            std::os::unix::fs::symlink(descriptors.join(std::os::fd::AsRawFd::as_raw_fd(&file).to_string()), path)?;
             return Ok(file);
         }
         fs::File::create(path)
     }
+}
+
+/// The folder in which Linux shows this process's open files to the user's other programs.
+#[cfg(unix)]
+fn own_descriptors() -> Option<PathBuf> {
+    fs::canonicalize("/proc/self/fd").ok().filter(|_| cfg!(target_os = "linux"))
 }
 
 /// Starts a shell that removes the folder when its standard input closes, as it does however crdplan ends. It has a
@@ -78,4 +85,13 @@ impl Drop for PrivateFolder {
         // `wait` closes its standard input first.
         self.cleaner.as_mut().map(std::process::Child::wait);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_shell_removes_the_folder_once_its_input_closes() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("kubeconfig"), "token").unwrap();
+    remove_once_closed(folder.path()).unwrap().wait().unwrap();
+    assert!(!folder.path().exists());
 }

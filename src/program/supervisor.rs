@@ -38,6 +38,10 @@ pub async fn run(program: &std::process::Command, input: Option<&[u8]>) -> io::R
     }
     own_end.set_nonblocking(true)?;
     let report = tokio::net::UnixStream::from_std(own_end)?.read_i32().await;
+    // The program may still be writing, so crdplan must neither tidy up after it nor release the Lease.
+    if report.is_err() && supervisor.wait().await?.signal() == Some(Signal::KILL.as_raw()) {
+        process::kill_process(process::getpid(), Signal::KILL)?;
+    }
     let status = match report.map_err(|_| io::Error::other("the process that watched over it was killed"))? {
         errno @ ..0 => return Err(io::Error::from_raw_os_error(-errno)),
         status => ExitStatus::from_raw(status),

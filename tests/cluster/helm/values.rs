@@ -97,7 +97,8 @@ pub fn secrets_stay_out_of_files_and_errors(release: &Release<'_>) {
     if cfg!(target_os = "linux") {
         assert_eq!(fs::read_to_string(release.desk.path("found")).unwrap(), "");
     }
-    wait_for("the temporary folders to go", || fs::read_dir(release.desk.path("tmp")).unwrap().next().is_none());
+    let search = format!("grep -RlE 'hush|{SECRET_VALUE}|{}' tmp", release.plane.token());
+    wait_for("the secrets to go", || Ran::of(&mut release.shell(&search)).out.is_empty());
 
     release.helm("package ./chart-2").exits(0);
     let archive = fs::read(release.desk.path(&format!("{NAME}-2.0.0.tgz"))).unwrap();
