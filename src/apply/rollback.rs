@@ -48,6 +48,7 @@ pub async fn rollback(
     let is_left_open = journal.entries().crds.values().any(|progress| progress.is_preserving_everything);
     let first = next_rollback(session, plan, &journal).await?;
     if first.is_none() && !is_left_open {
+        check_no_other_run_is_halfway(session, plan).await?;
         session
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
         return Ok(Ending::Finished);

@@ -1,10 +1,12 @@
 //! All that the cluster holds of a run, read once the Lease is held.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::backup::Backups;
 use super::context::Upgrade;
+use super::events::StopReason;
 use super::journal::{self, Journal};
+use super::lease::Lease;
 use super::run_id::RunId;
 use super::saved::secret_log::{Content, SecretLog};
 use super::saved::store::SavedValues;
@@ -37,15 +39,23 @@ impl RunState {
         });
         let stored_key = read_first(cluster, run, Content::Key).await?.0;
         let mut keys = vec![stored_key.as_deref().and_then(RunKey::from_bytes).unwrap_or_else(RunKey::random)];
-        // A plan that was made halfway through another run meets the move records of that run.
         for other in unfinished_runs_beside(session, plan).await {
-            keys.extend(read_first(cluster, &other, Content::Key).await?.0.as_deref().and_then(RunKey::from_bytes));
+            if other.namespace != run.namespace
+                && let Some(holder) = Lease::live_holder(cluster, &other.namespace).await
+            {
+                bail!(StopReason::LeaseHeld { holder });
+            }
+            // A plan that was made halfway through another run meets the move records of that run.
+            let key = read_first(cluster, &other, Content::Key).await.ok().and_then(|(key, _)| key);
+            keys.extend(key.as_deref().and_then(RunKey::from_bytes));
         }
         Ok(Self { journal, backups, saved, keys })
     }
 
     /// Before the first step: puts into the cluster what another machine needs in order to go on.
     pub async fn store(&self, session: &Session, plan: &SavedPlan) -> Result<()> {
+        // Values are pending only where the journal exists, and it must not claim them before they are stored.
+        self.saved.flush().await?;
         // A Secret that no journal leads to would never be found again.
         self.journal.save().await?;
         for (content, bytes) in [(Content::Key, self.keys[0].as_bytes()), (Content::Plan, plan.json.as_bytes())] {
@@ -98,9 +108,9 @@ pub async fn read_plan(cluster: &Cluster, run: &RunId) -> Result<SavedPlan> {
     SavedPlan::from_json(crate::json::parse(&json)?).with_context(|| format!("the plan of the run {}", run.id))
 }
 
-/// The other runs in the namespace that have begun on one of the plan's CRDs, and are neither finished nor rolled back.
+/// The other runs that have begun on one of the plan's CRDs, and are neither finished nor rolled back.
 pub async fn unfinished_runs_beside(session: &Session, plan: &Plan) -> Vec<RunId> {
-    let journals = journal::list_in(&session.cluster, &session.run_id.namespace).await.unwrap_or_default();
+    let journals = journal::list(&session.cluster, &session.options.journal_namespace).await.unwrap_or_default();
     let is_halfway = |other: &journal::Listed| {
         other.entries.as_ref().is_ok_and(|entries| {
             let has_changed_anything = entries.steps.len() > entries.backups.len();

@@ -131,6 +131,12 @@ fn begun_in_kube_system(plane: &ControlPlane, commands: &[&str]) {
     let edit = json!({"spec": {"depot": "north"}});
     wait_for("the objects to be served", || plane.patch(&buses::path(&bridge, "v1beta1", "edited"), &edit).is_ok());
 
+    // A rollback that is declined has stored the old values, and the next one takes them from the cluster.
+    if commands == ["rollback"] {
+        let mut declined = desk.command("rollback");
+        declined.arg(saved.join("plan.yaml")).arg("--backup-dir").arg(saved.join("backup"));
+        Ran::of(declined.env_remove("CRDPLAN_JOURNAL_NAMESPACE")).exits(1).says("--yes");
+    }
     for command in commands {
         let mut run = desk.command(&format!("{command} --yes --settle 300ms --operator-command true"));
         run.arg(saved.join("plan.yaml")).arg("--backup-dir").arg(saved.join("backup"));

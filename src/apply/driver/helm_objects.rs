@@ -76,14 +76,16 @@ impl OwnObjects {
 
     /// To be called once Helm has rolled back. Returns the objects that got values back.
     pub async fn restore(&self, cx: &StepContext<'_>) -> Result<Vec<ObjectName>> {
-        let mut first_saved = BTreeMap::new();
+        let mut saved = BTreeMap::<_, Vec<_>>::new();
         for record in cx.run.upgrade.saved.all_of(Reason::Installer)? {
-            first_saved.entry((record.crd, ObjectName::of(&record.object))).or_insert(record.object);
+            saved.entry((record.crd, ObjectName::of(&record.object))).or_default().push(record.object);
         }
         let mut restored = Vec::new();
         for (LiveCrd { crd, .. }, names) in &self.0 {
-            for name in names {
-                let Some(saved) = first_saved.get(&(crd.name.clone(), name.clone())) else { continue };
+            // The latest first: a value that has come back is no longer Helm's, so no earlier one replaces it.
+            let records_of =
+                |name: &ObjectName| saved.get(&(crd.name.clone(), name.clone())).into_iter().flatten().rev();
+            for (name, saved) in names.iter().flat_map(|name| records_of(name).map(move |saved| (name, saved))) {
                 match restore_one(cx, crd, saved).await {
                     Ok(is_written) => restored.extend(is_written.then(|| name.clone())),
                     Err(Failure::Fatal(error)) => return Err(error),
@@ -93,6 +95,7 @@ impl OwnObjects {
                 }
             }
         }
+        restored.dedup();
         Ok(restored)
     }
 }

@@ -1,8 +1,12 @@
 //! Simulates the objects as they are now against the CRD that is about to be written.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use anyhow::Result;
+
 use crate::apply::context::StepContext;
+use crate::apply::saved::originals::Originals;
 use crate::check::{Validity, field_type_changed, object_frozen, validity};
 use crate::crd::wording::named;
 use crate::crd::{Crd, FieldPath, Version, diff};
@@ -16,6 +20,9 @@ use crate::simulate::{Stored, Upgrade, ValidationResult};
 use crate::stored::annotations::with_own_move_record;
 
 pub struct LossCheck<'a> {
+    cx: StepContext<'a>,
+    /// None if the next CRD prunes nothing.
+    originals: OnceCell<Option<Originals<'a>>>,
     upgrade: Upgrade,
     /// From the CRD as installed at planning. Validation errors that already existed under it are not new, even if the
     /// looser bridge CRD accepts them.
@@ -53,6 +60,8 @@ impl<'a> LossCheck<'a> {
             .with_awaiting_move(move_sources(&applied_rules))
             .with_defaults_of(live.versions.iter().map(|version| &version.schema));
         Self {
+            cx: *cx,
+            originals: OnceCell::new(),
             upgrade: Upgrade::new(live.clone(), next.clone(), live.request_version().name.clone(), kube_version),
             from_the_start,
             timeline,
@@ -79,6 +88,12 @@ impl<'a> LossCheck<'a> {
                 .all(|keeper| diff::gaps(&stored.schema, &keeper.schema).is_empty())
         };
         old.legacy_preserve == new.legacy_preserve && old.possibly_stored().all(is_kept)
+    }
+
+    /// For a revision that a client has really written: the next CRD may prune a value that the user has given up.
+    pub fn save_given_up_values(&self, object: &Value) -> Result<()> {
+        let find = || (!self.is_lossless()).then(|| Originals::at(&self.cx, self.upgrade.old()));
+        self.originals.get_or_init(find).as_ref().map_or(Ok(()), |originals| originals.update(object, None, &[]))
     }
 
     pub fn examine(&self, mut object: Value) -> Harm {

@@ -31,7 +31,9 @@ pub async fn check(cx: &StepContext<'_>, name: &str, revalidated_to: Revision, c
         }
         let history = earlier_revisions(&session.cluster, &resource, &object, revalidated_to, |_| false).await?;
         let is_unseen = |revision: &&Value| revision_of(revision) > Some(revalidated_to);
-        for revision in [&object].into_iter().chain(&history.earlier).filter(is_unseen) {
+        let unseen: Vec<_> = [&object].into_iter().chain(&history.earlier).filter(is_unseen).collect();
+        unseen.iter().rev().try_for_each(|revision| check.save_given_up_values(revision))?;
+        for revision in unseen {
             let lost = check.examine(revision.clone()).lost;
             if let Some(values) = lost.iter().cloned().collect::<Selection>().take_from(revision) {
                 saved.add(Reason::Hidden, name, identified(values, revision))?;

@@ -38,6 +38,9 @@ pub async fn catch_up(watch: &mut Option<Watch>, check: &LossCheck<'_>, losses: 
 
 fn note_loss(check: &LossCheck<'_>, object: Value, losses: &mut Problems) {
     let name = ObjectName::of(&object);
+    if let Err(error) = check.save_given_up_values(&object) {
+        return losses.add(&name, &format!("{error:#}"));
+    }
     let lost = check.examine(object).lost;
     if !lost.is_empty() {
         losses.add(&name, &listed(lost));

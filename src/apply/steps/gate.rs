@@ -9,6 +9,7 @@ use crate::stored::journal::State;
 
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     let watch = GateWatch::new(*cx);
+    watch.save_hidden_values().await?;
     if cx.is_undoing() {
         watch.find_all_dropped_by_webhooks().await?;
     }
@@ -24,8 +25,11 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
         return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
     };
     cx.run.upgrade.journal.edit(|entries| entries.is_operator_command_due = false);
+    // If the runner begins this step again, the operator is not changed a second time.
+    cx.session.is_operator_changed.set(true);
     driver.resume(cx).await?;
     watch.restore_erased_values().await?;
+    cx.session.is_operator_changed.set(false);
     Ok(Outcome::done(detail))
 }
 

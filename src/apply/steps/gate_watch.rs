@@ -15,7 +15,7 @@ use crate::apply::catch_up::follow::Follower;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::StepContext;
 use crate::apply::expected_crd::mismatch;
-use crate::apply::saved::dropped_by_webhook;
+use crate::apply::saved::{dropped_by_webhook, hidden_values};
 use crate::cluster::LiveCrd;
 use crate::crd::Crd;
 use crate::plan::timeline::RulesInForce;
@@ -50,6 +50,17 @@ impl<'a> GateWatch<'a> {
 
     pub fn has_moves(&self) -> bool {
         self.crds.iter().any(|(_, moves)| moves.is_some())
+    }
+
+    /// The watch writes beside the change of the operator, when there is no moment to do this.
+    pub async fn save_hidden_values(&self) -> Result<()> {
+        let save = async |name: &'a str| {
+            if !self.cx.run.progress_of(name).has_saved_hidden_values && self.restored_crd(name).await?.is_some() {
+                hidden_values::save(self.cx.run, name).await?;
+            }
+            Ok(())
+        };
+        self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| save(name))).await.map(drop)
     }
 
     /// For a rollback, which changes the operator that serves the webhook.

@@ -18,15 +18,19 @@ const ADVICE: &str = "`crdplan saved` prints the values. Correct these or what r
 
 /// What a mutating admission webhook removed from a write, which stopped an earlier run.
 pub async fn restore_dropped_by_server(cx: &StepContext<'_>, crd: &Crd) -> Result<()> {
-    let saved = cx.run.upgrade.saved;
-    if !saved.all_of(Reason::Dropped)?.iter().any(|record| record.crd == crd.name) {
+    let mut records = cx.run.upgrade.saved.all_of(Reason::Dropped)?;
+    records.retain(|record| record.crd == crd.name);
+    // A value that was put back once, and has gone again, was removed by a client.
+    let due = &records[cx.run.progress_of(&crd.name).dropped_put_back.unwrap_or(0).min(records.len())..];
+    if due.is_empty() {
         return Ok(());
     }
     // A transform has put the values of its rules back already.
     let rules = cx.run.upgrade.timeline.crd(&crd.name).all_rules();
     put_back(cx, crd, "the server had dropped", |object| {
         let mut restored = object.clone();
-        for mut dropped in saved.of(Reason::Dropped, object)? {
+        let is_its_own = |dropped: &&Value| dropped["metadata"]["uid"] == object["metadata"]["uid"];
+        for mut dropped in due.iter().map(|record| &record.object).filter(is_its_own).cloned() {
             let mut missing = shortfalls(&dropped, object);
             missing.retain(|found| found.is_missing);
             missing
@@ -45,7 +49,9 @@ pub async fn restore_dropped_by_server(cx: &StepContext<'_>, crd: &Crd) -> Resul
         }
         Ok(restored)
     })
-    .await
+    .await?;
+    cx.run.edit_progress(&crd.name, |progress| progress.dropped_put_back = Some(records.len()));
+    Ok(())
 }
 
 /// In a rollback: what the conversion webhook dropped or added on the way there and back.

@@ -1,6 +1,7 @@
 //! The `verify` step: puts back values that have gone since the earlier steps, applies the rules a last time, removes
 //! the move records, and compares every object with what the plan should have made of its backup.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
@@ -11,8 +12,9 @@ use crate::apply::catch_up::erased_values::Occasion;
 use crate::apply::catch_up::erased_values::restore_erased_values;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::{Outcome, StepContext};
-use crate::apply::for_each_object::Problems;
+use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::saved::hidden_values;
+use crate::apply::saved::originals::Originals;
 use crate::cluster::{Cursor, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
 use crate::crd::object::shortfall::{Shortfall, shortfalls};
@@ -47,8 +49,8 @@ struct Differences {
 
 impl Verify {
     pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
-        let (crd, session) = (&self.live.crd, cx.session);
-        let is_accepted = session.options.missing_values == MissingValues::Accept;
+        let crd = &self.live.crd;
+        let is_accepted = cx.session.options.missing_values == MissingValues::Accept;
         let backup = cx.run.upgrade.backups.of(&crd.name);
         let note = cx.run.upgrade.journal.entries().backups.get(&crd.name).cloned().filter(|note| note.objects > 0);
         if crd.served().next().is_none() {
@@ -78,14 +80,7 @@ impl Verify {
         if cx.is_undoing() && cx.run.at_risk(&crd.name).is_converted {
             restore_converted(cx, crd).await?;
         }
-        let Some(backup) = backup else {
-            // No CRD of the run prunes any other value, and the answer to each write was compared with what was sent.
-            let pass = session.for_each_object("verify", crd, |_| async { Ok(false) }).await?;
-            let seen = counted(pass.seen, "object");
-            return Ok(Outcome::done(format!(
-                "{seen} checked against the saved values; the backup folder is not on this machine"
-            )));
-        };
+        let Some(backup) = backup else { return self.compare_with_saved_values(cx).await };
         let saved_as = &backup.note.version;
         let comparable = self.comparable_version(cx, saved_as);
         let Differences { lost, edited, deleted } = self.compare_all(cx, &backup, comparable).await?;
@@ -113,6 +108,36 @@ impl Verify {
             }
         }
         Ok(Outcome::done(detail))
+    }
+
+    /// No rule and no CRD of the run touches any other value, and the answer to each write was compared with what was sent.
+    async fn compare_with_saved_values(&self, cx: &StepContext<'_>) -> Result<Outcome> {
+        let (crd, version) = (&self.live.crd, self.live.crd.request_version());
+        let originals = Originals::at(cx, crd);
+        let old = cx.timeline.installed().unwrap_or_else(|| crd.clone());
+        let old_version = old.version(&version.name).unwrap_or(old.request_version());
+        let (loss, edited) = (LossPolicy::for_objects_of(&old_version.schema), Cell::new(0));
+        let compare = async |current: Value| {
+            let Some(original) = originals.of(&current)? else { return Ok(false) };
+            // It may have been saved at any step, so its generation predicts nothing.
+            let prediction = Prediction { generation: None, ..self.predict(cx, old_version, original) };
+            let mut differences = shortfalls(&prediction.object, &current);
+            differences.retain(|found| !(found.is_missing && loss.is_unset_default(&found.path, &prediction.object)));
+            edited.update(|count| count + u64::from(!differences.is_empty()));
+            differences.retain(|found| is_a_loss(found, &prediction, &current, version));
+            if differences.is_empty() {
+                return Ok(false);
+            }
+            Err(Failure::Object(listed(differences.iter().map(|found| &found.path))))
+        };
+        let pass = cx.session.for_each_object("verify", crd, &compare).await?;
+        let advice = "`crdplan saved` prints them. Restore them, or roll back.";
+        pass.problems.refuse("lost values that no other writer changed", advice)?;
+        Ok(Outcome::done(format!(
+            "{} checked against the saved values, {} edited by others; the backup folder is not on this machine",
+            counted(pass.seen, "object"),
+            edited.get()
+        )))
     }
 
     /// The version that shows the objects in the form that the backup has. None if a webhook has converted them.

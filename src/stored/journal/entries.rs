@@ -117,6 +117,9 @@ pub struct CrdProgress {
     /// While a CRD that prunes goes in, the revision up to which no object has a value that it prunes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revalidated_to: Option<Revision>,
+    /// How many of the saved records of values that the server dropped have been dealt with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_put_back: Option<usize>,
     /// The paths whose values the conversion webhook has dropped from other clients' writes.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub dropped_by_webhook: BTreeSet<FieldPath>,
