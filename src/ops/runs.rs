@@ -16,7 +16,7 @@ use crate::plan::Plan;
 use crate::plan::timeline::Timeline;
 use crate::report::status::{Runs, Status};
 use crate::runtime::block_on;
-use crate::stored::journal::Entries;
+use crate::stored::journal::{EARLIER_NAMESPACE, Entries};
 use crate::stored::saved_plan::SavedPlan;
 use crate::stored::saved_values::{Reason, SavedRecord};
 
@@ -117,7 +117,9 @@ pub fn forget(connection: &Connection, namespace: &str, which: ToForget<'_>) -> 
 fn choose<'a>(which: ToForget<'_>, namespace: &str, journals: &'a [Listed]) -> Result<Vec<&'a Listed>> {
     let is_over = |journal: &&Listed| journal.entries.as_ref().is_ok_and(Entries::is_finished);
     let (ToForget::Ids(ids) | ToForget::Unfinished(ids)) = which else {
-        return Ok(journals.iter().filter(is_over).collect());
+        // Runs in other namespaces may be another team's.
+        let is_own = |journal: &&Listed| [namespace, EARLIER_NAMESPACE].contains(&journal.run.namespace.as_str());
+        return Ok(journals.iter().filter(is_own).filter(is_over).collect());
     };
     let find = |id: &String| {
         let journal = journals.iter().find(|journal| journal.run.id == *id);
