@@ -1,7 +1,5 @@
 //! Whole runs in the corners where a value could slip away.
 
-mod advice;
-
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -12,7 +10,7 @@ use crate::support::http::Server;
 use crate::support::{Desk, Ran};
 
 pub fn tests() -> Vec<Test> {
-    let corners = vec![
+    vec![
         Test::new("one_plan_keeps_the_backups_of_two_clusters_apart", &[Release::Current], two_clusters),
         Test::new("a_crd_that_prunes_is_not_written_unwatched", &[Release::Current], unwatched),
         Test::private("a_dependent_is_not_pruned_to_repair_its_owner", Release::Current, |plane| {
@@ -21,8 +19,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_null_that_a_new_default_would_replace_stays", kept_null),
         Test::shared("a_value_of_an_accepted_wrong_type_keeps_its_content", accepted_type),
         Test::shared("the_deepest_object_that_the_server_takes_is_migrated", deepest_object),
-    ];
-    corners.into_iter().chain(advice::tests()).collect()
+    ]
 }
 
 fn two_clusters() {

@@ -1,5 +1,6 @@
 //! Tests against a real control plane: etcd and kube-apiserver on loopback.
 
+mod advice;
 mod api_servers;
 mod apply;
 mod audit;
@@ -43,6 +44,7 @@ mod webhook_access;
 
 fn main() -> std::process::ExitCode {
     harness::run(vec![
+        ("advice", advice::tests()),
         ("api_servers", api_servers::tests()),
         ("apply", apply::tests()),
         ("audit", audit::tests()),
