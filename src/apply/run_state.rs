@@ -13,8 +13,10 @@ use super::saved::store::SavedValues;
 use super::session::Session;
 use crate::cluster::Cluster;
 use crate::plan::Plan;
+use crate::plan::model::file::CrdSummary;
 use crate::plan::timeline::Timeline;
 use crate::rules::RunKey;
+use crate::stored::journal::Entries;
 use crate::stored::saved_plan::SavedPlan;
 
 pub struct RunState {
@@ -108,16 +110,25 @@ pub async fn read_plan(cluster: &Cluster, run: &RunId) -> Result<SavedPlan> {
     SavedPlan::from_json(crate::json::parse(&json)?).with_context(|| format!("the plan of the run {}", run.id))
 }
 
-/// The other runs that have begun on one of the plan's CRDs, and are neither finished nor rolled back.
+/// The other runs that have begun on one of the plan's CRDs, and are neither finished nor rolled back. One that
+/// a later run has brought to an end does not count.
 pub async fn unfinished_runs_beside(session: &Session, plan: &Plan) -> Vec<RunId> {
     let journals = journal::list(&session.cluster, &session.options.journal_namespace).await.unwrap_or_default();
-    let is_halfway = |other: &journal::Listed| {
-        other.entries.as_ref().is_ok_and(|entries| {
-            let has_changed_anything = entries.steps.len() > entries.backups.len();
-            let shares_a_crd =
-                plan.steps.iter().filter_map(|step| step.crd.as_ref()).any(|crd| entries.backups.contains_key(crd));
-            other.run.id != plan.id() && !entries.is_finished() && has_changed_anything && shares_a_crd
-        })
+    let others: Vec<_> = journals.into_iter().filter(|other| other.run.id != plan.id()).collect();
+    let others = || others.iter().filter_map(|other| Some((&other.run, other.entries.as_ref().ok()?)));
+    let last_write = |entries: &Entries| entries.steps.values().map(|record| record.at).max();
+    let still_concerns = |entries: &Entries, crd: &CrdSummary| {
+        let uid = entries.crds.get(&crd.name).and_then(|progress| progress.uid.as_ref());
+        let is_same_crd = uid.zip(crd.uid.as_ref()).is_none_or(|(then, now)| then == now);
+        let is_overtaken = others().any(|(_, later)| {
+            later.is_finished() && later.backups.contains_key(&crd.name) && last_write(later) > last_write(entries)
+        });
+        let has_steps = plan.steps.iter().any(|step| step.crd.as_ref() == Some(&crd.name));
+        entries.backups.contains_key(&crd.name) && is_same_crd && !is_overtaken && has_steps
     };
-    journals.into_iter().filter(is_halfway).map(|other| other.run).collect()
+    let is_halfway = |entries: &Entries| {
+        let has_changed_anything = entries.steps.len() > entries.backups.len();
+        !entries.is_finished() && has_changed_anything && plan.crds.iter().any(|crd| still_concerns(entries, crd))
+    };
+    others().filter(|(_, entries)| is_halfway(entries)).map(|(run, _)| run.clone()).collect()
 }

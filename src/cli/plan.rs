@@ -53,7 +53,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         args.helm.check_plan_is_outside_chart(path)?;
     }
     let target = match &args.helm.helm_release {
-        Some(release) => Target::Chart { release: release.clone(), request: args.helm.request() },
+        Some(release) => Target::Chart { release: release.clone(), request: Box::new(args.helm.request()) },
         None => Target::Paths {
             proposal: Box::new(read_proposal(&args.target.to, args.base.as_deref())?),
             last: args.target.release,

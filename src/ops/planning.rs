@@ -42,7 +42,7 @@ pub enum Target {
     /// Of several releases, the upgrade ends at the one named `last`, or else at the newest.
     Paths { proposal: Box<Proposal>, last: Option<String>, base: Option<String> },
     /// Rendered for each cluster. `release` is `[NAMESPACE/]NAME`.
-    Chart { release: String, request: helm::ChartInput },
+    Chart { release: String, request: Box<helm::ChartInput> },
 }
 
 /// The releases at these paths, oldest first.

@@ -7,13 +7,15 @@ use crate::apply::context::{Outcome, Run, StepContext};
 use crate::apply::saved::originals::Originals;
 use crate::apply::saved::{conversion, hidden_values};
 use crate::cluster::{LiveCrd, Resource, Trial};
-use crate::crd::Crd;
+use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::plan::Action;
 use crate::words::counted;
 
 pub async fn run(cx: &StepContext<'_>, live: &LiveCrd) -> Result<Outcome> {
     let (crd, run) = (&live.crd, cx.run);
+    let uid = object::meta(&live.json, "uid");
+    run.edit_progress(&crd.name, |progress| progress.uid = Some(uid.to_owned()));
     let version = crd.request_version();
     if version.served {
         let revision = cx.session.cluster.current_revision(&Resource::of(crd, &version.name)).await?;

@@ -105,7 +105,8 @@ fn conclude(new: &Side, base: Option<&Side>, progress: &dyn Progress) -> Renderi
         }
         let (documents, earlier) = (Outcome::documents(outcome), Outcome::documents(earlier));
         let has_same_crds = base.is_some() && crds_by_name(documents) == crds_by_name(earlier);
-        if let Some(now) = now.filter(|now| !now.missing.is_empty() && !(is_same_input && has_same_crds)) {
+        let is_unchanged = is_same_input && has_same_crds;
+        if let Some(now) = now.filter(|now| !now.missing.is_empty() && !is_unchanged) {
             let missing = listed(now.missing.iter().collect::<BTreeSet<_>>());
             progress.warn(&format!("{id} was rendered without {missing}."));
             name_gap(format!("it was rendered without {missing}"), false);

@@ -136,7 +136,7 @@ impl Status {
             None => self
                 .steps
                 .iter()
-                .any(|step| gates.contains(&&*step.action) && step.recorded.is_some_and(|state| state != State::Done)),
+                .any(|step| gates.contains(&step.action) && step.recorded.is_some_and(|state| state != State::Done)),
         }
     }
 

@@ -91,6 +91,9 @@ pub struct Entries {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CrdProgress {
+    /// Tells the CRD that was backed up from one that is created later under its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
     /// The CRD's generation when it was last written, or seen to be as expected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,

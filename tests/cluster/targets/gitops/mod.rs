@@ -19,8 +19,10 @@ use crate::support::{Desk, Ran};
 
 const ORIGIN: &str = "https://git.test/org/fleet.git";
 
+type Scenario = (&'static str, Helm, fn(&Repository<'_>));
+
 pub fn tests() -> Vec<Test> {
-    let scenarios: [(&str, Helm, fn(&Repository<'_>)); 7] = [
+    let scenarios: [Scenario; 7] = [
         ("a_kustomization_is_what_flux_builds", Helm::Three, flux::kustomization),
         ("a_release_has_the_values_that_flux_merges", Helm::Three, flux::values),
         ("helm3::a_bump_under_flux_is_checked", Helm::Three, flux::pull_request),
@@ -29,7 +31,7 @@ pub fn tests() -> Vec<Test> {
         ("a_pinned_or_foreign_repository_is_fetched", Helm::Three, argocd::revisions),
         ("a_pull_request_stays_inside_its_checkout", Helm::Three, untrusted::stays_inside),
     ];
-    let test = |(index, (name, helm, scenario)): (usize, (&str, Helm, fn(&Repository<'_>)))| {
+    let test = |(index, (name, helm, scenario)): (usize, Scenario)| {
         Test::shared(name, move |plane| scenario(&Repository::new(plane, helm, &format!("gitops-{index}"))))
             .needing(move || helm.program().and(flux_program()).map(drop))
     };
