@@ -148,7 +148,16 @@ impl RestorePolicy for ThreeWayMerge<'_> {
     fn pair(&mut self, list: &FieldPair, backup: &[Value], current: &[Value]) -> Pairing {
         let predicted = list.earlier.get(self.predicted).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         let elements = Elements { schema: &self.undo.old_schema, is_unstable: &|path| self.undo.is_unstable(path) };
-        let pairing = elements.pair(&list.current, predicted, current);
+        let mut pairing = elements.pair(&list.current, predicted, current);
+        // Until the gate, an element also has its dropped fields. They may be all that tells it from another.
+        if pairing.earlier_of.contains(&None) {
+            let mut expanded = predicted.to_vec();
+            expanded.iter_mut().zip(backup).for_each(|(made, saved)| made.fill_in(saved.clone()));
+            let at_the_gate = elements.pair(&list.current, &expanded, current);
+            if at_the_gate.earlier_of.iter().flatten().count() > pairing.earlier_of.iter().flatten().count() {
+                pairing = at_the_gate;
+            }
+        }
         // An earlier pass of the rollback may have restored the element already.
         let needs_restoring =
             |&position: &usize| backup[position] != predicted[position] && !current.contains(&backup[position]);
@@ -210,6 +219,19 @@ mod tests {
     fn a_dropped_value_returns_to_the_element_with_its_key() {
         let keyed = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["stop"]});
         assert_eq!(undo_drop_in(keyed), (json!([{"stop": "b", "wait": 3, "note": "of b"}, {"stop": "c"}]), Vec::new()));
+    }
+
+    #[test]
+    fn computed_values_leave_elements_that_differ_only_in_what_the_rules_change() {
+        let rules = json!([{"set": {"path": "l[].all", "expression": "[parent.one]"}}, {"drop": {"path": "l[].one"}}]);
+        let undo = Undo::new(rules.decode().unwrap(), &Schema::default(), std::iter::empty());
+        let backup = json!({"l": [{"one": 1}, {"one": 2}]});
+        for mut current in
+            [json!({"l": [{"one": 1, "all": [1]}, {"one": 2, "all": [2]}]}), json!({"l": [{"all": [1]}, {"all": [2]}]})]
+        {
+            undo.apply(&mut current, Some(&backup), &Schema::default()).unwrap();
+            assert_eq!(current, backup);
+        }
     }
 
     #[test]
