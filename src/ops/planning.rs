@@ -68,7 +68,7 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             (proposed.releases, last.as_deref(), None)
         }
         Goal::Upgrade { target: Target::Chart { release, request }, .. } => {
-            let (chart, upgrade) = block_on(input::read_chart(connection, release, request.clone()))?;
+            let (chart, upgrade) = block_on(input::read_chart(connection, release, (**request).clone()))?;
             (vec![chart], None, Some(upgrade))
         }
         Goal::Audit | Goal::Recovery { .. } => (Vec::new(), None, None),

@@ -125,7 +125,7 @@ fn uncovers_without_a_backup(plane: &ControlPlane) {
     let expected = stored_specs(plane, &old);
     let new = plane.install(&buses::crd("hidden.example.com", &[("v1*", &fields(&["seats"]))]));
 
-    let report = desk.run("recover --out plan.yaml --format json").exits(0);
+    let report = desk.run("recover --no-guard --out plan.yaml --format json").exits(0);
     assert_eq!(named_by(&report, "values-hidden"), json!([["spec.bells", ["bus-000", "bus-001"]]]));
     desk.apply("").exits(0);
     label(plane, &new, "v1", "bus-000");
