@@ -134,7 +134,10 @@ impl<'a> ObjectClient<'a> {
         if let Some(CustomResource { run, crd, .. }) = self.custom.as_ref().filter(|_| self.mode == WriteMode::Persist)
         {
             self.save_what_goes(sent, written)?;
-            if let Some(values) = dropped.iter().cloned().collect::<Selection>().take_from(sent) {
+            // The next transform writes the values of the rules again.
+            let rules = run.upgrade.timeline.crd(&crd.name).all_rules();
+            let due = dropped.iter().filter(|path| !rules.iter().any(|rule| rule.changes(path)));
+            if let Some(values) = due.cloned().collect::<Selection>().take_from(sent) {
                 run.upgrade.saved.add(Reason::Dropped, &crd.name, identified(values, written))?;
             }
             run.upgrade.saved.flush().await?;

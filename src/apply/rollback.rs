@@ -70,6 +70,9 @@ pub async fn rollback(
         state.store(session, saved).await?;
         hidden_values::change_back_leftovers(&forward).await?;
         remove_leftover_marks(session, plan, journal).await?;
+        if journal.entries().rollback.is_none() {
+            steps::catch_up_before_rollback(&forward).await?;
+        }
         while let Some(rollback_plan) = next_rollback(session, plan, journal).await? {
             let timeline = rollback_plan.timeline();
             let question = Question::RollBack { steps: &rollback_plan.steps, notes: &what_stays(plan, &timeline) };

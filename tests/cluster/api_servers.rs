@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("servers_that_cannot_be_seen_get_a_confirming_pass", unseen_servers),
         Test::shared("the_mark_of_a_killed_run_is_removed_by_the_next", |plane| leftover_mark(plane, "apply")),
         Test::shared("the_mark_of_a_killed_run_is_removed_by_a_rollback", |plane| leftover_mark(plane, "rollback")),
+        Test::shared("a_crd_that_a_kill_left_preserving_everything_is_changed_back", left_preserving),
         Test::shared("a_rewrite_that_an_earlier_release_recorded_is_no_proof", earlier_release),
         Test::shared("the_watch_survives_a_429_and_a_clean_close_proves_nothing", closed_watch),
         Test::shared("a_write_whose_answer_is_lost_leaves_no_trace", lost_answers),
@@ -83,7 +84,11 @@ fn unseen_servers(plane: &ControlPlane) {
         forward(&upstream, &request)
     });
     let apply = || desk.apply(&format!("--server {}", proxy.url()));
-    apply().exits(1).says("only 1 of 3 API servers").says("could not be written once more").says("bus-003: not twice");
+    apply()
+        .exits(1)
+        .says("only 1 of 3 API servers")
+        .says("could not be written once more")
+        .says("bus-003: the API server answered with status 400");
     assert_stored_versions(plane, &old, &["v1beta1", "v1"]);
     apply().exits(0).says("so a further pass confirmed it");
     assert_stored_versions(plane, &old, &["v1"]);
@@ -97,7 +102,8 @@ fn leftover_mark(plane: &ControlPlane, command: &str) {
     let installed = plane.install(&switched);
     let steps = desk.plan(&[switched], json!([])).exits(0).steps("action");
 
-    let run = desk.start_apply("--qps 20");
+    let mut run = desk.start_apply("--qps 20");
+    run.until("] rewrite/");
     wait_for("the mark", || is_marked(plane, &old));
     drop(run);
     assert!(is_marked(plane, &old));
@@ -107,6 +113,24 @@ fn leftover_mark(plane: &ControlPlane, command: &str) {
     desk.run(&format!("{command} plan.yaml --yes --settle 0s")).exits(0);
     assert_intact(plane, &old, FLEET, &["seats"]);
     assert_eq!(plane.crd(crd::name(&old))["spec"], installed["spec"]);
+}
+
+/// The CRD has the mark too while its hidden values are read.
+fn left_preserving(plane: &ControlPlane) {
+    let (desk, old) = migration(plane, "preserving");
+    let spec = fields(&["seats"]);
+    let switched = buses::crd("preserving.servers.test", &[("v1beta1", &spec), ("v1*", &spec)]);
+    let installed = plane.install(&switched);
+    desk.plan(&[switched], json!([])).exits(0);
+    for command in ["rollback", "apply"] {
+        let run = desk.start_apply("--qps 20");
+        wait_for("the mark", || is_marked(plane, &old));
+        drop(run);
+        assert!(plane.crd(crd::name(&old))["spec"].to_string().contains("preserve-unknown-fields"));
+        plane.delete("/apis/coordination.k8s.io/v1/namespaces/preserving/leases/crdplan");
+        desk.run(&format!("{command} plan.yaml --yes --settle 0s")).exits(0);
+        assert_eq!(plane.crd(crd::name(&old))["spec"], installed["spec"], "{command}");
+    }
 }
 
 fn earlier_release(plane: &ControlPlane) {

@@ -37,7 +37,7 @@ struct User<'a> {
 impl<'a> User<'a> {
     fn new(plane: &'a ControlPlane, name: &str) -> Self {
         let mut desk = Desk::new(plane, name);
-        desk.write("new.json", &[buses::crd(&format!("{name}.connection.test"), &[("v1*", &fields(&["seats"]))])]);
+        desk.write("new.json", &[buses::crd(&format!("{name}-user.test"), &[("v1*", &fields(&["seats"]))])]);
         desk.kubeconfig = desk.path("config");
         let user = Self { plane, desk, environment: Vec::new() };
         user.configure(|_| {});

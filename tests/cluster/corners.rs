@@ -28,7 +28,7 @@ fn two_clusters() {
     let (old, [mut desk, _]) = (with("doors"), planes.each_ref().map(|plane| Desk::new(plane, "twins")));
     desk.write("old.json", std::slice::from_ref(&old));
     desk.plan(&[with("seats")], json!([{"crd": crd::name(&old), "drop": {"path": "spec.doors"}}]));
-    desk.run("plan --from old.json --to new.json --rules rules.json --out plan.yaml").exits(0);
+    desk.run("plan --from old.json --complete-dump --to new.json --rules rules.json --out plan.yaml").exits(0);
     for plane in &planes {
         buses::fleet(plane, &old, 2, &["doors"]);
         desk.kubeconfig = plane.kubeconfig();
@@ -88,6 +88,7 @@ fn planned_and_plain(
     plane.create(&plane.install(&old), &buses::bus(&old, "night", json!({"depot": value})));
     let path = buses::path(&old, "v1", "night");
     desk.plan(std::slice::from_ref(&new), rules.into()).exits(0);
+    desk.run("plan --to new.json --rules rules.json --no-guard --out plan.yaml").exits(0);
     desk.apply("").exits(0);
     assert_eq!(plane.patch(&path, &json!({"metadata": {"labels": {"a": "b"}}})).ok()["spec"], json!({"depot": value}));
     plane.install(&new);

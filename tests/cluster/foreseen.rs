@@ -112,7 +112,7 @@ fn older_server(plane: &ControlPlane) {
 
     desk.write("old.json", std::slice::from_ref(&old));
     desk.write("new.json", std::slice::from_ref(&target));
-    desk.run("plan --from old.json --to new.json --out plan.yaml").exits(0);
+    desk.run("plan --from old.json --complete-dump --to new.json --out plan.yaml").exits(0);
     assert_foreseen(plane, &desk, &old, "", "Kubernetes 1.21 drops fields that it does not support");
     let notes = desk.plan(&[target], json!([])).exits(0).findings("schema-change-unrecognised");
     assert!(notes[0].to_string().contains("selectableFields and x-kubernetes-validations"), "{notes:?}");

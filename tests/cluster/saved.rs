@@ -17,6 +17,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_rollback_puts_back_what_a_conversion_webhook_dropped", lossy_webhook),
         Test::shared("a_run_over_the_limit_is_refused_and_large_values_take_several_secrets", large_values),
         Test::shared("a_kept_field_that_a_user_removes_at_the_gate_stays_removed", removed_by_a_user),
+        Test::shared("an_edit_at_the_gate_survives_the_new_operator_and_a_rollback_from_there", abandoned_gate),
+        Test::shared("an_object_from_the_gate_that_loses_its_old_field_late_raises_no_question", created_and_saved),
         Test::shared("a_missing_journal_or_secret_is_an_error", missing_state),
         Test::shared("the_manuals_role_runs_and_undoes_a_plan_and_needs_each_rule", manuals_role),
     ]
@@ -150,6 +152,25 @@ fn removed_by_a_user(plane: &ControlPlane) {
     upgrade.reconcile_all(NEW);
     upgrade.desk.rollback().exits(0);
     assert_eq!(bells(), [json!("steel"), Value::Null]);
+}
+
+fn abandoned_gate(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "saved-abandoned", &["night"]);
+    upgrade.desk.run("apply plan.yaml --yes").exits(4);
+    upgrade.patch("night", json!({"spec": {"bell": "steel"}}));
+    upgrade.reconcile_all(NEW);
+    upgrade.desk.rollback().exits(0);
+    assert_eq!(upgrade.stored("night")["spec"]["bell"], "steel");
+}
+
+fn created_and_saved(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "saved-created", &["night"]);
+    upgrade.desk.run("apply plan.yaml --yes").exits(4);
+    upgrade.create("late");
+    upgrade.desk.run("apply plan.yaml --yes --operator-upgraded --step").exits(0);
+    upgrade.reconcile_all(NEW);
+    upgrade.desk.apply("").exits(0);
+    assert_eq!(NEW.values(&upgrade.stored("late")), initial_values());
 }
 
 fn missing_state(plane: &ControlPlane) {

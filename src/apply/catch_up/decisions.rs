@@ -67,7 +67,13 @@ impl MoveDecider<'_> {
 
     /// Fails if an edit may have been made and dropped in revisions that are gone.
     pub fn record_from(&self, history: History, object: &Value, backup: Option<&Value>) -> Result<MoveRecord, String> {
-        let record = self.completed(history.observed.record, object, self.record_of_backup(object, backup));
+        // An object that was created at the gate has no annotation, and its revisions say more than its saved values.
+        let is_explained = self.period == Period::Gate
+            && history.is_complete
+            && history.observed.record.has_values()
+            && MoveRecord::text_on(object).is_none();
+        let saved = self.record_of_backup(object, backup).filter(|_| !is_explained);
+        let record = self.completed(history.observed.record, object, saved);
         if history.is_complete || self.missing_values != MissingValues::Stop {
             return Ok(record);
         }

@@ -3,8 +3,11 @@
 use anyhow::Result;
 
 use super::gate_watch::GateWatch;
-use crate::apply::context::{Outcome, StepContext};
+use crate::apply::catch_up::erased_values::{Occasion, restore_erased_values};
+use crate::apply::context::{Outcome, Run, StepContext};
 use crate::apply::driver::{Driver, Evidence, Person};
+use crate::apply::expected_crd::mismatch;
+use crate::plan::Step;
 use crate::stored::journal::State;
 
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
@@ -31,6 +34,22 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     watch.restore_erased_values().await?;
     cx.session.is_operator_changed.set(false);
     Ok(Outcome::done(detail))
+}
+
+/// Before the rollback of a run that was left at its gate: saves what clients have written since that run last looked.
+pub async fn catch_up_before_rollback(forward: &Run<'_>) -> Result<()> {
+    let is_left_open = |(_, step): &(usize, &Step)| step.action.is_gate() && forward.record_of(step).is_some();
+    let Some((index, _)) = forward.pending_steps().find(is_left_open) else { return Ok(()) };
+    for (name, _) in forward.timeline.crds().filter(|(name, _)| forward.progress_of(name).has_saved_hidden_values) {
+        let live = forward.session.cluster.crd(name).await?;
+        if let Some(live) = live.filter(|live| mismatch(forward, index, name, Some(live)).is_none())
+            && let Err(error) = restore_erased_values(&forward.context(index), &live, Occasion::AtGate).await
+        {
+            // The rollback's own passes meet what fails here.
+            forward.session.say(&format!("warning: {error:#}"));
+        }
+    }
+    forward.save_journal().await
 }
 
 /// The gate is passed on evidence alone, never because a run has been here before.

@@ -21,6 +21,7 @@ use anyhow::{Context, Result, bail};
 
 pub use self::backup::save_originals_from_folders;
 use self::copy::CopyRule;
+pub use self::gate::catch_up_before_rollback;
 pub use self::overwritten_crd::{Prepared, restore_crd, restore_overwritten_values};
 use self::restore_values::RestoreValues;
 pub use self::restore_values::read_saved_objects;

@@ -78,6 +78,7 @@ pub fn rollback_takes_the_release_back(release: &Release<'_>) {
     assert_eq!(release.history(), ["superseded", "superseded", "deployed"]);
     assert_eq!([release.manifest(1), release.manifest(3)], [first_manifest.clone(), first_manifest]);
     release.assert_record_is_true(3, &[&old, &dropped]);
-    let secrets = release.plane.get(&format!("/api/v1/namespaces/{}/secrets", release.desk.namespace)).ok();
-    assert_eq!(secrets["items"].as_array().unwrap().len(), 3, "only Helm's own records are left");
+    let secrets = format!("/api/v1/namespaces/{}/secrets?labelSelector=!crdplan.io/run", release.desk.namespace);
+    let left = release.plane.get(&secrets).ok()["items"].take();
+    assert_eq!(left.as_array().unwrap().len(), 3, "only Helm's own records are left beside the run's");
 }

@@ -274,7 +274,11 @@ impl Round<'_> {
                 let wanted = self.scenario.crd(side, &self.webhook);
                 let path = format!("{CRDS}/{}?fieldManager=installer", crd::name(&wanted));
                 // The server refuses a CRD that lacks a stored version, as it would a real installer's.
-                let response = self.plane.patch(&path, &json!({"spec": wanted["spec"]}));
+                let mut spec = wanted["spec"].clone();
+                if spec["conversion"].is_null() {
+                    spec["conversion"] = json!({"strategy": "None", "webhook": null});
+                }
+                let response = self.plane.patch(&path, &json!({"spec": spec}));
                 self.clients.note(format!("the installer's write was answered with {}", response.status));
                 None
             }
@@ -354,7 +358,10 @@ impl Round<'_> {
             self.fail("the run stopped without naming the objects that lack a value", &unnamed);
         }
         // A stop may not happen again with the same seed, so this is the only account of it.
-        println!("{}", self.account("the run stopped, and lost nothing", &[]));
+        let named = self.clients.ledger.0.keys().filter(|name| output.rsplit("error:").next().unwrap().contains(*name));
+        let named: Vec<_> =
+            named.map(|name| Mismatch { object: name.clone(), description: "is named".into() }).collect();
+        println!("{}", self.account("the run stopped, and lost no other value", &named));
         let error = output.lines().find(|line| line.starts_with("error:")).unwrap_or_default();
         Ending::SafeStop(error.replace(&self.scenario.group, "GROUP").replace(char::is_numeric, ""))
     }

@@ -50,7 +50,8 @@ impl Release {
         for target in [path.to_owned(), format!("{path}/status")] {
             wait_for("an update without a conflict", || {
                 let mut object = plane.get(path).ok();
-                keep(&mut object["spec"], &[self.spec, "stops", if self.spec == OLD.spec { "bell" } else { "" }]);
+                let only_old: &[_] = if self.spec == OLD.spec { &["bell", "conductor"] } else { &[] };
+                keep(&mut object["spec"], &[&[self.spec, "stops"], only_old].concat());
                 keep(&mut object["status"], &[self.status]);
                 for stop in object["spec"]["stops"].as_array_mut().unwrap() {
                     keep(stop, &["name", self.stop]);
