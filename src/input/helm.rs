@@ -52,6 +52,7 @@ pub(super) fn recognise_render(crds: &[Crd], others: &[Document]) -> Option<Helm
     Some(HelmChart {
         templates: crds.iter().filter(is_template).map(|crd| crd.name.clone()).collect(),
         crd_writing_hooks: helm::hooks_writing_crds(&resources),
+        name_in_render: others.iter().find_map(|it| Some(it.helm_source.as_deref()?.split('/').next()?.to_owned())),
         ..HelmChart::default()
     })
 }
@@ -62,8 +63,7 @@ pub async fn find_release_of_render(release: &mut Release, cluster: Option<&Conn
     let Some(chart) = release.packaging.helm.as_mut().filter(is_bare) else { return Ok(()) };
     let connection =
         cluster.context("the chart has no CustomResourceDefinition (helm template needs --include-crds)")?;
-    if let Some(name) = release.manifests.iter().find_map(|document| document.helm_source.as_deref()?.split('/').next())
-    {
+    if let Some(name) = &chart.name_in_render {
         chart.release = helm::release_with_crds(&Cluster::connect(connection).await?.0, name).await?;
     }
     Ok(())

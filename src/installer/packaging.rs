@@ -30,6 +30,8 @@ pub struct NotRendered {
 /// A chart that crdplan rendered for a release, or a render that it was given.
 #[derive(Clone, Debug, Default)]
 pub struct HelmChart {
+    /// As the `# Source:` comments of a render give it.
+    pub name_in_render: Option<String>,
     /// None if a given render has no CRD that an installed release owns.
     pub release: Option<HelmRelease>,
     /// The CRDs that are templates. The chart's others are in crds/.
