@@ -70,10 +70,15 @@ fn another_machine(plane: &ControlPlane) {
         {"crd": crd::name(&old), "move": {"from": "spec.wait", "to": "spec.dwell"}},
         {"crd": crd::name(&old), "drop": {"path": "spec.doors"}},
     ]);
-    desk.plan(&[buses::crd(group, &[("v1*", &fields(&["dwell"]))])], rules).exits(0);
+    let new = buses::crd(group, &[("v1*", &fields(&["dwell"]))]);
+    desk.plan(std::slice::from_ref(&new), rules).exits(0);
     desk.run("apply plan.yaml --yes").exits(4);
     plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({"spec": {"doors": 10}})).ok();
     plane.create(&old, &buses::bus(&old, "late", json!({"wait": 3, "doors": 30})));
+    // Under an installer's CRD, even a user's edit erases the field without meaning to.
+    plane.install(&new);
+    let label = json!({"metadata": {"labels": {"line": "7"}}});
+    plane.patch(&buses::path(&old, "v1", "late?fieldManager=kubectl-label"), &label).ok();
     let id = run_id(&desk);
     drop(desk);
 

@@ -61,8 +61,13 @@ pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasio
     let is_rollback = timeline.undo.is_some();
     // Until the contract, what a rule drops is a field like any other, whose edit or removal a rollback has to keep.
     let mut rules = timeline.all_rules();
-    let awaits_contract = occasion == Occasion::AtGate && !is_rollback && cx.run.progress_of(&crd.name).is_expanded;
-    let drops: Vec<_> = rules.extract_if(.., |rule| awaits_contract && matches!(rule, Verb::Drop { .. })).collect();
+    let is_expanded = !is_rollback && cx.run.progress_of(&crd.name).is_expanded;
+    let has_dropped_fields = match occasion {
+        Occasion::AtGate => is_expanded,
+        Occasion::CrdOverwritten => is_expanded || is_rollback || upgrade.rules_applied_before(cx.index).is_empty(),
+        Occasion::BeforeGate | Occasion::AfterGate => false,
+    };
+    let drops: Vec<_> = rules.extract_if(.., |rule| has_dropped_fields && matches!(rule, Verb::Drop { .. })).collect();
     let fields =
         ErasableFields { schema: &version.schema, narrower: schemas.iter().map(|it| &**it).collect(), rules: &rules };
     if fields.is_empty() || !version.served {
@@ -75,7 +80,7 @@ pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasio
         let is_new = old.as_ref().is_some_and(|old| diff::first_undeclared(old, path).is_some());
         cx.session.options.missing_values != MissingValues::Accept
             && !is_new
-            && !drops.iter().any(|it| it.changes(path))
+            && (occasion == Occasion::CrdOverwritten || !drops.iter().any(|it| it.changes(path)))
     };
     let pass = &ErasedValuesPass {
         writer: Writer::new(cx, crd, WriteMode::Persist),
