@@ -227,7 +227,7 @@ fn writes_plans_that_kubectl_reads_exactly(plane: &ControlPlane) {
         .map(|properties| crd::with_schema(GROUP, json!({"type": "object", "properties": properties})));
     let files = Files::new();
     let plan = files.0.path().join("plan.yaml");
-    succeed(files.crdplan("plan", &old, &new, b"").arg("--out").arg(&plan));
+    succeed(files.crdplan("plan", &old, &new, b"").args(["--complete-dump", "--out"]).arg(&plan));
 
     let read = plane.read_manifests(&plan).remove(0);
     let install = read["bodies"].as_object().unwrap().values().find(|body| body["patch"].is_array());

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Tools;
 use super::chart::Chart;
-use super::job::{Job, Lookup, Output};
+use super::context::{Lookup, Output, Tools};
 use super::objects::{ARGO_CD, Id, items, text};
 use super::overlay::{Overlay, read_files};
 use super::tree::{self, Checkout, Folder, Revision, Tree};
@@ -42,7 +41,7 @@ enum Content {
     Folder(Folder),
 }
 
-pub fn sources(application: &Value, lookup: &Lookup<'_>) -> Vec<(Id, Result<Job>)> {
+pub fn sources(application: &Value, lookup: &Lookup<'_>) -> Vec<(Id, Result<Source>)> {
     let (id, spec) = (Id::of(application), &application["spec"]);
     let several: Vec<_> = items(&spec["sources"]).collect();
     let all = if several.is_empty() { vec![&spec["source"]] } else { several };
@@ -51,13 +50,13 @@ pub fn sources(application: &Value, lookup: &Lookup<'_>) -> Vec<(Id, Result<Job>
     let only_lends = |entry: &Value| entry["ref"].is_string() && entry["path"].is_null() && entry["chart"].is_null();
     let job = |(index, entry): (usize, &&Value)| {
         let source = Source::new(application, entry, lenders.clone(), lookup.checkout);
-        (Id { source: (all.len() > 1).then_some(index + 1), ..id.clone() }, source.map(Job::ApplicationSource))
+        (Id { source: (all.len() > 1).then_some(index + 1), ..id.clone() }, source)
     };
     all.iter().enumerate().filter(|(_, entry)| !only_lends(entry)).map(job).collect()
 }
 
 /// Its generators can ask any service, so only the cluster knows its Applications.
-pub async fn application_set(set: &Value, lookup: &mut Lookup<'_>) -> Result<Job> {
+pub async fn application_set(set: &Value, lookup: &mut Lookup<'_>) -> Result<Vec<Value>> {
     let cluster = lookup.cluster.context("only a cluster knows the Applications that it generates")?;
     let is_generated = |application: &Value| {
         let is_the_set = |owner: &Value| owner["kind"] == "ApplicationSet" && owner["name"] == object::name(set);
@@ -85,7 +84,7 @@ pub async fn application_set(set: &Value, lookup: &mut Lookup<'_>) -> Result<Job
     };
     ensure!(found.iter().any(is_as_in_git), "the cluster has not generated Applications from it as it is in Git");
     lookup.missing.push("the Applications that its generators would add or change".into());
-    Ok(Job::Generated(found.into_iter().filter(is_generated).collect()))
+    Ok(found.into_iter().filter(is_generated).collect())
 }
 
 /// A branch of the checkout's own repository is what a pull request changes, so the working tree stands for it.

@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 
-use super::Tools;
 use super::chart::Chart;
-use super::job::{Job, Lookup, Output};
+use super::context::{Lookup, Output, Tools};
 use super::objects::{FLUX_SOURCES, Id, data, items, text};
 use super::overlay::{Overlay, read_files};
 use super::substitute::Variables;
@@ -89,7 +88,7 @@ async fn git_tree(id: &Id, lookup: &mut Lookup<'_>) -> Result<Tree> {
     Ok(Tree::Fetched { url, revision: pinned.unwrap_or_else(branch) })
 }
 
-pub async fn kustomization(object: &Value, lookup: &mut Lookup<'_>) -> Result<Job> {
+pub async fn kustomization(object: &Value, lookup: &mut Lookup<'_>) -> Result<Build> {
     let (id, spec) = (Id::of(object), &object["spec"]);
     let tree = git_tree(&id.resolve(&spec["sourceRef"]), lookup).await?;
     let mut variables = Variables::default();
@@ -104,12 +103,12 @@ pub async fn kustomization(object: &Value, lookup: &mut Lookup<'_>) -> Result<Jo
         inline.map(|(name, value)| (name.to_string(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))),
     );
     variables.values.values_mut().for_each(|value| value.retain(|character| character != '\n'));
-    Ok(Job::Kustomization(Build {
+    Ok(Build {
         folder: Folder { tree, path: text(&spec["path"]) },
         overlay: Overlay::new(spec, &spec["targetNamespace"]),
         variables,
         common_metadata: spec["commonMetadata"].clone(),
-    }))
+    })
 }
 
 impl Build {
@@ -151,7 +150,7 @@ fn add_common_metadata(document: &mut Document, common: &Value) {
     }
 }
 
-pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_>) -> Result<Job> {
+pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_>) -> Result<Release> {
     let (id, spec) = (Id::of(object), &object["spec"]);
     let reference = id.resolve(&spec["chartRef"]);
     let (chart_spec, chart_owner) = match reference.kind.as_str() {
@@ -171,7 +170,7 @@ pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_>) -> Result<Job
         values_files_digest = Some(tree::digest(root, &files)?);
     }
     let post_renderer = |entry: &Value| Overlay::new(&entry["kustomize"], &Value::Null);
-    Ok(Job::HelmRelease(Release {
+    Ok(Release {
         chart,
         values_files,
         values_files_digest,
@@ -186,7 +185,7 @@ pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_>) -> Result<Job
         },
         post_renderers: items(&spec["postRenderers"]).map(post_renderer).collect(),
         common_metadata: spec["commonMetadata"].clone(),
-    }))
+    })
 }
 
 async fn chart_of(chart_spec: &Value, source_id: &Id, lookup: &mut Lookup<'_>) -> Result<Chart> {

@@ -1,14 +1,12 @@
 //! All that the rendering of one object depends on. Two equal jobs give the same documents.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::objects::{Id, Objects};
+use super::context::{Output, Tools};
 use super::tree::Checkout;
-use super::{Tools, argocd, flux};
-use crate::cluster::Cluster;
+use super::{argocd, flux};
 use crate::json::Value;
 use crate::manifest::{Document, Location};
 
@@ -19,30 +17,6 @@ pub enum Job {
     ApplicationSource(argocd::Source),
     /// The Applications that the cluster has of an ApplicationSet.
     Generated(Vec<Value>),
-}
-
-#[derive(Default)]
-pub struct Output {
-    pub documents: Vec<Document>,
-    /// What the rendering had to do without, where that may change its CRDs.
-    pub missing: Vec<String>,
-    /// The same for single documents, where it may change what is rendered from them.
-    pub missing_in: HashMap<Id, Vec<String>>,
-}
-
-/// What the making of a job can consult.
-pub struct Lookup<'a> {
-    pub objects: &'a Objects,
-    pub checkout: &'a Checkout,
-    pub cluster: Option<&'a Cluster>,
-    pub missing: Vec<String>,
-}
-
-impl Lookup<'_> {
-    pub async fn get(&mut self, group: &str, id: &Id) -> Option<Value> {
-        self.missing.extend_from_slice(self.objects.missing_in(id));
-        self.objects.get(group, id, self.cluster).await
-    }
 }
 
 impl Job {

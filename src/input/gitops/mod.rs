@@ -8,6 +8,7 @@
 
 mod argocd;
 mod chart;
+mod context;
 mod flux;
 mod job;
 mod objects;
@@ -20,6 +21,8 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+pub use context::Root;
+use context::Tools;
 pub use objects::is_installer_object;
 use side::{Outcome, Side};
 pub use tree::Checkout;
@@ -33,13 +36,6 @@ use crate::manifest::Document;
 use crate::progress::Progress;
 use crate::words::listed;
 
-/// The documents at the paths of `--to` in one commit, and the files of that commit.
-#[derive(Clone)]
-pub struct Root {
-    pub documents: Vec<Document>,
-    pub checkout: Checkout,
-}
-
 #[derive(Default)]
 pub struct Rendering {
     /// With a base, those of the objects whose CRDs differ from it.
@@ -47,13 +43,6 @@ pub struct Rendering {
     /// The CRDs of the same objects in the base.
     pub at_base: Vec<Document>,
     pub not_rendered: Vec<NotRendered>,
-}
-
-/// What the rendering of both sides shares.
-struct Tools<'a> {
-    cluster: Option<&'a Cluster>,
-    kube_version: KubeVersion,
-    trees: Trees,
 }
 
 /// What Git lacks is taken from `cluster`.

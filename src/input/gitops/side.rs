@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::job::{Job, Lookup, Output};
+use super::context::{Lookup, Output, Root, Tools};
+use super::job::Job;
 use super::objects::{Id, Objects, is_installer_object};
 use super::tree::Checkout;
-use super::{Root, Tools, argocd, flux};
+use super::{argocd, flux};
 use crate::crd::object;
 use crate::input::release_contents::holds_only_data;
 use crate::manifest::Document;
@@ -87,10 +88,13 @@ impl Side {
         let mut lookup = Lookup { objects: &self.objects, checkout: &self.checkout, cluster: tools.cluster, missing };
         let (id, value) = (Id::of(&document.value), &document.value);
         let jobs = match object::kind(value) {
-            "Kustomization" => vec![(id, flux::kustomization(value, &mut lookup).await)],
-            "HelmRelease" => vec![(id, flux::helm_release(value, &mut lookup).await)],
-            "Application" => argocd::sources(value, &lookup),
-            _ => vec![(id, argocd::application_set(value, &mut lookup).await)],
+            "Kustomization" => vec![(id, flux::kustomization(value, &mut lookup).await.map(Job::Kustomization))],
+            "HelmRelease" => vec![(id, flux::helm_release(value, &mut lookup).await.map(Job::HelmRelease))],
+            "Application" => argocd::sources(value, &lookup)
+                .into_iter()
+                .map(|(id, source)| (id, source.map(Job::ApplicationSource)))
+                .collect(),
+            _ => vec![(id, argocd::application_set(value, &mut lookup).await.map(Job::Generated))],
         };
         let missing = lookup.missing;
         for (id, job) in jobs {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::Backups;
+use super::backups::Backups;
 use super::restore::{Restoration, Restorer};
 use crate::check::values_not_restored::{self, Obstacle};
 use crate::check::{Affected, Finding, removal_unknown, values_hidden, values_lost};

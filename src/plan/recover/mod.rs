@@ -4,12 +4,14 @@
 //! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. The steps
 //! only put values back.
 
+mod backups;
 mod comparison;
 mod restore;
 
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
+pub use backups::Backups;
 use comparison::Comparison;
 pub use restore::Restorer;
 
@@ -24,20 +26,6 @@ use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
 use crate::plan::{Action, Input, ObjectRequest, Plan, Purpose, Request, RestoreSource, Stage};
 use crate::rules::Verb;
-
-/// The objects of the backups, read by the caller.
-pub trait Backups: Sync {
-    /// Every saved object of the same kind and name.
-    fn copies_of(&self, live: &Value) -> Result<Vec<Value>>;
-
-    /// Visits one copy of each saved object that `copies_of` was never asked for.
-    fn for_each_without_live_object(&self, visit: &mut dyn FnMut(&Value)) -> Result<()>;
-
-    /// None if the backups hold no object of this CRD.
-    fn source_of(&self, crd: &str) -> Option<RestoreSource>;
-
-    fn encrypted_objects(&self, crd: &str) -> u64;
-}
 
 /// The one release of `request` has to be the installed CRDs.
 pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) -> Result<Plan> {

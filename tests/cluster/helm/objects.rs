@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::release::{NAME, Release};
-use crate::harness::crd;
+use crate::harness::{Helm, crd};
 use crate::support::Desk;
 
 fn object(definition: &Value, name: &str, spec: Value) -> Value {
@@ -71,9 +71,11 @@ pub fn one_rollback_elsewhere_brings_back_what_helm_deleted(release: &Release<'_
 
 /// The CRD moves to another group. One object is the chart's, and Git applies the other.
 pub fn copies_are_left_to_whoever_made_the_originals(release: &Release<'_>) {
-    let old = release.crd("Lamp", &[("v1", &["colour", "shade"])]);
+    // The tests share a cluster, in which any CRD of this kind would count as the one that moves.
+    let kind = if release.helm == Helm::Three { "Lamp" } else { "Lantern" };
+    let old = release.crd(kind, &[("v1", &["colour", "shade"])]);
     let new =
-        super::release::string_fields_crd(&format!("new.{}", release.group()), "Lamp", &[("v1", &["colour", "shade"])]);
+        super::release::string_fields_crd(&format!("new.{}", release.group()), kind, &[("v1", &["colour", "shade"])]);
     for (major, definition, colour) in [(1, &old, "red"), (2, &new, "green")] {
         release.chart(major, &[&object(definition, "porch", json!({"colour": colour}))]);
         release.add(&format!("chart-{major}/crds"), definition);
