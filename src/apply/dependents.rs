@@ -19,6 +19,8 @@ use crate::loss::LossPolicy;
 use crate::simulate::Server;
 use crate::words::listed;
 
+const MAX_PASSES: usize = 3;
+
 /// A change to some of the owner references in a cluster.
 pub struct ReferenceChange<'a> {
     pub cx: &'a StepContext<'a>,
@@ -36,7 +38,40 @@ impl ReferenceChange<'_> {
     /// Replaces each selected reference by `change(dependent, reference)`. Returns how many dependents were written.
     pub async fn apply(&self, change: impl AsyncFn(&Value, &Value) -> Result<Value, Failure>) -> Result<u64> {
         let session = self.cx.session;
-        let (mut resources, mut unreachable_apis) = session.cluster.ownable_resources().await?;
+        let mut discovered = session.cluster.ownable_resources().await?;
+        let (mut written, mut unlisted) = self.pass(discovered.clone(), &change).await?;
+        // A resource cannot be listed if its CRD was deleted, or lost that version, since the discovery.
+        for _ in 1..MAX_PASSES {
+            if unlisted.is_empty() {
+                break;
+            }
+            let earlier = std::mem::replace(&mut discovered, session.cluster.ownable_resources().await?);
+            if earlier.0 == discovered.0 {
+                break;
+            }
+            let (more, still_unlisted) = self.pass(discovered.clone(), &change).await?;
+            (written, unlisted) = (written + more, still_unlisted);
+        }
+        if !unlisted.is_empty() {
+            if !session.options.allow_unlisted {
+                bail!(
+                    "cannot list these resources, so their ownerReferences were not checked: {}\nRun the same command again when they can be listed, or with --allow-unlisted.",
+                    unlisted.join(", ")
+                );
+            }
+            session.say(&format!("  not checked: {}", listed(unlisted)));
+        }
+
+        Ok(written)
+    }
+
+    /// Returns how many dependents were written, and the resources that could not be listed.
+    async fn pass(
+        &self,
+        (mut resources, mut unreachable_apis): (Vec<Resource>, Vec<String>),
+        change: &impl AsyncFn(&Value, &Value) -> Result<Value, Failure>,
+    ) -> Result<(u64, Vec<String>)> {
+        let session = self.cx.session;
         if !self.must_reach_every_api && !unreachable_apis.is_empty() {
             let apis = listed(unreachable_apis.drain(..));
             session.say(&format!("  not checked, because it does not answer: {apis}"));
@@ -85,17 +120,7 @@ impl ReferenceChange<'_> {
             "could not have their ownerReferences changed",
             "Correct these or what refuses them, then run the same command again.",
         )?;
-        let unlisted = unlisted.take();
-        if !unlisted.is_empty() {
-            if !session.options.allow_unlisted {
-                bail!(
-                    "cannot list these resources, so their ownerReferences were not checked: {}\nRun the same command again when they can be listed, or with --allow-unlisted.",
-                    unlisted.join(", ")
-                );
-            }
-            session.say(&format!("  not checked: {}", listed(unlisted)));
-        }
-        Ok(pass.written)
+        Ok((pass.written, unlisted.take()))
     }
 }
 
