@@ -97,7 +97,7 @@ fn another_machine(plane: &ControlPlane) {
 }
 
 fn lossy_webhook(plane: &ControlPlane) {
-    let (group, desk) = ("lossy.saved.test", Desk::new(plane, "saved-lossy"));
+    let (group, desk) = ("dropping.saved.test", Desk::new(plane, "saved-lossy"));
     let (before, after) = (fields(&["seats", "doors"]), fields(&["seats"]));
     let webhook = conversion_webhook(|mut object, _| {
         object["spec"].as_object_mut().unwrap().remove("doors");
@@ -106,7 +106,7 @@ fn lossy_webhook(plane: &ControlPlane) {
     let old = buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &before)]), 2, &["seats", "doors"]);
     let target = with_webhook(buses::crd(group, &[("v1beta1", &before), ("v1*", &after)]), &webhook);
     desk.plan(&[target], json!([])).exits(0);
-    desk.apply("--until bridge/buses.lossy.saved.test").exits(0);
+    desk.apply("--until bridge/buses.dropping.saved.test").exits(0);
     for name in ["bus-000", "bus-001"] {
         plane.patch(&buses::path(&old, "v1", name), &json!({"metadata": {"labels": {"by": "new-operator"}}})).ok();
     }
