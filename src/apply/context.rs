@@ -147,9 +147,13 @@ impl<'a> Run<'a> {
         self.amended_crds.borrow_mut().insert(crd.name.clone(), crd);
     }
 
+    pub fn end_amendment(&self, crd: &str) {
+        self.amended_crds.borrow_mut().remove(crd);
+    }
+
     /// Makes steps that were done pending again.
     pub async fn reopen(&self, crd: &str, indexes: &[usize]) -> Result<()> {
-        self.amended_crds.borrow_mut().remove(crd);
+        self.end_amendment(crd);
         for step in indexes.iter().map(|index| &self.steps[*index]) {
             self.upgrade.journal.edit(|entries| entries.records_mut(self.section()).remove(&step.id));
         }

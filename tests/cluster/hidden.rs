@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::shared("a_migration_after_a_plain_apply_erases_nothing", after_a_plain_apply),
         Test::shared("planning_again_after_an_installer_wrote_at_the_gate_erases_nothing", after_an_interrupted_run),
+        Test::shared("an_installer_that_adds_a_version_before_the_backup_erases_nothing", overwritten_early),
         Test::shared("a_marker_that_a_sync_removed_is_put_back", after_a_sync),
         Test::shared("a_rule_moves_a_hidden_value_out_of_an_atomic_list", from_last_applied),
         Test::shared("names_without_values_raise_no_alarm", no_false_alarms),
@@ -62,6 +63,24 @@ fn after_an_interrupted_run(plane: &ControlPlane) {
     desk.apply("").exits(0);
     assert_intact(plane, &new, 2, &["doors"]);
     desk.assert_nothing_left_to_plan();
+}
+
+fn overwritten_early(plane: &ControlPlane) {
+    let (group, desk) = ("early.hidden.test", Desk::new(plane, "hidden-early"));
+    let wide = buses::crd(group, &[("v1alpha1*", &fields(&["wait", "bell", "doors"]))]);
+    buses::fleet(plane, &wide, 2, &["wait", "bell", "doors"]);
+    plane.install(&buses::crd(group, &[("v1alpha1*", &fields(&["wait", "bell"]))]));
+    let new = buses::crd(group, &[("v1alpha1", &fields(&["dwell"])), ("v1*", &fields(&["dwell"]))]);
+    let rules = json!([{"crd": crd::name(&new), "move": {"from": "spec.wait", "to": "spec.dwell"}}]);
+    assert_eq!(hidden_paths(&desk, &new, rules), ["spec.doors"]);
+    desk.apply("--step").exits(0);
+    plane.install(&new);
+    plane.patch(&buses::path(&new, "v1", "bus-000"), &json!({"metadata": {"labels": {"a": "b"}}})).ok();
+
+    desk.apply("").exits(0).says("putting this run's CRD back");
+    for field in ["dwell", "bell", "doors"] {
+        assert_intact(plane, &new, 2, &[field]);
+    }
 }
 
 /// The list is atomic and there is no last-applied annotation, so only the CRD's record of additions shows the field.

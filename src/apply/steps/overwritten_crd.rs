@@ -105,7 +105,18 @@ async fn put_back(cx: &StepContext<'_>, live: LiveCrd) -> Result<()> {
         cx.run.edit_progress(&name, |progress| progress.generation = outcome.generation);
         anyhow::Ok(())
     };
-    let Some(next) = cx.timeline.written_by(cx.index) else { return write(expected).await };
+    let Some(next) = cx.timeline.written_by(cx.index) else {
+        // The server takes no CRD that lacks a stored version. The next bridge has the installer's, and all the old fields.
+        let lacks_version = live.crd.possibly_stored().any(|stored| expected.version(&stored.name).is_none());
+        let next_bridge = cx.timeline.actions().find(|(index, action)| *index > cx.index && **action == Action::Bridge);
+        let Some(bridge) = next_bridge.filter(|_| lacks_version).and_then(|(index, _)| cx.timeline.written_by(index))
+        else {
+            return write(expected).await;
+        };
+        write(bridge.clone()).await?;
+        cx.run.amend_crd(bridge);
+        return Ok(());
+    };
     let hides_fields = !diff::gaps(&live.crd.request_version().schema, &expected.request_version().schema).is_empty();
     let is_wider_next = cx.step.action == Action::Bridge && hides_fields;
     if !is_wider_next && write(expected).await.is_ok() {

@@ -25,7 +25,7 @@ use crate::crd::Crd;
 use crate::crd::wording::named;
 use crate::json::Value;
 use crate::plan::model::file::Addition;
-use crate::plan::{CrdRole, Transition};
+use crate::plan::{Action, CrdRole, Transition};
 use crate::words::listed;
 
 /// After a long pass over a busy CRD, the server may no longer have the watch events since the pass began.
@@ -87,6 +87,9 @@ impl WriteCrd {
                 reload = Reload::Unconfirmed;
                 sleep(session.options.settle).await;
             }
+        }
+        if cx.step.action == Action::Bridge {
+            cx.run.end_amendment(&written.name);
         }
         let previous = cx.run.timeline.crd(&written.name).before(cx.index).unwrap_or_else(|| live.clone());
         if reload != Reload::Confirmed {
