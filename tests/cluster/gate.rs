@@ -302,7 +302,13 @@ fn no_gate(plane: &ControlPlane) {
     desk.run("apply plan.yaml --yes").exits(4);
     run("apply", "sh operator.sh").exits(0);
     run("apply", "sh operator.sh").exits(0);
-    run("rollback", "sh operator.sh").exits(0);
+    // The old operator drops the field that only the new release has.
+    plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({"spec": {"ramps": 77}})).ok();
+    let update = r#"--type merge -p '{"spec": {"ramps": null}}' --field-manager operator"#;
+    fs::write(desk.path("drop.sh"), format!("'{kubectl}' patch {} bus-000 {update}", crd::name(&old))).unwrap();
+    run("rollback", "sh operator.sh && sh drop.sh").exits(0);
+    let id = desk.run("status plan.yaml -o json").json()["plan"].take();
+    assert!(desk.run(&format!("saved {}", id.as_str().unwrap())).exits(0).out.contains(r#""ramps":77"#));
     assert_eq!(fs::read_to_string(desk.path("under-the-new-crd")).unwrap(), "apply\nrollback\n");
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
 }

@@ -14,7 +14,8 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     let watch = GateWatch::new(*cx);
     watch.save_hidden_values().await?;
     if cx.is_undoing() {
-        watch.find_all_dropped_by_webhooks().await?;
+        // The new operator still serves its webhook, and the old one has not yet dropped the fields that it does not know.
+        watch.restore_erased_values().await?;
     }
     let Some(Evidence(detail)) = find_evidence(cx, driver, &watch).await? else {
         watch.synchronise().await;

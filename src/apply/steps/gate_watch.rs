@@ -35,7 +35,8 @@ impl<'a> GateWatch<'a> {
     pub fn new(cx: StepContext<'a>) -> Self {
         let (mut crds, mut unwatched) = (Vec::new(), Vec::new());
         for (name, timeline) in cx.run.timeline.crds() {
-            let spans_gate = timeline.actions().any(|(index, _)| index < cx.index)
+            // A rollback can begin with its gate.
+            let spans_gate = (cx.is_undoing() || timeline.actions().any(|(index, _)| index < cx.index))
                 && timeline.actions().any(|(index, _)| index > cx.index);
             let moves =
                 timeline.rules_in_force(cx.index).filter(|rules| rules.goal == Goal::Expanded && rules.has_moves());
@@ -61,18 +62,6 @@ impl<'a> GateWatch<'a> {
             Ok(())
         };
         self.cx.session.for_each_crd(self.crds.iter().map(|(name, _)| save(name))).await.map(drop)
-    }
-
-    /// For a rollback, which changes the operator that serves the webhook.
-    pub async fn find_all_dropped_by_webhooks(&self) -> Result<()> {
-        for (name, _) in self.cx.run.timeline.crds() {
-            if self.cx.run.at_risk(name).is_converted
-                && let Some(live) = self.cx.session.cluster.crd(name).await?
-            {
-                self.find_dropped_by_webhook(&live.crd).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn find_dropped_by_webhook(&self, crd: &Crd) -> Result<()> {
