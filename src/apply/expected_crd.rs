@@ -82,10 +82,12 @@ fn may_be_replaced(run: &Run<'_>, live: &Crd) -> bool {
         && (run.session.options.restores_any_crd || known.any(|known| known.same_spec(live)))
 }
 
-/// A step can be killed between its write of the CRD and its record in the journal.
+/// A step can be killed between its write of the CRD and its record in the journal. A rollback is planned anew after a
+/// kill, so there the old CRD is an installer's, without the markers that the step may have to add.
 fn was_written_by_interrupted_step(run: &Run<'_>, index: usize, live: &Crd) -> bool {
     let was_begun = run.record_of(&run.steps[index]).is_some();
-    was_begun && run.timeline.written_by(index).is_some_and(|written| written.same_spec(live))
+    let restores_old_crd = run.undoes_through.is_some() && run.steps[index].action.installs_crd();
+    was_begun && !restores_old_crd && run.timeline.written_by(index).is_some_and(|written| written.same_spec(live))
 }
 
 /// Once its InstallPlan is approved, OLM does the work of the `install` steps that follow.
