@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::support::http::{Server, conversion_webhook, with_webhook};
 
 /// Every string that a client stores begins with this, so that a search finds any that crdplan writes elsewhere.
-pub const SECRET: &str = "hush";
+/// Base64 has no hyphen, so the encrypted annotation cannot hold it by chance.
+pub const SECRET: &str = "hush-hush";
 /// A field of `spec`, and of each stop, that only a release before the old one declared.
 pub const HIDDEN_FIELD: &str = "relic";
 
