@@ -9,7 +9,7 @@ use crate::Workload;
 use crate::harness::crd;
 use crate::measure::{self, Measured};
 
-const APPLY: &str = "apply plan.yaml --yes --operator-command true";
+const APPLY: &str = "apply plan.yaml --yes --verbose --operator-command true";
 const ROLLBACK: &str = "rollback plan.yaml --yes --operator-command true";
 
 pub fn create(workload: &Workload, numbers: Range<usize>) {

@@ -17,7 +17,16 @@ pub trait Observer {
 }
 
 pub enum Event<'a> {
+    /// Always shown: a warning, something unusual that the run did, or what a person must do.
     Note(&'a str),
+    /// Shown only on request.
+    Detail(&'a str),
+    /// In a dry run, what `Question::RollBack` would ask about.
+    RollbackPlanned {
+        steps: &'a [Step],
+        notes: &'a [String],
+    },
+    StepsTried(&'a [(NumberedStep<'a>, Trial)]),
     StepBegun(NumberedStep<'a>),
     StepDone {
         step: NumberedStep<'a>,
@@ -27,6 +36,16 @@ pub enum Event<'a> {
     Progress(RunProgress),
     /// The time until the next `Progress` does not count for the estimate.
     ProgressPaused,
+}
+
+/// What the dry run of a step has found.
+#[derive(PartialEq, Eq)]
+pub enum Trial {
+    /// Holds what was tried.
+    Passed(String),
+    NotTried,
+    /// The run's error has the cause.
+    Failed,
 }
 
 pub enum Question<'a> {

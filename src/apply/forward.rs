@@ -1,11 +1,10 @@
 //! `apply`, and its dry run.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, ensure};
 
 use super::context::Run;
 use super::driver::Driver;
+use super::dry_run::try_steps;
 use super::events::Ending;
 use super::journal::Journal;
 use super::lease::Lease;
@@ -14,8 +13,8 @@ use super::saved::hidden_values;
 use super::session::Session;
 use super::{additions, expected_crd, hand_back, preflight, runner, steps};
 use crate::cluster::WriteMode;
+use crate::plan::Plan;
 use crate::plan::timeline::Timeline;
-use crate::plan::{Action, Plan};
 use crate::stored::journal::is_done;
 use crate::stored::saved_plan::SavedPlan;
 
@@ -74,32 +73,7 @@ pub async fn dry_run(session: &Session, driver: &dyn Driver, saved: &SavedPlan, 
     let state = RunState::load(session, plan, open_journal(session, plan).await?).await?;
     let run = state.upgrade(session, plan, timeline).run(timeline, None);
     let last = check_before_first_write(&run, driver, extent).await?;
-    // The CRDs whose schema or objects an earlier step would have changed.
-    let mut pending_crds = BTreeSet::new();
-    let (mut is_past_gate, mut failures) = (false, Vec::new());
-    for (index, step) in run.pending_steps().take_while(|(index, _)| *index <= last) {
-        let live = match &step.crd {
-            Some(name) => session.cluster.crd(name).await?,
-            None => None,
-        };
-        is_past_gate |= step.action.is_gate();
-        // The webhook that would convert comes with the new operator, so trying the running one would show nothing.
-        let needs_new_operator = is_past_gate && matches!(step.action, Action::CheckConversion { .. });
-        let tried =
-            steps::try_out(&run.context(index), live, needs_new_operator || pending_crds.contains(&step.crd)).await;
-        session.stop.check()?;
-        let detail = match &tried {
-            Ok(Some(detail)) => detail,
-            Ok(None) => "not tried: it needs the earlier steps to have run",
-            Err(_) => "it would fail",
-        };
-        session.say(&format!("[{}/{}] {}: {detail}", index + 1, run.steps.len(), step.id));
-        if tried.is_err() || step.action.crd_role().is_some() || matches!(step.action, Action::Transform { .. }) {
-            pending_crds.insert(&step.crd);
-        }
-        failures.extend(tried.err().map(|error| format!("step {} would fail: {error:#}", step.id)));
-    }
-    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    try_steps(&run, last).await?;
     Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused })
 }
 

@@ -15,7 +15,7 @@ mod crd_writer;
 mod dependent_permissions;
 mod dependents;
 pub mod driver;
-
+mod dry_run;
 mod events;
 mod expected_crd;
 mod field_managers;
@@ -45,10 +45,10 @@ mod webhook_probe;
 mod writer;
 
 pub use dependent_permissions::DependentPermissions;
-pub use events::{Ending, Event, NumberedStep, Observer, Question, RunProgress, StopReason};
+pub use events::{Ending, Event, NumberedStep, Observer, Question, RunProgress, StopReason, Trial};
 pub use forward::{Extent, apply, dry_run};
 pub use last_runs::last_runs;
 pub use lease::Lease;
 pub use preflight::check_cluster;
-pub use rollback::{WithoutBackup, rollback};
+pub use rollback::{WithoutBackup, rollback, try_rollback};
 pub use session::{Options, Session, Stop};

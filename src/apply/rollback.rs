@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::context::Run;
 use super::crd_writer::remove_migration_mark;
 use super::driver::Driver;
-use super::events::{Ending, Question, StopReason};
+use super::dry_run::try_steps;
+use super::events::{Ending, Event, Question, StopReason};
 use super::journal::Journal;
 use super::lease::Lease;
 use super::run_state::{RunState, unfinished_runs_beside};
@@ -39,26 +40,10 @@ pub async fn rollback(
     without_backup: WithoutBackup,
 ) -> Result<Ending> {
     let plan = &saved.plan;
-    preflight::check_cluster(&session.cluster, plan).await?;
-    let load = async || Journal::load(&session.cluster, &session.run_id, plan).await;
-    let journal = load().await?;
-    if !journal.exists {
-        bail!(no_journal(session, plan).await);
-    }
-    let is_left_open = journal.entries().crds.values().any(|progress| progress.is_preserving_everything);
-    let first = next_rollback(session, plan, &journal).await?;
-    if first.is_none() && !is_left_open {
-        check_no_other_run_is_halfway(session, plan).await?;
-        session
-            .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
+    if !check_start(session, driver, plan).await? {
         return Ok(Ending::Finished);
     }
-    if let Some(rollback_plan) = &first {
-        preflight::check_permissions(session, driver, plan, &rollback_plan.timeline(), 0).await?;
-        if session.options.operator_command.is_some() && !rollback_plan.steps.iter().any(|step| step.action.is_gate()) {
-            session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
-        }
-    }
+    let load = async || Journal::load(&session.cluster, &session.run_id, plan).await;
     Lease::hold(session, async {
         let (state, timeline) = (RunState::load(session, plan, load().await?).await?, Timeline::of(plan));
         let (journal, upgrade) = (&state.journal, state.upgrade(session, plan, &timeline));
@@ -80,9 +65,7 @@ pub async fn rollback(
                 return Ok(Ending::Declined);
             }
             journal.edit(|entries| begin(entries, &rollback_plan, &session.who));
-            let release = plan.steps.get(rollback_plan.from).map(|step| &step.release);
-            let last_step = plan.steps.iter().rposition(|step| Some(&step.release) == release).unwrap_or_default();
-            let run = upgrade.run(&timeline, Some(last_step));
+            let run = upgrade.run(&timeline, Some(last_step_undone(plan, &rollback_plan)));
             forget_outdated_hidden_values(&run).await?;
             preflight::check_remaining_steps(&run, driver).await?;
             let ending = runner::run_through(&run, driver, rollback_plan.steps.len()).await?;
@@ -97,6 +80,79 @@ pub async fn rollback(
         Ok(Ending::Finished)
     })
     .await
+}
+
+/// Plans the rollback of the latest release, makes the checks that come before its first write, and tries its steps.
+/// It takes no Lease, and edits the journal only in memory.
+pub async fn try_rollback(
+    session: &Session,
+    driver: &dyn Driver,
+    plan: &Plan,
+    without_backup: WithoutBackup,
+) -> Result<Ending> {
+    if !check_start(session, driver, plan).await? {
+        return Ok(Ending::Finished);
+    }
+    let journal = Journal::load(&session.cluster, &session.run_id, plan).await?;
+    let (state, timeline) = (RunState::load(session, plan, journal).await?, Timeline::of(plan));
+    let (journal, upgrade) = (&state.journal, state.upgrade(session, plan, &timeline));
+    let forward = upgrade.run(&timeline, None);
+    steps::save_originals_from_folders(&forward)?;
+    if without_backup == WithoutBackup::Refuse {
+        check_saved_values_suffice(&forward)?;
+    }
+    if is_left_open(journal) {
+        session.say("A run was killed while a CRD preserved unknown fields. The rollback would first put that CRD back, and its steps can be planned only then.");
+        return Ok(Ending::Paused);
+    }
+    let Some(rollback_plan) = next_rollback(session, plan, journal).await? else { return Ok(Ending::Finished) };
+    let timeline = rollback_plan.timeline();
+    let mut notes = what_stays(plan, &timeline);
+    let is_earlier = |step: &Step| plan.steps[..rollback_plan.from].iter().any(|earlier| earlier.id == step.id);
+    if plan.last_stretch_begun(is_earlier).is_some() {
+        notes
+            .push("Earlier releases are undone after this one. Their steps can be planned and tried only then.".into());
+    }
+    session.observer.notify(Event::RollbackPlanned { steps: &rollback_plan.steps, notes: &notes });
+    journal.edit(|entries| begin(entries, &rollback_plan, &session.who));
+    let run = upgrade.run(&timeline, Some(last_step_undone(plan, &rollback_plan)));
+    preflight::check_remaining_steps(&run, driver).await?;
+    try_steps(&run, rollback_plan.steps.len()).await?;
+    Ok(Ending::Paused)
+}
+
+/// Checks that this is the plan's cluster, and that the user may roll back. False if there is nothing to roll back.
+async fn check_start(session: &Session, driver: &dyn Driver, plan: &Plan) -> Result<bool> {
+    preflight::check_cluster(&session.cluster, plan).await?;
+    let journal = Journal::load(&session.cluster, &session.run_id, plan).await?;
+    if !journal.exists {
+        bail!(no_journal(session, plan).await);
+    }
+    let first = next_rollback(session, plan, &journal).await?;
+    if first.is_none() && !is_left_open(&journal) {
+        check_no_other_run_is_halfway(session, plan).await?;
+        session
+            .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
+        return Ok(false);
+    }
+    if let Some(rollback_plan) = &first {
+        preflight::check_permissions(session, driver, plan, &rollback_plan.timeline(), 0).await?;
+        if session.options.operator_command.is_some() && !rollback_plan.steps.iter().any(|step| step.action.is_gate()) {
+            session.say("The operator command is not run: the plan had not come as far as the operator's upgrade.");
+        }
+    }
+    Ok(true)
+}
+
+/// Whether a run was killed while a CRD preserved everything.
+fn is_left_open(journal: &Journal) -> bool {
+    journal.entries().crds.values().any(|progress| progress.is_preserving_everything)
+}
+
+/// The index of the plan's last step towards the release that is undone.
+fn last_step_undone(plan: &Plan, rollback_plan: &RollbackPlan) -> usize {
+    let release = plan.steps.get(rollback_plan.from).map(|step| &step.release);
+    plan.steps.iter().rposition(|step| Some(&step.release) == release).unwrap_or_default()
 }
 
 /// A plan that was made while another run stood halfway leads back only to that state.

@@ -206,7 +206,12 @@ impl Session {
                 bail!("gave up waiting for {what} after {} s: {reason}", start.elapsed().as_secs());
             }
             if !is_announced && start.elapsed() > QUIET_WAIT {
-                self.say(&format!("  waiting up to {} s for {what}", limit.as_secs()));
+                let message = format!("waiting up to {} s for {what}", limit.as_secs());
+                match STEP_ID.try_with(Clone::clone) {
+                    // Steps that run side by side all wait for the same, which would be a line for each CRD.
+                    Ok(Some(id)) => self.observer.notify(Event::Detail(&format!("  {id}: {message}"))),
+                    _ => self.say(&format!("  {message}")),
+                }
                 is_announced = true;
             }
             sleep(POLL_INTERVAL).await;

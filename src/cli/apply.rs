@@ -21,9 +21,6 @@ pub struct Args {
     /// Stop after this step
     #[arg(long, value_name = "ID")]
     until: Option<String>,
-    /// Ask the server about each step that can be tried now, and change nothing
-    #[arg(long)]
-    dry_run: bool,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
@@ -49,41 +46,50 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
         log("The plan has no steps: there is nothing to do.");
         return Ok(Outcome::Done);
     }
-    let questions = if args.run.yes || args.dry_run { Questions::Never } else { Questions::BeforeEachPhase };
+    let questions = if args.run.yes || args.run.dry_run { Questions::Never } else { Questions::BeforeEachPhase };
     questions.check_can_ask()?;
     let helm_request = args.helm.request(&args.run.plan, plan, &args.run.helm_arg)?;
-    let operation = if args.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
+    let operation = if args.run.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
     let ending = args.run.run(connection, &saved, operation, questions, helm_request)?;
     if ending == Ending::Finished {
-        let mut line =
-            format!("The plan is finished.{}", advice_on_additions(connection, plan, &args.run.command("report")));
-        let has_changed_operator = args.run.operator_command.is_some()
-            || args.run.says_operator_is_upgraded()
-            || plan.steps.iter().any(|step| step.action.changes_operator());
-        let operator =
-            (plan.purpose == Purpose::Upgrade && !has_changed_operator).then(|| "Upgrade the operator.".to_owned());
-        let next: Vec<_> = operator.into_iter().chain(plan.work_left()).collect();
-        if !next.is_empty() {
-            line += &format!(" Your next steps: {}", next.join(" "));
-        }
-        log(&line);
+        closing_lines(&args.run, connection, plan).iter().for_each(|line| log(line));
     }
     Ok(ending.into())
 }
 
-fn advice_on_additions(connection: &Connection, plan: &Plan, report_command: &str) -> String {
+/// The way back, and what is left to a person.
+fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan) -> Vec<String> {
+    let mut lines = vec![format!("The plan is finished. To undo it: {}", args.command("rollback"))];
+    let backup = args.backup_folder(plan);
+    if backup.is_dir() {
+        lines.push(format!("The backup is in {}", backup.display()));
+    }
+    lines.extend(advice_on_additions(connection, plan, &args.report_command()));
+    let has_changed_operator = args.operator_command.is_some()
+        || args.says_operator_is_upgraded()
+        || plan.steps.iter().any(|step| step.action.changes_operator());
+    let operator =
+        (plan.purpose == Purpose::Upgrade && !has_changed_operator).then(|| "Upgrade the operator.".to_owned());
+    let next: Vec<_> = operator.into_iter().chain(plan.work_left()).collect();
+    if !next.is_empty() {
+        lines.push(format!("Your next steps: {}", next.join(" ")));
+    }
+    lines
+}
+
+fn advice_on_additions(connection: &Connection, plan: &Plan, report_command: &str) -> Option<String> {
     if plan.crds.iter().all(|crd| crd.additions.is_empty()) {
-        return String::new();
+        return None;
     }
     let state = if run::are_additions_guarded(connection, plan) {
         "The guard refuses any write that lacks its additions to the CRDs."
     } else {
         "Nothing guards its additions to the CRDs, and a write that lacks them loses the values that they keep."
     };
-    match plan.helm {
+    Some(match plan.helm {
         Some(_) => {
-            format!(" {state} Upgrade with crdplan again, or with its post-renderer: crdplan post-render --help")
+            format!("{state} Upgrade with crdplan again, or with its post-renderer: crdplan post-render --help")
         }
-        None => format!(" {state} Keep them in Git: {report_command} --format kustomize"),
-    }
+        None => format!("{state} Keep them in Git: {report_command} --format kustomize"),
+    })
 }

@@ -1,5 +1,6 @@
 //! The terminal side of a run: questions, progress, and Ctrl-C.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 
@@ -7,8 +8,10 @@ use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
 use super::run_progress::{PassMeter, ProgressDisplay};
+use super::step_lines;
 use super::terminal::{self, log};
 use crate::apply::{Event, NumberedStep, Observer, Question, Stop};
+use crate::plan::Step;
 use crate::progress::Meter;
 use crate::report::phase_card;
 
@@ -32,13 +35,38 @@ impl Questions {
 
 pub struct Terminal {
     questions: Questions,
+    verbose: bool,
+    /// The command that prints the plan, for the steps' equivalents by hand.
+    report_command: String,
+    /// What a person must do before a step, by the step's id. The run does not wait for it.
+    tasks: BTreeMap<String, String>,
     progress: Rc<ProgressDisplay>,
 }
 
 impl Terminal {
-    pub fn new(questions: Questions) -> Self {
-        Self { questions, progress: Rc::default() }
+    pub fn new(questions: Questions, verbose: bool, report_command: String, tasks: BTreeMap<String, String>) -> Self {
+        Self { questions, verbose, report_command, tasks, progress: Rc::default() }
     }
+
+    async fn ask_to_run(&self, phase: &[NumberedStep<'_>]) -> Result<bool> {
+        let steps: Vec<_> = phase.iter().map(|numbered| numbered.step).collect();
+        let card = phase_card(&steps, &self.report_command, terminal::width());
+        write!(anstream::stderr(), "\n[{}/{}] {card}", phase[0].number, phase[0].steps)?;
+        match phase.len() {
+            1 => ask("Run this step?").await,
+            count => ask(&format!("Run these {count} steps?")).await,
+        }
+    }
+
+    fn list_rollback(&self, steps: &[Step]) {
+        log("The rollback takes these steps:");
+        step_lines::planned(steps, self.verbose).iter().for_each(|line| log(line));
+    }
+}
+
+/// How the operator's version changed, and what became of copies, cannot be told from the plan.
+fn is_result_always_shown(step: &Step) -> bool {
+    step.action.changes_operator() || step.action.copies()
 }
 
 /// Any answer but "y" or "yes" counts as no.
@@ -51,24 +79,21 @@ async fn ask(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-async fn ask_to_run(phase: &[NumberedStep<'_>]) -> Result<bool> {
-    let steps: Vec<_> = phase.iter().map(|numbered| numbered.step).collect();
-    write!(anstream::stderr(), "\n[{}/{}] {}", phase[0].number, phase[0].steps, phase_card(&steps, terminal::width()))?;
-    match phase.len() {
-        1 => ask("Run this step?").await,
-        count => ask(&format!("Run these {count} steps?")).await,
-    }
-}
-
 impl Observer for Terminal {
     fn notify(&self, event: Event<'_>) {
         match event {
             Event::Note(message) => self.progress.log(message),
-            // The question has just shown it.
-            Event::StepBegun(begun) if begun.is_alone && self.questions == Questions::BeforeEachPhase => {}
-            Event::StepBegun(NumberedStep { step, number, steps, .. }) => {
-                self.progress.log(&format!("[{number}/{steps}] {}: {}", step.id, step.what))
+            Event::Detail(message) if self.verbose => self.progress.log(message),
+            Event::Detail(_) => {}
+            Event::RollbackPlanned { steps, notes } => {
+                self.list_rollback(steps);
+                notes.iter().for_each(|note| log(note));
             }
+            Event::StepsTried(trials) => step_lines::tried(trials, self.verbose).iter().for_each(|line| log(line)),
+            // The phase's line or its question has just shown it.
+            Event::StepBegun(begun) if !self.verbose || begun.is_alone => {}
+            Event::StepBegun(begun) => self.progress.log(&step_lines::begun(&[begun])),
+            Event::StepDone { step, .. } if !self.verbose && !is_result_always_shown(step.step) => {}
             Event::StepDone { step, took, detail } => {
                 let which = if step.is_alone { String::new() } else { format!("{}: ", step.step.id) };
                 self.progress.log(&format!("  {which}done in {:.1} s: {detail}", took.as_secs_f32()));
@@ -82,12 +107,19 @@ impl Observer for Terminal {
         Box::pin(async move {
             match question {
                 Question::RunPhase(phase) => {
-                    Ok(self.questions != Questions::BeforeEachPhase || ask_to_run(phase).await?)
+                    let tasks = phase.iter().filter_map(|numbered| self.tasks.get(&numbered.step.id));
+                    tasks.for_each(|task| self.progress.log(&format!("You: {task}")));
+                    if self.questions == Questions::BeforeEachPhase {
+                        return self.ask_to_run(phase).await;
+                    }
+                    if !self.verbose || phase.len() == 1 {
+                        self.progress.log(&step_lines::begun(phase));
+                    }
+                    Ok(true)
                 }
                 Question::RollBack { steps, notes } => {
-                    log("The rollback takes these steps:");
-                    for (index, step) in steps.iter().enumerate() {
-                        log(&format!("  {:>2} {}: {}", index + 1, step.id, step.what));
+                    if self.verbose || self.questions != Questions::Never {
+                        self.list_rollback(steps);
                     }
                     notes.iter().for_each(|note| log(note));
                     self.questions.check_can_ask()?;

@@ -28,6 +28,7 @@ mod simulate;
 mod snapshot;
 mod source;
 mod status;
+mod step_lines;
 mod terminal;
 
 use std::process::ExitCode;
@@ -126,7 +127,7 @@ impl Command {
             Self::Audit(args) => audit::run(args, connection),
             Self::Recover(args) => recover::run(args, connection),
             Self::Simulate(args) => simulate::run(args, connection),
-            Self::Report(args) => report::run(args),
+            Self::Report(args) => report::run(args, connection),
             Self::Apply(args) => apply::run(args, connection),
             Self::Status(args) => status::run(args, connection),
             Self::Saved(args) => saved::run(args, connection),

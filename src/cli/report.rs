@@ -6,16 +6,18 @@ use anyhow::{Result, ensure};
 
 use super::fleet::{self, ContextArgs};
 use super::output::OutputArgs;
+use super::run_options::JournalArgs;
 use super::{Outcome, terminal};
+use crate::cluster::Connection;
 use crate::crd::object;
 use crate::manifest;
+use crate::ops::runs;
 use crate::report::Report;
-use crate::stored;
 use crate::words::listed;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`, or a folder of plans
+    /// A plan saved by `crdplan plan --out`, the id of a run, or a folder of plans
     plan: PathBuf,
     #[command(flatten)]
     contexts: ContextArgs,
@@ -24,9 +26,11 @@ pub struct Args {
     body: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    journal: JournalArgs,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
+pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if args.contexts.is_for_folder(&args.plan)? {
         ensure!(args.body.is_none(), "--body is for one plan; name its file in {}", args.plan.display());
         let clusters = args.contexts.read(&args.plan)?;
@@ -34,7 +38,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         fleet::check_none_failed(&clusters)?;
         return Ok(args.output.outcome_of_showing(&fleet::findings(&clusters)));
     }
-    let plan = stored::plan::read(&args.plan)?;
+    let plan = runs::open_plan(connection, &args.journal.journal_namespace, &args.plan)?.plan;
     if let Some(step) = &args.body {
         ensure!(
             plan.bodies.contains_key(step),

@@ -32,6 +32,8 @@ fn roll_back(args: RunArgs, without_backup: WithoutBackup, connection: &Connecti
         plan_file: Some(args.plan.clone()),
         ..Default::default()
     };
-    let questions = if args.yes { Questions::Never } else { Questions::BeforeRollback };
-    args.run(connection, &plan, Operation::RollBack(without_backup), questions, helm_request).map(Outcome::from)
+    let questions = if args.yes || args.dry_run { Questions::Never } else { Questions::BeforeRollback };
+    let operation =
+        if args.dry_run { Operation::DryRunOfRollback(without_backup) } else { Operation::RollBack(without_backup) };
+    args.run(connection, &plan, operation, questions, helm_request).map(Outcome::from)
 }

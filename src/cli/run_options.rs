@@ -16,8 +16,9 @@ use crate::crd::{FieldPath, ObjectName};
 use crate::helm;
 use crate::ops::run::{self, Operation, RunRequest};
 use crate::ops::runs;
-use crate::plan::Step;
 use crate::plan::model::wording;
+use crate::plan::{Plan, Step};
+use crate::report;
 use crate::rules::moves::MissingValues;
 use crate::runtime::block_on;
 use crate::stored::saved_plan::SavedPlan;
@@ -37,6 +38,9 @@ pub struct JournalArgs {
 /// How the steps run. `job` passes these on to the `apply` in its pod.
 #[derive(Clone, clap::Args)]
 pub struct StepArgs {
+    /// Show every step and its result, and not only a line for each phase
+    #[arg(long, short = 'v', overrides_with = "verbose")]
+    verbose: bool,
     /// How many objects are written at once
     #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY, value_parser = clap::value_parser!(u16).range(1..=256))]
     concurrency: u16,
@@ -113,6 +117,9 @@ pub struct RunArgs {
     /// Do not ask
     #[arg(long, short = 'y')]
     pub yes: bool,
+    /// Ask the server about each step that can be tried now, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// A shell command that changes the operator's version. Without one, the run waits there on a terminal, and exits with 4 under --yes
     #[arg(long, value_name = "COMMAND")]
     pub operator_command: Option<String>,
@@ -172,10 +179,7 @@ impl RunArgs {
         ensure!(plan.helm.is_some() || self.helm_arg.is_empty(), "--helm-arg is for a plan made with --helm-release");
         let options = Options {
             journal_namespace: self.journal.journal_namespace.clone(),
-            backup_folder: self
-                .backup_dir
-                .clone()
-                .unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id()))),
+            backup_folder: self.backup_folder(plan),
             concurrency: self.steps.concurrency.into(),
             parallel_crds: self.steps.parallel_crds(),
             settle: self.steps.settle.unwrap_or(Duration::from_secs(2)),
@@ -200,13 +204,16 @@ impl RunArgs {
             trusts_conversion_webhook: self.steps.trust_conversion_webhook,
             allowed_conversion_losses: self.steps.allow_conversion_loss.clone(),
         };
-        let again = self.command(if matches!(operation, Operation::RollBack(_)) { "rollback" } else { "apply" });
+        let is_rollback = matches!(operation, Operation::RollBack(_) | Operation::DryRunOfRollback(_));
+        let again = self.command(if is_rollback { "rollback" } else { "apply" });
         let is_approval =
             matches!(operation, Operation::Apply(_)) && saved.plan.steps.iter().any(Step::approves_install_plan);
-        let is_dry_run = matches!(operation, Operation::DryRun(_));
         let stop = block_on(stop_on_signal())?;
         let request = RunRequest { plan: saved, operation, options, stop: stop.clone() };
-        let ending = match run::run(connection, request, Box::new(Terminal::new(questions))) {
+        let tasks = report::tasks_before_steps(plan).into_iter().filter(|_| !is_rollback);
+        let tasks = tasks.map(|(step, task)| (step.to_owned(), task)).collect();
+        let terminal = Terminal::new(questions, self.steps.verbose, self.report_command(), tasks);
+        let ending = match run::run(connection, request, Box::new(terminal)) {
             Err(error) if stop.check().is_err() => {
                 bail!("{error:#}\nEvery step is safe to run again. To go on: {again}")
             }
@@ -224,7 +231,7 @@ impl RunArgs {
         };
         match ending {
             Ending::Finished => {}
-            Ending::Paused if is_dry_run => {
+            Ending::Paused if self.dry_run => {
                 log("The dry run found no obstacle in what it could try. Nothing was changed.")
             }
             Ending::Paused => log(&format!("Stopped as asked. To go on: {again}")),
@@ -235,6 +242,15 @@ impl RunArgs {
             )),
         }
         Ok(ending)
+    }
+
+    pub fn backup_folder(&self, plan: &Plan) -> PathBuf {
+        self.backup_dir.clone().unwrap_or_else(|| self.plan.with_file_name(format!("crdplan-backup-{}", plan.id())))
+    }
+
+    /// It names the plan itself, even if that is one of a folder.
+    pub fn report_command(&self) -> String {
+        format!("crdplan report {}", wording::quote(&self.plan.display().to_string()))
     }
 
     pub fn says_operator_is_upgraded(&self) -> bool {

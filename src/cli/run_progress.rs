@@ -34,7 +34,10 @@ struct State {
 
 impl ProgressDisplay {
     pub fn log(&self, message: &str) {
-        match &self.0.borrow().bar {
+        let mut state = self.0.borrow_mut();
+        // Any line shows that the run goes on.
+        state.last_logged = Some(Instant::now());
+        match &state.bar {
             Some(bar) => bar.suspend(|| log(message)),
             None => log(message),
         }

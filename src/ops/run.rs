@@ -30,6 +30,7 @@ pub enum Operation {
     Apply(Extent),
     DryRun(Extent),
     RollBack(WithoutBackup),
+    DryRunOfRollback(WithoutBackup),
 }
 
 pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn Observer>) -> Result<Ending> {
@@ -42,6 +43,9 @@ pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn O
                 Operation::Apply(extent) => apply::apply(session, driver, plan, &extent).await,
                 Operation::DryRun(extent) => apply::dry_run(session, driver, plan, &extent).await,
                 Operation::RollBack(without_backup) => apply::rollback(session, driver, plan, without_backup).await,
+                Operation::DryRunOfRollback(without_backup) => {
+                    apply::try_rollback(session, driver, &plan.plan, without_backup).await
+                }
             }
         };
         session.stop.unless_stopped(SHUTDOWN_TIMEOUT, work).await

@@ -39,6 +39,7 @@ pub use explain::{check_list, explain};
 pub use json::{SchemaOf, json_schema};
 pub use judgement::Judgement;
 pub use suggest::suggested_rules;
+pub use tasks::before_steps as tasks_before_steps;
 pub use text::phase_card;
 
 use self::outline::Rank;
@@ -208,9 +209,8 @@ impl Options {
         format!("crdplan {name} {}", self.plan_file.as_deref().map_or_else(|| "PLAN".into(), escape::shell_path))
     }
 
-    /// A step's `kubectl` equivalent. The plan cannot know the name of its own file, and says `PLAN`.
     fn by_hand(&self, step: &Step) -> Option<String> {
-        Some(step.kubectl.as_ref()?.replace("crdplan report PLAN", &self.command("report")))
+        outline::by_hand(step, &self.command("report"))
     }
 
     fn relative(&self, location: &Location) -> Location {

@@ -157,6 +157,11 @@ pub fn step_of<'a>(finding: &Finding, steps: &'a [Step]) -> Option<(usize, &'a S
     (1..).zip(steps).find(|(_, step)| step.id == *id)
 }
 
+/// A step's `kubectl` equivalent. The plan cannot know the name of its own file, and says `PLAN`.
+pub fn by_hand(step: &Step, report_command: &str) -> Option<String> {
+    Some(step.kubectl.as_ref()?.replace("crdplan report PLAN", report_command))
+}
+
 /// Findings of one check and rank together, in the order of each group's first.
 pub fn like_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
     let kind = |finding: &'a Finding| {

@@ -43,11 +43,11 @@ pub fn render(report: &Report, options: &Options) -> String {
 
 /// Everything about the steps of one phase, for the person who is about to approve them. They do the same to
 /// different CRDs, so the first is shown in full, and the others by what they do.
-pub fn phase_card(steps: &[&Step], width: usize) -> String {
+pub fn phase_card(steps: &[&Step], report_command: &str, width: usize) -> String {
     let mut screen = Screen::new(width);
     let Some((first, others)) = steps.split_first() else { return String::new() };
     screen.paragraph(0, &[(BOLD, &first.id)]);
-    step_details(&mut screen, first, first.kubectl.as_deref(), 2);
+    step_details(&mut screen, first, outline::by_hand(first, report_command).as_deref(), 2);
     let mut ids_by_effect = std::collections::BTreeMap::<&str, Vec<&str>>::new();
     for step in others {
         ids_by_effect.entry(&step.what).or_default().push(&step.id);

@@ -31,6 +31,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_default_that_changes_is_pinned", pinned_default),
         Test::shared("a_field_is_declared_again_where_a_marker_would_freeze", declared_again),
         Test::shared("verify_tells_a_loss_from_an_edit", verify),
+        Test::shared("the_dry_run_of_a_rollback_writes_nothing_and_finds_its_obstacle", dry_rollback),
         Test::shared("a_crd_above_the_annotation_limit_is_written", large_crd),
         if has_corpus { real } else { real.ignored("CRDPLAN_CORPUS is not set") },
     ]
@@ -124,6 +125,36 @@ fn whole_run(plane: &ControlPlane) {
     plane.patch(&first("v1"), &json!({"spec": {"ramps": 2}})).ok();
     desk.rollback().exits(0).says("markers");
     assert_eq!(plane.patch(&first("v1alpha1"), &json!({})).ok()["spec"]["ramps"], 2);
+}
+
+fn dry_rollback(plane: &ControlPlane) {
+    let (group, desk) = ("dry-rollback.apply.test", Desk::new(plane, "dry-rollback"));
+    let (old_fields, mut new_fields) = (fields(&["seats", "doors"]), fields(&["gates"]));
+    new_fields["seats"] = json!({"x-kubernetes-int-or-string": true});
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1*", &old_fields)]), 3, &["seats", "doors"]);
+    let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.doors", "to": "spec.gates"}}]);
+    desk.plan(&[buses::crd(group, &[("v1*", &new_fields)])], rules).exits(0);
+    let of_the_run = ["api/v1/namespaces/dry-rollback/configmaps", "api/v1/namespaces/dry-rollback/secrets"];
+    let state = || {
+        let kept = of_the_run.map(|path| plane.get(&format!("/{path}")).ok()["items"].take());
+        json!([plane.crd(crd::name(&old)), plane.stored(&old), kept])
+    };
+    let try_rollback = || {
+        let before = state();
+        let ran = desk.run("rollback plan.yaml --dry-run");
+        assert_eq!(state(), before);
+        ran
+    };
+    desk.run("apply plan.yaml --yes").exits(4);
+    try_rollback().exits(0).says("transform/").says("Nothing was changed");
+    desk.apply("").exits(0);
+    try_rollback().exits(0).says("the server accepts the CRD");
+
+    let set_seats = |seats: Value| plane.patch(&buses::path(&old, "v1", "bus-001"), &json!({"spec": {"seats": seats}}));
+    set_seats("many".into()).ok();
+    try_rollback().exits(1).says("default/bus-001");
+    set_seats(9.into()).ok();
+    desk.rollback().exits(0);
 }
 
 fn there_and_back(case: &std::path::Path) {

@@ -116,6 +116,6 @@ fn job(plane: &ControlPlane) {
     };
     run(&[]).exits(4);
     run(&[]).exits(4);
-    run(&["--operator-upgraded"]).exits(0).says("1 dependent changed");
+    run(&["--operator-upgraded", "--verbose"]).exits(0).says("1 dependent changed");
     assert_intact(plane, &old, 3, &["dwell"]);
 }

@@ -7,14 +7,15 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::harness::{ControlPlane, Release, Test, crd};
-use crate::support::Desk;
 use crate::support::buses::{self, assert_intact, fields, stored_versions};
+use crate::support::{Desk, Ran};
 
 const BUSES: usize = 3;
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::shared("steps_run_side_by_side_and_stop_where_asked", side_by_side),
+        Test::shared("a_run_and_its_dry_runs_print_a_line_for_each_phase", line_for_each_phase),
         Test::shared("a_failed_step_ends_the_run_after_its_phase", failed_step),
         Test::shared("on_a_terminal_there_is_one_question_for_each_phase", on_a_terminal),
         Test::private("a_long_journal_is_compressed", Release::Current, |plane| long_journal(plane)),
@@ -58,6 +59,26 @@ fn side_by_side(plane: &ControlPlane) {
         assert_eq!(stored_versions(plane, definition), json!(["v1"]));
         assert_intact(plane, definition, BUSES, &["seats"]);
     }
+}
+
+fn line_for_each_phase(plane: &ControlPlane) {
+    let (desk, old) = planned(plane, "lines");
+    let run = |arguments: &str| Ran::of(&mut desk.command_as_typed(&format!("{arguments} --settle 300ms"))).exits(0);
+    let phases = |ran: &Ran| -> Vec<String> {
+        assert!(!ran.err.contains("done in") && !ran.err.contains("waiting up to"), "{}", ran.err);
+        let lines = ran.err.lines().filter_map(|line| line.strip_prefix('[')?.split_once("] "));
+        lines.map(|(_, rest)| rest.split(':').next().unwrap().to_owned()).collect()
+    };
+    let mut actions = desk.run("status plan.yaml -o json").exits(0).steps("id");
+    actions.retain(|id| id.ends_with(crd::name(&old[0])));
+    let planned: Vec<_> = actions.iter().map(|id| format!("{}, 3 CRDs", id.split('/').next().unwrap())).collect();
+    assert_eq!(phases(&run("apply plan.yaml --dry-run")), planned);
+    let applied = run("apply plan.yaml --yes").says("To undo it: crdplan rollback plan.yaml").says("crdplan-backup-");
+    assert_eq!(phases(&applied), planned);
+
+    let tried = run("rollback plan.yaml --dry-run").says("The rollback takes these steps").says("Nothing was changed");
+    assert_eq!(phases(&tried), phases(&run("rollback plan.yaml --yes")));
+    run("rollback plan.yaml --dry-run").says("nothing to roll back");
 }
 
 fn failed_step(plane: &ControlPlane) {

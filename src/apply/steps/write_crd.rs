@@ -77,8 +77,10 @@ impl WriteCrd {
             (written, additions, reload) = self.replace_without_loss(cx, live).await?;
             if !additions.is_empty() {
                 let paths = listed(additions.iter().map(|added| named(&added.path)));
-                detail +=
-                    &format!(", with preserve-unknown-fields markers on {paths} for values that others wrote since");
+                detail += &format!(", with markers on {paths}");
+                session.say(&format!(
+                    "  the CRD gets preserve-unknown-fields markers on {paths}, for values that others wrote since"
+                ));
                 cx.run.amend_crd(written.clone());
             }
         } else {
@@ -93,7 +95,8 @@ impl WriteCrd {
         }
         let previous = cx.run.timeline.crd(&written.name).before(cx.index).unwrap_or_else(|| live.clone());
         if reload != Reload::Confirmed {
-            detail += "; could not confirm that the API server has reloaded the CRD, and waited --settle instead";
+            detail += ", its reload unconfirmed";
+            session.say("  could not confirm that the API server has reloaded the CRD, and waited --settle instead");
         }
         wait_until_served(session, &written).await?;
         // It is still set if a run was killed between its write of the CRD and the end of its watch.

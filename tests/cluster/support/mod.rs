@@ -99,7 +99,16 @@ impl Desk {
         command
     }
 
+    /// `apply` and `rollback` get `--verbose`, so that a test can follow their steps.
     pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.command_as_typed(arguments);
+        if command.get_args().any(|argument| argument == "apply" || argument == "rollback") {
+            command.arg("--verbose");
+        }
+        command
+    }
+
+    pub fn command_as_typed(&self, arguments: &str) -> Command {
         let mut command = self.program(env!("CARGO_BIN_EXE_crdplan"));
         command.args(shlex::split(arguments).unwrap());
         command

@@ -85,7 +85,11 @@ impl Conversion<'_> {
                 self.to.name
             );
         }
-        Ok(format!("not checked: crdplan cannot call the webhook, and {} is not served", self.to.name))
+        self.session.say(&format!(
+            "  warning: the conversion is not checked: crdplan cannot call the webhook, and {} is not served",
+            self.to.name
+        ));
+        Ok("not checked".into())
     }
 
     fn resource(&self, version: &Version) -> Resource {
