@@ -22,7 +22,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
     let pruning = crd_deleted::pruning(evidence);
     let is_deleted = matches!(pruning, Pruning::Unless { .. });
-    if is_deleted && evidence.copy.is_none() {
+    if is_deleted && evidence.copy.as_ref().is_none_or(|copy| copy.left_out.count > 0) {
         return Vec::new();
     }
     let successor = evidence.replacement.as_ref().map(|replacement| &replacement.crd.name);
@@ -50,7 +50,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             .get(destination)
             .is_some_and(|new| names::can_be_served_together(context.installed(), new))
     };
-    if let Some(copy) = evidence.copy.as_ref().filter(|copy| can_be_copied(copy.destination)) {
+    if let Some(copy) =
+        evidence.copy.as_ref().filter(|copy| copy.left_out.count == 0 && can_be_copied(copy.destination))
+    {
         let retire = format!(
             "Once the new operator has taken over, remove the originals' finalizers and run: kubectl delete crd {}",
             shell_word(&finding.crd)
@@ -59,7 +61,9 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         let planned_remedy = format!("Its objects are copied to {}. {retire}", copy.destination);
         finding.severity = evidence.if_in_use(Severity::Warning);
         finding = finding.harming(Harm::Stranded).remedied_by(evidence.step(&[StepKind::Copy]), planned_remedy);
-    } else if evidence.replacement.as_ref().is_some_and(|replacement| replacement.stranded.count > 0) {
+    } else if evidence.replacement.as_ref().is_some_and(|replacement| replacement.stranded.count > 0)
+        || evidence.copy.as_ref().is_some_and(|copy| copy.left_out.count > 0)
+    {
         // `objects-stranded` asks for the decision, and one cause gives one warning.
         finding.severity = Severity::Note;
     }

@@ -11,7 +11,18 @@ pub const CHECK: Check = Check {
     way_out: "A `copy` rule creates each object in the new CRD. If the objects are no longer needed, accept the finding.",
 };
 
-pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report)];
+pub const HOOKS: &[Hook] = &[Hook::ReportInstalled(report), Hook::ReportInstalled(report_left_out)];
+
+fn report_left_out(evidence: &Evidence<'_>) -> Vec<Finding> {
+    let Some(copy) = evidence.copy.as_ref().filter(|copy| copy.left_out.count > 0) else { return Vec::new() };
+    let mut finding = evidence.context.finding(&CHECK, Severity::Error).affecting(&copy.left_out).saying(
+        format!("These objects would stay behind: the new operator reads {} instead.", copy.destination),
+        "The `when` of the copy rule is false for them.",
+        "Change the condition. Or accept this, and keep the old CRD for as long as you need them and their dependents.",
+    );
+    finding.offer_acceptance(&FieldPath::root());
+    vec![finding]
+}
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let Some(replacement) = evidence.replacement.as_ref().filter(|replacement| replacement.stranded.count > 0) else {

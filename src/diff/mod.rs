@@ -109,7 +109,9 @@ fn compare_removed_crd(removed: &Crd, successors: &Successors<'_>, request: &Req
     let mut missing = crd_level::crd_removed(&old, successors.of(removed).map(|successor| successor.crd));
     let destination = request.rules.copy_of(&removed.name).and_then(|(name, _)| request.new.crds.get(name));
     let Some(destination) = destination else { return vec![missing] };
-    missing.accept(&format!("The rules settle this: copy to {}.", destination.name));
+    if request.rules.copy_condition(&removed.name).is_none() {
+        missing.accept(&format!("The rules settle this: copy to {}.", destination.name));
+    }
     let new = Server::new(destination.clone(), request.kube_version);
     let mut findings = findings_of_pairs(&[version_pair::copy_pair(&old, &new)], &request.rules.edits(&removed.name));
     findings.push(missing);

@@ -55,7 +55,13 @@ pub fn under_target(
         return notes;
     }
     let manifest = &manifest;
-    let name = object::group_version(manifest).1;
+    let (new_group, name) = object::group_version(manifest);
+    // The `when` of a copy rule may have left it in the old CRD.
+    if conversion.copy_condition.is_some()
+        && (new_group, object::kind(manifest)) != (&target.crd.group, &target.crd.kind)
+    {
+        return Vec::new();
+    }
     let Some(version) = target.crd.version(name).filter(|version| version.served) else { return notes };
     let before = installed.and_then(|server| Some((server, server.crd.version(old_name).filter(|old| old.served)?)));
     let lost_before = before.map(|(server, old)| lost_on_write(server, old, written)).unwrap_or_default();

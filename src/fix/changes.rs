@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::additions::AdditionsOfCrd;
+use crate::check::objects_stranded;
 use crate::crd::object;
 use crate::json::Value;
 use crate::plan::releases::CrdSet;
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan, Stage};
-use crate::rules::{ManifestConversion, Rules, Verb};
+use crate::rules::{CopyCondition, ManifestConversion, Rules, Verb};
 
 pub struct Changes {
     by_kind: HashMap<String, Vec<ManifestConversion>>,
@@ -45,11 +46,14 @@ impl Changes {
         let mut conversions = Vec::new();
         for (name, steps) in timeline.crds() {
             let (Some(old), Some(new)) = (steps.installed(), after(name)) else { continue };
-            let mut conversion = ManifestConversion { old, new, rules: Vec::new(), namespace: None };
+            let mut conversion =
+                ManifestConversion { old, new, rules: Vec::new(), namespace: None, copy_condition: None };
             for (_, action) in steps.actions() {
                 match action {
                     Action::Transform { stage: Stage::Contract, rules, .. } => conversion.rules.extend(rules.clone()),
-                    Action::Copy { to, namespace, rules } => {
+                    Action::Copy { to, namespace, rules, when } => {
+                        let may_leave_objects = steps.accepted(&objects_stranded::CHECK).next().is_some();
+                        conversion.copy_condition = when.clone().map(|when| CopyCondition { when, may_leave_objects });
                         let missing = || format!("the plan does not hold the CRD {to}; use --to and --rules instead");
                         conversion.new = after(to).with_context(missing)?;
                         (conversion.rules, conversion.namespace) = (rules.clone(), namespace.clone());

@@ -12,6 +12,7 @@ use crate::rules::{Extent, ManifestConversion, Verb};
 use crate::simulate::prune::pruned_fields;
 
 const IN_VALUES: &str = "this is in a chart's values, and only the chart knows what becomes of them";
+const MAY_BE_COPIED: &str = "the `when` of a copy rule decides whether what this names goes to the new CRD";
 const IN_STRING: &str = "this manifest is inside a string";
 
 pub struct Converter<'a> {
@@ -40,7 +41,9 @@ impl<'a> Converter<'a> {
         let root = FieldPath::root();
         match (role, document) {
             (Role::Patch(target), Value::Array(operations)) => {
-                if let Some(conversion) = selectors::of_target(self.changes, target) {
+                // Under a copy rule with a `when`, the target is named as left to a person.
+                let conversion = selectors::of_target(self.changes, target).filter(|it| it.copy_condition.is_none());
+                if let Some(conversion) = conversion {
                     let version = selectors::version_of(target).unwrap_or(&conversion.old.request_version().name);
                     self.obstacles.extend(json_patch::convert(conversion, version, operations));
                 }
@@ -112,6 +115,7 @@ impl<'a> Converter<'a> {
         let result = match (substituted_value(conversion, manifest), conversion.convert(&mut converted, extent)) {
             (Some(path), _) => Err(Obstacle::at(path, "a rule has to see this value, which a ${VARIABLE} stands for")),
             (None, Err(error)) => Err(Obstacle::at(error.path.clone(), error.to_string())),
+            (None, Ok(_)) if conversion.changes_crd() && converted == *manifest => return,
             (None, Ok(applied)) => misfit(conversion, manifest, &converted).map_or(Ok(applied), Err),
         };
         match result {
@@ -166,7 +170,13 @@ impl<'a> Converter<'a> {
                 .push(Obstacle::at(at.clone(), "this target has a version that goes, and names no single kind"));
         }
         self.children(mapping, at, within);
-        selectors::mend(self.changes, mapping, is_target);
+        match selectors::of_reference(self.changes, mapping, is_target) {
+            Some(conversion) if conversion.copy_condition.is_some() => {
+                self.obstacles.push(Obstacle::at(at.field("kind"), MAY_BE_COPIED));
+            }
+            Some(conversion) => selectors::mend(conversion, mapping),
+            None => {}
+        }
     }
 
     fn children(&mut self, parent: &mut Value, at: &FieldPath, within: Within) {

@@ -21,11 +21,13 @@ pub fn of_target<'c>(changes: &'c Changes, target: &Value) -> Option<&'c Manifes
     changes.find(group_of(target), target["kind"].as_str()?)
 }
 
+/// Outside Kustomize's targets, a mapping has to name the group too.
+pub fn of_reference<'c>(changes: &'c Changes, selector: &Value, is_target: bool) -> Option<&'c ManifestConversion> {
+    of_target(changes, selector).filter(|_| is_target || group_of(selector).is_some())
+}
+
 /// Makes a mapping name the version, group and kind that replace its own.
-pub fn mend(changes: &Changes, selector: &mut Value, is_target: bool) {
-    let Some(conversion) = of_target(changes, selector).filter(|_| is_target || group_of(selector).is_some()) else {
-        return;
-    };
+pub fn mend(conversion: &ManifestConversion, selector: &mut Value) {
     let new = &conversion.new;
     let version = version_of(selector).and_then(|version| conversion.replacement_of(version));
     let mut replace = |key: &str, text: &str| {

@@ -63,7 +63,7 @@ impl KnownCrds<'_> {
     }
 
     fn objection_to_copy(&self, verb: &Verb, source: &Crd, siblings: &[&Verb]) -> Option<String> {
-        let Verb::Copy { to, namespace } = verb else { return None };
+        let Verb::Copy { to, namespace, .. } = verb else { return None };
         let Some(destination) = self.target(to) else {
             return Some(unknown("CRD in the new release", to, self.names().filter(|name| name != to)));
         };

@@ -1,11 +1,15 @@
 //! What an upgrade makes of the manifests of one kind: another `apiVersion`, and the rules.
 
 use super::apply::Applied;
-use super::{Extent, RuleError, Rules, Transform, Verb};
+use super::copy::is_copied;
+use super::{Extent, Problem, RuleError, Rules, Transform, Verb};
 use crate::crd::{Crd, FieldPath, Schema, Version, diff, object};
 use crate::json::Value;
 use crate::loss::has_no_scalar;
+use crate::simulate::cel::Expression;
 use crate::simulate::prune::{PrunedField, pruned_fields};
+
+const OBJECTS_STRANDED: &str = "objects-stranded";
 
 pub struct ManifestConversion {
     /// The CRD before the upgrade. It is the same as `new` if that is not known.
@@ -15,6 +19,13 @@ pub struct ManifestConversion {
     pub rules: Vec<Verb>,
     /// Where copies of cluster-scoped objects go.
     pub namespace: Option<String>,
+    pub copy_condition: Option<CopyCondition>,
+}
+
+pub struct CopyCondition {
+    pub when: Expression,
+    /// Whether the user has accepted that the other objects stay in the old CRD.
+    pub may_leave_objects: bool,
 }
 
 impl ManifestConversion {
@@ -24,10 +35,14 @@ impl ManifestConversion {
         let is_only_edited = !rules.edits(&old.name).is_empty();
         let new =
             find(copy.map_or(&old.name, |(to, _)| to)).cloned().or_else(|| is_only_edited.then(|| old.clone()))?;
+        let may_leave_objects = rules.accepts_anywhere(&old.name, OBJECTS_STRANDED);
+        let copy_condition =
+            rules.copy_condition(&old.name).map(|when| CopyCondition { when: when.clone(), may_leave_objects });
         let own = Rules(rules.0.iter().filter(|rule| rule.crd == old.name).cloned().collect());
         let pruning = Vec::from_iter((!new.legacy_preserve).then_some(&*new.request_version().schema));
         let rules = own.with_accepted_drops(&old.name, &old.request_version().schema, &pruning).edits(&old.name);
-        Some(Self { old: old.clone(), new, rules, namespace: copy.and_then(|(_, to)| to).map(str::to_owned) })
+        let namespace = copy.and_then(|(_, to)| to).map(str::to_owned);
+        Some(Self { old: old.clone(), new, rules, namespace, copy_condition })
     }
 
     pub fn changes_crd(&self) -> bool {
@@ -77,6 +92,9 @@ impl ManifestConversion {
 
     /// Applies the rules, and then gives the manifest its new `apiVersion`, and the kind and scope of its new CRD.
     pub fn convert(&self, manifest: &mut Value, extent: Extent) -> Result<Applied, RuleError> {
+        if !self.takes(manifest, extent).map_err(|problem| RuleError { rule: 0, path: FieldPath::root(), problem })? {
+            return Ok(Applied::default());
+        }
         let version = object::group_version(manifest).1.to_owned();
         let applied = self.apply_rules(manifest, &version, extent)?;
         if let Some(replacement) = self.replacement_of(&version) {
@@ -90,6 +108,19 @@ impl ManifestConversion {
             _ => {}
         }
         Ok(applied)
+    }
+
+    /// False for a manifest that stays in the old CRD, as the user has accepted.
+    fn takes(&self, manifest: &Value, extent: Extent) -> Result<bool, Problem> {
+        let Some(condition) = &self.copy_condition else { return Ok(true) };
+        // A patch has to follow its object, whatever its own fields say.
+        if extent == Extent::Patch {
+            return Err(Problem::NeedsWholeObject);
+        }
+        match is_copied(Some(&condition.when), manifest)? {
+            false if !condition.may_leave_objects => Err(Problem::NotCopied),
+            is_copied => Ok(is_copied),
+        }
     }
 
     /// The server prunes a field that the rules have emptied and the new schema lacks, and a strict apply refuses it.

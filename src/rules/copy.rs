@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::crd::object::{self, LAST_APPLIED};
-use crate::crd::{Crd, ObjectName, digest};
+use crate::crd::{Crd, FieldPath, ObjectName, digest};
 use crate::json::{Value, json};
+use crate::rules::evaluate::{Evaluator, Extent};
 use crate::rules::model::Verb;
-use crate::rules::{RuleError, Transform};
+use crate::rules::{Problem, RuleError, Transform};
+use crate::simulate::cel::Expression;
 
 /// On a copy: `<crd>/<namespace>/<name>` of its original.
 const ORIGIN: &str = "crdplan.io/copied-from";
@@ -24,11 +26,17 @@ struct LastWrite {
     content: String,
 }
 
+/// Whether a `copy` rule with this `when` applies to an object. The other rules change only the copy, so it sees the original.
+pub fn is_copied(when: Option<&Expression>, original: &Value) -> Result<bool, Problem> {
+    when.map_or(Ok(true), |when| Evaluator::new(&[], Extent::Whole).holds(when, &FieldPath::root(), original))
+}
+
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
     pub source: &'a str,
     pub destination: &'a Crd,
     pub namespace: Option<&'a str>,
+    pub when: Option<&'a Expression>,
     pub transform: Transform<'a>,
 }
 

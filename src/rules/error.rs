@@ -4,7 +4,7 @@ use crate::crd::FieldPath;
 
 /// A value that a rule cannot handle.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{path}: {problem}")]
+#[error("{}{problem}", if path.is_root() { String::new() } else { format!("{path}: ") })]
 pub struct RuleError {
     /// The rule's position among those applied.
     pub rule: usize,
@@ -38,4 +38,6 @@ pub enum Problem {
     ChangesOwnResult,
     #[error("the rule needs a field that the patch does not have")]
     NeedsWholeObject,
+    #[error("the `when` of the copy rule leaves this object in the old CRD; change that, or accept objects-stranded")]
+    NotCopied,
 }

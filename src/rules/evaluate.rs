@@ -32,12 +32,10 @@ impl<'a> Evaluator<'a> {
         if converts_null || (is_set && self.is_partial(place) && !self.reads_dropped_value(rule, place, object)) {
             return Ok(None);
         }
-        if let Some(when) = rule.when() {
-            match self.evaluate(when, place, object)? {
-                Value::Bool(true) => {}
-                Value::Bool(false) => return Ok(None),
-                _ => return Err(failed(when, "the result is not true or false")),
-            }
+        if let Some(when) = rule.when()
+            && !self.holds(when, place, object)?
+        {
+            return Ok(None);
         }
         let Some(expression) = rule.expression() else { return Ok(Some(Value::Null)) };
         match self.evaluate(expression, place, object)? {
@@ -45,6 +43,10 @@ impl<'a> Evaluator<'a> {
             Value::Null => Err(failed(expression, "the result is null; only a drop rule gives a value up")),
             computed => Ok(Some(computed)),
         }
+    }
+
+    pub fn holds(&mut self, when: &Expression, place: &FieldPath, object: &Value) -> Result<bool, Problem> {
+        self.evaluate(when, place, object)?.as_bool().ok_or_else(|| failed(when, "the result is not true or false"))
     }
 
     fn is_partial(&self, place: &FieldPath) -> bool {

@@ -19,7 +19,7 @@ mod undo;
 
 pub use accepted::is_pruned_whole;
 pub use apply::Transform;
-pub use conversion::ManifestConversion;
+pub use conversion::{CopyCondition, ManifestConversion};
 pub use elements::{Elements, Pairing};
 pub use erased::ErasableFields;
 pub use error::{Problem, RuleError};
@@ -32,6 +32,7 @@ pub use restore::{FieldPair, RestorePolicy};
 pub use undo::Undo;
 
 use crate::crd::FieldPath;
+use crate::simulate::cel::Expression;
 
 /// What a suggested rule holds where only a person knows the answer.
 pub const PLACEHOLDER: &str = "FILL-IN";
@@ -53,9 +54,14 @@ impl Rules {
     /// The CRD that a `copy` rule names, and the namespace if it gives one.
     pub fn copy_of(&self, crd: &str) -> Option<(&str, Option<&str>)> {
         self.of(crd).find_map(|verb| match verb {
-            Verb::Copy { to, namespace } => Some((to.as_str(), namespace.as_deref())),
+            Verb::Copy { to, namespace, .. } => Some((to.as_str(), namespace.as_deref())),
             _ => None,
         })
+    }
+
+    /// The `when` of its `copy` rule.
+    pub fn copy_condition(&self, crd: &str) -> Option<&Expression> {
+        self.of(crd).find(|verb| matches!(verb, Verb::Copy { .. }))?.when()
     }
 
     pub fn accepts(&self, crd: &str, check: &str, at: Option<&FieldPath>) -> bool {

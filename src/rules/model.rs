@@ -83,12 +83,14 @@ pub enum Verb {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         when: Option<Expression>,
     },
-    /// Copies every object into the CRD that replaces this one.
+    /// Copies the objects into the CRD that replaces this one.
     Copy {
         to: String,
         /// Where copies of cluster-scoped objects go, if the new CRD is namespaced.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         namespace: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        when: Option<Expression>,
     },
     /// Takes a finding as it is.
     Accept {
@@ -174,8 +176,9 @@ impl Verb {
             | Self::Map { when, .. }
             | Self::Convert { when, .. }
             | Self::Set { when, .. }
-            | Self::Drop { when, .. } => when.as_ref(),
-            Self::Copy { .. } | Self::Accept { .. } => None,
+            | Self::Drop { when, .. }
+            | Self::Copy { when, .. } => when.as_ref(),
+            Self::Accept { .. } => None,
         }
     }
 

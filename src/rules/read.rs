@@ -85,12 +85,8 @@ fn read_rule(entry: &Value, index: &str) -> Result<Rule, RulesError> {
     check_compiles(&entry[verb], "expression", &inside)?;
     let mut entry = entry.clone();
     if let Some(when) = entry.as_object_mut().and_then(|fields| fields.remove("when")) {
-        let advice = match verb {
-            "accept" => "`accept` takes no `when`",
-            _ => "`copy` takes no `when`: an object that is left out would be stranded in the old CRD",
-        };
-        if matches!(verb, "accept" | "copy") {
-            return Err(error(&["rules", index, "when"], advice));
+        if verb == "accept" {
+            return Err(error(&["rules", index, "when"], "`accept` takes no `when`"));
         }
         entry[verb]["when"] = when;
     }

@@ -11,6 +11,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_copy_follows_its_original_after_a_repeated_pass_and_a_rollback", follows_original),
         Test::shared("only_originals_that_the_first_pass_missed_get_a_new_copy", deleted_copy),
         Test::shared("a_null_in_a_field_that_the_copy_lacks_is_no_loss", null_value),
+        Test::shared("an_object_that_a_condition_leaves_out_is_a_decision_also_during_the_run", condition),
+        Test::shared("a_copy_stops_at_two_edits_and_at_a_dependent_that_it_cannot_own", late_conflicts),
     ]
 }
 
@@ -55,7 +57,8 @@ fn follows_original(plane: &ControlPlane) {
     assert_eq!(copied_seats(), 4);
 
     plane.patch(&buses::path(&new, "v1", "night"), &json!({"spec": {"seats": 5}})).ok();
-    desk.rollback().exits(0).says("default/night: edited since it was copied");
+    desk.rollback().exits(1).says("default/night: edited since it was copied");
+    desk.run("rollback plan.yaml --yes --operator-command true --settle 500ms --missing-values accept").exits(0);
 }
 
 fn deleted_copy(plane: &ControlPlane) {
@@ -77,4 +80,53 @@ fn null_value(plane: &ControlPlane) {
     let (desk, _, new) = planned(plane, "null", old_fields, json!({"seats": 1, "doors": null}));
     desk.apply("").exits(0);
     assert_eq!(plane.objects(&new)[0]["spec"], json!({"seats": 1, "decks": 1}));
+}
+
+fn condition(plane: &ControlPlane) {
+    let (desk, old, new) = planned(plane, "condition", fields(&["seats"]), json!({"seats": 1}));
+    let copy = |when: &str| json!({"crd": crd::name(&old), "when": when, "copy": {"to": crd::name(&new)}});
+    let plan = |rules: Value| desk.plan(std::slice::from_ref(&new), rules);
+    let copies = || plane.objects(&new).iter().map(|copy| crd::name(copy).to_owned()).collect::<Vec<_>>();
+    assert_eq!(plan(json!([copy("object.spec.absent > 0")])).exits(3).findings("rule-failed").len(), 1);
+    plan(json!([copy("object.spec.seats > 0")])).exits(0);
+    plane.create(&old, &buses::bus(&old, "wreck", json!({"seats": 0})));
+    desk.apply("").exits(1).says("default/wreck: the rule's `when` is false");
+    desk.rollback().exits(0);
+
+    let undecided = plan(json!([copy("self.spec.seats > 0")])).exits(3);
+    assert_eq!(
+        undecided.findings("objects-stranded")[0]["examples"],
+        json!([{"namespace": "default", "name": "wreck"}])
+    );
+    assert!(!undecided.out.contains("kubectl delete crd"), "{}", undecided.out);
+    plane.create(&old, &buses::bus(&old, "day", json!({"seats": 2})));
+    let accept = json!({"crd": crd::name(&old), "accept": {"check": "objects-stranded", "reason": "scrapped"}});
+    plan(json!([copy("self.spec.seats > 0"), accept])).exits(0);
+    desk.apply("").exits(0);
+    assert_eq!((copies(), plane.objects(&old).len()), (vec!["day".into(), "night".into()], 3));
+}
+
+fn late_conflicts(plane: &ControlPlane) {
+    let desk = Desk::new(plane, "conflicts");
+    let [mut old, new] =
+        ["before", "after"].map(|it| buses::crd(&format!("{it}.conflicts.test"), &[("v1*", &fields(&["seats"]))]));
+    old["spec"]["scope"] = "Cluster".into();
+    let old = plane.install(&old);
+    let bus = json!({"apiVersion": "before.conflicts.test/v1", "kind": "Bus", "metadata": {"name": "night"}, "spec": {"seats": 1}});
+    let uid = plane.post("/apis/before.conflicts.test/v1/buses", &bus).ok()["metadata"]["uid"].take();
+    let rules = json!([{"crd": crd::name(&old), "copy": {"to": crd::name(&new), "namespace": "default"}}]);
+    desk.plan(std::slice::from_ref(&new), rules).exits(0);
+    desk.run("apply plan.yaml --yes").exits(4);
+
+    let edit_copy =
+        |seats: i32| plane.patch(&buses::path(&new, "v1", "night"), &json!({"spec": {"seats": seats}})).ok();
+    plane.patch("/apis/before.conflicts.test/v1/buses/night", &json!({"spec": {"seats": 2}})).ok();
+    edit_copy(3);
+    desk.apply("").exits(1).says("night: both the original and the copy were edited");
+    edit_copy(2);
+    let owner = json!({"apiVersion": bus["apiVersion"], "kind": "Bus", "name": "night", "uid": uid});
+    let dependent = json!({"metadata": {"name": "timetable", "ownerReferences": [owner]}});
+    plane.post("/api/v1/namespaces/conflicts/configmaps", &dependent).ok();
+    desk.apply("").exits(1).says("conflicts/timetable: ConfigMap");
+    desk.apply("--missing-values accept").exits(0);
 }

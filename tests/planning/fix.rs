@@ -145,6 +145,30 @@ fn several_rules_files_combine_and_an_error_names_its_own_file_and_line() {
 }
 
 #[test]
+fn a_copy_with_a_condition_converts_only_the_manifests_that_meet_it() {
+    let scratch = Scratch::new();
+    let tram = |group: &str, name: &str| {
+        format!("---\napiVersion: example.{group}/v1\nkind: Tram\nmetadata: {{name: {name}}}\n")
+    };
+    let trams = scratch.file("trams.yaml", &(tram("com", "circle") + &tram("com", "museum")));
+    let copy = "{crd: trams.example.com, when: object.metadata.name != 'museum', copy: {to: trams.example.org}}";
+    let fix = |code, path: &str, rules: &[&str]| {
+        let rules = scratch.rules(&rules.iter().map(|rule| rule.to_string()).collect::<Vec<_>>());
+        exits(code, &format!("fix {path} {CRDS} --rules {rules}")).1
+    };
+    assert!(fix(3, &trams, &[copy]).contains("trams.yaml:6: not edited: the `when` of the copy rule leaves"));
+    let accept = "{crd: trams.example.com, accept: {check: objects-stranded, reason: retired}}";
+    fix(0, &trams, &[copy, accept]);
+    let converted = fs::read_to_string(scratch.0.path().join("trams.yaml")).unwrap();
+    assert_eq!(converted, tram("org", "circle") + &tram("com", "museum"));
+
+    let reference =
+        "apiVersion: a.io/v1\nkind: Line\nspec:\n  tram: {apiGroup: example.com, kind: Tram, name: museum}\n";
+    let line = scratch.file("line.yaml", reference);
+    assert!(fix(3, &line, &[copy, accept]).contains("line.yaml:4: not edited: the `when` of a copy rule decides"));
+}
+
+#[test]
 fn diff_leaves_open_what_a_condition_does_not_cover() {
     let scratch = Scratch::new();
     let is_settled = |rule: &str| {

@@ -50,13 +50,14 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver, live: Option<LiveCrd
         (Action::RemoveGuard { crds }, _) => Box::pin(guard::remove(cx, crds)).await.map(Outcome::done),
         (_, None) if cx.step.crd.is_none() => driver.run_own_step(cx).await.map(Outcome::done),
         (Action::Backup, Some(live)) => Box::pin(backup::run(cx, &live)).await,
-        (Action::Copy { to, namespace, rules }, Some(live)) => {
-            Box::pin(CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), rules }.copy(cx))
-                .await
+        (Action::Copy { to, namespace, when, rules }, Some(live)) => {
+            let (namespace, when) = (namespace.as_deref(), when.as_ref());
+            Box::pin(CopyRule { source: live.crd, destination: to, namespace, when, rules }.copy(cx)).await
         }
         (Action::Undo(UndoAction::Copy { to, namespace }), Some(live)) => {
             Box::pin(
-                CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), rules: &[] }.undo(cx),
+                CopyRule { source: live.crd, destination: to, namespace: namespace.as_deref(), when: None, rules: &[] }
+                    .undo(cx),
             )
             .await
         }

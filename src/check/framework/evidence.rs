@@ -77,6 +77,8 @@ pub struct CopyEvidence<'a> {
     pub destination: &'a str,
     /// The objects whose copy would have the name of another copy, or of an object that exists.
     pub name_collisions: Affected,
+    /// The objects for which the rule's `when` is false.
+    pub left_out: Affected,
 }
 
 impl<'a> Evidence<'a> {

@@ -137,7 +137,9 @@ fn report_installed(
                 name_collisions.add(Example::named(original.clone()));
             }
         }
-        CopyEvidence { destination, name_collisions }
+        let mut left_out = Affected::default();
+        crd.scan.not_copied.iter().for_each(|name| left_out.add(Example::named(name.clone())));
+        CopyEvidence { destination, name_collisions, left_out }
     });
     REGISTRY.report_installed(&Evidence {
         context: &crd.context,

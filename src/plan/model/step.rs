@@ -10,6 +10,7 @@ use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
 use crate::plan::removals::Removals;
 use crate::rules::{Stage, Verb};
+use crate::simulate::cel::Expression;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
@@ -49,6 +50,9 @@ pub enum Action {
         to: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         namespace: Option<String>,
+        /// Only the objects for which this is true are copied.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        when: Option<Expression>,
         /// Applied to the copies only.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         rules: Vec<Verb>,

@@ -145,8 +145,10 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Option<Wording> {
         }
         Action::Transform { stage, rules, pin } => Wording::new(transform(*stage, rules, pin.len()), AS_PLANNED)
             .on_rollback("restores the values from the backup."),
-        Action::Copy { to, .. } => {
-            let what = format!("Copy each object to {to}, and point its dependents at the copy. The originals stay.");
+        Action::Copy { to, when, .. } => {
+            let which = if when.is_some() { " that meets the rule's condition" } else { "" };
+            let what =
+                format!("Copy each object{which} to {to}, and point its dependents at the copy. The originals stay.");
             Wording::new(what, "The new CRD is served, and no other object has a copy's name.")
                 .on_rollback("points dependents back at the originals. The copies stay.")
         }

@@ -12,6 +12,7 @@ use crate::crd::{Crd, FieldPath, Version, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::step::{Action, Rewrite};
+use crate::rules::copy::is_copied;
 
 use crate::plan::timeline::CrdTimeline;
 use crate::plan::upgrade::CrdUpgrade;
@@ -326,6 +327,15 @@ impl<'a> StepSimulator<'a> {
         let (Some(copier), Some(server)) = (self.crd.copier(), &self.copy_destination) else { return };
         if object::is_being_deleted(original) || self.crd.is_replaced_by_chart(original) {
             return;
+        }
+        match is_copied(copier.when, original) {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(problem) => {
+                let rule = format!("copy to {}", server.crd.name);
+                let failure = rule_failed::Failure::Unhandled { rule, problem: problem.to_string() };
+                return observed.matches.add(FindingKey::for_crd(&rule_failed::CHECK).because(failure), None);
+            }
         }
         let copy = match copier.copy(original) {
             Ok(copy) => copy,

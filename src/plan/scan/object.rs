@@ -5,7 +5,7 @@ use crate::crd::{FieldPath, ObjectName, object};
 use crate::json::Value;
 use crate::plan::upgrade::{CrdUpgrade, ObjectScan, SampleInterest};
 use crate::rules::Verb;
-use crate::rules::copy::{ExistingCopy, content_hash};
+use crate::rules::copy::{self, ExistingCopy, content_hash};
 use crate::simulate::{PrunedByVersion, Stored};
 
 /// Adds the object to `scan`. Returns whether it has to be proved itself, and not just another object of its shape.
@@ -131,6 +131,11 @@ fn preserve(crd: &CrdUpgrade, content: &Value, pruned: &[PrunedByVersion<'_>], s
 fn scan_copy(crd: &CrdUpgrade, original: &Value, scan: &mut ObjectScan) {
     let Some(target) = &crd.copy else { return };
     if object::is_being_deleted(original) || crd.is_replaced_by_chart(original) {
+        return;
+    }
+    // The proof reports a condition that fails.
+    if copy::is_copied(target.when.as_ref(), original) == Ok(false) {
+        scan.not_copied.insert(ObjectName::of(original));
         return;
     }
     let mut copy = original.clone();

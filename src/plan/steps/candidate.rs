@@ -274,8 +274,12 @@ fn could_have_stale_managers(installed: &Crd, result: &Crd) -> bool {
 /// Copies once for the new operator to find, and once more for what was written to the originals meanwhile.
 fn add_copy_steps(steps: &mut Vec<PlannedStep>, crd: &CrdUpgrade) {
     let Some(copy) = &crd.copy else { return };
-    let action =
-        Action::Copy { to: copy.server.crd.name.clone(), namespace: copy.namespace.clone(), rules: crd.edits.clone() };
+    let action = Action::Copy {
+        to: copy.server.crd.name.clone(),
+        namespace: copy.namespace.clone(),
+        when: copy.when.clone(),
+        rules: crd.edits.clone(),
+    };
     let passes = [
         (false, "The new operator looks only at the new CRD."),
         (true, "Originals may have been created or edited while the operator was upgraded."),

@@ -13,6 +13,7 @@ use crate::plan::releases::CrdSet;
 use crate::rules::copy::Copier;
 use crate::rules::{Rules, Transform, Verb, removed_paths};
 use crate::simulate::Server;
+use crate::simulate::cel::Expression;
 use crate::simulate::prune::PrunedField;
 
 pub struct CrdUpgrade {
@@ -45,6 +46,7 @@ pub struct CrdUpgrade {
 pub struct CopyTarget {
     pub server: Server,
     pub namespace: Option<String>,
+    pub when: Option<Expression>,
 }
 
 impl CrdUpgrade {
@@ -57,7 +59,11 @@ impl CrdUpgrade {
         context.accepts_wrong_types = rules.accepts_anywhere(&name, field_type_changed::CHECK.id);
         let copy = rules.copy_of(&name).and_then(|(to, namespace)| {
             let server = Server::new(release.get(to)?.clone(), context.facts.provenance.kube_version);
-            Some(CopyTarget { server, namespace: namespace.map(str::to_owned) })
+            Some(CopyTarget {
+                server,
+                namespace: namespace.map(str::to_owned),
+                when: rules.copy_condition(&name).cloned(),
+            })
         });
         let (edits_after_conversion, edits): (Vec<_>, Vec<_>) =
             rules.edits(&name).into_iter().partition(|rule| copy.is_none() && applies_after_conversion(rule, &context));
@@ -143,6 +149,7 @@ impl CrdUpgrade {
             source: self.name(),
             destination: &copy.server.crd,
             namespace: copy.namespace.as_deref(),
+            when: copy.when.as_ref(),
             transform: self.transform(),
         })
     }

@@ -38,6 +38,8 @@ pub struct ObjectScan {
     pub names: BTreeSet<ObjectName>,
     /// The objects to copy, each with the hash of the content that its copy should have.
     pub originals: BTreeMap<ObjectName, String>,
+    /// The objects that the `when` of the `copy` rule leaves out.
+    pub not_copied: BTreeSet<ObjectName>,
     /// The objects of a CRD that receives copies, each with its origin if it is a copy.
     pub existing_in_target: BTreeMap<ObjectName, Option<ExistingCopy>>,
 }
@@ -81,6 +83,7 @@ impl ObjectScan {
         self.preserve_in_copies.merge(other.preserve_in_copies);
         self.names.extend(other.names);
         self.originals.extend(other.originals);
+        self.not_copied.extend(other.not_copied);
         self.existing_in_target.extend(other.existing_in_target);
     }
 }

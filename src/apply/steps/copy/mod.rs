@@ -6,29 +6,31 @@
 mod object;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use self::object::{CopyWriter, FirstPass};
+use self::object::{CopyWriter, FirstPass, accepts_loss};
 use crate::apply::context::{Outcome, StepContext};
 use crate::apply::dependents::ReferenceChange;
 use crate::apply::for_each_object::{Failure, Problems};
+use crate::check::dependents_stranded;
 use crate::cluster::{Resource, WriteMode};
 use crate::crd::object::{group_version, is_being_deleted, kind, namespace};
 use crate::crd::{Crd, ObjectName};
 use crate::json::Value;
 use crate::plan::{Action, UndoAction};
-use crate::rules::copy::{Copier, origin_of, was_edited};
+use crate::rules::copy::{Copier, is_copied, origin_of, was_edited};
 use crate::rules::{Transform, Verb};
+use crate::simulate::cel::Expression;
 use crate::stored::annotations::upgrade_copy;
-use crate::words::{counted, listed};
+use crate::words::counted;
 
 pub struct CopyRule<'a> {
     pub source: Crd,
     /// The name of the CRD that gets the copies.
     pub destination: &'a str,
     pub namespace: Option<&'a str>,
+    pub when: Option<&'a Expression>,
     pub rules: &'a [Verb],
 }
 
@@ -78,7 +80,6 @@ impl CopyRule<'_> {
     pub async fn undo(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let destination = self.read_destination(cx).await?;
         let copier = self.copier(&destination);
-        let repointed = self.repoint_dependents(cx, &copier, Owner::Original).await?;
         let check = async |mut copy: Value| {
             upgrade_copy(&mut copy);
             if copier.original_of(&copy).is_some() && was_edited(&copy) {
@@ -87,7 +88,13 @@ impl CopyRule<'_> {
             Ok(false)
         };
         let edited = cx.session.for_each_object("copies", &destination, &check).await?.problems;
-        edited.warn(cx.session, &format!("in {} have edits that their originals do not get", destination.name));
+        let headline = format!("in {} have edits that their originals do not get", destination.name);
+        let advice = "Make these edits to the originals too, then run the same command with --missing-values accept.";
+        if !accepts_loss(cx.session) {
+            edited.refuse(&headline, advice)?;
+        }
+        edited.warn(cx.session, &headline);
+        let repointed = self.repoint_dependents(cx, &copier, Owner::Original).await?;
         Ok(Outcome::done(format!(
             "{} pointed back at the originals; the copies stay in {}",
             counted(repointed, "dependent"),
@@ -102,17 +109,20 @@ impl CopyRule<'_> {
 
     fn copier<'a>(&'a self, destination: &'a Crd) -> Copier<'a> {
         let transform = Transform { rules: self.rules, schema: &self.source.request_version().schema };
-        Copier { source: &self.source.name, destination, namespace: self.namespace, transform }
+        Copier { source: &self.source.name, destination, namespace: self.namespace, when: self.when, transform }
     }
 
     async fn copies_without_original(&self, cx: &StepContext<'_>, copier: &Copier<'_>) -> Result<Problems> {
         let originals = &Resource::of(&self.source, &self.source.request_version().name);
         let check = |copy: Value| async move {
             let Some(name) = copier.original_of(&copy) else { return Ok(false) };
-            match cx.session.cluster.get_metadata(originals, &name).await? {
-                Some(original) if !is_being_deleted(&original) => Ok(false),
-                _ => Err(Failure::Object("its original has been deleted".into())),
-            }
+            let problem =
+                match cx.session.cluster.get_object(originals, &name).await?.filter(|it| !is_being_deleted(it)) {
+                    Some(original) if is_copied(self.when, &original) == Ok(true) => return Ok(false),
+                    Some(_) => "its original no longer meets the rule's condition",
+                    None => "its original has been deleted",
+                };
+            Err(Failure::Object(problem.into()))
         };
         Ok(cx.session.for_each_object("copies", copier.destination, check).await?.problems)
     }
@@ -135,7 +145,7 @@ impl CopyRule<'_> {
         let read = async |crd: &Crd, name: &ObjectName| {
             cx.session.cluster.get_object(&Resource::of(crd, &crd.request_version().name), name).await
         };
-        let stranded = RefCell::new(BTreeSet::new());
+        let stranded = RefCell::new(Problems::default());
         let repoint = async |dependent: &Value, reference: &Value| {
             let mut reference = reference.clone();
             let mut name =
@@ -154,7 +164,7 @@ impl CopyRule<'_> {
             // The garbage collector would delete a dependent whose owner is in another namespace.
             let may_own = namespace(&new).is_none() || namespace(&new) == namespace(dependent);
             if is_its_copy && !may_own {
-                stranded.borrow_mut().insert(format!("{} {}", kind(dependent), ObjectName::of(dependent)));
+                stranded.borrow_mut().add(&ObjectName::of(dependent), kind(dependent));
             }
             if is_its_copy && may_own && reference["uid"] == old["metadata"]["uid"] {
                 reference["apiVersion"] = new["apiVersion"].clone();
@@ -171,13 +181,18 @@ impl CopyRule<'_> {
             must_reach_every_api: true,
         };
         let written = change.apply(repoint).await?;
-        if !stranded.borrow().is_empty() {
-            let dependents = listed(stranded.take());
-            cx.session.say(&format!(
-                "  warning: deleting {} deletes these, which no object in another namespace can own: {dependents}",
-                left.name
-            ));
+        let headline =
+            format!("would be deleted with {}, since no object in another namespace can own them", left.name);
+        // After a rollback nobody is told to delete the new CRD.
+        let is_decided = matches!(wanted, Owner::Original)
+            || cx.timeline.accepted(&dependents_stranded::CHECK).next().is_some()
+            || accepts_loss(cx.session);
+        let stranded = stranded.take();
+        if !is_decided {
+            let advice = "Remove their ownerReferences and run the same command again, or add --missing-values accept.";
+            stranded.refuse(&headline, advice)?;
         }
+        stranded.warn(cx.session, &headline);
         Ok(written)
     }
 }

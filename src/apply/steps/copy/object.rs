@@ -7,12 +7,14 @@ use crate::apply::field_managers;
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;
 use crate::apply::session::Session;
+use crate::check::objects_stranded;
 use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
 use crate::loss::LossPolicy;
-use crate::rules::copy::{Copier, note_written, origin_of, same_content, updated, was_edited};
+use crate::rules::copy::{Copier, content_hash, is_copied, note_written, origin_of, same_content, updated, was_edited};
+use crate::rules::moves::MissingValues;
 use crate::rules::removed_paths;
 use crate::simulate::Server;
 use crate::stored::annotations::upgrade_copy;
@@ -25,6 +27,10 @@ pub struct FirstPass {
     pub is_in_backup: bool,
 }
 
+pub fn accepts_loss(session: &Session) -> bool {
+    session.options.missing_values == MissingValues::Accept
+}
+
 pub struct CopyWriter<'a> {
     session: &'a Session,
     copier: Copier<'a>,
@@ -33,6 +39,8 @@ pub struct CopyWriter<'a> {
     server: Server,
     /// Helm creates these. It would take a copy for its own object, and leave it as it is.
     made_by_chart: Option<&'a BTreeSet<ObjectName>>,
+    /// Whether an object may stay without a copy, where the rule's `when` is false.
+    may_leave_objects: bool,
 }
 
 impl<'a> CopyWriter<'a> {
@@ -49,6 +57,7 @@ impl<'a> CopyWriter<'a> {
                 WriteMode::Persist,
             ),
             server: Server::new(copier.destination.clone(), session.kube_version),
+            may_leave_objects: cx.timeline.accepted(&objects_stranded::CHECK).next().is_some() || accepts_loss(session),
             made_by_chart: cx
                 .run
                 .upgrade
@@ -64,6 +73,10 @@ impl<'a> CopyWriter<'a> {
         let name = self.copier.name_of_copy(&ObjectName::of(original));
         if object::is_being_deleted(original) || self.made_by_chart.is_some_and(|names| names.contains(&name)) {
             return Ok(false);
+        }
+        if !is_copied(self.copier.when, original).map_err(|problem| Failure::Object(problem.to_string()))? {
+            let problem = "the rule's `when` is false for it; --missing-values accept leaves it in the old CRD";
+            return if self.may_leave_objects { Ok(false) } else { Err(Failure::Object(problem.into())) };
         }
         let wanted = self.wanted_copy(original)?;
         let cluster = &self.session.cluster;
@@ -140,9 +153,13 @@ impl<'a> CopyWriter<'a> {
         }
         let existing = &mut existing.clone();
         upgrade_copy(existing);
-        if was_edited(existing) {
-            let name = ObjectName::of(existing);
-            self.session.say(&format!("  {name}: both the original and the copy were edited; the copy stays as it is"));
+        if was_edited(existing) && content_hash(existing) != content_hash(wanted) {
+            const PROBLEM: &str = "both the original and the copy were edited";
+            if !accepts_loss(self.session) {
+                let advice = "make them agree, or keep the copy as it is with --missing-values accept";
+                return Err(Failure::Object(format!("{PROBLEM}; {advice}")));
+            }
+            self.session.say(&format!("  {}: {PROBLEM}; the copy stays as it is", ObjectName::of(existing)));
             return Ok(Tried::Done(existing.clone()));
         }
         self.copies.replace(existing, &updated(existing, wanted)).await
