@@ -67,7 +67,7 @@ fn a_phase_card_says_why_and_how_to_undo() {
     (step.why, step.precondition, step.undo) = ("Because.".into(), "A backup.".into(), "Roll back.".into());
     let expected = "install/buses\n  About buses here.\n  why       Because.\n  needs     A backup.\n  \
                     rollback  Roll back.\n  by hand   kubectl get buses\n";
-    assert_eq!(unstyled(&phase_card(&[&step], 80)), expected);
+    assert_eq!(unstyled(&phase_card(&[&step], "crdplan report plan.yaml", 80)), expected);
 }
 
 #[test]
