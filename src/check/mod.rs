@@ -1,4 +1,24 @@
-//! The checks: one file each, complete in that file. `docs/development.md` says how to add one.
+//! The checks: one file each, complete in that file.
+//!
+//! To add one:
+//!
+//! 1. Write `NAME.rs`, named for the check's id. It has `CHECK`, the text of `crdplan explain`, and `HOOKS`, the points at
+//!    which planning calls it. `framework/hook.rs` lists those. A check that looks at objects counts them in an observer,
+//!    and reports with `evidence.each`. One that only compares CRDs starts from `evidence.context.finding`.
+//! 2. Declare the module here, and add it to `register!`.
+//! 3. Add a folder to `testdata` with `old.yaml`, `new.yaml` and `objects.yaml` that show it. The CRDs in `old.yaml` need
+//!    their `status.storedVersions`. If it takes rules or flags to show, add that command to `every_check_has_a_fixture`.
+//! 4. Run `UPDATE_DOCS=1 INSTA_UPDATE=always cargo test --lib --test planning`, and read the difference.
+//!
+//! `crdplan diff` calls no hooks. To report the check there too, make its finding in `diff`.
+//!
+//! | If the check needs to | Use |
+//! |---|---|
+//! | Make several findings at one path | `.because(reason)` on the key or the finding, with a type of its own |
+//! | Stop the plan until a person decides | A `harm`. An error or a warning with one is a decision, unless it is `.remedied_by(..)` a step, `.averted()`, `.left_to_user()` or accepted. `.not_acceptable()` rules out the last |
+//! | Change the steps | `matches.need(..)`. Steps come from what objects need, never from findings |
+//! | See objects of other kinds | `Hook::ObserveAnyObject`. `input/related.rs` says which are read from a cluster |
+//! | Know anything else | A field of `Facts`, which the command fills in, since checks do no I/O |
 
 mod framework;
 

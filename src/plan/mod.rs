@@ -1,6 +1,8 @@
 //! From installed CRDs, releases, rules and objects to a proved plan. Nothing here does I/O.
 //!
-//! `pipeline.rs` runs these stages. `docs/development.md` has a glossary.
+//! `pipeline.rs` runs these stages. `docs/glossary.md` has the users' terms. Besides those, a CRD is *installed* as the
+//! cluster has it, the *target* as the new release has it, and the *result* as the plan leaves it. The *request version* is the
+//! one that crdplan reads and writes through: the storage version, if it is served.
 //!
 //! 1. `route/` chooses the releases to stop at, and for each CRD the version in which objects pass to the next one.
 //!    `upgrade/` then holds one `ReleaseUpgrade` for each stop, with one `CrdUpgrade` for each installed CRD.

@@ -23,6 +23,7 @@ mod install;
 mod journals;
 mod kubernetes;
 mod manifest;
+mod manual;
 mod many_crds;
 mod model;
 mod olm;
@@ -67,6 +68,7 @@ fn main() -> std::process::ExitCode {
         ("journals", journals::tests()),
         ("kubernetes", kubernetes::tests()),
         ("manifest", manifest::tests()),
+        ("manual", manual::tests()),
         ("many_crds", many_crds::tests()),
         ("model", model::tests()),
         ("olm", olm::tests()),

@@ -6,6 +6,7 @@ mod findings;
 mod fix;
 mod installers;
 mod limits;
+mod manual;
 mod provenance;
 mod snapshots;
 mod verdicts;

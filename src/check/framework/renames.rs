@@ -7,7 +7,8 @@ use crate::crd::{FieldPath, Schema, Segment, Type};
 
 /// The least likeness, from 0 to 1, that is worth suggesting a rule.
 const POSSIBLE: f64 = 0.7;
-/// The least that is worth stopping a plan. `docs/planning.md` has how often such a guess is right.
+/// The least that is worth stopping a plan. `docs/planning.md` has how often such a guess is right, as printed by
+/// `CRDPLAN_CORPUS=FOLDER cargo test --lib a_successor -- --ignored --nocapture`.
 const PROBABLE: f64 = 0.755;
 /// A field is compared with at most this many new fields beyond its own parent, which keeps the cost linear.
 const MAX_DISTANT_CANDIDATES: usize = 300;

@@ -1,4 +1,24 @@
 //! `x-kubernetes-validations` rules: running them on objects, and judging them as part of a CRD.
+//!
+//! An installed rule may use a library from the release that introduced it, and a new rule from the next one, as under the
+//! default `--min-compatibility-version`.
+//!
+//! Not evaluated:
+//!
+//! - a run-time cost from 800,000 to 2,000,000 for one rule, or from 8,000,000 for one object;
+//! - a rule that compares or builds more than 10,000,000 elements or bytes, or nests them more than 32 deep;
+//! - an expression with more than 250 levels, or whose opening parentheses times its bytes pass 5,000,000;
+//! - `format` with `%e`, with `%f` outside 0 to 999, or with `%s` of a map or of a list of more than plain scalars and lists;
+//! - a time zone that this machine lacks, protobuf literals, hexadecimal floats, and map keys that are not scalars;
+//! - `+` on a stored list of timestamps, durations or bytes, and from 1.37 `==` on a set of those;
+//! - before 1.34: `==` on objects with a null property, `indexOf` and `lastIndexOf` from the end of a string, and
+//!   `containsCIDR` of a range that starts elsewhere.
+//!
+//! Known differences:
+//!
+//! - The server loops over a map in random order, and crdplan in the order of the keys. That probably also explains why `!=`
+//!   sometimes differs on a value with both a wrongly typed part and a list key that is not a scalar.
+//! - The server refuses an explicit `optionalOldSelf: false` on a rule without `oldSelf`. Only a dry run finds that.
 
 mod check;
 mod compare;
