@@ -15,13 +15,16 @@ use crate::manifest::{self, Document};
 use crate::program::Command;
 use crate::{address, stored};
 
-#[derive(PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ChartReference {
     /// The address of a chart repository, or of the folder in an OCI registry that holds the chart.
     pub repository: String,
+    /// In a registry, it may end in `:TAG` or `@DIGEST`.
     pub name: String,
     /// A version or a range. Empty for the newest.
     pub version: String,
+    /// Whether the registry has no TLS.
+    pub is_plain_http: bool,
 }
 
 impl fmt::Display for ChartReference {
@@ -44,7 +47,7 @@ async fn output(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// The chart's package. One with an exact version is fetched only once.
+/// The chart's package. One with an exact version or a digest is fetched only once.
 pub async fn pull(chart: &ChartReference) -> Result<Vec<u8>> {
     let cached = cache_file(chart);
     if let Some(package) = cached.as_ref().and_then(|file| fs::read(file).ok()) {
@@ -56,7 +59,9 @@ pub async fn pull(chart: &ChartReference) -> Result<Vec<u8>> {
     command.current_dir(folder.path()).arg(format!("--version={}", chart.version));
     // Any other scheme would start one of Helm's plugins.
     match repository.split_once("://").map(|(scheme, _)| scheme) {
-        Some("oci") => command.args(["--", &format!("{repository}/{}", chart.name)]),
+        Some("oci") => command
+            .args(chart.is_plain_http.then_some("--plain-http"))
+            .args(["--", &format!("{repository}/{}", chart.name)]),
         Some("https" | "http") => match added_repository(repository).await? {
             Some(name) => command.args(["--", &format!("{name}/{}", chart.name)]),
             None => command.args([&format!("--repo={repository}"), "--", &chart.name]),
@@ -84,7 +89,9 @@ async fn added_repository(url: &str) -> Result<Option<String>> {
 }
 
 fn cache_file(chart: &ChartReference) -> Option<PathBuf> {
-    semver::Version::parse(chart.version.trim_start_matches('v')).ok()?;
+    if !chart.name.contains('@') {
+        semver::Version::parse(chart.version.trim_start_matches('v')).ok()?;
+    }
     let home_cache = || Some(std::env::home_dir()?.join(".cache"));
     let cache =
         std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from).or_else(home_cache)?;
@@ -109,6 +116,8 @@ impl Template {
         let mut command = helm("template");
         let namespace = if self.namespace.is_empty() { "default" } else { &self.namespace };
         command.args([format!("--namespace={namespace}"), format!("--kube-version={kube_version}.0")]);
+        // A `$ref` in the `values.schema.json` of any subchart could have Helm read a file or an address.
+        command.arg("--skip-schema-validation");
         command.args(self.includes_crds_folders.then_some("--include-crds"));
         for (flag, values) in
             [("set", &self.set), ("set-string", &self.set_string), ("api-versions", &self.api_versions)]

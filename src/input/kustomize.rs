@@ -19,6 +19,9 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 /// These name the configurations of plugins, which in turn name files in ways that cannot be followed here.
 const PLUGIN_FIELDS: [&str; 3] = ["GENERATORS", "TRANSFORMERS", "VALIDATORS"];
 
+/// With these, the result has texts that are in no file that the kustomization names.
+const COMPOSING_FIELDS: [&str; 3] = ["REPLACEMENTS", "VARS", "HELMCHARTS"];
+
 /// A folder's `kustomization.yaml`, and what it leads to.
 pub struct Kustomization {
     pub file: PathBuf,
@@ -142,10 +145,17 @@ pub struct References {
     /// The files that are listed as resources, in the order of the lists.
     pub resources: Vec<PathBuf>,
     may_be_incomplete: bool,
+    /// Whether it has a remote resource, or composes texts.
+    has_other_inputs: bool,
 }
 
 impl References {
-    fn leaving(&self, roots: &[&Path]) -> Option<&PathBuf> {
+    /// None if they do not hold all of the result.
+    pub fn all_files(&self) -> Option<impl Iterator<Item = &PathBuf>> {
+        (!self.may_be_incomplete && !self.has_other_inputs).then(|| self.paths.iter().filter(|path| path.is_file()))
+    }
+
+    pub fn leaving(&self, roots: &[&Path]) -> Option<&PathBuf> {
         self.paths.iter().find(|path| !roots.iter().any(|root| path.starts_with(root)))
     }
 
@@ -159,6 +169,7 @@ impl References {
             // Go matches the names of fields in any letter case.
             let field = field.to_uppercase();
             self.may_be_incomplete |= PLUGIN_FIELDS.contains(&field.as_str());
+            self.has_other_inputs |= COMPOSING_FIELDS.contains(&field.as_str());
             for text in texts_in(content) {
                 // A generator's file can be given as `KEY=PATH`.
                 for name in [text].into_iter().chain(text.split_once('=').map(|(_, path)| path)) {
@@ -171,8 +182,12 @@ impl References {
     fn add(&mut self, folder: &Path, name: &str, field: &str) {
         // Kustomize takes `..` out of a path before it follows links.
         let Ok(real_folder) = folder.canonicalize() else { return };
-        let Ok(path) = without_dots(&real_folder.join(name)).canonicalize() else { return };
         let lists_resources = ["RESOURCES", "BASES", "COMPONENTS"].contains(&field);
+        let Ok(path) = without_dots(&real_folder.join(name)).canonicalize() else {
+            self.has_other_inputs |= lists_resources;
+            self.paths.extend(name.split_once("file://").filter(|_| lists_resources).map(|(_, path)| path.into()));
+            return;
+        };
         // Only those lists take folders. Elsewhere, a text such as `/` is a value.
         if (path.is_dir() && !lists_resources) || !self.paths.insert(path.clone()) {
             return;

@@ -35,6 +35,9 @@ pub struct Proposed {
 
 impl Proposal {
     pub async fn read(paths: &[PathBuf], base: Option<&str>) -> Result<Self> {
+        if base.is_some() {
+            paths.iter().try_for_each(|path| gitops::check_stays_inside(path))?;
+        }
         let documents = read_release_documents(paths).await?;
         let mut base = base.map(Base::new);
         let old_documents = match &mut base {
@@ -74,7 +77,8 @@ impl Proposal {
         let (crds, manifests) = rendering.documents.into_iter().partition(|it: &Document| Crd::is_crd(&it.value));
         let (crds, duplicates) = last_of_all(parse_crds(crds)?);
         let (old_crds, _) = last_of_all(parse_crds(rendering.at_base).context("in the base")?);
-        let packaging = Packaging { duplicates, not_rendered: rendering.not_rendered, ..Packaging::default() };
+        let (not_rendered, sources) = (rendering.not_rendered, rendering.sources);
+        let packaging = Packaging { duplicates, not_rendered, sources, ..Packaging::default() };
         let release = Release { name: ONLY_RELEASE.into(), crds, manifests, packaging };
         Ok(Proposed { releases: vec![release], at_base: base.is_some().then_some(old_crds) })
     }

@@ -4,5 +4,7 @@ pub mod field_manager;
 pub mod helm;
 mod model;
 pub mod packaging;
+mod source;
 
 pub use model::{Installer, Pruning, forced_by};
+pub use source::CrdSource;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::field_manager;
 use super::helm::HelmRelease;
 use super::model::Installer;
+use super::source::CrdSource;
 use crate::crd::Crd;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub struct Packaging {
     /// CRDs that the release holds more than once, with different specs.
     pub duplicates: Vec<Duplicate>,
     pub not_rendered: Vec<NotRendered>,
+    /// By the name of each CRD that an object of Flux or Argo CD has rendered.
+    pub sources: BTreeMap<String, CrdSource>,
 }
 
 /// An object of Flux or Argo CD whose result is unknown, in whole or in part.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::chart::Chart;
-use super::context::{Lookup, Output, Tools};
-use super::objects::{ARGO_CD, Id, items, text};
+use super::context::{Output, Tools};
+use super::inputs::Inputs;
+use super::objects::{Id, items, text};
 use super::overlay::{Overlay, read_files};
 use super::tree::{self, Checkout, Folder, Revision, Tree};
 use super::values;
@@ -26,6 +27,8 @@ pub struct Source {
     /// The entry of `spec.sources`.
     settings: Value,
     content: Content,
+    /// Only for a Kustomize folder in the checkout.
+    pub inputs: Option<Inputs>,
     /// The sources that lend their files as `$NAME/`.
     lenders: BTreeMap<String, Tree>,
     /// Of the files of values that are in the checkout.
@@ -41,50 +44,18 @@ enum Content {
     Folder(Folder),
 }
 
-pub fn sources(application: &Value, lookup: &Lookup<'_>) -> Vec<(Id, Result<Source>)> {
+pub fn sources(application: &Value, checkout: &Checkout) -> Vec<(Id, Result<Source>)> {
     let (id, spec) = (Id::of(application), &application["spec"]);
     let several: Vec<_> = items(&spec["sources"]).collect();
     let all = if several.is_empty() { vec![&spec["source"]] } else { several };
-    let lender = |entry: &&Value| Some((format!("${}", entry["ref"].as_str()?), tree_of(entry, lookup.checkout)));
+    let lender = |entry: &&Value| Some((format!("${}", entry["ref"].as_str()?), tree_of(entry, checkout)));
     let lenders: BTreeMap<_, _> = all.iter().filter_map(lender).collect();
     let only_lends = |entry: &Value| entry["ref"].is_string() && entry["path"].is_null() && entry["chart"].is_null();
     let job = |(index, entry): (usize, &&Value)| {
-        let source = Source::new(application, entry, lenders.clone(), lookup.checkout);
+        let source = Source::new(application, entry, lenders.clone(), checkout);
         (Id { source: (all.len() > 1).then_some(index + 1), ..id.clone() }, source)
     };
     all.iter().enumerate().filter(|(_, entry)| !only_lends(entry)).map(job).collect()
-}
-
-/// Its generators can ask any service, so only the cluster knows its Applications.
-pub async fn application_set(set: &Value, lookup: &mut Lookup<'_>) -> Result<Vec<Value>> {
-    let cluster = lookup.cluster.context("only a cluster knows the Applications that it generates")?;
-    let is_generated = |application: &Value| {
-        let is_the_set = |owner: &Value| owner["kind"] == "ApplicationSet" && owner["name"] == object::name(set);
-        object::meta_list(application, "ownerReferences").iter().any(is_the_set)
-    };
-    let list = async {
-        let resources = cluster.resources_of_group(ARGO_CD).await?;
-        let resource = |kind: &str| resources.iter().find(|it| it.kind == kind).context("Argo CD is not installed");
-        let mut found = Vec::new();
-        for kind in ["ApplicationSet", "Application"] {
-            let mut pages = cluster.pages(resource(kind)?);
-            while let Some(page) = pages.next().await? {
-                found.extend(page.items);
-            }
-        }
-        anyhow::Ok(found)
-    };
-    let found = list.await.context("the cluster's Applications cannot be listed")?;
-    let is_as_in_git = |live: &Value| {
-        let has_same = |field: &str| live["spec"][field] == set["spec"][field];
-        live["kind"] == "ApplicationSet"
-            && object::name(live) == object::name(set)
-            && has_same("template")
-            && has_same("generators")
-    };
-    ensure!(found.iter().any(is_as_in_git), "the cluster has not generated Applications from it as it is in Git");
-    lookup.missing.push("the Applications that its generators would add or change".into());
-    Ok(found.into_iter().filter(is_generated).collect())
 }
 
 /// A branch of the checkout's own repository is what a pull request changes, so the working tree stands for it.
@@ -94,9 +65,7 @@ fn tree_of(entry: &Value, checkout: &Checkout) -> Tree {
     if name.contains(['*', '<', '>', '^', '~', ' ']) || name.ends_with(".x") {
         return Tree::Fetched { url, revision: Revision::Range(name.into()) };
     }
-    let is_commit = name.len() >= 7 && name.chars().all(|character| character.is_ascii_hexdigit());
-    let is_version = semver::Version::parse(name.trim_start_matches('v')).is_ok() || name.starts_with("refs/tags/");
-    if checkout.has_remote(&url) && !is_commit && !is_version && !checkout.has_tag(name) {
+    if checkout.stands_for(&url) && !checkout.is_pinned(name) {
         return Tree::Checkout;
     }
     Tree::Fetched { url, revision: Revision::Named(name.into()) }
@@ -106,25 +75,36 @@ impl Source {
     fn new(application: &Value, entry: &Value, lenders: BTreeMap<String, Tree>, checkout: &Checkout) -> Result<Self> {
         let (url, version) = (text(&entry["repoURL"]), text(&entry["targetRevision"]));
         let name = object::name(application);
-        let mut settings = entry.clone();
+        let (mut settings, mut inputs) = (entry.clone(), None);
         let content = if let Some(chart) = entry["chart"].as_str() {
             let repository = if url.contains("://") { url } else { format!("oci://{url}") };
-            Content::Chart(Chart::Packaged(ChartReference { repository, name: chart.into(), version }))
+            Content::Chart(Chart::Packaged(ChartReference {
+                repository,
+                name: chart.into(),
+                version,
+                is_plain_http: false,
+            }))
         } else if let Some((repository, name)) = url.rsplit_once('/').filter(|_| url.starts_with("oci://")) {
             Content::Chart(Chart::Packaged(ChartReference {
                 repository: repository.into(),
                 name: name.into(),
                 version,
+                is_plain_http: false,
             }))
         } else {
             let folder = Folder { tree: tree_of(entry, checkout), path: text(&entry["path"]) };
             let root = checkout.root();
-            let local = folder.is_in_checkout().then(|| tree::inside(root, root, &folder.path)).transpose()?;
+            let local = folder.tree.is_local().then(|| tree::inside(root, root, &folder.path)).transpose()?;
             settings =
                 local.as_ref().map_or(Ok(settings.clone()), |local| with_overrides(settings, name, root, local))?;
-            match local.filter(|local| is_chart(&settings, local)) {
-                Some(_) => Content::Chart(Chart::in_git(folder, checkout)?),
-                None => Content::Folder(folder),
+            match local {
+                Some(local) if is_chart(&settings, &local) => Content::Chart(Chart::in_git(folder, Some(root))?),
+                Some(local) if is_kustomize(&settings, &local) && settings["plugin"].is_null() => {
+                    let files = overlay(&settings).files(root, &local, vec![local.clone()], Vec::new());
+                    inputs = files.and_then(|files| Inputs::of(files, str::to_owned, checkout));
+                    Content::Folder(folder)
+                }
+                _ => Content::Folder(folder),
             }
         };
         let namespace = text(&application["spec"]["destination"]["namespace"]);
@@ -134,6 +114,7 @@ impl Source {
             namespace,
             settings,
             content,
+            inputs,
             lenders,
             values_digest,
             values_name_checkout,
@@ -141,7 +122,7 @@ impl Source {
         let root = checkout.root();
         let in_checkout = |name: &Value| {
             let (folder, path) = source.place_of(name.as_str()?).ok()?;
-            let from = tree::inside(root, root, &folder.filter(Folder::is_in_checkout)?.path).ok()?;
+            let from = tree::inside(root, root, &folder.filter(|it| it.tree.is_local())?.path).ok()?;
             tree::inside(root, &from, path).ok()
         };
         let files: Vec<_> = items(&source.settings["helm"]["valueFiles"]).filter_map(in_checkout).collect();
@@ -157,7 +138,7 @@ impl Source {
             Content::Chart(chart) => {
                 self.values_name_checkout || chart.may_lead_to_checkout(&self.settings["helm"], checkout)
             }
-            Content::Folder(folder) => folder.is_in_checkout(),
+            Content::Folder(folder) => folder.tree.is_local() && !self.inputs.as_ref().is_some_and(Inputs::can_wait),
         }
     }
 
@@ -168,10 +149,15 @@ impl Source {
             let tree = self.lenders.get(lender).with_context(|| format!("it has no source with the ref {lender}"))?;
             return Ok((Some(Folder { tree: tree.clone(), path: String::new() }), path));
         }
-        Ok(match &self.content {
-            Content::Chart(Chart::Packaged(_)) => (None, name),
-            Content::Chart(Chart::InGit { folder, .. }) | Content::Folder(folder) => (Some(folder.clone()), name),
-        })
+        Ok((self.folder().cloned(), name))
+    }
+
+    /// None for a packaged chart.
+    pub fn folder(&self) -> Option<&Folder> {
+        match &self.content {
+            Content::Chart(chart) => chart.folder(),
+            Content::Folder(folder) => Some(folder),
+        }
     }
 
     pub async fn run(&self, checkout: &Checkout, tools: &mut Tools<'_>) -> Result<Output> {
@@ -180,23 +166,18 @@ impl Source {
             Content::Chart(chart) => return self.render_chart(chart, &self.settings, checkout, tools).await,
             Content::Folder(folder) => folder,
         };
-        let root = tools.trees.open(&folder.tree, checkout)?;
+        let root = tools.sources.open(&folder.tree, checkout)?;
         let path = tree::inside(&root, &root, &folder.path)?;
         let settings = with_overrides(self.settings.clone(), &self.application, &root, &path)?;
         ensure!(settings["plugin"].is_null(), BY_PLUGIN);
         if is_chart(&settings, &path) {
-            return self.render_chart(&Chart::in_git(folder.clone(), checkout)?, &settings, checkout, tools).await;
+            return self.render_chart(&Chart::in_git(folder.clone(), None)?, &settings, checkout, tools).await;
         }
-        if settings["directory"].is_object() || Kustomization::in_folder(&path).is_none() {
+        if !is_kustomize(&settings, &path) {
             return read_directory(&settings["directory"], &root, &path);
         }
         let kustomize = &settings["kustomize"];
-        let built = Overlay::new(kustomize, &kustomize["namespace"]).build(
-            &root,
-            &path,
-            std::slice::from_ref(&path),
-            Vec::new(),
-        );
+        let built = overlay(&settings).build(&root, &path, std::slice::from_ref(&path), Vec::new());
         let with_common_metadata = |mut document: Document| {
             for (field, common) in [("labels", "commonLabels"), ("annotations", "commonAnnotations")] {
                 if kustomize[common].is_object() {
@@ -216,13 +197,13 @@ impl Source {
         tools: &mut Tools<'_>,
     ) -> Result<Output> {
         let helm = &settings["helm"];
-        let unpacked = chart.unpack(checkout, &mut tools.trees).await?;
+        let unpacked = chart.unpack(checkout, &mut tools.sources).await?;
         let mut merged = values::or_empty(&Value::Null);
         let mut missing = Vec::new();
         for name in items(&helm["valueFiles"]).map(text) {
             let (folder, path) = self.place_of(&name)?;
             let root =
-                folder.as_ref().map_or(Ok(unpacked.folder.clone()), |it| tools.trees.open(&it.tree, checkout))?;
+                folder.as_ref().map_or(Ok(unpacked.folder.clone()), |it| tools.sources.open(&it.tree, checkout))?;
             let from = tree::inside(&root, &root, folder.as_ref().map_or("", |it| &it.path))?;
             match tree::inside(&root, &from, path) {
                 Err(_) if helm["ignoreMissingValueFiles"] == true && !name.contains('*') => {}
@@ -252,7 +233,7 @@ impl Source {
         };
         let kube_version = text(&helm["kubeVersion"]).parse().unwrap_or(tools.kube_version);
         let documents = template.render(&unpacked.folder, &merged, kube_version).await?;
-        Ok(Output { documents, missing, ..Output::default() })
+        Ok(Output { missing, ..Output::unpatched(documents) })
     }
 }
 
@@ -267,6 +248,14 @@ fn is_chart(settings: &Value, folder: &Path) -> bool {
     settings["helm"].is_object() || (!is_stated_otherwise && folder.join("Chart.yaml").is_file())
 }
 
+fn is_kustomize(settings: &Value, folder: &Path) -> bool {
+    !settings["directory"].is_object() && Kustomization::in_folder(folder).is_some()
+}
+
+fn overlay(settings: &Value) -> Overlay {
+    Overlay::new(&settings["kustomize"], &settings["kustomize"]["namespace"])
+}
+
 /// A source's folder can override its settings, for all Applications and then for one.
 fn with_overrides(mut settings: Value, application: &str, root: &Path, folder: &Path) -> Result<Value> {
     for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{application}.yaml")] {
@@ -279,8 +268,7 @@ fn with_overrides(mut settings: Value, application: &str, root: &Path, folder: &
 
 fn read_directory(settings: &Value, root: &Path, folder: &Path) -> Result<Output> {
     let (include, exclude) = (patterns(&text(&settings["include"]))?, patterns(&text(&settings["exclude"]))?);
-    let mut output = Output::default();
-    let mut manifests = Vec::new();
+    let (mut manifests, mut missing) = (Vec::new(), Vec::new());
     for file in tree::files_below(root, folder)? {
         let name = file.strip_prefix(folder)?;
         let matches = |patterns: &[glob::Pattern]| patterns.iter().any(|pattern| pattern.matches_path(name));
@@ -290,12 +278,11 @@ fn read_directory(settings: &Value, root: &Path, folder: &Path) -> Result<Output
         }
         match name.extension().and_then(|extension| extension.to_str()) {
             Some("yaml" | "yml" | "json") => manifests.push(file),
-            Some("jsonnet") => output.missing.push(name.display().to_string()),
+            Some("jsonnet") => missing.push(name.display().to_string()),
             _ => {}
         }
     }
-    output.documents = read_files(manifests)?;
-    Ok(output)
+    Ok(Output { missing, ..Output::unpatched(read_files(manifests)?) })
 }
 
 /// One pattern for each alternative in `{a,b}`.

@@ -8,17 +8,16 @@ use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use tempfile::TempDir;
 
+use super::fetch::Sources;
 use super::objects::{items, text};
-use super::tree::{self, Checkout, Folder, Trees};
+use super::tree::{self, Checkout, Folder};
 use super::values;
-use crate::helm::template::{self, ChartReference};
+use crate::helm::template::ChartReference;
 use crate::json::Value;
 
 /// Helm's own limit.
 const MAX_UNPACKED_BYTES: u64 = 100 << 20;
 const MAX_NESTING: usize = 8;
-/// Its `$ref` can name any file or address, which Helm would read.
-const VALUES_SCHEMA: &str = "values.schema.json";
 
 #[derive(PartialEq)]
 pub enum Chart {
@@ -39,11 +38,9 @@ pub struct UnpackedChart {
 }
 
 impl Chart {
-    pub fn in_git(folder: Folder, checkout: &Checkout) -> Result<Self> {
-        if !folder.is_in_checkout() {
-            return Ok(Self::InGit { folder, digest: None, may_install_others: false });
-        }
-        let root = checkout.root();
+    /// `local_root` is that of the folder's tree, if a pull request can change it.
+    pub fn in_git(folder: Folder, local_root: Option<&Path>) -> Result<Self> {
+        let Some(root) = local_root else { return Ok(Self::InGit { folder, digest: None, may_install_others: false }) };
         let files = own_files(root, &tree::inside(root, root, &folder.path)?, 0)?;
         let names_installer = |file: &PathBuf| {
             let content = fs::read_to_string(file).unwrap_or_default();
@@ -53,19 +50,23 @@ impl Chart {
         Ok(Self::InGit { digest: Some(tree::digest(root, &files)?), folder, may_install_others })
     }
 
+    pub fn folder(&self) -> Option<&Folder> {
+        if let Self::InGit { folder, .. } = self { Some(folder) } else { None }
+    }
+
     /// A chart may make Applications from its values, and those may have the checkout as their source.
     pub fn may_lead_to_checkout(&self, values: &Value, checkout: &Checkout) -> bool {
         matches!(self, Self::InGit { may_install_others: true, .. }) || checkout.is_mentioned_in(&values.to_string())
     }
 
-    pub async fn unpack(&self, checkout: &Checkout, trees: &mut Trees) -> Result<UnpackedChart> {
+    pub async fn unpack(&self, checkout: &Checkout, sources: &mut Sources) -> Result<UnpackedChart> {
         let scratch = TempDir::new()?;
         let folder = scratch.path().canonicalize()?.join("chart");
         match self {
-            Self::Packaged(reference) => download(reference, &folder).await?,
+            Self::Packaged(reference) => download(reference, &folder, sources).await?,
             Self::InGit { folder: source, .. } => {
-                let root = trees.open(&source.tree, checkout)?;
-                copy(&root, &tree::inside(&root, &root, &source.path)?, &folder, 0).await?;
+                let root = sources.open(&source.tree, checkout)?;
+                copy(&root, &tree::inside(&root, &root, &source.path)?, &folder, 0, sources).await?;
             }
         }
         Ok(UnpackedChart { folder, _scratch: scratch })
@@ -80,7 +81,8 @@ fn dependencies(chart: &Path) -> Result<Vec<ChartReference>> {
         let is_exact = semver::Version::parse(text(&dependency["version"]).trim_start_matches('v')).is_ok();
         let same = items(&locked["dependencies"]).find(|entry| !is_exact && entry["name"] == dependency["name"]);
         let version = text(&same.unwrap_or(dependency)["version"]);
-        ChartReference { repository: text(&dependency["repository"]), name: text(&dependency["name"]), version }
+        let (repository, name) = (text(&dependency["repository"]), text(&dependency["name"]));
+        ChartReference { repository, name, version, is_plain_http: false }
     };
     Ok(items(&declared["dependencies"]).map(reference).collect())
 }
@@ -102,31 +104,31 @@ fn own_files(root: &Path, chart: &Path, depth: usize) -> Result<Vec<PathBuf>> {
 }
 
 /// Adds the dependencies that `charts/` lacks, as both installers do.
-async fn copy(root: &Path, chart: &Path, into: &Path, depth: usize) -> Result<()> {
+async fn copy(root: &Path, chart: &Path, into: &Path, depth: usize, sources: &mut Sources) -> Result<()> {
     for file in tree::files_below(root, chart)? {
         write(into, file.strip_prefix(chart)?, &fs::read(&file)?)?;
     }
     for (number, dependency) in dependencies(chart)?.iter().enumerate() {
-        let ChartReference { repository, name, version } = dependency;
+        let ChartReference { repository, name, version, .. } = dependency;
         let is_there =
             [name.clone(), format!("{name}-{version}.tgz")].iter().any(|it| chart.join("charts").join(it).exists());
         let destination = into.join(format!("charts/dependency-{number}"));
         if is_there || repository.is_empty() {
             continue;
         } else if let Some(folder) = local_dependency(root, chart, dependency, depth)? {
-            Box::pin(copy(root, &folder, &destination, depth + 1)).await?;
+            Box::pin(copy(root, &folder, &destination, depth + 1, sources)).await?;
         } else {
-            download(dependency, &destination).await?;
+            download(dependency, &destination, sources).await?;
         }
     }
     Ok(())
 }
 
-async fn download(reference: &ChartReference, into: &Path) -> Result<()> {
+async fn download(reference: &ChartReference, into: &Path, sources: &mut Sources) -> Result<()> {
     let package =
-        template::pull(reference).await.with_context(|| format!("the chart {reference} cannot be fetched"))?;
+        sources.package(reference).await.with_context(|| format!("the chart {reference} cannot be fetched"))?;
     let unpack = || -> Result<()> {
-        let mut archive = tar::Archive::new(GzDecoder::new(package.as_slice()).take(MAX_UNPACKED_BYTES));
+        let mut archive = tar::Archive::new(GzDecoder::new(package).take(MAX_UNPACKED_BYTES));
         for entry in archive.entries()? {
             let mut entry = entry?;
             // Every file of a package lies in a folder with the chart's name.
@@ -146,9 +148,6 @@ async fn download(reference: &ChartReference, into: &Path) -> Result<()> {
 
 fn write(folder: &Path, name: &Path, content: &[u8]) -> Result<()> {
     let file = folder.join(name);
-    if !name.ends_with(VALUES_SCHEMA) {
-        fs::create_dir_all(file.parent().unwrap_or(folder))?;
-        fs::write(file, content)?;
-    }
-    Ok(())
+    fs::create_dir_all(file.parent().unwrap_or(folder))?;
+    Ok(fs::write(file, content)?)
 }

@@ -1,11 +1,16 @@
 //! What the rendering of an object is given, and what it returns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 
-use super::objects::{Id, Objects};
-use super::tree::{Checkout, Trees};
+use anyhow::Result;
+
+use super::fetch::Sources;
+use super::objects::{Id, Objects, from_cluster};
+use super::secrets::{self, SecretValues};
+use super::tree::{Checkout, Tree};
 use crate::cluster::Cluster;
-use crate::crd::KubeVersion;
+use crate::crd::{Crd, KubeVersion, object};
 use crate::json::Value;
 use crate::manifest::Document;
 
@@ -20,11 +25,23 @@ pub struct Root {
 pub struct Tools<'a> {
     pub cluster: Option<&'a Cluster>,
     pub kube_version: KubeVersion,
-    pub trees: Trees,
+    pub sources: Sources,
+    pub secret_values: SecretValues,
+    /// Whether any Secret has come from the cluster.
+    pub has_read_secret: bool,
 }
 
-#[derive(Default)]
+impl<'a> Tools<'a> {
+    pub fn new(cluster: Option<&'a Cluster>, kube_version: KubeVersion) -> Self {
+        let (sources, secret_values) = (Sources::default(), SecretValues::Masked);
+        Self { cluster, kube_version, sources, secret_values, has_read_secret: false }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Output {
+    /// The CRDs that the object's own patches do not reach, by name.
+    pub unpatched: BTreeSet<String>,
     pub documents: Vec<Document>,
     /// What the rendering had to do without, where that may change its CRDs.
     pub missing: Vec<String>,
@@ -33,16 +50,45 @@ pub struct Output {
 }
 
 /// What the making of a job can consult.
-pub struct Lookup<'a> {
+pub struct Lookup<'a, 'c> {
     pub objects: &'a Objects,
     pub checkout: &'a Checkout,
-    pub cluster: Option<&'a Cluster>,
+    pub tools: &'a mut Tools<'c>,
     pub missing: Vec<String>,
 }
 
-impl Lookup<'_> {
+impl Lookup<'_, '_> {
+    /// As `find`, and notes what could not be substituted in it.
     pub async fn get(&mut self, group: &str, id: &Id) -> Option<Value> {
         self.missing.extend_from_slice(self.objects.missing_in(id));
-        self.objects.get(group, id, self.cluster).await
+        self.find(group, id).await
+    }
+
+    /// Git comes before the cluster.
+    pub async fn find(&mut self, group: &str, id: &Id) -> Option<Value> {
+        if let Some(found) = self.objects.get(id) {
+            return Some(found.clone());
+        }
+        let found = from_cluster(self.tools.cluster?, group, id).await?;
+        let is_secret = id.kind == "Secret";
+        self.tools.has_read_secret |= is_secret;
+        Some(if is_secret && self.tools.secret_values == SecretValues::Masked {
+            secrets::masked(&found)
+        } else {
+            found
+        })
+    }
+
+    pub fn open_local(&mut self, tree: &Tree) -> Result<Option<PathBuf>> {
+        self.tools.sources.open_local(tree, self.checkout)
+    }
+}
+
+impl Output {
+    /// For a source to which the object can add no patch.
+    pub fn unpatched(documents: Vec<Document>) -> Self {
+        let crds = documents.iter().filter(|document| Crd::is_crd(&document.value));
+        let unpatched = crds.map(|crd| object::name(&crd.value).to_owned()).collect();
+        Self { documents, unpatched, ..Self::default() }
     }
 }

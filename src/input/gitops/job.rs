@@ -4,9 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::context::{Output, Tools};
-use super::tree::Checkout;
-use super::{argocd, flux};
+use super::context::{Lookup, Output, Tools};
+use super::inputs::Inputs;
+use super::objects::Id;
+use super::tree::{Checkout, Folder};
+use super::{application_set, argocd, flux};
+use crate::crd::object;
 use crate::json::Value;
 use crate::manifest::{Document, Location};
 
@@ -20,10 +23,43 @@ pub enum Job {
 }
 
 impl Job {
+    /// An Application has one for each source, and any other object has one.
+    pub async fn all_of(value: &Value, lookup: &mut Lookup<'_, '_>) -> Vec<(Id, Result<Self>)> {
+        let job = match object::kind(value) {
+            "Kustomization" => flux::kustomization(value, lookup).await.map(Self::Kustomization),
+            "HelmRelease" => flux::helm_release(value, lookup).await.map(Self::HelmRelease),
+            "Application" => {
+                let sources = argocd::sources(value, lookup.checkout).into_iter();
+                return sources.map(|(id, source)| (id, source.map(Self::ApplicationSource))).collect();
+            }
+            _ => application_set::applications(value, lookup).await.map(Self::Generated),
+        };
+        vec![(Id::of(value), job)]
+    }
+
+    /// The folder that it reads, unless that is a packaged chart.
+    pub fn folder(&self) -> Option<&Folder> {
+        match self {
+            Self::Kustomization(build) => Some(&build.folder),
+            Self::HelmRelease(release) => release.chart.folder(),
+            Self::ApplicationSource(source) => source.folder(),
+            Self::Generated(_) => None,
+        }
+    }
+
+    /// Only for a Kustomize build in the checkout, all of whose files are known.
+    pub fn inputs(&self) -> Option<&Inputs> {
+        match self {
+            Self::Kustomization(build) => build.inputs.as_ref(),
+            Self::ApplicationSource(source) => source.inputs.as_ref(),
+            Self::HelmRelease(_) | Self::Generated(_) => None,
+        }
+    }
+
     /// Whether its result, or that of an object in its result, can depend on more of the checkout than the job holds.
     pub fn may_lead_to_checkout(&self, checkout: &Checkout) -> bool {
         match self {
-            Self::Kustomization(build) => build.folder.is_in_checkout(),
+            Self::Kustomization(build) => build.folder.tree.is_local() && !self.inputs().is_some_and(Inputs::can_wait),
             Self::HelmRelease(release) => release.chart.may_lead_to_checkout(&release.values, checkout),
             Self::ApplicationSource(source) => source.may_lead_to_checkout(checkout),
             Self::Generated(_) => true,
@@ -45,7 +81,7 @@ impl Job {
         for document in &mut output.documents {
             // Flux or Argo CD writes these, and not the Helm command.
             document.helm_source = None;
-            match checkout.shown(Path::new(&*document.location.file)) {
+            match checkout.shown(tools.sources.original(Path::new(&*document.location.file))) {
                 Some(file) => document.location.file = file.into(),
                 None => document.location = place.clone(),
             }

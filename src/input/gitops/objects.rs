@@ -1,6 +1,6 @@
-//! The objects that Flux and Argo CD look up by name: sources, ConfigMaps and Secrets. Git comes before the cluster.
+//! The objects that Flux and Argo CD look up by name: sources, ConfigMaps and Secrets.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,6 +10,7 @@ use crate::crd::{ObjectName, object};
 use crate::json::Value;
 
 pub const FLUX_SOURCES: &str = "source.toolkit.fluxcd.io";
+pub const EXTERNAL_ARTIFACT: &str = "ExternalArtifact";
 pub const ARGO_CD: &str = "argoproj.io";
 
 /// Whether an object stands for what it installs.
@@ -64,21 +65,31 @@ pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
 #[derive(Default)]
 pub struct Objects(HashMap<Id, InGit>);
 
+#[derive(PartialEq)]
 struct InGit {
     value: Value,
+    /// By SOPS. It is then of no use, and the cluster has it decrypted.
+    is_encrypted: bool,
     /// What could not be substituted in it.
     missing: Vec<String>,
 }
 
 impl Objects {
-    /// An object that SOPS has encrypted is of no use, and the cluster has it decrypted.
+    /// An ArtifactGenerator is found under each ExternalArtifact that it makes.
     pub fn add(&mut self, value: &Value, missing: &[String]) {
-        let (group, kind) = (object::group_version(value).0, object::kind(value));
-        let is_looked_up = group == FLUX_SOURCES || (group.is_empty() && ["ConfigMap", "Secret"].contains(&kind));
+        let id = Id::of(value);
+        let artifact = |entry: &Value| Id { kind: EXTERNAL_ARTIFACT.into(), name: text(&entry["name"]), ..id.clone() };
+        let ids = match (object::group_version(value).0, object::kind(value)) {
+            (FLUX_SOURCES, _) | ("", "ConfigMap" | "Secret") => vec![id],
+            ("source.extensions.fluxcd.io", "ArtifactGenerator") => {
+                items(&value["spec"]["artifacts"]).map(artifact).collect()
+            }
+            _ => return,
+        };
         let is_encrypted =
-            || value.get("sops").is_some() || data(value).values().any(|text| text.contains("ENC[AES256_GCM,"));
-        if is_looked_up && !is_encrypted() {
-            self.0.insert(Id::of(value), InGit { value: value.clone(), missing: missing.to_vec() });
+            value.get("sops").is_some() || data(value).values().any(|text| text.contains("ENC[AES256_GCM,"));
+        for id in ids {
+            self.0.insert(id, InGit { value: value.clone(), is_encrypted, missing: missing.to_vec() });
         }
     }
 
@@ -90,17 +101,30 @@ impl Objects {
         self.0.get(id).map_or(&[], |found| &found.missing)
     }
 
-    /// None too if the role may not read it, which the caller then names as missing.
-    pub async fn get(&self, group: &str, id: &Id, cluster: Option<&Cluster>) -> Option<Value> {
-        if let Some(found) = self.0.get(id) {
-            return Some(found.value.clone());
-        }
-        let is_name = |text: &str| text.starts_with(char::is_alphanumeric) && !text.contains(['/', '%', '?', '#']);
-        let cluster = cluster.filter(|_| is_name(&id.name) && is_name(&id.namespace))?;
-        let resource = cluster.resources_of_group(group).await.ok()?.into_iter().find(|it| it.kind == id.kind)?;
-        let name = ObjectName { namespace: Some(id.namespace.clone()), name: id.name.clone() };
-        cluster.get_object(&resource, &name).await.ok()?
+    pub fn get(&self, id: &Id) -> Option<&Value> {
+        self.0.get(id).filter(|found| !found.is_encrypted).map(|found| &found.value)
     }
+
+    pub fn encrypted(&self, id: &Id) -> Option<&Value> {
+        self.0.get(id).filter(|found| found.is_encrypted).map(|found| &found.value)
+    }
+
+    /// The names of the objects that differ, or that only one of the two has.
+    pub fn differing(&self, other: &Self) -> BTreeSet<String> {
+        let ids = self.0.keys().chain(other.0.keys());
+        ids.filter(|id| self.0.get(id) != other.0.get(id)).map(|id| id.name.clone()).collect()
+    }
+}
+
+/// None too if the role may not read it, which the caller then names as missing.
+pub async fn from_cluster(cluster: &Cluster, group: &str, id: &Id) -> Option<Value> {
+    let is_name = |text: &str| text.starts_with(char::is_alphanumeric) && !text.contains(['/', '%', '?', '#']);
+    if !is_name(&id.name) || !is_name(&id.namespace) {
+        return None;
+    }
+    let resource = cluster.resources_of_group(group).await.ok()?.into_iter().find(|it| it.kind == id.kind)?;
+    let name = ObjectName { namespace: Some(id.namespace.clone()), name: id.name.clone() };
+    cluster.get_object(&resource, &name).await.ok()?
 }
 
 /// The entries of a ConfigMap or a Secret.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use super::inputs::BuildFiles;
 use super::objects::{items, text};
 use super::tree::inside;
 use crate::input::kustomize::{Kustomization, locate_in_sources};
@@ -36,6 +37,19 @@ impl Overlay {
             patches: items(&settings["patches"]).map(patch).collect(),
             components: items(&settings["components"]).map(text).collect(),
         }
+    }
+
+    /// What `build` reads. None if a component is not there.
+    pub fn files<'a>(
+        &self,
+        root: &'a Path,
+        from: &Path,
+        folders: Vec<PathBuf>,
+        loose: Vec<PathBuf>,
+    ) -> Option<BuildFiles<'a>> {
+        let components = self.components.iter().map(|name| inside(root, from, name).ok());
+        let folders = folders.into_iter().map(Some).chain(components).collect::<Option<_>>()?;
+        Some(BuildFiles { root, folders, loose, settings: json!(self.patches).to_string() })
     }
 
     /// `folders` have kustomizations of their own. Components are named from `from`. All of them lie in `root`.

@@ -38,7 +38,7 @@ impl Variables {
         Ok(unknown)
     }
 
-    fn substitute(&self, text: &str, unknown: &mut BTreeSet<String>) -> String {
+    pub fn substitute(&self, text: &str, unknown: &mut BTreeSet<String>) -> String {
         // A default may hold an expression in turn.
         static EXPRESSION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$\$|\$\{(#?\w+)((?:[^{}]|\{[^{}]*\})*)\}").expect("a valid pattern"));

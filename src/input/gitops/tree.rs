@@ -1,18 +1,16 @@
-//! The files of a Git repository: the checkout's own, or those of a revision that is fetched.
+//! Where the files of a source are: in the checkout, or in something that is fetched.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use semver::{Version, VersionReq};
+use anyhow::{Result, bail, ensure};
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::address;
-use crate::input::git::{Commit, REMOTE_PROTOCOLS, git, output};
+use super::artifact::CopyOperation;
+use crate::input::git::{Commit, git, output};
 
 /// The repository that holds `--to`, as the working tree or one commit has it.
 #[derive(Clone)]
@@ -20,16 +18,40 @@ pub struct Checkout {
     /// The top of the working tree.
     top: PathBuf,
     commit: Option<Arc<Commit>>,
-    /// As `comparable` gives them.
-    remotes: Vec<String>,
+    remotes: Vec<Remote>,
+    tags: HashSet<String>,
+    is_proposal: bool,
+}
+
+#[derive(Clone)]
+struct Remote {
+    url: String,
+    /// As `comparable` gives it.
+    key: String,
 }
 
 impl Checkout {
     pub fn new(top: PathBuf) -> Self {
-        // Outside a repository there is none.
+        // Outside a repository there are none.
         let listed = output(git(&top, "remote").arg("--verbose")).unwrap_or_default();
-        let remotes = listed.lines().filter_map(|line| Some(comparable(line.split_once('\t')?.1.rsplit_once(' ')?.0)));
-        Self { remotes: remotes.collect(), top, commit: None }
+        let urls = listed.lines().filter_map(|line| Some(line.split_once('\t')?.1.split_once(" (")?.0));
+        let remotes = urls.map(|url| Remote { url: url.into(), key: comparable(url) }).collect();
+        let tags = output(git(&top, "tag").args(["--list", "--no-column"])).unwrap_or_default();
+        Self { remotes, tags: tags.lines().map(str::to_owned).collect(), top, commit: None, is_proposal: true }
+    }
+
+    /// For objects that come from a cluster. It only spares the fetching of commits that it has.
+    pub fn for_commits(top: PathBuf) -> Self {
+        Self { is_proposal: false, ..Self::new(top) }
+    }
+
+    /// Whether its files stand for the branches of its remotes, and its text is not trusted.
+    pub fn is_proposal(&self) -> bool {
+        self.is_proposal
+    }
+
+    pub fn check_out(&self, reference: &str) -> Result<Commit> {
+        Commit::check_out(&self.top, reference)
     }
 
     pub fn at(&self, commit: Arc<Commit>) -> Self {
@@ -40,19 +62,47 @@ impl Checkout {
         self.commit.as_ref().map_or(&self.top, |commit| &commit.root)
     }
 
-    pub fn has_remote(&self, url: &str) -> bool {
-        self.remotes.contains(&comparable(url))
+    /// The address by which the checkout knows that repository, if it is one of its remotes.
+    pub fn own_url(&self, url: &str) -> Option<&str> {
+        let key = comparable(url);
+        Some(&self.remotes.iter().find(|remote| remote.key == key)?.url)
+    }
+
+    pub fn stands_for(&self, url: &str) -> bool {
+        self.is_proposal && self.own_url(url).is_some()
+    }
+
+    /// Whether a folder on a branch elsewhere may be the checkout's own, as it is for a fork or a mirror.
+    pub fn resembles(&self, folder: &Folder) -> bool {
+        let Tree::Fetched { url, revision: Revision::Named(name) } = &folder.tree else { return false };
+        let last_part = |key: &str| key.rsplit('/').next().map(str::to_owned);
+        self.own_url(url).is_none()
+            && !self.is_pinned(name)
+            && self.remotes.iter().any(|remote| last_part(&remote.key) == last_part(&comparable(url)))
+            && inside(self.root(), self.root(), &folder.path).is_ok()
     }
 
     pub fn is_mentioned_in(&self, text: &str) -> bool {
         let text = text.to_lowercase();
         self.remotes
             .iter()
-            .any(|remote| text.contains(remote.split_once('/').map_or(remote.as_str(), |(_, path)| path)))
+            .any(|Remote { key, .. }| text.contains(key.split_once('/').map_or(&**key, |(_, path)| path)))
     }
 
     pub fn has_tag(&self, name: &str) -> bool {
-        output(git(&self.top, "show-ref").args(["--verify", "--", &format!("refs/tags/{name}")])).is_ok()
+        self.tags.contains(name.trim_start_matches("refs/tags/"))
+    }
+
+    /// Whether a revision is a commit or a tag, and not a branch.
+    pub fn is_pinned(&self, name: &str) -> bool {
+        is_commit(name) || is_version(name) || name.starts_with("refs/tags/") || self.has_tag(name)
+    }
+
+    /// The folder of a file that is named from the working folder, as a path from the top. Empty for any other file.
+    pub fn folder_of(&self, file: &str) -> String {
+        let real = Path::new(file).canonicalize().unwrap_or_default();
+        let folder = real.strip_prefix(&self.top).ok().and_then(Path::parent).unwrap_or(Path::new(""));
+        folder.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
     }
 
     /// The path of one of its files from the working folder. None for any other file.
@@ -61,6 +111,14 @@ impl Checkout {
         let working_folder = Path::new(".").canonicalize().ok()?;
         Some(file.strip_prefix(working_folder).unwrap_or(&file).display().to_string())
     }
+}
+
+pub fn is_commit(revision: &str) -> bool {
+    revision.len() >= 7 && revision.chars().all(|character| character.is_ascii_hexdigit())
+}
+
+pub fn is_version(revision: &str) -> bool {
+    semver::Version::parse(revision.trim_start_matches('v')).is_ok()
 }
 
 /// The host and path, which are the same over HTTPS and SSH.
@@ -74,12 +132,35 @@ fn comparable(url: &str) -> String {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Tree {
     Checkout,
-    Fetched { url: String, revision: Revision },
+    /// From a Git repository.
+    Fetched {
+        url: String,
+        revision: Revision,
+    },
+    /// From an OCI registry.
+    Pulled {
+        url: String,
+        revision: Revision,
+        is_plain_http: bool,
+    },
+    /// An ExternalArtifact.
+    Generated(Vec<(Tree, CopyOperation)>),
+}
+
+impl Tree {
+    /// Whether it has files of the checkout.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Checkout => true,
+            Self::Fetched { .. } | Self::Pulled { .. } => false,
+            Self::Generated(operations) => operations.iter().any(|(source, _)| source.is_local()),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Revision {
-    /// A branch, a tag, a commit or `HEAD`.
+    /// A branch, a tag, a commit, a digest or `HEAD`.
     Named(String),
     /// The newest tag in a range of versions.
     Range(String),
@@ -89,75 +170,6 @@ pub enum Revision {
 pub struct Folder {
     pub tree: Tree,
     pub path: String,
-}
-
-impl Folder {
-    pub fn is_in_checkout(&self) -> bool {
-        self.tree == Tree::Checkout
-    }
-}
-
-/// Each revision is fetched once.
-#[derive(Default)]
-pub struct Trees(HashMap<Tree, Commit>);
-
-impl Trees {
-    /// Its top folder, with links resolved.
-    pub fn open(&mut self, tree: &Tree, checkout: &Checkout) -> Result<PathBuf> {
-        let Tree::Fetched { url, revision } = tree else { return Ok(checkout.root().to_owned()) };
-        if !self.0.contains_key(tree) {
-            let own = match revision {
-                Revision::Named(name) if checkout.has_remote(url) => Commit::check_out(&checkout.top, name).ok(),
-                _ => None,
-            };
-            let commit = own.map_or_else(|| fetch(url, revision), Ok);
-            self.0.insert(tree.clone(), commit.with_context(|| format!("{} cannot be fetched", address::shown(url)))?);
-        }
-        Ok(self.0[tree].root.clone())
-    }
-}
-
-fn fetch(url: &str, revision: &Revision) -> Result<Commit> {
-    let repository = TempDir::new()?;
-    let remote = |subcommand, flags: &[&str]| {
-        let mut command = git(repository.path(), subcommand);
-        command
-            .env("GIT_ALLOW_PROTOCOL", REMOTE_PROTOCOLS)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .args(flags)
-            .args(["--", url]);
-        command
-    };
-    output(git(repository.path(), "init").arg("--quiet"))?;
-    let name = match revision {
-        Revision::Named(name) => name.clone(),
-        Revision::Range(range) => {
-            let listing = output(&mut remote("ls-remote", &["--tags", "--refs"]))?;
-            let tags = listing.lines().filter_map(|line| Some(line.split_once("refs/tags/")?.1));
-            format!("refs/tags/{}", newest_in_range(tags, range).with_context(|| format!("no tag matches {range}"))?)
-        }
-    };
-    output(remote("fetch", &["--quiet", "--depth=1"]).arg(name))?;
-    Commit::check_out(repository.path(), "FETCH_HEAD")
-}
-
-/// In the ranges of Flux and Argo CD, a space means "and", and a bare version means that version alone.
-fn newest_in_range<'a>(tags: impl Iterator<Item = &'a str>, range: &str) -> Option<&'a str> {
-    static TERM: std::sync::LazyLock<regex::Regex> =
-        std::sync::LazyLock::new(|| regex::Regex::new(r"([<>=~^]*)\s*v?([0-9*xX][^\s,]*)").expect("a valid pattern"));
-    let requirement = |alternative: &str| {
-        let term = |term: regex::Captures<'_>| {
-            let is_bare = term[1].is_empty() && !term[2].contains(['*', 'x', 'X']);
-            format!("{}{}", if is_bare { "=" } else { &term[1] }, &term[2])
-        };
-        let terms: Vec<_> = TERM.captures_iter(alternative).map(term).collect();
-        VersionReq::parse(&terms.join(", ")).ok()
-    };
-    // Neither "not" nor a span from one version to another is known here.
-    let is_known = !range.contains('!') && !range.contains(" - ");
-    let alternatives: Vec<_> = range.split("||").map(requirement).collect::<Option<_>>().filter(|_| is_known)?;
-    let versions = tags.filter_map(|tag| Some((Version::parse(tag.trim_start_matches('v')).ok()?, tag)));
-    Some(versions.filter(|(version, _)| alternatives.iter().any(|range| range.matches(version))).max()?.1)
 }
 
 /// The file or folder that `path` names from `from`, with links resolved. A leading slash stands for `root`.
@@ -206,19 +218,4 @@ fn a_remote_is_the_same_over_any_protocol() {
         assert_eq!(comparable(url), "example.com/org/repo");
     }
     assert_eq!(comparable("file:///srv/repo.git"), comparable("/srv/repo"));
-}
-
-#[test]
-fn a_range_gives_its_newest_tag() {
-    let tags = ["v1.2.0", "v1.10.1", "2.0.0", "v2.1.0-rc.1", "nightly"];
-    for (range, expected) in [
-        ("*", Some("2.0.0")),
-        ("1.x", Some("v1.10.1")),
-        (">= 1.0.0 <v1.10.0", Some("v1.2.0")),
-        ("1.2.0", Some("v1.2.0")),
-        ("~1.2 || ^3", Some("v1.2.0")),
-        ("!=2.0.0", None),
-    ] {
-        assert_eq!(newest_in_range(tags.into_iter(), range), expected, "{range}");
-    }
 }

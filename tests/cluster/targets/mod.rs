@@ -115,8 +115,16 @@ fn kustomize(plane: &ControlPlane) {
         json!({"Transformers": ["transformer.json"]}),
     ] {
         kustomization(leaves_the_checkout);
-        run("diff --base HEAD --to cluster").exits(1).says("is not in or below");
+        run("diff --from ../private.json --to cluster").exits(1).says("is not in or below");
+        run("diff --base HEAD --to cluster").exits(1);
     }
+    // Kustomize itself takes a base from anywhere.
+    desk.write("base/kustomization.yaml", &[json!({"resources": []})]);
+    kustomization(json!({"resources": ["../../../base"]}));
+    run("diff --base HEAD --to cluster").exits(1).says("lies outside the repository");
+    kustomization(json!({"resources": resources}));
+    std::os::unix::fs::symlink("../../private.json", desk.path("repo/cluster/link.json")).unwrap();
+    run("diff --base HEAD --to cluster").exits(1).says("cluster/link.json is a link that leads out");
 }
 
 fn snapshot_scope(plane: &ControlPlane) {

@@ -116,15 +116,16 @@ pub fn values(repository: &Repository<'_>) {
         "{}",
         offline.out
     );
-    plane.install(
-        &plane
-            .read_manifests(&repository.desk.path("expected.yaml"))
-            .into_iter()
-            .find(|it| it["spec"].is_object())
-            .unwrap(),
+
+    // The cluster has it decrypted, and this chart would put it into the CRD.
+    let leaking = repository.run("plan --to cluster --out ../plan.yaml").exits(0);
+    assert!(
+        matches!(&not_rendered(&leaking)[..], [(text, _)] if text.contains("a text in a Secret")),
+        "{}",
+        leaking.out
     );
-    let with_cluster = repository.run("plan --to cluster").exits(0);
-    assert_eq!((not_rendered(&with_cluster), &with_cluster.json()["crds"][0]["change"]), (vec![], &json!("unchanged")));
+    let plan = fs::read_to_string(repository.desk.path("plan.yaml")).unwrap();
+    assert!(![leaking.out, leaking.err, plan].concat().contains("hunter2"));
 }
 
 pub fn pull_request(repository: &Repository<'_>) {
