@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::session::Session;
 
@@ -13,6 +13,13 @@ pub const CRD_POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct CrdChanged(pub String);
 
 impl Session {
+    /// The API server prunes earlier revisions too by the CRD that it has now. So what they seem to say counts only if
+    /// the CRD has not changed by the time that they have all been read.
+    pub async fn require_crd_generation(&self, name: &str, generation: i64) -> Result<()> {
+        ensure!(self.cluster.crd_generation(name).await? == generation, CrdChanged(name.to_owned()));
+        Ok(())
+    }
+
     pub async fn while_crd_has<T>(
         &self,
         name: &str,

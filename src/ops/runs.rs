@@ -49,7 +49,7 @@ pub fn saved_values(
         );
         let pass_on = |mut record: SavedRecord, _: &[u8]| {
             record.object["metadata"]["annotations"]["crdplan.io/saved-as"] = record.reason.name().into();
-            if record.reason == Reason::Crd { Ok(()) } else { each(record.object) }
+            if matches!(record.reason, Reason::Crd | Reason::Generation) { Ok(()) } else { each(record.object) }
         };
         read_records(&cluster, &run, pass_on).await.map(drop)
     })

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 
 use crate::additions;
+use crate::additions::{Addition, AdditionKind};
 use crate::check::{Check, Finding};
+use crate::crd::Segment;
 use crate::crd::{Crd, FieldPath};
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::file::{CrdSummary, Plan};
@@ -207,6 +209,18 @@ impl<'a> CrdTimeline<'a> {
 
     pub fn has_additions(&self) -> bool {
         self.summary.is_some_and(|summary| !summary.additions.is_empty())
+    }
+
+    /// The paths of the additions that keep fields in a version, and for a marker those of the fields under it.
+    pub fn preserved_paths(&self, version: &str) -> Vec<FieldPath> {
+        let additions = self.summary.iter().flat_map(|summary| &summary.additions);
+        let keeps_fields =
+            |addition: &&Addition| addition.version == version && addition.kind != AdditionKind::Nullable;
+        let paths_of = |addition: &Addition| match addition.fields.len() {
+            0 => vec![addition.path.clone()],
+            _ => addition.fields.iter().map(|name| addition.path.join(Segment::Field(name.as_str().into()))).collect(),
+        };
+        additions.filter(keeps_fields).flat_map(paths_of).collect()
     }
 
     /// The CRD as the new release has it, and as its installer would write it: the plan's result without additions.

@@ -36,6 +36,8 @@ pub enum Reason {
     Installer,
     /// Not values, but a CRD that was about to be changed for a moment, to read its hidden values.
     Crd,
+    /// Not values, but the generation that an object had when the run stopped watching at the gate.
+    Generation,
 }
 
 impl Reason {
@@ -48,6 +50,7 @@ impl Reason {
             Self::Dropped => "dropped",
             Self::Installer => "installer",
             Self::Crd => "crd",
+            Self::Generation => "generation",
         }
     }
 }

@@ -320,6 +320,10 @@ fn verify(plane: &ControlPlane) {
     // A label through the narrow version erases `seats`, which nobody meant.
     plane.patch(&buses::path(&old, "v1alpha1", "bus-002"), &json!({"metadata": {"labels": {"a": "b"}}})).ok();
     desk.apply("").exits(1).says("1 object lost values").says("default/bus-002: spec.seats");
+    let (backup, out_of_reach) = (desk.backup_folder().unwrap(), desk.path("out-of-reach"));
+    fs::rename(&backup, &out_of_reach).unwrap();
+    desk.apply("").exits(1).says("an earlier run found that objects lack values");
+    fs::rename(&out_of_reach, &backup).unwrap();
     plane.patch(&buses::path(&old, "v1", "bus-002"), &json!({"spec": {"seats": 3}})).ok();
     desk.apply("").exits(0).says("1 object as predicted, 1 edited by others, 1 deleted by others");
 }

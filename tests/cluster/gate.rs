@@ -3,15 +3,16 @@
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
+use crate::harness::{CRDS, ControlPlane, Release, Test, crd, wait_for};
 use crate::support::Desk;
 use crate::support::buses::{self, fields};
-use crate::support::http::Server;
+use crate::support::http::{Server, forward};
 use crate::support::operators::{NEW, OLD, Upgrade, initial_values};
 
 const BY_HAND: &str = "plan.yaml --yes --settle 300ms";
@@ -24,6 +25,8 @@ pub fn tests() -> Vec<Test> {
         Test::shared("on_a_terminal_the_run_watches_while_it_waits", on_a_terminal),
         Test::shared("the_rollback_of_a_finished_run_asks_about_a_removed_value", removed_after_the_run),
         Test::private("lost_history_stops_the_run", Release::Current, lost_history),
+        Test::shared("an_edit_that_takes_the_place_of_the_last_transform_is_no_loss", edit_in_place_of_transform),
+        Test::shared("revisions_that_were_read_through_an_installers_crd_are_not_believed", overwritten_history),
         Test::shared("a_webhook_that_fills_in_the_old_field_does_not_replace_the_value", defaulting_webhook),
         Test::shared("the_rollback_of_an_object_created_and_edited_at_the_gate_keeps_the_edit", created_at_the_gate),
         Test::shared("a_status_that_is_edited_between_two_writes_of_a_transform_keeps_the_edit", between_two_writes),
@@ -141,8 +144,12 @@ fn removed_after_the_run(plane: &ControlPlane) {
 
 fn lost_history(plane: &mut ControlPlane) {
     let Upgrade { desk, group, old, .. } = {
-        let upgrade = Upgrade::planned(plane, "lost", &["erased", "untouched"]);
+        let upgrade = Upgrade::planned(plane, "lost", &["erased", "untouched", "late"]);
+        let set_bell = |bell: Value| upgrade.patch("late", json!({"spec": {"bell": bell}}));
+        set_bell(Value::Null);
         upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4);
+        set_bell("tin".into());
+        NEW.reconcile(plane, &upgrade.path("late"));
         OLD.reconcile(plane, &upgrade.path("erased"));
         NEW.reconcile(plane, &upgrade.path("erased"));
         upgrade
@@ -151,7 +158,8 @@ fn lost_history(plane: &mut ControlPlane) {
     plane.restart(Release::Current);
     let upgrade = Upgrade { plane, desk, group, old };
     wait_for("the CRD to be served", || plane.get(&upgrade.path("erased")).is_ok());
-    upgrade.desk.apply("").exits(1).says("default/erased").says("was not watching");
+    let stopped = upgrade.desk.apply("").exits(1).says("default/erased").says("was not watching");
+    stopped.says("default/late: spec.bell").says("set and dropped unseen").says("2 objects");
     upgrade.desk.apply("--missing-values restore").exits(0);
     let bus = upgrade.stored("erased");
     assert_eq!((NEW.values(&bus), &bus["spec"]["bell"]), (initial_values(), &json!("brass")));
@@ -244,6 +252,39 @@ fn between_two_writes(plane: &ControlPlane) {
     go_on.send(()).unwrap();
     run.finish().exits(0);
     assert_eq!(NEW.values(&upgrade.stored("night")), json!(["south", [30, 60], "i-2"]));
+}
+
+/// The object ends with the generation that the two transforms alone would have given it.
+fn edit_in_place_of_transform(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "replaced", &["night"]);
+    upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4);
+    upgrade.patch("night", json!({"spec": {"depot": null, "stops": [{"name": "harbour", "dwell": 30}]}}));
+    upgrade.desk.apply("").exits(0).says("1 edited by others");
+    assert_eq!(NEW.values(&upgrade.stored("night")), json!(["south", [30], "i-1"]));
+}
+
+/// The installer writes its CRD while the transform writes the first bus. That CRD hides the second one's edit.
+fn overwritten_history(plane: &ControlPlane) {
+    let upgrade = Upgrade::planned(plane, "hiding", &["first", "second"]);
+    upgrade.desk.run(&format!("apply {BY_HAND}")).exits(4);
+    upgrade.patch("second/status", json!({"status": {"cloudId": "i-2", "providerId": null}}));
+    upgrade.patch("second/status", json!({"status": {"cloudId": null}}));
+    let (upstream, is_due) = (plane.upstream(plane.port()), AtomicBool::new(true));
+    let crd_path = format!("{CRDS}/{}", crd::name(&upgrade.old));
+    let new_versions = json!({"spec": {"versions": NEW.crd(&upgrade.group)["spec"]["versions"]}});
+    let proxy = Server::replying(move |request| {
+        let reply = forward(&upstream, &request);
+        if request.method == "PUT" && request.path.contains("/first?") && is_due.swap(false, Ordering::SeqCst) {
+            upstream.send("PATCH", &crd_path, "application/merge-patch+json", "application/json", &new_versions);
+        }
+        // The run's own polls of the CRD would otherwise end the transform first, on a busy machine.
+        if request.path.starts_with(&crd_path) && request.accept.contains("PartialObjectMetadata") {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+        }
+        reply
+    });
+    upgrade.desk.apply(&format!("--concurrency 1 --server {}", proxy.url())).exits(0).says("was overwritten");
+    assert_eq!(NEW.values(&upgrade.stored("second")), json!(["south", [30, 60], "i-2"]));
 }
 
 /// The test's control plane has no controllers, so the test itself ends the pod.

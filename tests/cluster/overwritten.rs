@@ -1,8 +1,13 @@
 //! An installer writes a CRD in the middle of a run, and clients' writes then erase what that CRD does not declare.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, Test, crd, wait_for};
+use crate::harness::{CRDS, ControlPlane, Test, crd, wait_for};
+use crate::support::Desk;
+use crate::support::buses::{self, fields};
+use crate::support::http::{Server, forward};
 use crate::support::operators::{NEW, OLD, Release, Upgrade, initial_values};
 
 pub fn tests() -> Vec<Test> {
@@ -11,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("the_crd_is_put_back_while_the_operator_command_runs", during_the_gate),
         Test::shared("a_crd_that_the_plan_does_not_know_is_replaced_only_on_request", unknown_crd),
         Test::shared("a_rollback_uncovers_hidden_values_and_restores_erased_ones", rolled_back),
+        Test::shared("an_installers_old_crd_is_not_taken_for_the_rollbacks_own", during_last_write),
         Test::shared("an_installer_that_keeps_overwriting_stops_the_run", keeps_overwriting),
     ]
 }
@@ -83,6 +89,30 @@ fn rolled_back(plane: &ControlPlane) {
     assert_whole(&upgrade, OLD, "hidden", json!(["north", [30, 60], "i-1"]));
     assert_whole(&upgrade, OLD, "written", initial_values());
     assert_eq!(plane.crd(crd::name(&upgrade.old))["spec"], upgrade.old["spec"]);
+}
+
+/// The rollback's own CRD has a marker for the value that only the new release declares.
+fn during_last_write(plane: &ControlPlane) {
+    let (group, desk) = ("last.overwritten.test", Desk::new(plane, "last-write"));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1*", &fields(&["seats"]))]), 1, &["seats"]);
+    desk.plan(&[buses::crd(group, &[("v1*", &fields(&["seats", "ramps"]))])], json!([])).exits(0);
+    desk.apply("").exits(0);
+    let bus = buses::path(&old, "v1", "bus-000");
+    plane.patch(&bus, &json!({"spec": {"ramps": 2}})).ok();
+    let (upstream, is_due) = (plane.upstream(plane.port()), AtomicBool::new(true));
+    let (crd_path, old_spec) = (format!("{CRDS}/{}", crd::name(&old)), json!({"spec": old["spec"]}));
+    let proxy = Server::replying(move |request| {
+        let spec = &request.body["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        let is_last_write = spec["x-kubernetes-preserve-unknown-fields"] == true && !request.path.contains("dryRun");
+        if is_last_write && is_due.swap(false, Ordering::SeqCst) {
+            upstream.send("PATCH", &crd_path, "application/merge-patch+json", "application/json", &old_spec);
+        }
+        forward(&upstream, &request)
+    });
+    desk.run(&format!("rollback plan.yaml --yes --operator-command true --server {}", proxy.url()))
+        .exits(0)
+        .says("was overwritten");
+    assert_eq!(plane.get(&bus).ok()["spec"]["ramps"], 2);
 }
 
 fn keeps_overwriting(plane: &ControlPlane) {

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::history::{Revisions, earlier_revisions};
 use super::removals::{Cause, Missing, cause_of};
-use crate::apply::context::StepContext;
+use crate::apply::context::{Run, StepContext};
 use crate::apply::for_each_object::{Failure, Problems};
+use crate::apply::saved::generations;
 use crate::apply::saved::originals::Originals;
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, Revision, Tried, WriteMode, revision_of};
@@ -82,7 +83,11 @@ pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasio
             && !is_new
             && (occasion == Occasion::CrdOverwritten || !drops.iter().any(|it| it.changes(path)))
     };
+    let was_unwatched = occasion == Occasion::AtGate && cx.earlier_state.is_some();
     let pass = &ErasedValuesPass {
+        run: cx.run,
+        live,
+        unwatched_paths: if was_unwatched { upgrade.preserved_paths(&version.name) } else { Vec::new() },
         writer: Writer::new(cx, crd, WriteMode::Persist),
         originals: Originals::at(cx, crd),
         fields,
@@ -116,6 +121,10 @@ pub async fn restore_erased_values(cx: &StepContext<'_>, live: &LiveCrd, occasio
 }
 
 struct ErasedValuesPass<'a> {
+    run: &'a Run<'a>,
+    live: &'a LiveCrd,
+    /// Where a client may have given an object its first value while no run was watching at the gate.
+    unwatched_paths: Vec<FieldPath>,
     writer: Writer<'a>,
     originals: Originals<'a>,
     fields: ErasableFields<'a>,
@@ -139,6 +148,9 @@ impl ErasedValuesPass<'_> {
         let history = RefCell::new(Revisions { earlier: Vec::new(), is_complete: true });
         let attempt = async |object: &Value| {
             let missing = self.find_missing(object, &history).await?;
+            if !missing.paths.is_empty() {
+                self.run.session.require_crd_generation(&self.live.crd.name, self.live.generation()).await?;
+            }
             let with =
                 |wanted: Cause| missing.paths.iter().filter(move |(_, cause)| *cause == wanted).map(|(path, _)| path);
             let on_purpose: Vec<_> = with(Cause::OnPurpose).cloned().collect();
@@ -207,22 +219,49 @@ impl ErasedValuesPass<'_> {
         for write in history.earlier.windows(2) {
             missing.add(&self.fields, &write[1], |path| cause(&write[1], &write[0], path));
         }
-        let Some(original) = original else { return Ok(missing) };
         let (seen, oldest) = (missing.paths.len(), history.earlier.last().unwrap_or(object));
-        // With the whole history, an earlier pass has met the removal already.
-        let unseen_cause = if history.is_complete { Cause::Unclear } else { Cause::TypedClient };
-        missing.add(&self.fields, &original, |_| unseen_cause);
+        if let Some(original) = &original {
+            // With the whole history, an earlier pass has met the removal already.
+            let unseen_cause = if history.is_complete { Cause::Unclear } else { Cause::TypedClient };
+            missing.add(&self.fields, original, |_| unseen_cause);
+        }
+        if !history.is_complete && self.stops_without_history && !self.is_rollback {
+            let gone_unseen = missing.paths[seen..].iter().map(|(path, _)| path);
+            self.refuse_unseen_edits(oldest, original.as_ref(), gone_unseen)?;
+        }
+        Ok(missing)
+    }
 
-        // It takes two writes to edit a field and to drop it.
+    /// Fails if a client may have written a field, and a typed client dropped it, in the revisions before `oldest`.
+    fn refuse_unseen_edits<'p>(
+        &self,
+        oldest: &Value,
+        original: Option<&Value>,
+        mut gone_unseen: impl Iterator<Item = &'p FieldPath>,
+    ) -> Result<(), Failure> {
         let generation = |object: &Value| object["metadata"]["generation"].as_i64().unwrap_or_default();
-        let may_hide_an_edit = !history.is_complete && generation(oldest) > generation(&original) + self.own_writes + 1;
-        match missing.paths[seen..].iter().find(|(path, _)| (self.is_put_back)(path)) {
-            Some((path, _)) if may_hide_an_edit && self.stops_without_history && !self.is_rollback => {
-                Err(Failure::Object(format!(
-                    "{path}: it went while crdplan was not watching, and the API server no longer has those revisions, so it may have been edited or removed on purpose; --missing-values restore puts the saved value back"
-                )))
-            }
-            _ => Ok(missing),
+        let last_seen =
+            generations::latest(self.run, oldest)?.max(original.map(|original| generation(original) + self.own_writes));
+        // It takes two writes to edit a field and to drop it. Those of a status subresource are not counted.
+        let may_hide_an_edit = |path: &&FieldPath| {
+            let is_uncounted = path.begins_with("status") && self.writer.version().has_status_subresource();
+            (self.is_put_back)(path) && (is_uncounted || generation(oldest) > last_seen.unwrap_or_default() + 1)
+        };
+        if let Some(path) = gone_unseen.find(may_hide_an_edit) {
+            return Err(Failure::Object(format!(
+                "{path}: it went while crdplan was not watching, and the API server no longer has those revisions, so it may have been edited or removed on purpose; --missing-values restore puts the saved value back"
+            )));
+        }
+        // A typed client would have dropped every such field of the part that it wrote.
+        let surviving = self.fields.narrower.first().map_or(Vec::new(), |new| pruned_fields(new, oldest));
+        let may_be_dropped = |path: &&FieldPath| {
+            !surviving.iter().any(|field| field.path.begins_with("status") == path.begins_with("status"))
+        };
+        match self.unwatched_paths.iter().filter(may_be_dropped).find(may_hide_an_edit) {
+            Some(path) => Err(Failure::Object(format!(
+                "{path}: the object was written while crdplan was not watching, and the API server no longer has those revisions, so a value may have been set and dropped unseen; write it again if so, then add --missing-values restore"
+            ))),
+            None => Ok(()),
         }
     }
 }

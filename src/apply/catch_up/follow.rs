@@ -16,7 +16,7 @@ use super::replay::Replay;
 use super::transformer::Transformer;
 use crate::apply::context::StepContext;
 use crate::apply::for_each_object::Failure;
-use crate::apply::unchanged_crd::CRD_POLL_INTERVAL;
+use crate::apply::unchanged_crd::{CRD_POLL_INTERVAL, CrdChanged};
 use crate::apply::writer::Writer;
 use crate::cluster::{LiveCrd, WriteMode};
 use crate::crd::ObjectName;
@@ -91,7 +91,7 @@ impl<'a> Follower<'a> {
             self.needs_pass = false;
         }
         let writer = Writer::new(&cx, &live.crd, WriteMode::Persist);
-        let transformer = self.rules.map(|rules| Transformer::new(&cx, &writer, rules));
+        let transformer = self.rules.map(|rules| Transformer::new(&cx, &writer, live.generation(), rules));
         let mut crd_checked_at = Instant::now();
         let mut saved_at = Instant::now();
         while !self.is_over.get() && !self.needs_pass {
@@ -157,6 +157,8 @@ impl<'a> Follower<'a> {
             match outcome {
                 Ok(()) => {}
                 Err(Failure::Object(problem)) => self.warn_once(format!("{name}: {problem}")),
+                // The next poll of the CRD ends the watch.
+                Err(Failure::Fatal(error)) if error.is::<CrdChanged>() => {}
                 Err(Failure::Fatal(error)) => return Err(error.context(format!("at {name}"))),
             }
             let length = self.pauses.get(&name).map_or(ROUND, |pause| (pause.length * 2).min(MAX_PAUSE));

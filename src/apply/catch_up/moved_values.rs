@@ -30,7 +30,7 @@ impl<'a> TransformPass<'a> {
     pub async fn run(&self, cx: &StepContext<'_>) -> Result<PassResult> {
         let crd = &self.live.crd;
         let writer = &Writer::new(cx, crd, self.mode);
-        let transformer = &Transformer::new(cx, writer, self.rules);
+        let transformer = &Transformer::new(cx, writer, self.live.generation(), self.rules);
         let has_moves = !transformer.decider.migration.moves.is_empty();
         let transform = |object: Value| async move {
             let has_pinned_default = self.pinned_defaults.iter().any(|path| path.find(&object, |_| true).is_some());

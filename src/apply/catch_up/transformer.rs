@@ -18,7 +18,7 @@ use crate::crd::ObjectName;
 use crate::json::{Value, json};
 use crate::plan::timeline::RulesInForce;
 use crate::rules::Verb;
-use crate::rules::moves::{Goal, MoveRecord};
+use crate::rules::moves::{Goal, MissingValues, MoveRecord};
 use crate::stored::journal::CrdProgress;
 use crate::words::listed;
 
@@ -33,6 +33,8 @@ pub fn period_of(progress: &CrdProgress) -> Period {
 pub struct Transformer<'a> {
     session: &'a Session,
     writer: &'a Writer<'a>,
+    /// Of the CRD that the objects are meant to be read through.
+    crd_generation: i64,
     originals: Originals<'a>,
     pub decider: MoveDecider<'a>,
     /// The moves in the direction of this run, for handing `managedFields` over.
@@ -54,7 +56,7 @@ struct Attempts {
 }
 
 impl<'a> Transformer<'a> {
-    pub fn new(cx: &StepContext<'a>, writer: &'a Writer<'a>, rules: RulesInForce<'a>) -> Self {
+    pub fn new(cx: &StepContext<'a>, writer: &'a Writer<'a>, crd_generation: i64, rules: RulesInForce<'a>) -> Self {
         let name = &writer.server.crd.name;
         let progress = cx.run.progress_of(name);
         let (period, since) = (period_of(&progress), progress.moves_seen_to);
@@ -65,6 +67,7 @@ impl<'a> Transformer<'a> {
         Self {
             session: cx.session,
             writer,
+            crd_generation,
             decider: MoveDecider {
                 migration: rules.migration(&writer.server, cx.run.keys()),
                 goal: rules.goal,
@@ -143,9 +146,18 @@ impl<'a> Transformer<'a> {
             }
         }
         let desired = desired?;
+        if !desired.unmatched_lists.is_empty() && self.decider.missing_values == MissingValues::Stop {
+            return Err(Failure::Object(format!(
+                "{}: its elements have changed so that the saved values cannot be put back for certain; `crdplan saved` prints them, and --missing-values accept goes on without them",
+                listed(desired.unmatched_lists)
+            )));
+        }
         let name = ObjectName::of(object);
         let mut written = None;
         if desired.object != *object {
+            if attempts.history.borrow().is_some() || attempts.written_from.borrow().is_some() {
+                self.session.require_crd_generation(&self.writer.server.crd.name, self.crd_generation).await?;
+            }
             if self.writer.objects.mode == WriteMode::Persist {
                 self.originals.update(revision, Some(&record), &[])?;
             }

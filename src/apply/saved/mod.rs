@@ -6,6 +6,7 @@
 
 pub mod conversion;
 pub mod dropped_by_webhook;
+pub mod generations;
 pub mod hidden_values;
 pub mod originals;
 pub mod secret_log;

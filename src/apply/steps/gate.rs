@@ -1,6 +1,7 @@
 //! The `upgrade-operator` step, or gate: the point at which the operator changes its version.
 
 use anyhow::Result;
+use futures::TryFutureExt;
 
 use super::gate_watch::GateWatch;
 use crate::apply::catch_up::erased_values::{Occasion, restore_erased_values};
@@ -20,7 +21,7 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
     let Some(Evidence(detail)) = find_evidence(cx, driver, &watch).await? else {
         watch.synchronise().await;
         // The revisions may be gone by the next run. What fails here is met again then.
-        if let Err(error) = watch.restore_erased_values().await {
+        if let Err(error) = watch.restore_erased_values().and_then(|()| watch.save_generations()).await {
             cx.session.say(&format!("  warning: {error:#}"));
         }
         if watch.has_moves() {

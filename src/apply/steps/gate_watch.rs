@@ -15,7 +15,7 @@ use crate::apply::catch_up::follow::Follower;
 use crate::apply::catch_up::moved_values::TransformPass;
 use crate::apply::context::StepContext;
 use crate::apply::expected_crd::mismatch;
-use crate::apply::saved::{dropped_by_webhook, hidden_values};
+use crate::apply::saved::{dropped_by_webhook, generations, hidden_values};
 use crate::cluster::LiveCrd;
 use crate::crd::Crd;
 use crate::plan::timeline::RulesInForce;
@@ -128,6 +128,17 @@ impl<'a> GateWatch<'a> {
                 sleep(RETRY_INTERVAL).await;
             }
         }
+    }
+
+    /// Before the run ends at the gate. An object with a moved value has its generation in its annotation.
+    pub async fn save_generations(&self) -> Result<()> {
+        let run = self.cx.run;
+        let save = async |name: &'a str| match self.restored_crd(name).await? {
+            Some(live) => generations::save_all(run, &live.crd).await,
+            None => Ok(()),
+        };
+        let names = self.crds.iter().map(|(name, _)| *name).filter(|name| run.timeline.crd(name).has_additions());
+        self.cx.session.for_each_crd(names.map(save)).await.map(drop)
     }
 
     /// Each operator has dropped the fields of the other release by now, if it is typed.

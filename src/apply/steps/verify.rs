@@ -15,7 +15,7 @@ use crate::apply::context::{Outcome, StepContext};
 use crate::apply::for_each_object::{Failure, Problems};
 use crate::apply::saved::hidden_values;
 use crate::apply::saved::originals::Originals;
-use crate::cluster::{Cursor, LiveCrd, Resource};
+use crate::cluster::{Cursor, FIELD_MANAGER, LiveCrd, Resource};
 use crate::crd::object::managed_fields;
 use crate::crd::object::shortfall::{Shortfall, shortfalls};
 use crate::crd::{ObjectName, Version, diff};
@@ -38,6 +38,9 @@ struct Prediction {
     object: Value,
     /// The object's generation if no other client has changed it. None where that cannot be known.
     generation: Option<i64>,
+    /// How many of those generations are for a write that only removes fields. Where a typed client or an installer's
+    /// CRD has removed them first, the run's write does not count, and a client's edit can take its place.
+    removals: i64,
 }
 
 #[derive(Default)]
@@ -70,6 +73,13 @@ impl Verify {
                 note.folder.display()
             );
         }
+        if let Some(folder) = cx.run.progress_of(&crd.name).lost_values_are_in.filter(|_| backup.is_none()) {
+            ensure!(
+                is_accepted || cx.is_undoing(),
+                "an earlier run found that objects lack values which the backup in {} has, and the backup is not on this machine. Copy it here and give its parent as --backup-dir, or go on unchecked with --missing-values accept",
+                folder.display()
+            );
+        }
         restore_erased_values(cx, &self.live, Occasion::of_step(cx)).await?;
         // Until the server had reloaded the last CRD, clients could still write values in their old form.
         let rules = cx.timeline.rules_in_force(cx.index);
@@ -84,6 +94,8 @@ impl Verify {
         let saved_as = &backup.note.version;
         let comparable = self.comparable_version(cx, saved_as);
         let Differences { lost, edited, deleted } = self.compare_all(cx, &backup, comparable).await?;
+        let lost_values_are_in = (lost.count > 0).then(|| backup.note.folder.clone());
+        cx.run.edit_progress(&crd.name, |progress| progress.lost_values_are_in = lost_values_are_in);
         lost.refuse(
             "lost values that no other writer changed",
             &format!("The backup in {} has them. Restore them, or roll back.", backup.note.folder.display()),
@@ -214,9 +226,10 @@ impl Verify {
 
     fn predict(&self, cx: &StepContext<'_>, version: &Version, saved: Value) -> Prediction {
         if cx.is_undoing() {
-            return Prediction { object: saved, generation: None };
+            return Prediction { object: saved, generation: None, removals: 0 };
         }
-        let mut prediction = Prediction { generation: saved["metadata"]["generation"].as_i64(), object: saved };
+        let mut prediction =
+            Prediction { generation: saved["metadata"]["generation"].as_i64(), object: saved, removals: 0 };
         for step in cx.earlier_steps() {
             let Action::Transform { stage, rules, .. } = &step.action else { continue };
             let transform = Transform { rules, schema: &version.schema };
@@ -226,6 +239,8 @@ impl Verify {
             };
             if raises_generation(&prediction.object, &next, version) {
                 prediction.generation = prediction.generation.map(|generation| generation + 1);
+                prediction.removals +=
+                    i64::from(shortfalls(&next, &prediction.object).iter().all(|it| it.path.begins_with("metadata")));
             }
             prediction.object = next;
         }
@@ -244,15 +259,30 @@ fn raises_generation(before: &Value, after: &Value, version: &Version) -> bool {
     keys.any(|key| counts_for_generation(key, version) && before[key] != after[key])
 }
 
+/// The server renews the time of a field manager's entry when it sets a field, but not when it only removes one.
+fn has_later_field_manager(current: &Value, earlier: &Value) -> bool {
+    let was_there = |entry: &Value| {
+        managed_fields::entries(earlier)
+            .iter()
+            .any(|it| it["manager"] == entry["manager"] && it["time"] == entry["time"])
+    };
+    let mut entries = managed_fields::entries(current).iter();
+    entries.any(|entry| entry["manager"] != FIELD_MANAGER && entry["subresource"] != "status" && !was_there(entry))
+}
+
 /// Tells a value that was lost from one that another client changed or removed on purpose.
 fn is_a_loss(found: &Shortfall, prediction: &Prediction, current: &Value, version: &Version) -> bool {
     let edit_would_raise_generation =
         ["metadata", "status"].iter().all(|key| !found.path.begins_with(key) || counts_for_generation(key, version));
-    let has_predicted_generation = match (prediction.generation, current["metadata"]["generation"].as_i64()) {
-        (Some(predicted), Some(actual)) => actual <= predicted,
+    let is_unedited = match (prediction.generation, current["metadata"]["generation"].as_i64()) {
+        (Some(predicted), Some(actual)) if actual <= predicted - prediction.removals => true,
+        (Some(predicted), Some(actual)) if actual <= predicted => {
+            !has_later_field_manager(current, &prediction.object)
+                && !(found.is_missing && managed_fields::is_unmanaged(current, &version.schema, &found.path))
+        }
         _ => false,
     };
-    if edit_would_raise_generation && has_predicted_generation {
+    if edit_would_raise_generation && is_unedited {
         return true;
     }
     // A client that removes a field also removes it from its field manager's entry. Pruning does not.

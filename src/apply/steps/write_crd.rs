@@ -178,7 +178,10 @@ impl WriteCrd {
             writer = writer.keeping_manager_versions(Transition::sound_manager_versions(&self.planned));
         }
         let rules = cx.timeline.rules_in_force(cx.index).filter(|rules| !rules.forward.is_empty());
-        let transformer = rules.map(|rules| Transformer::new(cx, &writer, rules));
+        // An earlier round of this step may have written the CRD and restored it, so its generation is read again.
+        let current = cx.session.cluster.crd(&live.name).await?.context("the CRD was deleted")?;
+        expected_crd::require(cx.run, cx.index, &current)?;
+        let transformer = rules.map(|rules| Transformer::new(cx, &writer, current.generation(), rules));
         let originals = Originals::at(cx, live);
         let update = async |mut object: Value| {
             if let Some(transformer) = &transformer {
@@ -196,9 +199,7 @@ impl WriteCrd {
             Ok::<_, Failure>(object)
         };
         let revalidation = self.revalidation(cx, live);
-        // An earlier round of this step may have written the CRD and restored it, so its generation is read again.
-        let current = cx.session.cluster.crd(&live.name).await?.context("the CRD was deleted")?;
-        expected_crd::require(cx.run, cx.index, &current)?;
+
         let revalidated = cx
             .session
             .while_crd_has(&live.name, current.generation(), revalidation.update_and_check_all(update))

@@ -126,6 +126,10 @@ pub struct CrdProgress {
     /// The paths whose values the conversion webhook has dropped from other clients' writes.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub dropped_by_webhook: BTreeSet<FieldPath>,
+    /// The folder of a backup that has values which the objects were last seen to lack. No other machine can tell
+    /// whether they are back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_values_are_in: Option<PathBuf>,
 }
 
 /// What the journal, and the folder itself, say of a backup.
