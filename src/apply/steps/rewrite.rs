@@ -42,6 +42,13 @@ enum Void {
 impl MigrateStorage<'_> {
     pub async fn run(&self, cx: &StepContext<'_>) -> Result<Outcome> {
         let crd = &self.live.crd;
+        if !needs_proof(cx, crd) && cx.is_undoing() {
+            // No object has to change its stored version, and a rollback writes no more than it must.
+            let writer = self.writer(cx, crd, WriteMode::Persist);
+            let pass = migrate_where(cx, &writer, |object| writer.has_stale_managers(object)).await?;
+            let detail = format!("managedFields repaired in {}", counted(pass.written, "object"));
+            return Ok(Outcome::done(detail).at_generation(self.live.generation()));
+        }
         if !needs_proof(cx, crd) {
             let pass = migrate_all(cx, &self.writer(cx, crd, WriteMode::Persist)).await?;
             return Ok(Outcome::done(summary(&pass, crd)).at_generation(self.live.generation()));
@@ -165,7 +172,16 @@ async fn mark_expected_crd(cx: &StepContext<'_>, name: &str) -> Result<(Crd, Mig
 }
 
 async fn migrate_all(cx: &StepContext<'_>, writer: &Writer<'_>) -> Result<PassResult> {
-    let migrate = |object: Value| async move { Ok(writer.migrate_storage(object).await?.is_some()) };
+    migrate_where(cx, writer, |_| true).await
+}
+
+async fn migrate_where(
+    cx: &StepContext<'_>,
+    writer: &Writer<'_>,
+    is_due: impl Fn(&Value) -> bool,
+) -> Result<PassResult> {
+    let is_due = &is_due;
+    let migrate = |object: Value| async move { Ok(is_due(&object) && writer.migrate_storage(object).await?.is_some()) };
     let pass = cx.session.for_each_object("rewrite", &writer.server.crd, migrate).await?;
     pass.problems.refuse("could not be migrated to the storage version", ADVICE)?;
     Ok(pass)

@@ -163,12 +163,18 @@ fn reverse_crd(
     // A storage version migration that was pending before the run is not the rollback's to make.
     let has_moved_storage = live.storage().name != goal.storage().name
         || begun.iter().any(|(_, action)| matches!(action, Action::SwitchStorage { .. }));
-    if !has_moved_storage
-        && !has_stale_managers
-        && transition.handoff_version == live.storage().name
-        && live.conversion.is_same_as(&goal.conversion)
-    {
-        steps.retain(|step| !matches!(step.action, Action::Rewrite(_) | Action::TrimStoredVersions { .. }));
+    if !has_moved_storage && transition.handoff_version == live.storage().name {
+        // The install step repairs `managedFields`, but by then a webhook that came with the run has gone.
+        let repairs_early = |step: &PlannedStep| {
+            step.phase == Phase::UnderInstalledCrd
+                && has_stale_managers
+                && !live.conversion.is_same_as(&goal.conversion)
+        };
+        steps.retain(|step| match step.action {
+            Action::Rewrite(_) => repairs_early(step),
+            Action::TrimStoredVersions { .. } => false,
+            _ => true,
+        });
     }
     for step in &mut steps {
         if let Action::Transform { rules, .. } = &mut step.action {
