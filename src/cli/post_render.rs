@@ -19,9 +19,9 @@ pub fn run(connection: &Connection) -> Result<Outcome> {
         "post-render reads manifests from standard input; see `crdplan post-render --help`"
     );
     let mut manifest = Manifest::parse(&read_standard_input()?)?;
-    let connection = as_helm_connects(connection)?;
     let mut live = Vec::new();
     if manifest.resources().any(|resource| resource.is_crd()) {
+        let connection = helm::as_helm_connects(connection)?;
         live = block_on(async { helm::live_crds(&Cluster::connect(&connection).await?.0, &manifest).await })?;
     }
     manifest.edit_specs(&live, |live, rendered| {
@@ -42,17 +42,4 @@ pub fn run_for_own_helm(folder: &Path) -> Result<Outcome> {
 
 fn read_standard_input() -> Result<String> {
     io::read_to_string(crate::manifest::decoded(io::stdin())).context("cannot read standard input")
-}
-
-/// Helm tells a plugin its `--kube-context` in a variable. Reading another cluster's CRDs would keep nothing.
-fn as_helm_connects(connection: &Connection) -> Result<Connection> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    ensure!(
-        variable("HELM_KUBEAPISERVER").is_none(),
-        "Helm was given --kube-apiserver, which post-render does not follow; use a kubeconfig context"
-    );
-    Ok(match (&connection.context, variable("HELM_KUBECONTEXT")) {
-        (None, Some(context)) => connection.for_context(&context),
-        _ => connection.clone(),
-    })
 }

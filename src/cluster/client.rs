@@ -39,7 +39,7 @@ pub struct Cluster {
     /// Set where requests must stay off the shared connections.
     separate_pool: Option<Pool>,
     limiter: Arc<RateLimiter>,
-    warnings: Arc<Warnings>,
+    pub(super) warnings: Arc<Warnings>,
 }
 
 #[derive(Clone, Copy)]

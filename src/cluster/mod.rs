@@ -48,4 +48,4 @@ pub use request::{FIELD_MANAGER, WriteMode};
 pub use resource::{BuiltIn, Resource, url_encode};
 pub use revisions::{Past, Revision, revision_of};
 pub use watch::{Event, Watch};
-pub use webhook::{ConversionWebhook, permissions_to_call_webhook};
+pub use webhook::{ConversionRefused, ConversionWebhook, permissions_to_call_webhook};

@@ -7,23 +7,26 @@ use regex::Regex;
 
 /// What follows this is the text of a webhook or a policy, which sees the whole object.
 static FOREIGN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    let webhooks =
-        r#"admission webhook "[^"]*" denied the request|conversion webhook for \S+ Kind=\w+ (failed|returned)"#;
+    let admission = r#"admission webhook "[^"]*" denied the request|failed calling webhook "[^"]*""#;
+    let conversion = r"conversion webhook for \S+ Kind=\w+ (failed|returned)";
     let policies = r"AdmissionPolicy '[^']*'( with binding '[^']*')? denied request";
-    Regex::new(&format!("{webhooks}|{policies}")).expect("a valid constant pattern")
+    Regex::new(&format!("{admission}|{conversion}|{policies}")).expect("a valid constant pattern")
+});
+
+/// Why the server could not reach a webhook. A webhook that passes on an error of its own client words it just the same,
+/// with a URL that can hold anything. So only these words are kept.
+static UNREACHABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let causes = "connection refused|no such host|no route to host|i/o timeout|context deadline exceeded|\
+                  no endpoints available|not found|certificate signed by unknown authority|certificate has expired";
+    Regex::new(&format!(r#"^(: failed to call webhook)?: Post "[^"]*": .*?(?<cause>{causes})"#))
+        .expect("a valid constant pattern")
 });
 
 /// Causes that the server words itself, from names and addresses alone.
 static OWN_CAUSE: LazyLock<Regex> = LazyLock::new(|| {
-    let starts = [
-        r#"(conversion webhook for \S+ Kind=\w+ failed|failed calling webhook "[^"]*"(: failed to call webhook)?): Post ""#,
-        "request to convert CR (from|to) an invalid group/version",
-        "etcdserver: ",
-        "rpc error: ",
-        "the answer was ",
-    ];
+    let starts = "request to convert CR (from|to) an invalid group/version|etcdserver: |rpc error: |the answer was ";
     let wrappers = "(Internal error occurred: |failed to read one or more .* from the storage: .*)?";
-    Regex::new(&format!("^{wrappers}({})", starts.join("|"))).expect("a valid constant pattern")
+    Regex::new(&format!("^{wrappers}({starts})")).expect("a valid constant pattern")
 });
 
 /// Whether requests to this path, and so the answers, can hold stored values. These groups have only definitions.
@@ -38,8 +41,14 @@ pub fn remove_values(status: &mut Status) -> Option<String> {
     let about_fields = causes.iter().filter(|cause| !cause.field.is_empty() && !cause.reason.is_empty());
     let fields: Vec<_> = about_fields.map(|cause| format!("{} ({})", cause.field, cause.reason)).collect();
     let message = match FOREIGN_TEXT.find(&status.message) {
-        _ if OWN_CAUSE.is_match(&status.message) => return None,
-        Some(author) => status.message[..author.end()].to_owned(),
+        Some(author) => {
+            let (own, foreign) = status.message.split_at(author.end());
+            match UNREACHABLE.captures(foreign) {
+                Some(found) => format!("{own} ({})", &found["cause"]),
+                None => own.to_owned(),
+            }
+        }
+        None if OWN_CAUSE.is_match(&status.message) => return None,
         None if status.code == 422 && !fields.is_empty() => {
             status.message = format!("invalid at {}", fields.join(", "));
             return None;
@@ -60,7 +69,12 @@ fn only_text_that_cannot_quote_a_value_stays() {
         (400, r#"admission webhook "a.io" denied the request: x"#, r#"admission webhook "a.io" denied the request"#),
         (500, "conversion webhook for a.io/v1, Kind=Bus failed: x", "conversion webhook for a.io/v1, Kind=Bus failed"),
         (500, "failed to create typed patch object: got x", "the API server answered with status 500"),
-        (500, unreachable, unreachable),
+        (500, unreachable, "conversion webhook for a.io/v1, Kind=Bus failed (connection refused)"),
+        (
+            500,
+            "failed to read one or more buses from the storage: conversion webhook for a.io/v1, Kind=Bus failed: rpc error: x",
+            "failed to read one or more buses from the storage: conversion webhook for a.io/v1, Kind=Bus failed",
+        ),
         (500, "etcdserver: request is too large", "etcdserver: request is too large"),
         (404, r#"buses.a.io "night" not found"#, r#"buses.a.io "night" not found"#),
     ] {

@@ -24,6 +24,13 @@ const DEFAULT_PORT: i32 = 443;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_DEADLINE: Duration = Duration::from_secs(2);
 
+/// The webhook's words can quote a stored value, so the error's text has none of them.
+#[derive(Debug, thiserror::Error)]
+#[error("it refused the conversion")]
+pub struct ConversionRefused {
+    pub words: String,
+}
+
 pub struct ConversionWebhook {
     endpoint: Cluster,
     path: String,
@@ -106,7 +113,8 @@ impl Cluster {
         };
         let trust = settings.ca_bundle.clone().map_or(Trust::System, |pem| Trust::Bundle { pem, alias: None });
         let route = Route { proxy: proxy::from_environment(&url)?, url, trust, server_name };
-        let endpoint = Self::new(&route, &Target::default(), deadlines).await?;
+        let mut endpoint = Self::new(&route, &Target::default(), deadlines).await?;
+        endpoint.warnings = self.warnings.clone();
         Ok(ConversionWebhook { endpoint, path: settings.path().to_owned(), review_version: settings.review_version })
     }
 
@@ -150,8 +158,11 @@ impl ConversionWebhook {
         let mut converted = Vec::with_capacity(objects.len());
         for batch in objects.chunks(OBJECTS_PER_CALL) {
             let mut response = self.review(batch, api_version).await?;
-            let message = response["result"]["message"].as_str().unwrap_or("failure");
-            ensure!(response["result"]["status"] == "Success", "it answered: {message}");
+            if response["result"]["status"] != "Success" {
+                let words = response["result"]["message"].as_str().unwrap_or("failure").to_owned();
+                self.endpoint.warnings.show_once(format!("the conversion webhook says: {words}"));
+                return Err(ConversionRefused { words }.into());
+            }
             let returned = response["convertedObjects"].as_array_mut().map(std::mem::take).unwrap_or_default();
             let is_complete = returned.len() == batch.len() && returned.iter().all(Value::is_object);
             ensure!(is_complete, "it did not return one object for each that was sent");

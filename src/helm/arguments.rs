@@ -157,6 +157,11 @@ fn flags(given: &[String]) -> Vec<Flag> {
     flags
 }
 
+/// The value that Helm takes for a flag of its command line.
+pub fn last_value(given: &[String], name: &str) -> Option<String> {
+    flags(given).into_iter().rfind(|flag| flag.name == name)?.value
+}
+
 fn objection_to(flag: &str) -> Option<&'static str> {
     match flag {
         "--atomic" | "--rollback-on-failure" => Some(WRITES_OLD_CRDS),

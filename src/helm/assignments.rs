@@ -1,16 +1,12 @@
-//! Gives Helm what `--set` and its relatives assign, with no string on its command line, which every local user can read.
-//!
-//! Each string goes into a file, for `--set-file`. Numbers, booleans and nulls stay arguments, since Helm reads an
-//! integer from a file as a float. The syntax is that of Helm's `pkg/strvals`.
+//! What `--set` and its relatives assign. The syntax is that of Helm's `pkg/strvals`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::private_folder::PrivateFolder;
 use crate::crd::{FieldPath, Segment};
-use crate::json::Value;
+use crate::json::{Value, json};
 
-/// From here on, a template prints a float with an exponent: `1e+06`.
-const FIRST_WITH_EXPONENT: u64 = 1_000_000;
+/// Helm's own limit.
+const MAX_INDEX: usize = 65_536;
 
 /// In the order in which Helm applies them, whatever their order on the command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,137 +17,77 @@ pub enum SetFlag {
     Literal,
 }
 
-#[derive(Clone, Debug)]
-enum Assigned {
-    /// A JSON value with its strings left empty.
-    Json(Value),
-    /// A scalar or a list as `--set` spells it, with no string.
-    Typed(String),
-    String(String),
+pub struct Assignment {
+    pub path: FieldPath,
+    pub value: Value,
+    /// A number that is given as JSON is a float to Helm, however it is spelt.
+    pub is_integer: bool,
 }
 
-/// None overrides another, so the order of Helm's flags no longer matters.
-#[derive(Clone, Default)]
-pub struct Assignments(Vec<(FieldPath, Assigned)>);
-
-impl Assignments {
-    /// Assigns those integers of a release's values that would lose their digits in a values file. `is_current` tells
-    /// whether a value at a path still holds.
-    pub fn of_large_integers(values: &Value, is_current: impl Fn(&FieldPath, &Value) -> bool) -> Self {
-        let mut assignments = Self::default();
-        visit_leaves(&mut values.clone(), &FieldPath::root(), &mut |path, value| {
-            if value.as_i64().is_some_and(|number| number.unsigned_abs() >= FIRST_WITH_EXPONENT)
-                && is_current(path, value)
-            {
-                assignments.0.push((path.clone(), Assigned::Typed(value.to_string())));
-            }
-        });
-        assignments
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// These assignments, on top of `earlier`.
-    pub fn over(self, mut earlier: Self) -> Self {
-        for (path, assigned) in self.0 {
-            earlier.assign(path, assigned);
-        }
-        earlier
-    }
-
-    /// Reads one flag's `a=1,b[0].c={x,y}`. None if it has another form.
-    pub fn read(&mut self, flag: SetFlag, mut text: &str) -> Option<()> {
-        while !text.is_empty() {
-            let path = read_key(&mut text, flag != SetFlag::Literal)?;
-            match flag {
-                SetFlag::Literal => self.assign(path, Assigned::String(std::mem::take(&mut text).to_owned())),
-                SetFlag::Json => self.assign_json(&path, read_json(&mut text)?),
-                _ if let Some(rest) = text.strip_prefix('{') => {
-                    text = rest;
-                    self.read_list(flag, &path, &mut text)?;
-                }
-                _ => self.assign(path, scalar(flag, read_until(&mut text, &[','], true).0)),
-            }
-        }
-        Some(())
-    }
-
-    fn read_list(&mut self, flag: SetFlag, path: &FieldPath, text: &mut &str) -> Option<()> {
-        // A list replaces the one that was there, and each further index lengthens it.
-        self.assign(path.clone(), Assigned::Typed("{null}".into()));
-        for index in 0.. {
-            let (item, end) = read_until(text, &[',', '}'], true);
-            self.assign(path.join(Segment::Index(index)), scalar(flag, item));
-            if end? == '}' {
-                break;
-            }
-        }
-        *text = text.strip_prefix(',').unwrap_or(text);
-        Some(())
-    }
-
-    fn assign_json(&mut self, path: &FieldPath, mut value: Value) {
-        let mut strings = Vec::new();
-        visit_leaves(&mut value, path, &mut |path, leaf| {
-            if let Value::String(text) = leaf {
-                strings.push((path.clone(), Assigned::String(std::mem::take(text).into())));
-            }
-        });
-        self.assign(path.clone(), Assigned::Json(value));
-        self.0.extend(strings);
-    }
-
-    fn assign(&mut self, path: FieldPath, assigned: Assigned) {
-        self.0.retain(|(earlier, _)| !earlier.0.starts_with(&path.0));
-        self.0.push((path, assigned));
-    }
-
-    pub fn strings(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .filter_map(|(_, assigned)| if let Assigned::String(text) = assigned { Some(text.as_str()) } else { None })
-    }
-
-    pub fn to_arguments(&self, folder: &mut PrivateFolder) -> Result<Vec<String>> {
-        let mut arguments = Vec::new();
-        for (index, (path, assigned)) in self.0.iter().enumerate() {
-            let key = key_of(path);
-            arguments.push(match assigned {
-                Assigned::Json(value) => format!("--set-json={key}={value}"),
-                Assigned::Typed(text) => format!("--set={key}={text}"),
-                Assigned::String(text) => {
-                    let file = folder.write(&format!("set-{index}"), text.as_bytes())?;
-                    format!("--set-file={key}={}", escaped(&file.to_string_lossy()))
-                }
-            });
-        }
-        Ok(arguments)
-    }
+/// Reads one flag's `a=1,b[0].c={x,y}`.
+pub fn read(flag: SetFlag, text: &str) -> Result<Vec<Assignment>> {
+    read_all(flag, text).with_context(|| {
+        let key = text.split_once('=').map_or(String::new(), |(key, _)| format!(" that begins with {key}="));
+        format!("a --set{key} is not of the form KEY=VALUE[,KEY=VALUE]; write a comma in a value as \\,")
+    })
 }
 
-/// Leaves out what lies under an empty key, which no flag can name.
-pub fn visit_leaves(value: &mut Value, path: &FieldPath, visit: &mut impl FnMut(&FieldPath, &mut Value)) {
-    match value {
-        Value::Object(fields) => {
-            for (name, child) in fields.iter_mut().filter(|(name, _)| !name.is_empty()) {
-                visit_leaves(child, &path.field(name), visit);
+fn read_all(flag: SetFlag, mut text: &str) -> Option<Vec<Assignment>> {
+    let mut all = Vec::new();
+    while !text.is_empty() {
+        let path = read_key(&mut text, flag != SetFlag::Literal)?;
+        match flag {
+            SetFlag::Literal => all.push(scalar(flag, path, std::mem::take(&mut text).to_owned())),
+            SetFlag::Json => all.push(Assignment { path, value: read_json(&mut text)?, is_integer: false }),
+            _ if let Some(rest) = text.strip_prefix('{') => {
+                text = rest;
+                all.extend(read_list(flag, &path, &mut text)?);
             }
+            _ => all.push(scalar(flag, path, read_until(&mut text, &[','], true).0)),
         }
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                visit_leaves(item, &path.join(Segment::Index(index)), visit);
-            }
-        }
-        leaf => visit(path, leaf),
     }
+    Some(all)
 }
 
-fn scalar(flag: SetFlag, text: String) -> Assigned {
-    let is_word = ["true", "false", "null", "0"].iter().any(|word| text.eq_ignore_ascii_case(word));
-    let is_integer = !text.starts_with('0') && text.parse::<i64>().is_ok();
-    if flag == SetFlag::Typed && (is_word || is_integer) { Assigned::Typed(text) } else { Assigned::String(text) }
+fn read_list(flag: SetFlag, path: &FieldPath, text: &mut &str) -> Option<Vec<Assignment>> {
+    // A list replaces the one that was there, and each further index lengthens it.
+    let mut all = vec![Assignment { path: path.clone(), value: json!([]), is_integer: false }];
+    for index in 0.. {
+        let (item, end) = read_until(text, &[',', '}'], true);
+        all.push(scalar(flag, path.join(Segment::Index(index)), item));
+        if end? == '}' {
+            break;
+        }
+    }
+    *text = text.strip_prefix(',').unwrap_or(text);
+    Some(all)
+}
+
+fn scalar(flag: SetFlag, path: FieldPath, text: String) -> Assignment {
+    let typed = match text.to_ascii_lowercase().as_str() {
+        "true" => Some(true.into()),
+        "false" => Some(false.into()),
+        "null" => Some(Value::Null),
+        digits if digits == "0" || !digits.starts_with('0') => digits.parse::<i64>().ok().map(Value::from),
+        _ => None,
+    };
+    let value = typed.filter(|_| flag == SetFlag::Typed).unwrap_or_else(|| text.into());
+    Assignment { path, is_integer: value.as_i64().is_some(), value }
+}
+
+/// Makes the maps and lists on the way, and fills a list that is too short with nulls.
+pub fn put(values: &mut Value, path: &FieldPath, value: Value) {
+    let place = path.0.iter().fold(values, |parent, segment| match segment {
+        Segment::Field(name) => &mut parent[name],
+        Segment::Index(index) => {
+            let mut items = parent.as_array_mut().map(std::mem::take).unwrap_or_default();
+            items.resize(items.len().max(index + 1), Value::Null);
+            *parent = items.into();
+            &mut parent[*index]
+        }
+        Segment::EachItem | Segment::EachValue => parent,
+    });
+    *place = value;
 }
 
 /// Takes the text up to the first of `ends`, and that character if there is one.
@@ -177,7 +113,8 @@ fn read_key(text: &mut &str, has_escapes: bool) -> Option<FieldPath> {
         let (name, mut end) = read_until(text, ends, has_escapes);
         path.0.push(Segment::Field(name));
         while end == Some('[') {
-            path.0.push(Segment::Index(read_until(text, &[']'], false).0.parse().ok()?));
+            let index = read_until(text, &[']'], false).0.parse().ok().filter(|index| *index <= MAX_INDEX)?;
+            path.0.push(Segment::Index(index));
             end = Some(read_until(text, ends, false)).filter(|(between, _)| between.is_empty())?.1;
         }
         match end? {
@@ -201,7 +138,7 @@ fn read_json(text: &mut &str) -> Option<Value> {
     Some(value)
 }
 
-fn key_of(path: &FieldPath) -> String {
+pub fn key_of(path: &FieldPath) -> String {
     let part = |segment: &Segment| match segment {
         Segment::Index(index) => format!("[{index}]"),
         Segment::Field(name) => format!(".{}", escaped(name)),

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::arguments::{Arguments, BaseValues};
-use super::assignments::{Assignments, SetFlag};
+use super::assignments::SetFlag;
 use super::live_specs;
 use super::manifest::{Manifest, Rendered, is_hook};
 use super::plugin;
@@ -18,11 +18,12 @@ use super::post_renderer::{PostRenderer, Task};
 use super::private_folder::PrivateFolder;
 use super::program::{Helm, Major, Refusal};
 use super::record::Record;
+use super::secrets::Redaction;
 use super::values::{Values, download_if_private};
 use crate::crd::{Crd, digest};
 use crate::installer::helm::HelmRelease;
 use crate::installer::packaging::RecordSize;
-use crate::json::Value;
+use crate::json::{Value, json};
 use crate::program::Command;
 
 const DRY_RUN: [&str; 3] = ["--dry-run=server", "--output", "json"];
@@ -45,6 +46,7 @@ pub struct UpgradeInput {
     version: Option<String>,
     pub arguments: Arguments,
     values: Values,
+    redaction: Redaction,
     is_first_install: bool,
     /// Holds the chart, if crdplan has downloaded it.
     download: Option<PrivateFolder>,
@@ -68,22 +70,18 @@ impl UpgradeInput {
         ensure!(!given.chart.starts_with('-'), "{}: a chart cannot begin with a dash", given.chart);
         let arguments = Arguments::parse(&given.helm_arguments)?;
         let base = deployed.filter(|_| arguments.base_values != BaseValues::Chart);
-        let mut values = Values::new()?;
-        if let Some(base) = base {
-            values.add_content("values-of-the-release", base.user_values().to_string().as_bytes())?;
-        }
+        let of_release = base.map_or_else(|| json!({}), Record::user_values);
         let files: Vec<_> = given.values_files.iter().chain(&arguments.values_files).collect();
-        for file in &files {
-            values.add_file(file).await?;
-        }
-        let has_files = !files.is_empty();
-        let set = given.set.iter().map(|text| (SetFlag::Typed, text.clone()));
-        values.assign(set.chain(arguments.assignments.clone()).collect())?;
+        let set = given.set.iter().map(|text| (SetFlag::Typed, text.clone())).chain(arguments.assignments.clone());
+        let values = Values::merge(helm, release, of_release, &files, set.collect()).await?;
+        // What Helm says of a failed upgrade can quote the manifest that it replaces, too.
+        let replaced = deployed.map(Record::user_values);
         let mut input = Self {
             release: release.clone(),
             chart: given.chart.clone(),
             version: given.version.clone(),
             arguments,
+            redaction: Redaction::of(&vec![values.merged.clone(), replaced.into()].into(), release),
             values,
             is_first_install: deployed.is_none(),
             download: None,
@@ -92,24 +90,7 @@ impl UpgradeInput {
             input.chart =
                 input.download.insert(PrivateFolder::new()?).write("chart.tgz", &archive)?.display().to_string();
         }
-        if let Some(base) = base {
-            input.keep_large_integers(helm, &base.user_values(), has_files).await?;
-        }
         Ok(input)
-    }
-
-    /// They are assigned, and an assignment would override the user's files. Only Helm can read all of those.
-    async fn keep_large_integers(&mut self, helm: &Helm, of_release: &Value, has_files: bool) -> Result<()> {
-        let mut integers = Assignments::of_large_integers(of_release, |_, _| true);
-        if has_files && !integers.is_empty() {
-            let merged = self.render(helm, Task::Capture).await?.record.user_values();
-            let number = Value::as_f64;
-            integers = Assignments::of_large_integers(of_release, |path, old| {
-                path.get(&merged).and_then(number) == number(old)
-            });
-        }
-        self.values.assign_first(integers);
-        Ok(())
     }
 
     /// The files of crds/, of the chart and of each subchart that its values switch on. Only `helm template` has them.
@@ -131,16 +112,10 @@ impl UpgradeInput {
     /// Renders the templates exactly as the upgrade will, and has Helm make its own checks. `groups` are API groups
     /// whose CRDs the plan installs first.
     pub async fn dry_run(&self, helm: &Helm, groups: BTreeSet<String>) -> Result<Render> {
-        self.render(helm, Task::CaptureAndCheck { groups }).await
-    }
-
-    async fn render(&self, helm: &Helm, task: Task) -> Result<Render> {
-        let mut renderer = self.post_renderer(helm, task)?;
+        let mut renderer = self.post_renderer(helm, Task::CaptureAndCheck { groups })?;
         let printed = helm.output(&mut self.command(helm, "upgrade", &DRY_RUN, &mut renderer)?).await?;
         let printed = self.shown(printed).with_context(|| self.would_refuse())?;
-        // Lines about pulling a chart or updating its dependencies may come first.
-        let json = printed.lines().rfind(|line| line.starts_with('{')).unwrap_or_default();
-        let record = Record::from_json(json.as_bytes()).context("helm upgrade --dry-run printed no release")?;
+        let record = Record::from_dry_run(&printed)?;
         Ok(Render { record, manifest: Manifest::parse(&renderer.captured()?)? })
     }
 
@@ -162,7 +137,8 @@ impl UpgradeInput {
     /// `live` are the CRDs that the chart renders as templates, as the cluster has them now.
     pub async fn upgrade(&self, helm: &Helm, live: &[Crd], waits: bool) -> Result<()> {
         let mut renderer = self.post_renderer(helm, Task::substituting(live))?;
-        helm.run(&mut self.command(helm, "upgrade", waits.then_some("--wait").as_slice(), &mut renderer)?).await
+        let mut command = self.command(helm, "upgrade", waits.then_some("--wait").as_slice(), &mut renderer)?;
+        helm.run(&mut command, &self.redaction).await
     }
 
     fn would_refuse(&self) -> String {
@@ -174,8 +150,7 @@ impl UpgradeInput {
     }
 
     fn shown(&self, printed: Result<String, Refusal>) -> Result<String> {
-        let public = [self.release.name.as_str(), &self.release.namespace];
-        printed.map_err(|refusal| refusal.print(|messages| self.values.hide_in(messages, &public)))
+        printed.map_err(|refusal| refusal.print(&self.redaction))
     }
 
     fn post_renderer(&self, helm: &Helm, task: Task) -> Result<PostRenderer> {

@@ -9,6 +9,7 @@
 
 mod arguments;
 mod assignments;
+mod caller;
 mod flux;
 mod hooks;
 mod input;
@@ -22,11 +23,13 @@ mod private_folder;
 mod program;
 mod record;
 mod run;
+mod secrets;
 mod store;
 pub mod template;
 mod values;
 mod version_users;
 
+pub use caller::as_helm_connects;
 pub use hooks::hooks_writing_crds;
 pub use input::ChartInput;
 pub use live_specs::live_crds;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::private_folder::PrivateFolder;
+use super::secrets::Redaction;
 use crate::cluster::Connection;
 use crate::installer::helm::HelmRelease;
 use crate::program::Command;
@@ -49,9 +50,9 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// Prints what `hide` leaves of the messages, and returns an error that holds none of them.
-    pub fn print(self, hide: impl Fn(&str) -> String) -> anyhow::Error {
-        anstream::eprintln!("{}", crate::address::scrub(&hide(self.messages.trim())));
+    /// Prints the messages, and returns an error that holds none of them.
+    pub fn print(self, redaction: &Redaction) -> anyhow::Error {
+        redaction.print(self.messages.trim());
         anyhow!("{}, and its message is on standard error", self.ending)
     }
 }
@@ -76,7 +77,7 @@ impl Helm {
 
     async fn ask(&self, verb: &'static str, argument: &str) -> Result<String> {
         let printed = self.output(self.command().subcommand(verb).arg(argument)).await?;
-        printed.map_err(|refusal| refusal.print(str::to_owned))
+        printed.map_err(|refusal| refusal.print(&Redaction::default()))
     }
 
     fn name(&self) -> String {
@@ -110,8 +111,9 @@ impl Helm {
     }
 
     /// Runs a command with its output on the terminal.
-    pub async fn run(&self, command: &mut Command) -> Result<()> {
-        let status = command.run().await.map_err(|error| self.cannot_start(error))?;
+    pub async fn run(&self, command: &mut Command, redaction: &Redaction) -> Result<()> {
+        let status =
+            command.run_by_line(|line| redaction.print(line)).await.map_err(|error| self.cannot_start(error))?;
         ensure!(status.success(), "{} ended with {status}", self.name());
         Ok(())
     }

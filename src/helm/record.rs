@@ -45,7 +45,13 @@ impl Status {
 pub struct Record(Value);
 
 impl Record {
-    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+    /// Lines about pulling a chart or updating its dependencies may come before the record.
+    pub fn from_dry_run(printed: &str) -> Result<Self> {
+        let json = printed.lines().rfind(|line| line.starts_with('{')).unwrap_or_default();
+        Self::from_json(json.as_bytes()).context("Helm's dry run printed no release")
+    }
+
+    fn from_json(bytes: &[u8]) -> Result<Self> {
         Ok(Self(json::parse(bytes)?))
     }
 

@@ -16,6 +16,7 @@ use super::manifest::Manifest;
 use super::private_arguments::PrivateArguments;
 use super::program::Helm;
 use super::record::{Record, Status};
+use super::secrets::Redaction;
 use super::store::{Revision, Store};
 use crate::cluster::{Cluster, Connection};
 use crate::crd::{Crd, object};
@@ -294,9 +295,13 @@ impl HelmRun {
     /// Runs Helm with those of the plan's flags that `verb` takes, and then all that this command was given.
     async fn undo_with(&self, verb: &'static str, arguments: &[&str]) -> Result<()> {
         let mut command = self.helm.release_command(verb, self.release());
-        self.helm
-            .run(command.args(arguments).args(self.arguments.passed_to(verb)).args(&self.given.helm_arguments))
-            .await
+        command.args(arguments).args(self.arguments.passed_to(verb)).args(&self.given.helm_arguments);
+        let mut values =
+            vec![self.store.load(self.release(), self.latest_revision().await?.number).await?.user_values()];
+        if self.planned.from.is_some() {
+            values.push(self.start_record().await?.user_values());
+        }
+        self.helm.run(&mut command, &Redaction::of(&values.into(), self.release())).await
     }
 
     /// Gives the revisions that this run's upgrade made the CRDs' final specs. Returns the latest revision.

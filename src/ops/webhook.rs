@@ -78,7 +78,11 @@ fn convert_or_halve(
     match block_on(client.convert(batch, api_version)) {
         Ok(converted) => results.extend(converted.into_iter().map(Ok)),
         Err(error) if error.is::<cluster::Error>() => return Err(error),
-        Err(refusal) if batch.len() == 1 => results.push(Err(refusal.to_string())),
+        Err(refusal) if batch.len() == 1 => {
+            let words =
+                refusal.downcast_ref().map(|cluster::ConversionRefused { words }| format!("it answered: {words}"));
+            results.push(Err(words.unwrap_or_else(|| refusal.to_string())));
+        }
         Err(_) => {
             let (first, second) = batch.split_at(batch.len() / 2);
             convert_or_halve(client, first, api_version, results)?;

@@ -4,15 +4,21 @@
 mod supervisor;
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::path::Path;
+use std::pin::pin;
 use std::process::{ExitStatus, Output, Stdio};
+use std::time::Duration;
 
+use futures::future::{self, Either};
 #[cfg(unix)]
 pub use supervisor::supervise_if_asked;
 use tokio::io::AsyncWriteExt;
 
 use crate::log::Entry;
+
+/// How long to read on once a program has ended, if something that it left in the background keeps its output open.
+const LAST_LINES: Duration = Duration::from_secs(2);
 
 /// A program to run. Any argument or variable can hold a secret, so the log has only its name and subcommand.
 pub struct Command {
@@ -107,16 +113,45 @@ impl Command {
 
     /// Runs a program that may change the cluster, with all that it prints on crdplan's standard error. It ends, with
     /// all that it has started, when the future is dropped or crdplan ends.
-    #[cfg(unix)]
     pub async fn run(&mut self) -> io::Result<ExitStatus> {
+        self.run_printing_to(None).await
+    }
+
+    /// As `run`, but each line that the program prints goes to `print`.
+    pub async fn run_by_line(&mut self, print: impl Fn(&str)) -> io::Result<ExitStatus> {
+        let (reader, writer) = io::pipe()?;
+        let (sender, mut lines) = tokio::sync::mpsc::unbounded_channel();
+        std::thread::spawn(move || {
+            BufReader::new(reader).split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        let mut print_all = pin!(async {
+            while let Some(line) = lines.recv().await {
+                print(&String::from_utf8_lossy(&line));
+            }
+        });
+        let run = pin!(self.run_printing_to(Some(writer)));
+        match future::select(run, &mut print_all).await {
+            Either::Left((status, _)) => {
+                tokio::time::timeout(LAST_LINES, print_all).await.ok();
+                status
+            }
+            Either::Right(((), run)) => run.await,
+        }
+    }
+
+    #[cfg(unix)]
+    async fn run_printing_to(&mut self, output: Option<PipeWriter>) -> io::Result<ExitStatus> {
         let entry = self.log_start();
-        supervisor::run(self.inner.as_std(), self.input.as_deref()).await.inspect(|status| entry.end(status))
+        supervisor::run(self.inner.as_std(), self.input.as_deref(), output).await.inspect(|status| entry.end(status))
     }
 
     /// Here only the program itself is killed, and only when the future is dropped.
     #[cfg(not(unix))]
-    pub async fn run(&mut self) -> io::Result<ExitStatus> {
-        self.inherit_stderr().inner.stdout(io::stderr());
+    async fn run_printing_to(&mut self, output: Option<PipeWriter>) -> io::Result<ExitStatus> {
+        match output {
+            Some(pipe) => self.inner.stdout(pipe.try_clone()?).stderr(pipe),
+            None => self.inherit_stderr().inner.stdout(io::stderr()),
+        };
         Ok(self.output().await?.status)
     }
 

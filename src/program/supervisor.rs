@@ -5,7 +5,7 @@
 //! left once the socket closes. The program stays in the first one's process group, and so can use the terminal.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -25,13 +25,19 @@ const SUPERVISE: &str = "--supervise";
 const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Runs `program` under a supervisor. Without `input`, it reads crdplan's own standard input.
-pub async fn run(program: &std::process::Command, input: Option<&[u8]>) -> io::Result<ExitStatus> {
+/// Runs `program` under a supervisor. Without `input`, it reads crdplan's own standard input. Without `output`, it
+/// prints on crdplan's own standard error.
+pub async fn run(
+    program: &std::process::Command,
+    input: Option<&[u8]>,
+    output: Option<PipeWriter>,
+) -> io::Result<ExitStatus> {
     let (own_end, other_end) = UnixStream::pair()?;
     let connection = Connection(own_end.try_clone()?);
     let mut supervisor = command_for(program)?
         .stdin(if input.is_some() { Stdio::piped() } else { Stdio::inherit() })
         .stdout(OwnedFd::from(other_end))
+        .stderr(output.map_or_else(Stdio::inherit, Stdio::from))
         .spawn()?;
     if let Some((mut stdin, input)) = supervisor.stdin.take().zip(input.map(<[u8]>::to_vec)) {
         tokio::spawn(async move { stdin.write_all(&input).await });

@@ -1,10 +1,11 @@
 //! Upgrades through a real TLS conversion webhook that renames `wait` to `dwell`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::harness::{CRDS, ControlPlane, Release, Test, crd};
+use crate::harness::{CRDS, ControlPlane, Release, Test, crd, wait_for};
 use crate::support::Desk;
 use crate::support::buses::{self, assert_intact, fields, stored_versions};
 use crate::support::http::{Server, conversion_webhook, renamed, with_webhook};
@@ -13,6 +14,13 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::private("only_a_sound_webhook_lets_storage_move", Release::Current, |plane| new_webhook(plane)),
         Test::private("rules_run_on_either_side_of_the_conversion", Release::Current, |plane| rules_around(plane)),
+        Test::private("a_value_that_a_webhook_quotes_reaches_no_file", Release::Current, |plane| {
+            quoting_webhook(plane)
+        }),
+        Test::private("a_rollback_writes_only_what_the_run_changed", Release::Current, |plane| {
+            untouched_objects(plane, "plain", None);
+            untouched_objects(plane, "hooked", Some(&conversion_webhook(|object, _| Some(object))));
+        }),
         Test::private("the_old_webhook_converts_before_it_goes", Release::Current, |plane| departing_webhook(plane)),
         Test::private("a_rollback_converts_back_to_a_version_that_has_gone", Release::Current, |plane| {
             back_to_a_gone_version(plane)
@@ -137,4 +145,86 @@ fn back_to_a_gone_version(plane: &ControlPlane) {
     desk.rollback().exits(0).says("3 objects as predicted");
     assert_intact(plane, &old, 3, &["wait"]);
     assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
+}
+
+/// It words its failure as the API server words one of its own, as a webhook does that passes on its client's error.
+fn quoting_webhook(plane: &ControlPlane) {
+    const SECRET: &str = "hunter2zq";
+    let refuses_server = Arc::new(AtomicBool::new(false));
+    let refuses_all = refuses_server.clone();
+    let webhook = Server::tls(move |request| {
+        let request = &request.body["request"];
+        let message = format!(r#"Post "https://vault.test/{SECRET}": rpc error: connection refused"#);
+        let mut response = json!({"uid": request["uid"], "result": {"status": "Failure", "message": message}});
+        let is_direct_call = request["uid"].as_str().unwrap().starts_with("00000000-");
+        if !is_direct_call && !refuses_all.load(Ordering::SeqCst) {
+            let mut objects = request["objects"].clone();
+            objects[0]["apiVersion"] = request["desiredAPIVersion"].clone();
+            (response["result"], response["convertedObjects"]) = (json!({"status": "Success"}), objects);
+        }
+        (200, json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}))
+    });
+    let (group, desk) = ("quoting.webhook.test", Desk::new(plane, "quoting"));
+    let spec = json!({"password": {"type": "string"}});
+    let old = plane.install(&buses::crd(group, &[("v1beta1*", &spec)]));
+    plane.create(&old, &buses::bus(&old, "night", json!({"password": SECRET})));
+    let target = with_webhook(buses::crd(group, &[("v1beta1", &spec), ("v1*", &spec)]), &webhook);
+    desk.plan(std::slice::from_ref(&target), json!([])).exits(0);
+    let report = desk.run(&format!("plan --to new.json --conversion-webhook {} --format json", webhook.url())).exits(3);
+    assert!(!report.out.contains(SECRET), "{}", report.out);
+
+    let assert_journal_is_clean = || {
+        let journal = plane.get("/api/v1/namespaces/quoting/configmaps").ok().to_string();
+        assert!(journal.contains("check-conversion") && !journal.contains(SECRET), "{journal}");
+    };
+    refuses_server.store(true, Ordering::SeqCst);
+    desk.apply("--request-timeout 3s").exits(1).says("the API server says").says(SECRET);
+    assert_journal_is_clean();
+    refuses_server.store(false, Ordering::SeqCst);
+    desk.apply("--until check-conversion/buses.quoting.webhook.test").says("the conversion webhook says");
+    assert_journal_is_clean();
+
+    refuses_server.store(true, Ordering::SeqCst);
+    let mut live = plane.crd(crd::name(&old));
+    live["spec"] = target["spec"].clone();
+    plane.put(&format!("{CRDS}/{}", crd::name(&old)), &live).ok();
+    wait_for("the new storage version", || !plane.get(&buses::path(&old, "v1", "night")).is_ok());
+    let audit = desk.run("audit --format json --request-timeout 3s");
+    assert!(
+        audit.out.contains("The list failed") && audit.out.contains("A list through"),
+        "{}{}",
+        audit.out,
+        audit.err
+    );
+    assert!(audit.out.contains("connection refused") && !audit.out.contains(SECRET), "{}", audit.out);
+}
+
+/// A migration from `v1alpha1` is pending, so any write would store an object anew. The run stops at its gate, and a client
+/// writes one object through the version that the bridge has added.
+fn untouched_objects(plane: &ControlPlane, name: &str, webhook: Option<&Server>) {
+    let (group, desk, seats) = (format!("{name}.untouched.test"), Desk::new(plane, name), fields(&["seats"]));
+    buses::fleet(plane, &buses::crd(&group, &[("v1alpha1*", &seats)]), 3, &["seats"]);
+    let old = plane.install(&buses::crd(&group, &[("v1alpha1", &seats), ("v1beta1*", &seats)]));
+    let target = match webhook {
+        Some(webhook) => {
+            with_webhook(buses::crd(&group, &[("v1alpha1", &seats), ("v1beta1*", &seats), ("v1", &seats)]), webhook)
+        }
+        None => buses::crd(&group, &[("v1*", &seats)]),
+    };
+    desk.plan(&[target], json!([])).exits(0);
+    desk.run("apply plan.yaml --yes --settle 300ms").exits(4);
+    plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({"metadata": {"labels": {"through": "v1"}}})).ok();
+    let (before, versions_before) = (plane.objects(&old), stored_versions(plane, &old));
+
+    desk.rollback().exits(0);
+    let after = plane.objects(&old);
+    assert_eq!(after[1..], before[1..]);
+    let names_v1 = |object: &Value| object["metadata"]["managedFields"].to_string().contains("/v1\"");
+    assert!(
+        !names_v1(&after[0]) && after[0]["metadata"]["managedFields"].to_string().contains("f:through"),
+        "{}",
+        after[0]
+    );
+    assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
+    assert_eq!(stored_versions(plane, &old), versions_before);
 }

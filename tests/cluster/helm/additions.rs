@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::release::{NAME, Release, SECRET_VALUE};
 use crate::harness::{Helm, crd, wait_for};
+use crate::support::Ran;
+use crate::support::http::Server;
 
 fn spec() -> Value {
     json!({"width": "2", "weave": "twill"})
@@ -36,7 +38,25 @@ pub fn outlive_later_upgrades(release: &Release<'_>) {
         Helm::Three => format!("keep-fields upgrade {NAME} ./chart-3"),
         Helm::Four => format!("upgrade {NAME} ./chart-3 --post-renderer crdplan"),
     };
-    release.helm(&upgrade).exits(0);
+    // Helm is told of the cluster by flags alone. Neither default leads to one that has the CRD.
+    let other_cluster = Server::plain(|request| match request.path.as_str() {
+        "/version" => (200, json!({"gitVersion": "v1.34.0"})),
+        _ => (404, json!({"details": {"name": "anything"}})),
+    });
+    let mut both: Value = serde_yaml::from_slice(&fs::read(&release.desk.kubeconfig).unwrap()).unwrap();
+    let context = std::mem::replace(&mut both["current-context"], "other".into());
+    let other = json!({
+        "current-context": "other",
+        "clusters": [{"name": "other", "cluster": {"server": other_cluster.url()}}],
+        "contexts": [{"name": "other", "context": {"cluster": "other"}}],
+    });
+    for list in ["clusters", "contexts"] {
+        both[list].as_array_mut().unwrap().push(other[list][0].clone());
+    }
+    release.desk.write("other.json", &[other]);
+    release.desk.write("both.json", &[both]);
+    let flags = format!("--kubeconfig=both.json --kube-context {context} -n {}", release.desk.namespace);
+    Ran::of(&mut release.shell(&format!("KUBECONFIG=other.json $HELM_BIN {upgrade} {flags}"))).exits(0);
     assert!(release.live(&old).to_string().contains("depth"));
     assert_eq!(release.stored_spec(&old), spec());
     release.crdplan("status plan.yaml").exits(0);

@@ -34,6 +34,10 @@ pub fn tests() -> Vec<Test> {
         ("assignments_mean_what_they_mean_to_helm", values::assignments_mean_what_they_mean_to_helm),
         ("large_integers_keep_their_digits", values::large_integers_keep_their_digits),
         ("secrets_stay_out_of_files_and_errors", values::secrets_stay_out_of_files_and_errors),
+        (
+            "credentials_stay_off_the_command_line_and_the_terminal",
+            values::credentials_stay_off_the_command_line_and_the_terminal,
+        ),
         ("first_install_adopts_the_crds", records::first_install_adopts_the_crds),
         ("release_of_flux_is_refused", records::release_of_flux_is_refused),
         ("record_that_would_not_fit_is_a_decision", records::record_that_would_not_fit_is_a_decision),

@@ -1,5 +1,6 @@
 //! Values and flags reach Helm as they were given, and the secrets among them reach nothing else.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -36,9 +37,12 @@ fn watched(release: &Release<'_>, arguments: &str) -> Ran {
 pub fn assignments_mean_what_they_mean_to_helm(release: &Release<'_>) {
     two_charts(release);
     release.helm(&format!("install {NAME} ./chart-1 --set tier={SECRET_VALUE},gone=soon")).exits(0);
+    release
+        .write("values.yaml", "rows: [{key: hush-0, kept: yes}, {kept: 0o17}]\nodd: \"hush\\x85\\x7f\"\nsize: null\n");
     let flags = [
+        "--values=values.yaml",
         r"--set=a.b=hush-1,n=7,t=TRUE,z=007,none=null,empty=,x\.y=hush\,2,over=hush-3,over=4",
-        "--set=list={hush-4,2,false},rows[1].key=hush-5,grid[0][1]=hush-6,json.n=1",
+        "--set=list={hush-4,2,false},rows[1].key=hush-5,rows[0].on=true,grid[0][1]=hush-6,json.n=1",
         "--set-string=s=12,slist={1,hush-7}",
         r#"--set-json=json={"k": ["hush-8", 1.5, {"d.e": "hush-9"}], "n": "hush-10"}, blank="#,
         r"--set-literal=lit.eral=hush\11,not=more",
@@ -55,6 +59,8 @@ pub fn assignments_mean_what_they_mean_to_helm(release: &Release<'_>) {
     watched(release, "rollback plan.yaml --yes --settle 200ms").exits(0);
     let arguments = fs::read_to_string(release.desk.path("arguments")).unwrap();
     assert!(!arguments.contains("hush") && !arguments.contains(SECRET_VALUE), "{arguments}");
+    let set: BTreeSet<_> = arguments.split_whitespace().filter_map(|word| word.strip_prefix("--set")).collect();
+    assert_eq!(Vec::from_iter(set), ["=json.n=1", "=list[1]=2", "=n=7", "=over=4"], "only an integer needs a flag");
 
     release.helm(&format!("upgrade {NAME} ./chart-2 --reset-values {}", quoted(""))).exits(0);
     assert_eq!(through_crdplan, rendered(release));
@@ -68,6 +74,42 @@ pub fn large_integers_keep_their_digits(release: &Release<'_>) {
     release.apply("").exits(0);
     assert_eq!(rendered(release)["numbers"], "9007199254740993 7");
     assert_eq!(release.operator()["size"], "default-1", "--reuse-values keeps the old chart's defaults");
+}
+
+pub fn credentials_stay_off_the_command_line_and_the_terminal(release: &Release<'_>) {
+    two_charts(release);
+    let login = "{{ .Values.db.rootPassword }} {{ .Values.pin }} {{ .Values.secrets.door }} {{ .Values.tier }}";
+    let config_map = |name: &str| {
+        format!(r#"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: "{name}"}}, data: {{login: "{login}"}}}}"#)
+    };
+    release.write("chart-2/templates/login.yaml", &config_map("login"));
+    release.write("chart-2/templates/NOTES.txt", &format!("Log in with {login}"));
+    // Only the API server refuses this name, so the dry run passes. Helm quotes it.
+    let hook = |event: &str| {
+        let name = "{{ if not (lookup `v1` `ConfigMap` .Release.Namespace `mended`) }}_{{ end }}{{ .Values.tier }}";
+        config_map(name).replace("metadata: {", &format!("metadata: {{annotations: {{helm.sh/hook: {event}}}, "))
+    };
+    release.write("chart-2/templates/hook.yaml", &hook("pre-upgrade"));
+    release.write("chart-1/templates/hook.yaml", &hook("pre-rollback"));
+    let old_values = format!("tier={SECRET_VALUE},db.rootPassword=918273645546,secrets.door=1");
+    release.helm(&format!("install {NAME} ./chart-1 --set {old_values}")).exits(0);
+
+    let plan = format!("plan --helm-release {}/{NAME} --chart ./chart-2 --out plan.yaml", release.desk.namespace);
+    watched(release, &format!("{plan} --set pin=7391,secrets.door=55443322")).exits(0);
+    let failed = watched(release, "apply plan.yaml --yes --settle 200ms").exits(1).says("_<value>");
+    let config_maps = format!("/api/v1/namespaces/{}/configmaps", release.desk.namespace);
+    release.plane.post(&config_maps, &json!({"metadata": {"name": "mended"}})).ok();
+    let applied = watched(release, "apply plan.yaml --yes --settle 200ms").exits(0);
+    let applied = applied.says("Log in with <value> <value> <value> <value>");
+    let login = release.plane.get(&format!("{config_maps}/login")).ok()["data"]["login"].take();
+    assert_eq!(login, format!("918273645546 7391 55443322 {SECRET_VALUE}"));
+    let not_undone = watched(release, "rollback plan.yaml --yes --settle 200ms").exits(1).says("_<value>");
+
+    let arguments = fs::read_to_string(release.desk.path("arguments")).unwrap();
+    assert!(!arguments.contains("--set"), "{arguments}");
+    for printed in [failed.err, applied.err, not_undone.err] {
+        assert!(["918273645546", "55443322", SECRET_VALUE].iter().all(|it| !printed.contains(it)), "{printed}");
+    }
 }
 
 pub fn secrets_stay_out_of_files_and_errors(release: &Release<'_>) {
