@@ -118,7 +118,11 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             }
             let converter = webhook.as_ref().map(|webhook| webhook.converter(last, connection)).transpose()?;
             let converter = converter.as_ref().map(|converter| converter as &dyn Converter);
-            plan::plan(Request { converter, identity, ..request }, &mut Passes::new(&mut objects, progress))
+            let is_from_git = matches!(target, Target::Paths { proposal, .. } if proposal.can_use_a_cluster());
+            plan::plan(
+                Request { converter, identity, is_from_git, ..request },
+                &mut Passes::new(&mut objects, progress),
+            )
         }
         Goal::Audit => {
             let failures = cluster.map(|cluster| block_on(input::failing_webhooks(&cluster, &installed)));

@@ -15,6 +15,7 @@ use crate::plan::model::bodies::Bodies;
 use crate::plan::model::file::Plan;
 use crate::plan::model::identity::Identity;
 use crate::plan::model::step::{Action, OwnerKind};
+use crate::plan::model::wording;
 use crate::plan::prove::Prover;
 use crate::plan::purpose::Purpose;
 use crate::plan::releases::CrdSet;
@@ -99,6 +100,7 @@ pub(super) fn assemble(
         shows_values: request.show_values,
         purpose,
         helm: request.helm,
+        is_from_git: request.is_from_git,
         identity: Identity { context: request.facts.provenance.context, ..request.identity },
         steps: steps.steps,
         findings,
@@ -236,6 +238,9 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
             list.add_helm_upgrade(helm);
         } else {
             list.order_for_olm(first_step, upgrade);
+        }
+        if request.is_from_git {
+            list.steps[first_step..].iter_mut().for_each(wording::with_merge_as_gate);
         }
         findings::add_release(&mut findings, upgrade, release, &list.steps[first_step..]);
     }

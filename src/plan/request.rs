@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub show_values: bool,
     /// The `helm upgrade` that the plan is to run. `releases` is then that one chart.
     pub helm: Option<HelmUpgrade>,
+    /// Whether the releases are what Flux or Argo CD would install.
+    pub is_from_git: bool,
     /// Whether the plan may install and remove the guard of the additions.
     pub guards: bool,
 }
@@ -45,6 +47,7 @@ impl<'a> Request<'a> {
             converter: None,
             show_values: false,
             helm: None,
+            is_from_git: false,
             guards: true,
         }
     }

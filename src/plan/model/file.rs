@@ -39,6 +39,9 @@ pub struct Plan {
     /// The Helm release that the plan upgrades, if it was made with `--helm-release`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm: Option<HelmUpgrade>,
+    /// Whether `--to` had objects of Flux or Argo CD. They then do the upgrade, and the merge is the gate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_git: bool,
     /// Which upgrade this is.
     pub identity: Identity,
     pub steps: Vec<Step>,

@@ -72,6 +72,17 @@ pub fn operator_command_backwards(release: Option<&str>) -> Step {
     }
 }
 
+/// For a run under Flux or Argo CD. Any step but a gate stays as it is.
+pub fn with_merge_as_gate(step: &mut Step) {
+    let (change, direction) = match step.action {
+        Action::UpgradeOperator => ("merge", "upgrade"),
+        Action::Undo(UndoAction::UpgradeOperator) => ("revert", "downgrade"),
+        _ => return,
+    };
+    step.what = format!("Wait for the {change}, and have Flux or Argo CD {direction} the operator with the CRDs held.");
+    step.undo = format!("{ROLLBACK} waits for the revert.");
+}
+
 fn for_release(action: &Action, release: Option<&str>) -> Wording {
     match action {
         Action::Rewrite(Rewrite::OwnerReferences { owners }) => repair_owner_references(owners),
