@@ -34,7 +34,11 @@ fn no_format_passes_on_a_control_character() {
         let plan = plan_saying(word);
         let verbose = Options { verbose: true, plan_file: Some(word.to_string()), ..options() };
         let formats = Format::value_variants().iter().map(|format| render(&Report::Plan(&plan), *format, &verbose));
-        for output in formats.chain([text(&plan), phase_card(&[&plan.steps[0]], 80), suggested_rules(&plan.findings)]) {
+        for output in formats.chain([
+            text(&plan),
+            phase_card(&[&plan.steps[0]], "crdplan report PLAN", 80),
+            suggested_rules(&plan.findings),
+        ]) {
             assert!(!invisible.is_match(&own_styles.replace_all(&output, "")), "{output:?}");
         }
     }
