@@ -283,7 +283,8 @@ fn overwritten_history(plane: &ControlPlane) {
         }
         reply
     });
-    upgrade.desk.apply(&format!("--concurrency 1 --server {}", proxy.url())).exits(0).says("was overwritten");
+    let resume = format!("apply {BY_HAND} --operator-upgraded --concurrency 1 --server {}", proxy.url());
+    upgrade.desk.run(&resume).exits(0).says("was overwritten");
     assert_eq!(NEW.values(&upgrade.stored("second")), json!(["south", [30, 60], "i-2"]));
 }
 
