@@ -208,6 +208,11 @@ impl<'a> StepContext<'a> {
         self.timeline.actions().filter(|(index, _)| *index < self.index).map(|(index, _)| &self.run.steps[index])
     }
 
+    /// Which of the plan's releases this step leads to, or in a rollback back from.
+    pub fn release_of(&self, crd: &str) -> usize {
+        self.run.upgrade.timeline.crd(crd).release_number(self.run.undoes_through.unwrap_or(self.index))
+    }
+
     /// Whether the step is one that only a rollback has.
     pub fn is_undoing(&self) -> bool {
         matches!(self.step.action, Action::Undo(_))

@@ -47,7 +47,7 @@ struct CustomResource<'a> {
 
 impl<'a> ObjectClient<'a> {
     pub fn custom(cx: &StepContext<'a>, crd: &Crd, version: &str, mode: WriteMode) -> Self {
-        let release = cx.run.upgrade.timeline.crd(&crd.name).release_number(cx.run.undoes_through.unwrap_or(cx.index));
+        let release = cx.release_of(&crd.name);
         let custom = Some(CustomResource { run: cx.run, crd: crd.clone(), release });
         Self { cluster: &cx.session.cluster, resource: Resource::of(crd, version), mode, custom }
     }

@@ -1,6 +1,7 @@
 //! The OpenAPI schema of one CRD version.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use super::{FieldPath, Segment};
 use crate::json::{Map, SharedMap, Value};
@@ -116,7 +117,9 @@ pub struct Schema {
 impl Schema {
     /// Reads a node as the server stores it: without unknown keywords and empty settings.
     pub fn from_json(json: &Value) -> Self {
-        let mut schema = Self::default();
+        // So that the nodes without properties share one empty map.
+        static EMPTY: LazyLock<Schema> = LazyLock::new(Schema::default);
+        let mut schema = EMPTY.clone();
         for (keyword, value) in json.as_object().into_iter().flatten() {
             match (keyword.as_str(), value) {
                 (_, Value::Null) => {}

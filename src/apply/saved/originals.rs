@@ -48,7 +48,7 @@ impl<'a> Originals<'a> {
     pub fn in_version(cx: &StepContext<'a>, live: &Crd, version: &str) -> Self {
         let timeline = cx.run.upgrade.timeline.crd(&live.name);
         let schema_in = |crd: &Crd| Arc::clone(&crd.version(version).unwrap_or(crd.request_version()).schema);
-        let release = timeline.release_number(cx.run.undoes_through.unwrap_or(cx.index));
+        let release = cx.release_of(&live.name);
         let way_back = || WayBack {
             undo: timeline.undo_of_release(release, live, version),
             keys: cx.run.keys(),

@@ -1,12 +1,12 @@
 //! A schema in the form in which validation walks it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use regex::Regex;
 
 use super::number::Limits;
-use crate::crd::schema::{LIST_TYPE, VALIDATIONS};
+use crate::crd::schema::{DOCUMENTATION, LIST_TYPE, VALIDATIONS};
 use crate::crd::{Additional, FieldPath, KubeVersion, Schema, Segment, Type};
 use crate::json::{Map, Value};
 use crate::simulate::cel::NodeRules;
@@ -33,9 +33,9 @@ pub struct SchemaNode {
     pub pattern: Option<LazyPattern>,
     pub format: Option<(String, format::Checker)>,
     pub list_type: ListType,
-    pub properties: Map<SchemaNode>,
-    pub values: Option<Box<SchemaNode>>,
-    pub items: Option<Box<SchemaNode>>,
+    pub properties: Map<Arc<SchemaNode>>,
+    pub values: Option<Arc<SchemaNode>>,
+    pub items: Option<Arc<SchemaNode>>,
     pub junctors: Option<Box<Junctors>>,
     pub rules: Option<Box<LazyRules>>,
 }
@@ -112,21 +112,35 @@ impl SchemaNode {
         let mut properties = Vec::with_capacity(schema.properties.len());
         for (segment, child) in schema.children() {
             path.0.push(segment);
-            let child = Self::at(child, path, server);
+            let child = Self::only_typed(child).unwrap_or_else(|| Arc::new(Self::at(child, path, server)));
             node.leads_to_rules |= child.leads_to_rules;
             match path.0.pop() {
                 Some(Segment::Field(name)) => properties.push((name.into(), child)),
-                Some(Segment::EachValue) => node.values = Some(Box::new(child)),
-                _ => node.items = Some(Box::new(child)),
+                Some(Segment::EachValue) => node.values = Some(child),
+                _ => node.items = Some(child),
             }
         }
         node.properties = properties.into();
         node
     }
 
+    /// Most fields are a string or a boolean, and demand nothing more. All of those share one node.
+    fn only_typed(schema: &Schema) -> Option<Arc<Self>> {
+        static NODES: LazyLock<[Arc<SchemaNode>; 2]> = LazyLock::new(|| {
+            [Type::String, Type::Boolean].map(|kind| Arc::new(SchemaNode { kind: Some(kind), ..SchemaNode::default() }))
+        });
+        let demands_more = schema.nullable
+            || schema.int_or_string
+            || schema.embedded_resource
+            || schema.additional != Additional::Absent
+            || schema.children().next().is_some()
+            || schema.keywords.keys().any(|keyword| !DOCUMENTATION.contains(&keyword.as_str()));
+        NODES.iter().find(|node| node.kind == schema.kind && !demands_more).cloned()
+    }
+
     /// The node of a declared property or a map value.
     pub fn field(&self, name: &str) -> Option<&Self> {
-        self.properties.get(name).or(self.values.as_deref())
+        self.properties.get(name).or(self.values.as_ref()).map(Arc::as_ref)
     }
 
     pub fn type_name(&self) -> Option<&'static str> {
