@@ -1,5 +1,8 @@
 //! What a stopped run tells its user to do is a claim. Each test does just that, from the state that it was printed in.
 
+mod surroundings;
+mod values;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,10 +20,25 @@ pub fn tests() -> Vec<Test> {
         Test::shared("finish_a_rollback_and_then_apply", rollback_under_way),
         Test::shared("roll_back_the_later_upgrade_first", later_upgrade),
         Test::shared("mend_a_mutating_webhook_and_get_the_values_back", mutating_webhook),
+        Test::shared("decide_about_a_value_that_changed_to_its_default", values::changed_to_its_default),
+        Test::shared("correct_the_objects_or_plan_again_and_undo_both_runs", values::would_lose_values),
+        Test::shared("restore_a_value_that_no_writer_removed", values::lost_with_no_writer),
+        Test::shared("accept_that_no_version_is_served", values::no_served_version),
+        Test::shared("allow_the_loss_of_hidden_values", values::hidden_values_cannot_be_shown),
+        Test::shared("name_the_namespace_or_the_id_of_the_run", surroundings::journal_elsewhere),
+        Test::shared("recover_a_crd_that_was_deleted_during_the_run", surroundings::deleted_crd),
+        // The tests of the stored formats have a run of the same id, which would be found in any namespace.
+        Test::private("fetch_the_backup_or_go_on_without_it", Release::Current, |plane| {
+            values::backup_on_another_machine(plane)
+        }),
         // These search every kind for dependents.
         Test::private("grant_the_permissions_or_migrate_the_dependent", Release::Current, |plane| {
             missing_permissions(plane);
             narrow_dependent(plane);
+        }),
+        Test::private("mend_what_cannot_be_listed_or_allow_it", Release::Current, |plane| {
+            surroundings::unlisted_kind(plane);
+            surroundings::aggregated_api_down(plane);
         }),
     ]
 }

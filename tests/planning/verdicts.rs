@@ -1,5 +1,6 @@
 //! Upgrades in which it is easy to say "safe", or "unsafe", wrongly.
 
+mod decisions;
 mod dependencies;
 mod false_alarms;
 pub mod harm;

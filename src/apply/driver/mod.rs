@@ -6,6 +6,7 @@ mod helm_objects;
 pub mod helm_records;
 mod interface;
 mod olm;
+mod olm_objects;
 mod person;
 pub mod stop_operator;
 

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::release::{NAME, Release};
+use crate::harness::wait_for;
 use crate::support::Ran;
 
 pub fn changed_input_is_refused(release: &Release<'_>) {
@@ -39,6 +40,49 @@ pub fn changed_input_is_refused(release: &Release<'_>) {
     release.helm(&format!("upgrade {NAME} ./chart-1 --set tier=bronze")).exits(0);
     release.apply("--set tier=silver").exits(1).says("has another chart or other values");
     assert_eq!(release.live(&old)["metadata"]["generation"], 1, "no refused run has written the CRD");
+    release.plan(2, "").exits(0);
+
+    release.helm(&format!("uninstall {NAME} --keep-history")).exits(0);
+    release.apply("").exits(1).says("lan again");
+    release.plan(2, "").exits(1).says("add --install");
+    release.plan(2, "--install").exits(0);
+    release.apply("").exits(0);
+    assert_eq!(release.operator()["version"], "2.0.0");
+}
+
+/// Before 1.25 Helm validates the chart's objects against the OpenAPI document, which shows a CRD's change some time after
+/// the server does. That is a race, so the real Helm's refusal is recorded, and repeated until it has been met twice.
+pub fn helm_waits_for_the_openapi_document(release: &Release<'_>) {
+    for (major, spec) in [(1, json!({"grit": "40"})), (2, json!({"grit": "40", "sieve": "fine"}))] {
+        let fields: Vec<_> = spec.as_object().unwrap().keys().map(String::as_str).collect();
+        let api_version = format!("{}/v1", release.group());
+        release.chart(
+            major,
+            &[&json!({"apiVersion": api_version, "kind": "Mill", "metadata": {"name": "own"}, "spec": spec})],
+        );
+        release.add(&format!("chart-{major}/crds"), &release.crd("Mill", &[("v1", &fields)]));
+    }
+    release.helm(&format!("install {NAME} ./chart-1")).exits(0);
+    wait_for("Helm to refuse the new field", || {
+        let refusal = release.helm(&format!("upgrade {NAME} ./chart-2 --dry-run=server")).err;
+        release.write("refusal", &refusal);
+        refusal.contains(r#"unknown field "sieve""#)
+    });
+    release.plan(2, "").exits(0);
+
+    // Only with these instructions does the post-renderer give Helm the chart's objects.
+    let script = format!(
+        r#"for word; do [ -f "$word/instructions.json" ] && grep -q SubstituteLiveSpecs "$word/instructions.json" && validates=yes; done
+if [ "$validates" ] && [ "$(wc -l <refused)" -lt 2 ]; then echo >>refused; cat refusal >&2; exit 1; fi
+exec {} "$@""#,
+        release.helm.program().unwrap().display()
+    );
+    release.write("refused", "");
+    let lagging_helm = release.write_script("lagging-helm", &script);
+    Ran::of(release.command("apply plan.yaml --yes --settle 200ms").env("HELM_BIN", lagging_helm)).exits(0);
+    assert_eq!(fs::read_to_string(release.desk.path("refused")).unwrap(), "\n\n");
+    assert_eq!(release.history(), ["superseded", "deployed"]);
+    assert_eq!(release.plane.objects(&release.crd("Mill", &[("v1", &[])]))[0]["spec"]["sieve"], "fine");
 }
 
 pub fn failed_and_killed_helm_is_resumed(release: &Release<'_>) {

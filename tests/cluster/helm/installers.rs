@@ -57,11 +57,18 @@ pub fn version_stays_served_for_other_releases(release: &Release<'_>) {
     // The release cannot move yet, so the run goes as far as it can.
     let finding = release.desk.plan(&new, json!([])).exits(0).findings("version-in-use").remove(0);
     assert!(finding["evidence"].as_str().unwrap().contains(&named), "{finding}");
-    release.desk.apply("").exits(1).says(&named);
+    release.desk.apply("").exits(1).says("could no longer upgrade").says(&named).says("an accept rule");
 
     // Now that it can, a new plan leaves the choice to the user.
     let replanned = release.desk.run("plan --to new.json --format json").exits(3);
     assert!(replanned.findings("version-in-use").iter().any(|finding| finding["decision"] == true));
+
+    let hasty = Desk::new(release.plane, &release.desk.namespace);
+    let accept = json!({"crd": crd::name(&old), "accept": {"check": "version-in-use", "reason": "retired"}});
+    hasty.plan(&new, json!([accept])).exits(0);
+    hasty.apply("").exits(0);
+    assert_eq!(release.live(&old)["spec"]["versions"], new[0]["spec"]["versions"]);
+    hasty.rollback().exits(1).says("stopped halfway");
 
     release.helm(&format!("upgrade {NAME} ./chart-2")).exits(0);
     release.desk.apply("").exits(0);

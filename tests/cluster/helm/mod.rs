@@ -14,7 +14,7 @@ mod values;
 
 use release::Release;
 
-use crate::harness::{Helm, Test};
+use crate::harness::{self, Helm, Test};
 
 type Scenario = fn(&Release<'_>);
 
@@ -58,6 +58,10 @@ pub fn tests() -> Vec<Test> {
     let mut tests = installers::tests_without_helm();
     tests.extend(guard::tests());
     tests.extend(packagings::tests());
+    let on_old_server = Test::private("helm_waits_for_the_openapi_document", harness::Release::LEGACY, |plane| {
+        failures::helm_waits_for_the_openapi_document(&Release::new(plane, Helm::Three, "openapi"))
+    });
+    tests.push(on_old_server.needing(|| Helm::Three.program().map(drop)));
     for helm in Helm::BOTH {
         for (index, (name, scenario)) in scenarios.iter().copied().enumerate() {
             let namespace = format!("{}-{index}", helm.name());
