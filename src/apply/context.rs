@@ -51,7 +51,7 @@ pub struct Run<'a> {
 
 impl<'a> Upgrade<'a> {
     pub fn run(self, timeline: &'a Timeline<'a>, undoes_through: Option<usize>) -> Run<'a> {
-        let has_command = self.session.options.operator_command.is_some();
+        let has_command = self.session.changes_operator();
         let steps = timeline.due_steps(has_command, |step| self.journal.entries().steps.contains_key(&step.id));
         let (at_risk, amended_crds, foreign_crds) = Default::default();
         Run {

@@ -55,6 +55,8 @@ pub enum Question<'a> {
     RollBack { steps: &'a [Step], notes: &'a [String] },
     /// Whether a person has changed the operator's version. The run watches the objects until the answer.
     IsOperatorChanged,
+    /// Whether to look at Git again. `reason` says what it held at the last look.
+    IsMerged { reason: &'a str, is_revert: bool },
 }
 
 #[derive(Clone, Copy)]
@@ -82,11 +84,15 @@ pub struct RunProgress {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Finished,
+    /// As `Finished`, and Flux or Argo CD has synced the release.
+    Synced,
     /// The run went as far as the user asked, and steps remain.
     Paused,
     Declined,
     /// The user has to change the operator's version, and then run again.
     AtTheGate,
+    /// The user has to merge the release, or its revert, and then run again.
+    AwaitingMerge,
 }
 
 /// Why a run did not go on. It is the root cause of the run's error, unless that is a failed request or program.

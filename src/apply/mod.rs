@@ -51,4 +51,4 @@ pub use last_runs::last_runs;
 pub use lease::Lease;
 pub use preflight::check_cluster;
 pub use rollback::{WithoutBackup, rollback, try_rollback};
-pub use session::{Options, Session, Stop};
+pub use session::{InstallerOptions, Options, Session, Stop};

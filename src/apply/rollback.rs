@@ -18,6 +18,7 @@ use super::session::Session;
 use super::{hand_back, preflight, runner, steps};
 use crate::crd::Crd;
 use crate::plan::model::file::{CrdChange, CrdSummary};
+use crate::plan::model::wording;
 use crate::plan::releases::CrdSet;
 use crate::plan::timeline::Timeline;
 use crate::plan::{Action, Plan, Reached, RollbackPlan, Step};
@@ -75,6 +76,11 @@ pub async fn rollback(
             hand_back::after_run(session, plan).await?;
             journal.update(|entries| forget_steps_from(entries, plan, rollback_plan.from, &session.who)).await?;
         }
+        // A run that has changed nothing may still have paused its installer.
+        let ending = driver.after_steps(&forward).await?;
+        if ending != Ending::Finished {
+            return Ok(ending);
+        }
         check_no_other_run_is_halfway(session, plan).await?;
         session.say("Rolled back.");
         Ok(Ending::Finished)
@@ -129,7 +135,7 @@ async fn check_start(session: &Session, driver: &dyn Driver, plan: &Plan) -> Res
         bail!(no_journal(session, plan).await);
     }
     let first = next_rollback(session, plan, &journal).await?;
-    if first.is_none() && !is_left_open(&journal) {
+    if first.is_none() && !is_left_open(&journal) && journal.entries().owners.is_empty() {
         check_no_other_run_is_halfway(session, plan).await?;
         session
             .say("There is nothing to roll back: this plan has changed nothing here, or has been rolled back already.");
@@ -273,9 +279,13 @@ async fn next_rollback(session: &Session, plan: &Plan, journal: &Journal) -> Res
             && (step.action.verifies() || matches!(step.action, Action::Guard { .. }) || is_done(&records, step))
     };
     let ran_command = Timeline::of(plan).due_steps(false, is_begun).len() > plan.steps.len();
-    let downgrades_operator =
-        (session.options.operator_command.is_some() || ran_command) && plan.steps.iter().all(is_installed);
-    Ok(Some(RollbackPlan::new(plan, from, &Reached { live: &live, is_begun: &is_begun, downgrades_operator })))
+    let downgrades_operator = (session.changes_operator() || ran_command) && plan.steps.iter().all(is_installed);
+    let reached = Reached { live: &live, is_begun: &is_begun, downgrades_operator };
+    let mut rollback_plan = RollbackPlan::new(plan, from, &reached);
+    if session.is_merge_the_gate.get() {
+        rollback_plan.steps.iter_mut().for_each(wording::with_merge_as_gate);
+    }
+    Ok(Some(rollback_plan))
 }
 
 /// None for a new CRD that the run has not created yet.

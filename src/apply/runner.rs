@@ -33,10 +33,15 @@ pub async fn run_through(run: &Run<'_>, driver: &dyn Driver, last: usize) -> Res
     let session = run.session;
     let work = work_of_steps(run);
     let mut work_done = 0;
+    let mut has_begun = false;
     loop {
         let indexes = next_phase(run, last);
         if indexes.is_empty() {
-            return Ok(if run.pending_steps().next().is_none() { Ending::Finished } else { Ending::Paused });
+            return if run.pending_steps().next().is_none() {
+                driver.after_steps(run).await
+            } else {
+                Ok(Ending::Paused)
+            };
         }
         let progress = RunProgress {
             steps_done: run.steps.len() - run.pending_steps().count(),
@@ -51,6 +56,9 @@ pub async fn run_through(run: &Run<'_>, driver: &dyn Driver, last: usize) -> Res
         let steps: Vec<_> = phase.indexes.iter().map(|index| phase.numbered(*index)).collect();
         if !session.stop.unless_stopped(Duration::ZERO, session.observer.ask(Question::RunPhase(&steps))).await? {
             return Ok(Ending::Declined);
+        }
+        if !std::mem::replace(&mut has_begun, true) {
+            driver.before_steps(run).await?;
         }
         let outcome = phase.run_all().await;
         session.observer.notify(Event::ProgressPaused);

@@ -58,6 +58,7 @@ pub struct Options {
     pub operator_environment: Vec<(&'static str, std::ffi::OsString)>,
     /// The Deployment to scale to zero at the gate.
     pub operator_to_stop: Option<ObjectName>,
+    pub installer: InstallerOptions,
     pub missing_values: MissingValues,
     /// Whether to put the run's CRD back even over a spec that the plan does not know.
     pub restores_any_crd: bool,
@@ -71,6 +72,16 @@ pub struct Options {
     pub allowed_conversion_losses: Vec<FieldPath>,
     /// Whether to go on with a conversion webhook that crdplan itself cannot call.
     pub trusts_conversion_webhook: bool,
+}
+
+/// How to reach Flux or Argo CD.
+pub struct InstallerOptions {
+    /// That of the cluster which holds their objects, if it is another one.
+    pub context: Option<String>,
+    /// The name or the address by which Applications mean the run's cluster.
+    pub destination: Option<String>,
+    /// The user's word that it writes nothing, and needs no driver.
+    pub is_paused_by_user: bool,
 }
 
 /// Runs `work` so that [`Session::say`] names the step, unless it is the only one that runs.
@@ -119,6 +130,8 @@ pub struct Session {
     pub run_id: RunId,
     /// `is_operator_changed`, until a gate has taken it. It is the word for one gate only.
     pub(super) is_operator_changed: Cell<bool>,
+    /// Whether Flux or Argo CD changes the operator. A plan with no gate then ends with one.
+    pub(super) is_merge_the_gate: Cell<bool>,
     /// None if the cluster does not show it to this user.
     pub api_server_count: Option<usize>,
     /// What the `restore` steps write back, once it has been read.
@@ -156,6 +169,7 @@ impl Session {
         Ok(Self {
             run_id: RunId::find(&cluster, &options.journal_namespace, plan_id).await?,
             is_operator_changed: Cell::new(options.is_operator_changed),
+            is_merge_the_gate: Cell::new(false),
             api_server_count: cluster.count_api_servers().await?,
             saved_objects: OnceCell::new(),
             objects: Semaphore::new(options.concurrency),
@@ -168,6 +182,11 @@ impl Session {
             observer,
             stop,
         })
+    }
+
+    /// Whether the run changes the operator even if its plan has no gate.
+    pub(super) fn changes_operator(&self) -> bool {
+        self.options.operator_command.is_some() || self.is_merge_the_gate.get()
     }
 
     /// To be held while one object is worked on.

@@ -51,18 +51,23 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
     let helm_request = args.helm.request(&args.run.plan, plan, &args.run.helm_arg)?;
     let operation = if args.run.dry_run { Operation::DryRun(extent) } else { Operation::Apply(extent) };
     let ending = args.run.run(connection, &saved, operation, questions, helm_request)?;
-    if ending == Ending::Finished {
-        closing_lines(&args.run, connection, plan).iter().for_each(|line| log(line));
+    if matches!(ending, Ending::Finished | Ending::Synced) {
+        closing_lines(&args.run, connection, plan, ending).iter().for_each(|line| log(line));
     }
     Ok(ending.into())
 }
 
 /// The way back, and what is left to a person.
-fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan) -> Vec<String> {
+fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan, ending: Ending) -> Vec<String> {
     let mut lines = vec![format!("The plan is finished. To undo it: {}", args.command("rollback"))];
     let backup = args.backup_folder(plan);
     if backup.is_dir() {
         lines.push(format!("The backup is in {}", backup.display()));
+    }
+    if ending == Ending::Synced {
+        // The run has seen the additions and the converted manifests in Git.
+        let others = plan.work_left().into_iter().filter(|task| Some(task) != plan.manifests_to_change().as_ref());
+        return lines.into_iter().chain(others).collect();
     }
     lines.extend(advice_on_additions(connection, plan, &args.report_command()));
     let has_changed_operator = args.operator_command.is_some()

@@ -125,7 +125,16 @@ impl Observer for Terminal {
                     self.questions.check_can_ask()?;
                     Ok(self.questions == Questions::Never || ask("Roll back?").await?)
                 }
-                Question::IsOperatorChanged if self.questions == Questions::Never => Ok(false),
+                Question::IsOperatorChanged | Question::IsMerged { .. } if self.questions == Questions::Never => {
+                    Ok(false)
+                }
+                Question::IsMerged { reason, is_revert } => {
+                    let change = if is_revert { "revert" } else { "pull request" };
+                    log(&format!(
+                        "Merge the {change} now: {reason}. crdplan watches the objects meanwhile. Answer no to leave, and go on later."
+                    ));
+                    ask("Is it merged?").await
+                }
                 Question::IsOperatorChanged => {
                     log(
                         "Change the operator's version now, from another terminal, without letting its installer touch the CRDs. crdplan watches the objects meanwhile. Answer no to leave, and go on later.",

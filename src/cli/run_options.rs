@@ -10,7 +10,7 @@ use super::console::{Questions, Terminal, stop_on_signal};
 use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
 use crate::apply::run_id::DEFAULT_NAMESPACE;
-use crate::apply::{Ending, Options, StopReason};
+use crate::apply::{Ending, InstallerOptions, Options, StopReason};
 use crate::cluster::{Connection, duration};
 use crate::crd::{FieldPath, ObjectName};
 use crate::helm;
@@ -71,6 +71,9 @@ pub struct StepArgs {
     /// Pass the gate, since you have changed the operator's version yourself. It counts for one gate
     #[arg(long)]
     operator_upgraded: bool,
+    /// You have paused Flux or Argo CD, and do its part yourself. An owner that is seen to sync still stops the run
+    #[arg(long, help_heading = "Flux and Argo CD")]
+    installer_paused: bool,
     /// Write objects without first saving the values that their CRD hides, which the writes then erase
     #[arg(long)]
     allow_hidden_loss: bool,
@@ -120,7 +123,7 @@ pub struct RunArgs {
     /// Ask the server about each step that can be tried now, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// A shell command that changes the operator's version. Without one, the run waits there on a terminal, and exits with 4 under --yes
+    /// A shell command that changes the operator's version, or that merges under Flux or Argo CD. Without one, the run waits there on a terminal, and exits with 4 under --yes
     #[arg(long, value_name = "COMMAND")]
     pub operator_command: Option<String>,
     /// Scale this Deployment to 0 at the gate, so that the two versions of the operator never write at the same time
@@ -136,6 +139,12 @@ pub struct RunArgs {
     steps: StepArgs,
     #[command(flatten)]
     journal: JournalArgs,
+    /// The kubeconfig context of the cluster that Flux or Argo CD runs in, if that is another one
+    #[arg(long, value_name = "CONTEXT", help_heading = "Flux and Argo CD")]
+    installer_context: Option<String>,
+    /// This cluster's name or address in the Applications [default: the context's name, or its server]
+    #[arg(long, value_name = "DESTINATION", help_heading = "Flux and Argo CD")]
+    installer_destination: Option<String>,
     /// An argument that goes last on Helm's command line, for a plan made with --helm-release
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Helm")]
     pub helm_arg: Vec<String>,
@@ -188,6 +197,11 @@ impl RunArgs {
             restore_from: self.restore_from.clone(),
             operator_environment: self.member.as_ref().map(|member| member.environment.clone()).unwrap_or_default(),
             operator_to_stop: self.stop_operator.clone(),
+            installer: InstallerOptions {
+                context: self.installer_context.clone(),
+                destination: self.installer_destination.clone(),
+                is_paused_by_user: self.steps.installer_paused,
+            },
             missing_values: match self.steps.missing_values {
                 MissingValuesArg::Stop => MissingValues::Stop,
                 MissingValuesArg::Restore => MissingValues::Restore,
@@ -230,7 +244,9 @@ impl RunArgs {
             ending => ending?,
         };
         match ending {
-            Ending::Finished => {}
+            Ending::Finished | Ending::Synced => {}
+            Ending::AwaitingMerge if is_rollback => log(&format!("Merge the revert now. Then go on: {again}")),
+            Ending::AwaitingMerge => log(&format!("Merge the pull request now. Then go on: {again}")),
             Ending::Paused if self.dry_run => {
                 log("The dry run found no obstacle in what it could try. Nothing was changed.")
             }
@@ -271,6 +287,6 @@ impl RunArgs {
 
 impl From<Ending> for Outcome {
     fn from(ending: Ending) -> Self {
-        if ending == Ending::AtTheGate { Self::AtTheGate } else { Self::Done }
+        if matches!(ending, Ending::AtTheGate | Ending::AwaitingMerge) { Self::AtTheGate } else { Self::Done }
     }
 }

@@ -43,6 +43,7 @@ mod views;
 mod webhook_health;
 
 pub use file_set::describe_paths;
+pub use gitops::{flux_release_name, render_live};
 pub use helm::{find_release_of_render, read_chart, read_helm_records};
 pub use identity::identify;
 pub use inventory::{Inventory, ObjectSource};

@@ -3,6 +3,7 @@
 pub mod field_manager;
 pub mod helm;
 mod model;
+pub mod owner;
 pub mod packaging;
 mod source;
 

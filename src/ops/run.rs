@@ -48,7 +48,7 @@ pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn O
                 }
             }
         };
-        session.stop.unless_stopped(SHUTDOWN_TIMEOUT, work).await
+        driver.conclude(session, session.stop.unless_stopped(SHUTDOWN_TIMEOUT, work).await)
     })
 }
 

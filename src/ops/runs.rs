@@ -105,8 +105,12 @@ pub fn forget(connection: &Connection, namespace: &str, which: ToForget<'_>) -> 
         if let Some(holder) = any_holder(&cluster, namespace, &journals).await {
             bail!("a run is under way, by {holder}; nothing was removed");
         }
+        let chosen = choose(which, namespace, &journals)?;
+        for journal in &chosen {
+            apply::driver::check_has_paused_nothing(&cluster, journal).await?;
+        }
         let mut removed = Vec::new();
-        for journal in choose(which, namespace, &journals)? {
+        for journal in chosen {
             journal::delete(&cluster, journal).await?;
             removed.push(journal.run.id.clone());
         }

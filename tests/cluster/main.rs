@@ -16,6 +16,7 @@ mod fleet;
 mod foreseen;
 mod formats;
 mod gate;
+mod gitops;
 mod harness;
 mod helm;
 mod hidden;
@@ -61,6 +62,7 @@ fn main() -> std::process::ExitCode {
         ("formats", formats::tests()),
         ("gate", gate::tests()),
         ("fleet", fleet::tests()),
+        ("gitops", gitops::tests()),
         ("harness", harness::tests()),
         ("helm", helm::tests()),
         ("hidden", hidden::tests()),

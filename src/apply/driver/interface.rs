@@ -5,6 +5,8 @@ use futures::future::LocalBoxFuture;
 
 use super::stop_operator;
 use crate::apply::context::{Run, StepContext};
+use crate::apply::events::Ending;
+use crate::apply::session::Session;
 use crate::cluster::Permission;
 
 pub type Task<'a, T> = LocalBoxFuture<'a, Result<T>>;
@@ -27,6 +29,21 @@ pub trait Driver {
     /// Before the first write: fails if it is known that the pending steps cannot be done.
     fn preflight<'a>(&'a self, _run: &'a Run<'a>) -> Task<'a, ()> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// Keeps the installer itself from writing. It is called in each run that has steps left.
+    fn before_steps<'a>(&'a self, _run: &'a Run<'a>) -> Task<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Undoes `before_steps` once the last step is done, or says what that waits for.
+    fn after_steps<'a>(&'a self, _run: &'a Run<'a>) -> Task<'a, Ending> {
+        Box::pin(async { Ok(Ending::Finished) })
+    }
+
+    /// However the run has ended: says what it leaves behind, and may name the ending more exactly.
+    fn conclude(&self, _session: &Session, ending: Result<Ending>) -> Result<Ending> {
+        ending
     }
 
     /// Keeps the outgoing operator from writing, if the user asked for that. Returns whether it did.

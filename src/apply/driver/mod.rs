@@ -1,6 +1,7 @@
 //! How a run talks to whatever installs the operator. `docs/development.md` says how to add a driver.
 
 mod command;
+mod gitops;
 mod helm;
 mod helm_objects;
 pub mod helm_records;
@@ -12,6 +13,7 @@ pub mod stop_operator;
 
 use anyhow::Result;
 
+pub use self::gitops::check_has_paused_nothing;
 pub use self::interface::{Driver, Evidence};
 pub use self::person::Person;
 use crate::apply::session::Session;
@@ -25,5 +27,7 @@ pub async fn choose(session: &Session, connection: &Connection, plan: &Plan) -> 
         (None, Some(command)) => Box::new(command),
         (None, None) => Box::new(Person),
     };
-    Ok(if plan.steps.iter().any(Step::approves_install_plan) { Box::new(olm::Olm { by: driver }) } else { driver })
+    let is_under_olm = plan.steps.iter().any(Step::approves_install_plan);
+    let driver = if is_under_olm { Box::new(olm::Olm { by: driver }) } else { driver };
+    gitops::around(driver, session, connection, plan).await
 }

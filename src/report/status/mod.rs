@@ -26,6 +26,8 @@ pub struct Status {
     /// Who holds the Lease, for this plan or another.
     running: Option<String>,
     journal: String,
+    /// The objects of Flux and Argo CD that the run keeps from syncing.
+    paused: Vec<String>,
     rollback: Option<Rollback>,
     steps: Vec<StepStatus>,
     /// What a finished plan added to the CRDs, and they no longer have.
@@ -80,12 +82,14 @@ fn word_and_style(state: Option<State>) -> (&'static str, Style) {
 impl Status {
     /// `journal` says where the entries are kept.
     pub fn new(plan: &str, steps: &[Step], entries: Entries, journal: String, running: Option<String>) -> Self {
-        let records = &entries.steps;
+        let (records, paused) = (&entries.steps, entries.paused());
+        let awaits_sync = !entries.owners.is_empty();
         let rollback = entries.rollback;
         let next = steps.iter().find(|step| !is_done(records, step)).map(|step| step.id.clone());
         let state = match (&rollback, &next) {
             (Some(rollback), _) if rollback.is_finished => RunState::RolledBack,
             (Some(_), _) => RunState::RollingBack,
+            (None, _) if awaits_sync => RunState::InProgress,
             (None, None) => RunState::Finished,
             (None, Some(_)) if records.is_empty() => RunState::NotStarted,
             (None, Some(_)) => RunState::InProgress,
@@ -111,6 +115,7 @@ impl Status {
             next: if state == RunState::RollingBack { None } else { next },
             running,
             journal,
+            paused,
             rollback,
             steps: steps.collect(),
             missing_additions: Vec::new(),
@@ -158,6 +163,7 @@ impl Status {
         if let Some(holder) = &self.running {
             lines.push(format!("A run is under way: {}.", terminal_safe(holder)));
         }
+        lines.extend(self.paused.iter().map(|owner| format!("Paused by this run: {}", terminal_safe(owner))));
         lines.push(String::new());
         for step in &self.steps {
             let (word, style) = word_and_style(step.recorded);
@@ -170,6 +176,8 @@ impl Status {
         lines.push(String::new());
         if let Some(next) = &self.next {
             lines.push(format!("Next: {}", terminal_safe(next)));
+        } else if self.state == RunState::InProgress {
+            lines.push("Next: crdplan apply waits for Git and for the installer's sync".to_owned());
         }
         if self.state == RunState::RollingBack {
             lines.push("Next: finish with crdplan rollback".to_owned());

@@ -45,6 +45,8 @@ struct Progress {
     open_step: Option<String>,
     /// The CRDs that the run has backed up.
     crds: Vec<String>,
+    /// The objects of Flux and Argo CD that it keeps from syncing.
+    paused: Vec<String>,
     /// Who wrote the latest record, and when by their clock.
     by: Option<String>,
     at: Option<Timestamp>,
@@ -53,7 +55,7 @@ struct Progress {
 impl Progress {
     fn of(entries: &Entries) -> Self {
         let state = match &entries.rollback {
-            Some(rollback) if rollback.is_finished => RunState::RolledBack,
+            Some(_) if entries.is_finished() => RunState::RolledBack,
             Some(_) => RunState::RollingBack,
             None if entries.is_finished() => RunState::Finished,
             None => RunState::InProgress,
@@ -67,6 +69,7 @@ impl Progress {
             steps: entries.step_count,
             open_step: open_step.map(|(id, _)| id.clone()),
             crds: entries.backups.keys().cloned().collect(),
+            paused: entries.paused(),
             by: latest.map(|(_, by)| by.to_owned()),
             at: latest.map(|(at, _)| at),
         }
@@ -88,6 +91,7 @@ impl Progress {
         if !self.crds.is_empty() {
             lines.push(listed(&self.crds));
         }
+        lines.extend(self.paused.iter().map(|owner| format!("paused: {owner}")));
         lines
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::owners::Owner;
 use crate::cluster::Revision;
 use crate::crd::{FieldPath, ObjectName};
 use crate::plan::{Plan, Step};
@@ -73,6 +74,12 @@ pub struct Entries {
     pub crds: BTreeMap<String, CrdProgress>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_operator: Option<StoppedOperator>,
+    /// The objects of Flux and Argo CD that the run has yet to resume, or to see synced. Parents come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<Owner>,
+    /// By CRD, the digest of the spec that its owner rendered before the run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub crds_in_git: BTreeMap<String, String>,
     /// Whether the operator command has been started, and has not succeeded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_operator_command_due: bool,
@@ -171,10 +178,18 @@ impl Entries {
 
     /// Whether the plan has run to its end, or has been rolled back whole.
     pub fn is_finished(&self) -> bool {
+        if !self.owners.is_empty() {
+            return false;
+        }
         if let Some(rollback) = &self.rollback {
             return rollback.is_finished;
         }
         self.has_begun_last_step && self.steps.values().all(|record| record.state == State::Done)
+    }
+
+    /// The owners that the run keeps from syncing, each as its kind and name.
+    pub fn paused(&self) -> Vec<String> {
+        self.owners.iter().filter(|owner| owner.is_paused_by_run()).map(|owner| owner.id.to_string()).collect()
     }
 
     pub fn records(&self, section: Section) -> &Records {

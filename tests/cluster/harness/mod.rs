@@ -14,6 +14,7 @@
 //! ```
 
 mod api;
+mod argocd;
 mod binaries;
 mod case;
 pub mod crd;
@@ -29,6 +30,7 @@ mod services;
 mod tls;
 
 pub use api::{APPLY_PATCH, CRDS, Response, Upstream, wait_for};
+pub use argocd::ARGO_CD;
 pub use binaries::Release;
 pub use flux::flux_program;
 pub use helm::Helm;

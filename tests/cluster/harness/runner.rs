@@ -1,13 +1,17 @@
 //! Runs the tests, and decides what becomes of those whose servers cannot be had.
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use libtest_mimic::{Arguments, Trial};
 
+use super::argocd::ArgoCd;
 use super::{ControlPlane, Release};
 
 static SHARED: Mutex<Option<Arc<ControlPlane>>> = Mutex::new(None);
+static ARGO_CD: Mutex<Option<ArgoCd>> = Mutex::new(None);
+/// Set in the copy of this program that has a network namespace of its own.
+const ONLY_LOOPBACK: &str = "CRDPLAN_TESTS_HAVE_ONLY_LOOPBACK";
 
 pub struct Test {
     name: String,
@@ -15,6 +19,7 @@ pub struct Test {
     /// Says why another program that the test runs cannot be had.
     find_program: Box<dyn Fn() -> Result<(), String>>,
     ignored: Option<String>,
+    needs_own_network: bool,
     body: Box<dyn FnOnce() + Send>,
 }
 
@@ -26,6 +31,7 @@ impl Test {
             needs: needs.to_vec(),
             find_program: Box::new(|| Ok(())),
             ignored: None,
+            needs_own_network: false,
             body: Box::new(body),
         }
     }
@@ -33,6 +39,15 @@ impl Test {
     /// A test on the control plane that all such tests share. It must keep to an API group of its own.
     pub fn shared(name: impl Into<String>, body: impl FnOnce(&ControlPlane) + Send + 'static) -> Self {
         Self::new(name, &[Release::Current], || body(&shared_plane()))
+    }
+
+    /// A test on the control plane and the Argo CD that all such tests share. It must keep to a project of its own.
+    pub fn with_argo_cd(name: impl Into<String>, body: impl FnOnce(&ControlPlane) + Send + 'static) -> Self {
+        let test = Self::shared(name, |plane| {
+            ARGO_CD.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| ArgoCd::start(plane));
+            body(plane);
+        });
+        Self { needs_own_network: true, ..test }.needing(find_argo_cd)
     }
 
     /// A test with a control plane to itself.
@@ -81,14 +96,54 @@ fn shared_plane() -> Arc<ControlPlane> {
     shared.get_or_insert_with(|| Arc::new(ControlPlane::start(Release::Current))).clone()
 }
 
+fn with_only_loopback() -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["-rn", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).env(ONLY_LOOPBACK, "1");
+    command
+}
+
+fn find_argo_cd() -> Result<(), String> {
+    ArgoCd::programs()?;
+    let can_isolate = with_only_loopback().arg("true").output().is_ok_and(|output| output.status.success());
+    can_isolate.then_some(()).ok_or_else(|| "`unshare -rn` and `ip` cannot make a network namespace here".into())
+}
+
+/// Runs this program again, with the same arguments. It then takes only the tests that need a network of their own.
+fn run_with_only_loopback() -> Result<(), String> {
+    let mut command = with_only_loopback();
+    command.arg(std::env::current_exe().unwrap()).args(std::env::args_os().skip(1));
+    let output = command.output().map_err(|error| error.to_string())?;
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    if !output.status.success() {
+        return Err(format!("{err}{out}"));
+    }
+    println!("{out}");
+    Ok(())
+}
+
 pub fn run(modules: Vec<(&str, Vec<Test>)>) -> ExitCode {
     let arguments = Arguments::from_args();
-    let mut trials = Vec::new();
+    let (mut trials, mut isolated) = (Vec::new(), Vec::new());
+    let is_copy = std::env::var_os(ONLY_LOOPBACK).is_some();
     for (module, tests) in modules {
-        trials.extend(tests.into_iter().map(|test| test.into_trial(module, &arguments)));
+        for test in tests.into_iter().filter(|test| test.needs_own_network || !is_copy) {
+            let is_for_copy = test.needs_own_network && !is_copy && !arguments.list;
+            let trial = test.into_trial(module, &arguments);
+            if is_for_copy && !arguments.is_filtered_out(&trial) && find_argo_cd().is_ok() {
+                isolated.push(trial.name().to_owned());
+            } else {
+                trials.push(trial);
+            }
+        }
+    }
+    // It takes longest, so it starts first. Its name has to pass the filter that the others have passed.
+    if let Some(first) = isolated.first() {
+        let name = if isolated.len() == 1 { first.clone() } else { format!("{first} and {} more", isolated.len() - 1) };
+        trials.insert(0, Trial::test(name, || run_with_only_loopback().map_err(Into::into)));
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     // Statics are never dropped, and the plane has a folder to remove.
+    ARGO_CD.lock().unwrap_or_else(PoisonError::into_inner).take();
     SHARED.lock().unwrap_or_else(PoisonError::into_inner).take();
     conclusion.exit_code()
 }

@@ -1,0 +1,225 @@
+//! Upgrades and rollbacks under the stand-in for Flux.
+
+use serde_json::{Value, json};
+
+use super::flux_stand_in::{StandIn, object, path_of};
+use super::repository::{APPLY, MERGE, ROLLBACK, Repository, Upgrade};
+use crate::harness::{Helm, Test, crd, flux_program, wait_for};
+use crate::support::buses;
+
+type Scenario = (&'static str, Upgrade, fn(&Flux<'_>));
+
+pub fn tests() -> Vec<Test> {
+    let scenarios: [Scenario; 5] = [
+        ("the_templates_of_a_release_are_held_both_ways", Upgrade::FieldMoves, |flux| release(flux, "templates")),
+        ("the_crds_folder_of_a_release_is_held_both_ways", Upgrade::FieldMoves, |flux| release(flux, "crds")),
+        ("kustomizations_sync_in_the_order_of_their_dependencies", Upgrade::FieldMoves, kustomizations),
+        ("a_release_that_someone_has_suspended_stays_so", Upgrade::FieldLeaves, suspended),
+        ("an_owner_that_cannot_be_paused_or_found_stops_the_run", Upgrade::FieldLeaves, refusals),
+    ];
+    let test = |(index, (name, upgrade, scenario)): (usize, Scenario)| {
+        Test::shared(format!("flux::{name}"), move |plane| {
+            let repository = Repository::new(plane, &format!("flux-run-{index}"), upgrade);
+            StandIn::during(&repository, || scenario(&Flux { repository: &repository }));
+        })
+        .needing(|| Helm::Three.program().and(flux_program()).map(drop))
+    };
+    scenarios.into_iter().enumerate().map(test).collect()
+}
+
+/// A root Kustomization of the folder `cluster`, which holds itself.
+struct Flux<'a> {
+    repository: &'a Repository<'a>,
+}
+
+impl<'a> std::ops::Deref for Flux<'a> {
+    type Target = Repository<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        self.repository
+    }
+}
+
+impl Flux<'_> {
+    fn path(&self, kind: &str, name: &str) -> String {
+        path_of(&object(kind, self.name(), name, json!({})))
+    }
+
+    fn get(&self, kind: &str, name: &str) -> Value {
+        self.plane.get(&self.path(kind, name)).body
+    }
+
+    fn kustomization(&self, name: &str, dependencies: &[&str]) -> Value {
+        let depends_on: Vec<_> = dependencies.iter().map(|name| json!({"name": name})).collect();
+        let spec = json!({"path": name, "prune": true, "dependsOn": depends_on, "sourceRef": {"kind": "GitRepository", "name": "git"}});
+        object("Kustomization", self.name(), name, spec)
+    }
+
+    fn write_helm_release(&self, release: u32, more: Value) {
+        let source = json!({"kind": "HelmRepository", "name": "charts"});
+        let mut helm_release = object("HelmRelease", self.name(), "operator", more);
+        helm_release["spec"]["chart"] =
+            json!({"spec": {"chart": "operator", "version": format!("{release}.0.0"), "sourceRef": source}});
+        self.write("cluster/operator.yaml", &[helm_release]);
+    }
+
+    /// Returns the commit of the old release.
+    fn bootstrap(&self) -> String {
+        // Flux's CRD takes no address of a file. Nothing serves this one, so each commit is read from the checkout.
+        let url = format!("{}/fleet", self.charts.url());
+        self.git(&format!("remote set-url origin {url}"));
+        self.git(&format!("config url.{}.pushInsteadOf {url}", self.origin()));
+        let own = [
+            object("GitRepository", self.name(), "git", json!({"url": url, "ref": {"branch": "main"}})),
+            object("HelmRepository", self.name(), "charts", json!({"url": self.charts.url()})),
+            self.kustomization("cluster", &[]),
+        ];
+        self.write("cluster/flux.yaml", &own);
+        self.merge();
+        for object in &own {
+            self.plane.post(path_of(object).rsplit_once('/').unwrap().0, object).ok();
+        }
+        let operator = format!("/api/v1/namespaces/{}/configmaps/operator", self.name());
+        wait_for("the operator", || self.plane.get(&operator).is_ok());
+        self.create_bus_by_hand();
+        self.write_bus();
+        self.write("cluster/buses.yaml", &[self.kustomization("buses", &[])]);
+        self.merge_and_fetch();
+        wait_for("the bus in Git", || self.get("Kustomization", "buses")["status"]["inventory"].is_object());
+        self.git("rev-parse HEAD")
+    }
+
+    fn merge_and_fetch(&self) {
+        self.merge();
+        let commit = self.git("rev-parse HEAD");
+        let request = json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": commit}}});
+        self.plane.patch(&self.path("GitRepository", "git"), &request).ok();
+        let applied = || self.get("Kustomization", "cluster")["status"]["lastAppliedRevision"].to_string();
+        wait_for("the root to sync", || applied().contains(&commit));
+    }
+
+    fn names(&self, owners: &[(&str, &str)]) -> Value {
+        owners.iter().map(|(kind, name)| format!("{kind} {}/{name}", self.name())).collect()
+    }
+
+    /// Nothing of the run is left on Flux's objects or on the CRD.
+    #[track_caller]
+    fn assert_has_ended_at(&self, release: u32) {
+        assert_eq!(self.paused(), json!([]));
+        self.assert_is_at(release);
+        let lists = ["Kustomization", "HelmRelease"].map(|kind| self.get(kind, "")["items"].take());
+        for object in lists.iter().flat_map(|list| list.as_array().unwrap()).chain([&self.live_crd()]) {
+            let annotations = object["metadata"]["annotations"].to_string();
+            assert!(!annotations.contains("paused-by") && !annotations.contains("disabled"), "{annotations}");
+            assert!(object["spec"]["suspend"].is_null() && !object["spec"].to_string().contains("$patch"), "{object}");
+            assert!(!buses::managers(object).contains(&"crdplan".into()), "{}", object["metadata"]);
+        }
+    }
+
+    #[track_caller]
+    fn run_undisturbed(&self, arguments: &str) {
+        let log = self.run(arguments).exits(0).err;
+        assert!(!log.contains("overwritten"), "{log}");
+    }
+}
+
+fn release(flux: &Flux<'_>, crd_folder: &str) {
+    let own_settings = json!({"upgrade": {"crds": "CreateReplace", "remediation": {"retries": 3}}});
+    flux.publish_charts(crd_folder);
+    flux.write_helm_release(1, own_settings.clone());
+    let start = flux.bootstrap();
+    let uid = flux.live_crd()["metadata"]["uid"].take();
+    flux.write_helm_release(2, own_settings.clone());
+    flux.plan("cluster");
+    flux.fix();
+    flux.run(APPLY).exits(4).says("at 1.0.0");
+    assert_eq!(flux.paused(), flux.names(&[("HelmRelease", "operator"), ("Kustomization", "buses")]));
+    flux.run_undisturbed(&format!("{APPLY} {MERGE}"));
+    flux.assert_has_ended_at(2);
+    assert_eq!(flux.get("HelmRelease", "operator")["spec"]["upgrade"], own_settings["upgrade"]);
+    let manifest = flux.output("helm", &format!("get manifest operator -n {}", flux.name()));
+    assert_eq!(manifest.contains(crd::name(&flux.crd(2))), crd_folder == "templates");
+
+    flux.revert_to(&start);
+    flux.run_undisturbed(&format!("{ROLLBACK} {MERGE}"));
+    flux.assert_has_ended_at(1);
+    assert_eq!(flux.live_crd()["metadata"]["uid"], uid);
+}
+
+fn kustomizations(flux: &Flux<'_>) {
+    let write = |release| {
+        let rule =
+            json!({"apiGroups": [flux.crd(1)["spec"]["group"]], "resources": ["buses/status"], "verbs": ["update"]});
+        let metadata = json!({"name": "operator", "namespace": flux.name()});
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata, "rules": [rule]});
+        let labels = json!({"app": "operator"});
+        let containers = json!([{"name": "manager", "image": format!("operator:{release}")}]);
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": containers}}});
+        let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec});
+        flux.write("crds/crd.yaml", &[flux.crd(release)]);
+        flux.write("operator/operator.yaml", &[role, deployment.clone(), flux.operator(release)]);
+        path_of(&deployment)
+    };
+    write(1);
+    flux.write("cluster/operator.yaml", &[flux.kustomization("crds", &[]), flux.kustomization("operator", &["crds"])]);
+    flux.bootstrap();
+    let deployment = write(2);
+    let id = flux.plan("cluster");
+    flux.fix();
+    flux.run(APPLY).exits(4);
+    assert_eq!(flux.paused(), flux.names(&["crds", "buses", "operator"].map(|name| ("Kustomization", name))));
+
+    // Killed while the operator's Kustomization runs, and the CRD is held.
+    let mut killed = flux.crdplan(&format!("{APPLY} {MERGE}")).stderr(std::process::Stdio::null()).spawn().unwrap();
+    wait_for("the new operator", || flux.running_release() == 2);
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    flux.plane.delete(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/crdplan", flux.name())).ok();
+
+    flux.run(&format!("{APPLY} --request-timeout 1s")).exits(1).says("the rollout of the Deployment");
+    assert_eq!(flux.plane.stored(&flux.live_crd())[0]["spec"]["seats"], 50, "the old operator may still run");
+    let status = json!({"observedGeneration": 2, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
+    flux.plane.patch(&format!("{deployment}/status"), &json!({"status": status})).ok();
+    flux.run_undisturbed(&format!("apply {id} --yes --settle 300ms --backup-dir ../backup"));
+    flux.assert_has_ended_at(2);
+}
+
+fn suspended(flux: &Flux<'_>) {
+    flux.publish_charts("templates");
+    flux.write_helm_release(1, json!({}));
+    flux.bootstrap();
+    flux.plane.patch(&flux.path("HelmRelease", "operator"), &json!({"spec": {"suspend": true}})).ok();
+
+    flux.write_helm_release(2, json!({"releaseName": "renamed"}));
+    flux.plan("cluster");
+    flux.fix();
+    flux.run(&format!("{APPLY} {MERGE}")).exits(1).says("Flux would uninstall the release");
+    assert_eq!((flux.paused(), flux.running_release()), (json!([]), 1));
+
+    flux.write_helm_release(2, json!({}));
+    flux.fix();
+    flux.merge();
+    flux.run_undisturbed(APPLY);
+    flux.assert_is_at(2);
+    assert_eq!(flux.get("HelmRelease", "operator")["spec"]["suspend"], true);
+}
+
+fn refusals(flux: &Flux<'_>) {
+    flux.write_release("operator", 1);
+    let mut owner = flux.kustomization("operator", &[]);
+    owner["spec"]["suspend"] = false.into();
+    flux.write("cluster/operator.yaml", &[owner]);
+    flux.bootstrap();
+    flux.write_release("operator", 2);
+    flux.plan("operator/crd.yaml");
+    let generation = flux.live_crd()["metadata"]["generation"].take();
+    flux.run(APPLY).exits(1).says("says suspend: false");
+
+    flux.write_release("operator", 1);
+    flux.git("rm -q cluster/operator.yaml");
+    flux.merge_and_fetch();
+    flux.plane.delete(&flux.path("Kustomization", "operator")).ok();
+    flux.run(APPLY).exits(1).says("name the Kustomization flux-run-4/operator, which is not there");
+    assert_eq!(flux.live_crd()["metadata"]["generation"], generation);
+    flux.run(&format!("{APPLY} --installer-paused")).exits(0).says("Upgrade the operator");
+}
