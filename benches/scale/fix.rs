@@ -6,36 +6,36 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::crdplan_offline;
+use crate::harness::{crdplan_offline, flux_program};
 use crate::measure::{self, Measured};
 
-const FILES_PER_FOLDER: usize = 100;
-
-/// `flux` has to be on PATH.
+/// All the files lie in one folder, which is the worst case for memory.
 pub fn run(files: usize) {
     let fix = |files: usize| measured(files, crdplan_offline().args(["fix", "manifests", "--to", "new.json"]));
     let (small, large) = (fix(files), fix(files * 10));
-    let flux = measured(files, Command::new("flux").args(["migrate", "--yes", "-f", "manifests"]));
+    let flux = measured(files, Command::new(flux_program().unwrap()).args(["migrate", "--yes", "-f", "manifests"]));
     println!(
-        "fix, {files} manifests: {:.2} s, {:.0} MB; flux migrate -f: {:.2} s; fix takes {:.2} times as long",
+        "fix, {files} manifests: {:.2} s, {:.0} MB; flux migrate -f: {:.2} s; fix takes {:.2} times as long, and {:.2} times the CPU time",
         small.seconds,
         small.megabytes,
         flux.seconds,
-        small.seconds / flux.seconds
+        small.seconds / flux.seconds,
+        small.cpu_seconds / flux.cpu_seconds
     );
     println!(
-        "  ten times the files: {:.1} times the time, {:.2} times the memory",
+        "  ten times the files: {:.1} times the time, {:.1} times the CPU time, {:.2} times the memory",
         large.seconds / small.seconds,
+        large.cpu_seconds / small.cpu_seconds,
         large.megabytes / small.megabytes
     );
 }
 
 fn measured(files: usize, command: &mut Command) -> Measured {
     let folder = tempfile::tempdir().unwrap();
-    let path = |number: usize| folder.path().join(format!("manifests/{}/{number}.yaml", number / FILES_PER_FOLDER));
+    let path = |number: usize| folder.path().join(format!("manifests/{number}.yaml"));
     write_crd(&folder.path().join("new.json"));
+    fs::create_dir(folder.path().join("manifests")).unwrap();
     for number in 0..files {
-        fs::create_dir_all(path(number).parent().unwrap()).unwrap();
         fs::write(path(number), manifest("v1beta2", number)).unwrap();
     }
     let measured = measure::process(folder.path(), command);

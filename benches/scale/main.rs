@@ -2,10 +2,14 @@
 //!
 //! `cargo bench --bench scale -- --help` lists the options.
 
+mod bump;
 mod fix;
 #[expect(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
+#[expect(dead_code, reason = "the tests use more of it")]
+#[path = "../../tests/cluster/support/http.rs"]
+mod http;
 mod live;
 mod many_crds;
 mod measure;
@@ -48,6 +52,9 @@ struct Options {
     /// Manifests that `fix` converts, beside `flux migrate`. It is also measured with ten times as many. 0 leaves it out
     #[arg(long, default_value_t = 10_000)]
     manifests: usize,
+    /// Releases in the Flux repository in which `diff --base` checks the bump of one. 0 leaves it out
+    #[arg(long, default_value_t = 200)]
+    releases: usize,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -92,6 +99,9 @@ fn main() {
     }
     if options.manifests > 0 {
         fix::run(options.manifests);
+    }
+    if options.releases > 0 {
+        bump::run(options.releases);
     }
     if options.crds_in_cluster > 0 {
         many_crds::run(options.crds_in_cluster);

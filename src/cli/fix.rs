@@ -7,9 +7,10 @@ use anyhow::Result;
 
 use super::rules::RulesArg;
 use super::{Outcome, terminal};
+use crate::fix::take_over;
 use crate::ops::fix::{FixRequest, FixedFile, Upgrade, fix};
 use crate::report::terminal_safe;
-use crate::words::{counted, listed, shell_word};
+use crate::words::counted;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("upgrade").required(true).args(["plan", "to"]))]
@@ -46,15 +47,11 @@ pub fn run(args: Args) -> Result<Outcome> {
         print(&file)
     })?;
 
-    if let (Some(plan), [_, ..]) = (&args.plan, &without_place[..]) {
-        terminal::log(&format!(
-            "The plan's additions to {} have no place in these paths, which hold neither the new CRD nor the Flux object that applies it. Add them where the CRD comes from, or the next sync removes them:\n  crdplan report {} --format kustomize",
-            listed(&without_place),
-            shell_word(&plan.to_string_lossy())
-        ));
+    for paragraph in take_over::advice(&without_place, &args.plan.unwrap_or_default().to_string_lossy()) {
+        terminal::log(&paragraph.lines().map(terminal_safe).collect::<Vec<_>>().join("\n"));
     }
     let edits = match (changed, args.check) {
-        (0, _) if left == 0 => "No manifest needs a change.".to_owned(),
+        (0, _) if left == 0 && without_place.is_empty() => "No manifest needs a change.".to_owned(),
         (_, true) => format!("{} would be edited.", counted(changed, "file")),
         (_, false) => format!("Edited {}.", counted(changed, "file")),
     };

@@ -1,74 +1,111 @@
 //! Puts a plan's additions where the CRD comes from, so that the next sync keeps them.
 
+use std::path::Path;
+
 use crate::additions::{ADDITIONS_ANNOTATION, Addition, without};
 use crate::crd::{CRD_KIND, Crd, diff, object};
+use crate::installer::CrdSource;
 use crate::installer::helm::HelmRelease;
 use crate::json::{Value, json};
+use crate::plan::Plan;
+
+const GROUPS_OF_SOURCES: [(&str, &str); 3] = [
+    ("HelmRelease", "helm.toolkit.fluxcd.io"),
+    ("Kustomization", "kustomize.toolkit.fluxcd.io"),
+    ("Application", "argoproj.io"),
+];
 
 #[derive(Clone)]
 pub struct AdditionsOfCrd {
     /// The CRD as the plan leaves it.
     result: Crd,
     additions: Vec<Addition>,
-    /// What applies the CRD, according to its labels.
-    flux_owner: Option<FluxOwner>,
-    /// Whether the additions go into that owner, as a patch. If not, they go into the CRD's own manifest.
-    goes_into_owner: bool,
+    source: Option<CrdSource>,
+    place: Place,
 }
 
-#[derive(Clone)]
-struct FluxOwner {
-    group: &'static str,
-    kind: &'static str,
-    name: String,
-    namespace: String,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// The CRD's own manifest.
+    Manifest,
+    /// A patch in the object that installs the CRD. Another cluster's folder often has one of the same name.
+    Source { is_in_same_folder: bool, has_same_namespace: bool },
 }
 
-impl FluxOwner {
-    fn of(installed: &Crd) -> Option<Self> {
-        let labelled = |group, kind| {
-            let label = |key| installed.label(&format!("{group}/{key}")).map(str::to_owned);
-            Some(Self { group, kind, name: label("name")?, namespace: label("namespace")? })
-        };
+impl Place {
+    /// The best first. Kustomize may give an object its namespace, and then hides which file it is from.
+    pub const ALL: [Self; 4] = [
+        Self::Manifest,
+        Self::Source { is_in_same_folder: true, has_same_namespace: true },
+        Self::Source { is_in_same_folder: true, has_same_namespace: false },
+        Self::Source { is_in_same_folder: false, has_same_namespace: true },
+    ];
+}
+
+/// For a plan that was made from CRDs alone.
+fn source_by_labels(installed: &Crd) -> Option<CrdSource> {
+    GROUPS_OF_SOURCES.into_iter().find_map(|(kind, group)| {
+        let label = |key| installed.label(&format!("{group}/{key}")).map(str::to_owned);
         // A post-renderer reaches only a chart's templates, and Helm marks only those as its own.
-        let is_template = HelmRelease::owning_crd(installed).is_some();
-        let release = labelled("helm.toolkit.fluxcd.io", "HelmRelease").filter(|_| is_template);
-        release.or_else(|| labelled("kustomize.toolkit.fluxcd.io", "Kustomization"))
-    }
-
-    /// A manifest may get its namespace from Kustomize.
-    fn is(&self, manifest: &Value) -> bool {
-        (object::group_version(manifest).0, object::kind(manifest), object::name(manifest))
-            == (self.group, self.kind, &self.name)
-            && object::namespace(manifest).is_none_or(|namespace| namespace == self.namespace)
-    }
+        let takes_patches = kind != "HelmRelease" || HelmRelease::owning_crd(installed).is_some();
+        let (kind, name, namespace, folder) = (kind.into(), label("name")?, label("namespace")?, String::new());
+        Some(CrdSource { kind, name, namespace, position: None, folder, is_in_checkout: true, takes_patches })
+    })
 }
 
 impl AdditionsOfCrd {
-    pub fn new(result: Crd, additions: Vec<Addition>, installed: Option<&Crd>) -> Self {
-        Self { result, additions, flux_owner: installed.and_then(FluxOwner::of), goes_into_owner: false }
+    /// Where the plan runs Helm itself there are none, since they are in Helm's record and not in Git.
+    pub fn of_plan(plan: &Plan) -> Vec<Self> {
+        let with_additions = plan.crds.iter().filter(|crd| !crd.additions.is_empty() && plan.helm.is_none());
+        let additions = with_additions.filter_map(|crd| {
+            let source = crd.source.clone().or_else(|| source_by_labels(&plan.installed(&crd.name)?));
+            Some(Self {
+                result: plan.result(&crd.name)?,
+                additions: crd.additions.clone(),
+                source,
+                place: Place::Manifest,
+            })
+        });
+        additions.collect()
     }
 
     pub fn crd(&self) -> &str {
         &self.result.name
     }
 
-    /// For a repository that does not hold the CRD itself. None if nothing is known to apply it.
-    pub fn for_owner(&self) -> Option<Self> {
-        self.flux_owner.as_ref().map(|_| Self { goes_into_owner: true, ..self.clone() })
+    pub(super) fn source(&self) -> Option<&CrdSource> {
+        self.source.as_ref()
     }
 
-    /// Words of which a document has one, if the additions go into it.
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        [self.crd()].into_iter().chain(self.flux_owner.iter().filter(|_| self.goes_into_owner).map(|owner| owner.group))
+    /// None if the installer would not find them there.
+    pub fn at(&self, place: Place) -> Option<Self> {
+        let is_read = match place {
+            Place::Manifest => self.source.as_ref().is_none_or(|source| source.is_in_checkout),
+            Place::Source { .. } => self.source.as_ref().is_some_and(|source| source.takes_patches),
+        };
+        is_read.then(|| Self { place, ..self.clone() })
+    }
+
+    /// Whether their place can be in this file, whose path is absolute.
+    pub fn may_go_into(&self, file: &Path, text: &str) -> bool {
+        match (self.place, &self.source) {
+            (Place::Source { is_in_same_folder, .. }, Some(source)) => {
+                let is_in_folder = || file.ancestors().any(|folder| folder.ends_with(&source.folder));
+                text.contains(&source.kind) && (!is_in_same_folder || is_in_folder())
+            }
+            _ => text.contains(self.crd()),
+        }
     }
 
     /// Returns whether the manifest has the additions afterwards.
     pub(super) fn put_into(&self, manifest: &mut Value) -> bool {
-        match self.flux_owner.as_ref().filter(|_| self.goes_into_owner) {
-            Some(owner) => owner.is(manifest) && self.add_patch(owner, manifest),
-            None => Crd::is_crd(manifest) && object::name(manifest) == self.crd() && self.edit_crd(manifest).is_some(),
-        }
+        let (Place::Source { has_same_namespace, .. }, Some(source)) = (self.place, &self.source) else {
+            return Crd::is_crd(manifest) && object::name(manifest) == self.crd() && self.edit_crd(manifest).is_some();
+        };
+        GROUPS_OF_SOURCES.contains(&(&source.kind, object::group_version(manifest).0))
+            && (object::kind(manifest), object::name(manifest)) == (&source.kind, &source.name)
+            && (!has_same_namespace || object::namespace(manifest).is_none_or(|own| own == source.namespace))
+            && self.add_patch(source, manifest).is_some()
     }
 
     /// None for the CRD of another release, and for one in the form of v1beta1.
@@ -93,7 +130,7 @@ impl AdditionsOfCrd {
         has_schemas_of(&edited, &self.result).then(|| *manifest = edited)
     }
 
-    fn add_patch(&self, owner: &FluxOwner, manifest: &mut Value) -> bool {
+    fn add_patch(&self, source: &CrdSource, manifest: &mut Value) -> Option<()> {
         let mut operations = Vec::new();
         for addition in &self.additions {
             // A later release may reorder its versions. The build then fails, rather than patch the wrong one.
@@ -106,16 +143,26 @@ impl AdditionsOfCrd {
         // Kustomize reads a target's name as a regular expression.
         let name = self.crd().replace('.', "\\.");
         let patch = json!({"target": {"kind": CRD_KIND, "name": name}, "patch": lines.join("\n")});
-        let (key, entry) = match owner.kind {
-            "HelmRelease" => ("postRenderers", json!({"kustomize": {"patches": [patch]}})),
-            _ => ("patches", patch),
+        let spec = manifest.get_mut("spec").filter(|spec| spec.is_object())?;
+        let (list, entry) = match source.kind.as_str() {
+            "HelmRelease" => (&mut spec["postRenderers"], json!({"kustomize": {"patches": [patch]}})),
+            "Kustomization" => (&mut spec["patches"], patch),
+            _ => (&mut source_of_application(spec, source.position)?["kustomize"]["patches"], patch),
         };
-        let Some(spec) = manifest.get_mut("spec").filter(|spec| spec.is_object()) else { return false };
-        let mut entries = spec[key].as_array().cloned().unwrap_or_default();
+        let mut entries = list.as_array().cloned().unwrap_or_default();
         entries.extend(Some(entry).filter(|entry| !entries.contains(entry)));
-        spec[key] = entries.into();
-        true
+        *list = entries.into();
+        Some(())
     }
+}
+
+/// An Application that has `sources` ignores `source`.
+fn source_of_application(spec: &mut Value, position: Option<usize>) -> Option<&mut Value> {
+    let source = match spec.get("sources").and_then(Value::as_array).is_some_and(|sources| !sources.is_empty()) {
+        true => spec["sources"].as_array_mut()?.get_mut(position.unwrap_or(1).checked_sub(1)?),
+        false => spec.get_mut("source"),
+    };
+    source.filter(|source| source.is_object())
 }
 
 /// By one token of a JSON Pointer. An absent key is added.

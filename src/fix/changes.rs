@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::additions::AdditionsOfCrd;
 use crate::check::objects_stranded;
 use crate::crd::object;
 use crate::json::Value;
@@ -16,27 +15,27 @@ use crate::rules::{CopyCondition, ManifestConversion, Rules, Verb};
 
 pub struct Changes {
     by_kind: HashMap<String, Vec<ManifestConversion>>,
-    pub additions: Vec<AdditionsOfCrd>,
+
     /// Matches every text in which something may have to change, and little else.
     names: Regex,
 }
 
 impl Changes {
-    pub fn new(conversions: Vec<ManifestConversion>, additions: Vec<AdditionsOfCrd>) -> Self {
-        let mut names: BTreeSet<_> = conversions.iter().flat_map(|it| [&*it.old.group, &it.old.kind]).collect();
-        names.extend(additions.iter().flat_map(AdditionsOfCrd::names));
+    pub fn new(conversions: Vec<ManifestConversion>) -> Self {
+        let names: BTreeSet<_> = conversions.iter().flat_map(|it| [&*it.old.group, &it.old.kind]).collect();
+
         let alternatives: Vec<_> = names.into_iter().map(regex::escape).collect();
         let names = Regex::new(&alternatives.join("|")).expect("a list of words");
         let mut by_kind = HashMap::<_, Vec<_>>::new();
         for conversion in conversions {
             by_kind.entry(conversion.old.kind.clone()).or_default().push(conversion);
         }
-        Self { by_kind, additions, names }
+        Self { by_kind, names }
     }
 
     pub fn between(old: &CrdSet, new: &CrdSet, rules: &Rules) -> Self {
         let conversions = old.values().filter_map(|crd| ManifestConversion::of(crd, rules, |name| new.get(name)));
-        Self::new(conversions.collect(), Vec::new())
+        Self::new(conversions.collect())
     }
 
     /// As the plan's steps change the objects.
@@ -63,20 +62,11 @@ impl Changes {
             }
             conversions.push(conversion);
         }
-        // Where the plan runs Helm itself, the additions are in Helm's record and not in Git.
-        let with_additions = plan.crds.iter().filter(|crd| !crd.additions.is_empty() && plan.helm.is_none());
-        let additions = with_additions.filter_map(|crd| {
-            Some(AdditionsOfCrd::new(
-                plan.result(&crd.name)?,
-                crd.additions.clone(),
-                plan.installed(&crd.name).as_ref(),
-            ))
-        });
-        Ok(Self::new(conversions, additions.collect()))
+        Ok(Self::new(conversions))
     }
 
     pub fn may_concern(&self, text: &str) -> bool {
-        self.names.is_match(text)
+        !self.by_kind.is_empty() && self.names.is_match(text)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &ManifestConversion> {

@@ -1,5 +1,6 @@
 //! Works out the value that one document should have.
 
+use super::additions::AdditionsOfCrd;
 use super::changes::Changes;
 use super::outcome::{FixedText, Left, Obstacle, Role, steps};
 use super::{json_patch, selectors};
@@ -17,6 +18,7 @@ const IN_STRING: &str = "this manifest is inside a string";
 
 pub struct Converter<'a> {
     changes: &'a Changes,
+    additions: &'a [&'a AdditionsOfCrd],
     /// Converts the text of a patch that a document holds as a string.
     fix_patch: &'a dyn Fn(&str, &Value) -> FixedText,
     /// In rounds, of which each follows the one before.
@@ -33,8 +35,12 @@ enum Within {
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(changes: &'a Changes, fix_patch: &'a dyn Fn(&str, &Value) -> FixedText) -> Self {
-        Self { changes, fix_patch, moves: Vec::new(), obstacles: Vec::new(), has_additions_of: Vec::new() }
+    pub fn new(
+        changes: &'a Changes,
+        additions: &'a [&'a AdditionsOfCrd],
+        fix_patch: &'a dyn Fn(&str, &Value) -> FixedText,
+    ) -> Self {
+        Self { changes, additions, fix_patch, moves: Vec::new(), obstacles: Vec::new(), has_additions_of: Vec::new() }
     }
 
     pub fn document(&mut self, document: &mut Value, role: Role<'_>) {
@@ -77,7 +83,7 @@ impl<'a> Converter<'a> {
     }
 
     fn manifest(&mut self, manifest: &mut Value, at: &FieldPath, extent: Extent) {
-        let placed = self.changes.additions.iter().filter(|it| extent == Extent::Whole && it.put_into(manifest));
+        let placed = self.additions.iter().filter(|it| extent == Extent::Whole && it.put_into(manifest));
         self.has_additions_of.extend(placed.map(|it| it.crd().to_owned()));
         if Crd::is_crd(manifest) {
             return;
@@ -140,7 +146,7 @@ impl<'a> Converter<'a> {
                 }
             }
             Value::Object(_) if within == Within::ChartValues && value["kind"].is_string() => {
-                let mut probe = Converter::new(self.changes, self.fix_patch);
+                let mut probe = Converter::new(self.changes, &[], self.fix_patch);
                 let mut converted = value.clone();
                 probe.mapping(&mut converted, at, Within::Manifest);
                 if converted != *value || !probe.obstacles.is_empty() {

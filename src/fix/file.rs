@@ -1,5 +1,6 @@
 //! Converts the text of one file.
 
+use super::additions::AdditionsOfCrd;
 use super::changes::Changes;
 use super::document::Converter;
 use super::outcome::{FixedText, Left, Role, steps};
@@ -11,14 +12,14 @@ const TEMPLATE: &str = "this is a template, which only its author can edit safel
 const ENCRYPTED: &str = "this document is encrypted with SOPS, and an edit would break its checksum";
 
 /// Each document is converted on its own. One that cannot be edited stays as it is.
-pub fn fix_text(changes: &Changes, text: &str, role: Role<'_>) -> FixedText {
+pub fn fix_text(changes: &Changes, additions: &[&AdditionsOfCrd], text: &str, role: Role<'_>) -> FixedText {
     let mut fixed = FixedText::default();
-    if matches!(role, Role::Manifests | Role::Template) && !changes.may_concern(text) {
+    if matches!(role, Role::Manifests | Role::Template) && additions.is_empty() && !changes.may_concern(text) {
         return fixed;
     }
     let (mut result, mut lines_before) = (String::with_capacity(text.len()), 0);
     for document in split_documents(text) {
-        let one = fix_document(changes, document, role);
+        let one = fix_document(changes, additions, document, role);
         result += one.text.as_deref().unwrap_or(document);
         fixed.left.extend(one.left.into_iter().map(|left| Left { line: lines_before + left.line, ..left }));
         fixed.has_additions_of.extend(one.has_additions_of);
@@ -31,7 +32,7 @@ fn left_at(line: usize, reason: impl Into<String>) -> FixedText {
     FixedText { left: vec![Left { line, reason: reason.into() }], ..FixedText::default() }
 }
 
-fn fix_document(changes: &Changes, text: &str, role: Role<'_>) -> FixedText {
+fn fix_document(changes: &Changes, additions: &[&AdditionsOfCrd], text: &str, role: Role<'_>) -> FixedText {
     let editor = match Editor::open(text) {
         Ok(editor) => editor,
         Err(error) => {
@@ -44,8 +45,8 @@ fn fix_document(changes: &Changes, text: &str, role: Role<'_>) -> FixedText {
     if object::group_version(editor.value()).0 == "crdplan" {
         return FixedText::default();
     }
-    let fix_patch = |patch: &str, target: &Value| fix_text(changes, patch, Role::Patch(target));
-    let mut converter = Converter::new(changes, &fix_patch);
+    let fix_patch = |patch: &str, target: &Value| fix_text(changes, &[], patch, Role::Patch(target));
+    let mut converter = Converter::new(changes, additions, &fix_patch);
     let mut wanted = editor.value().clone();
     converter.document(&mut wanted, role);
     let Converter { moves, obstacles, has_additions_of, .. } = converter;

@@ -11,10 +11,11 @@ mod file;
 mod json_patch;
 mod outcome;
 mod selectors;
+pub mod take_over;
 #[cfg(test)]
 mod tests;
 
-pub use additions::AdditionsOfCrd;
+pub use additions::{AdditionsOfCrd, Place};
 pub use changes::Changes;
 pub use file::{fix_text, patch_files};
 pub use outcome::{FixedText, Left, Role};

@@ -42,9 +42,9 @@ const NEW_BUS: &str = "apiVersion: a.io/v1\nkind: Bus\n";
 
 #[track_caller]
 fn check_with(changes: &Changes, role: Role<'_>, before: &str, after: &str) {
-    let fixed = fix_text(changes, before, role);
+    let fixed = fix_text(changes, &[], before, role);
     assert_eq!((fixed.text.as_deref().unwrap_or(before), fixed.left), (after, Vec::new()));
-    let again = fix_text(changes, after, role);
+    let again = fix_text(changes, &[], after, role);
     assert_eq!((again.text, again.left), (None, Vec::new()), "a second run");
 }
 
@@ -55,7 +55,7 @@ fn check(role: Role<'_>, before: &str, after: &str) {
 
 #[track_caller]
 fn check_left(role: Role<'_>, text: &str, line: usize, reason: &str) {
-    let fixed = fix_text(&changes_to("a.io"), text, role);
+    let fixed = fix_text(&changes_to("a.io"), &[], text, role);
     let [left] = &fixed.left[..] else { panic!("{:?}", fixed.left) };
     assert!(left.line == line && left.reason.contains(reason), "{left:?}");
     assert_eq!(fixed.text, None);

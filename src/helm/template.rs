@@ -19,7 +19,7 @@ use crate::{address, stored};
 pub struct ChartReference {
     /// The address of a chart repository, or of the folder in an OCI registry that holds the chart.
     pub repository: String,
-    /// In a registry, it may end in `:TAG` or `@DIGEST`.
+    /// In a registry, it may end in `@DIGEST`.
     pub name: String,
     /// A version or a range. Empty for the newest.
     pub version: String,

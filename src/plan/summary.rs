@@ -38,6 +38,7 @@ pub fn of_crds(request: &Request<'_>, route: &Route<'_>, upgrades: &[ReleaseUpgr
             saved_bytes: NonZeroU64::new(with_steps.map(|crd| crd.proof.saved_bytes).sum()),
             graph: version_graph(name, request, route, upgrades),
             additions: planned.additions.clone(),
+            source: last.release.packaging.sources.get(name).cloned(),
             samples: samples.remove(name).unwrap_or_default(),
         }
     };

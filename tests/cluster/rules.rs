@@ -20,50 +20,39 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Each example in docs/rules.md is a YAML block with a rule and a spec before and after.
+/// The example in docs/rules.md is a rules file, and a diff of the manifests.
 fn manual(plane: &ControlPlane) {
     let page = fs::read_to_string(testdata("../docs/rules.md")).unwrap();
-    let blocks = page
-        .split("```yaml\n")
-        .skip(1)
-        .map(|block| serde_yaml::from_str::<Value>(block.split("```").next().unwrap()).unwrap());
-    let examples: Vec<_> = blocks.filter(|block| block.get("before").is_some()).collect();
-    assert_eq!(examples.len(), 7);
-    let (case, desk) = (testdata("every-rule"), Desk::new(plane, "manual"));
-    let old = plane.load(&plane.read_manifests(&case.join("old.yaml")), &[]);
-    let crd_of = |example: &Value| old.iter().find(|crd| example["rule"]["crd"] == crd::name(crd)).unwrap();
-    for (number, example) in examples.iter().enumerate() {
-        plane.create(crd_of(example), &buses::bus(crd_of(example), &buses::name(number), example["before"].clone()));
-    }
-    let report = desk
-        .plan(
-            &plane.read_manifests(&case.join("new.yaml")),
-            examples.iter().map(|example| example["rule"].clone()).collect(),
-        )
-        .exits(0);
+    let block = |kind: &str| page.split(&format!("```{kind}\n")).nth(1).unwrap().split("```").next().unwrap();
+    let (case, desk) = (testdata("fix"), Desk::new(plane, "manual"));
+    let [before, after] = ['+', '-'].map(|other| {
+        let lines: Vec<_> =
+            block("diff").lines().filter(|line| !line.starts_with(other)).map(|line| &line[1..]).collect();
+        fs::write(desk.path("objects.yaml"), lines.join("\n")).unwrap();
+        plane.read_manifests(&desk.path("objects.yaml"))
+    });
+    let assert_has = |manifests: &[Value]| {
+        for manifest in manifests {
+            let plural = if manifest["kind"] == "Bus" { "buses" } else { "trams" };
+            let api_version = manifest["apiVersion"].as_str().unwrap();
+            let live =
+                plane.get(&format!("/apis/{api_version}/namespaces/default/{plural}/{}", crd::name(manifest))).ok();
+            assert_eq!(live["spec"], manifest["spec"]);
+        }
+    };
+    let old = plane.load(&plane.read_manifests(&case.join("old.yaml")), &before);
+    let rules = serde_yaml::from_str::<Value>(block("yaml")).unwrap()["rules"].take();
+    let report = desk.plan(&plane.read_manifests(&case.join("new.yaml")), rules).exits(0);
     assert!(
-        report.findings("rule-unused").is_empty() && report.findings("default-unreachable")[0]["accepted"].is_string()
+        report.findings("rule-unused").is_empty() && report.findings("objects-stranded")[0]["accepted"].is_string()
     );
 
     desk.apply("").exits(0);
-    for (number, example) in examples.iter().enumerate() {
-        let holder =
-            example["rule"]["copy"]["to"].as_str().map_or_else(|| crd_of(example).clone(), |name| plane.crd(name));
-        assert_eq!(
-            plane.get(&buses::path(&holder, "v1", &buses::name(number))).ok()["spec"],
-            example["after"],
-            "{example}"
-        );
-    }
+    assert_has(&after);
+    assert_eq!(plane.objects(&plane.crd("trams.example.org")).len(), 1);
     desk.assert_nothing_left_to_plan();
     desk.rollback().exits(0);
-    for (number, example) in examples.iter().enumerate() {
-        assert_eq!(
-            plane.get(&buses::path(crd_of(example), "v1", &buses::name(number))).ok()["spec"],
-            example["before"],
-            "{example}"
-        );
-    }
+    assert_has(&before);
     old.iter().for_each(|crd| assert_eq!(plane.crd(crd::name(crd))["spec"], crd["spec"]));
 }
 

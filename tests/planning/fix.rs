@@ -6,7 +6,7 @@ const CRDS: &str = "--from testdata/fix/old.yaml --to testdata/fix/new.yaml";
 
 /// The manual's example: the flags, the manifests, and what they become.
 fn example(scratch: &Scratch) -> (String, String, String) {
-    let page = fs::read_to_string(root().join("docs/fix.md")).unwrap();
+    let page = fs::read_to_string(root().join("docs/rules.md")).unwrap();
     let block = |kind: &str| page.split(&format!("```{kind}\n")).nth(1).unwrap().split("```").next().unwrap();
     let side = |other: char| {
         block("diff").lines().filter(|line| !line.starts_with(other)).map(|line| format!("{}\n", &line[1..])).collect()

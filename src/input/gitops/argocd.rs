@@ -98,7 +98,7 @@ impl Source {
             settings =
                 local.as_ref().map_or(Ok(settings.clone()), |local| with_overrides(settings, name, root, local))?;
             match local {
-                Some(local) if is_chart(&settings, &local) => Content::Chart(Chart::in_git(folder, Some(root))?),
+                Some(local) if is_chart(&settings, &local) => Content::Chart(Chart::in_folder(folder, Some(root))?),
                 Some(local) if is_kustomize(&settings, &local) && settings["plugin"].is_null() => {
                     let files = overlay(&settings).files(root, &local, vec![local.clone()], Vec::new());
                     inputs = files.and_then(|files| Inputs::of(files, str::to_owned, checkout));
@@ -171,7 +171,7 @@ impl Source {
         let settings = with_overrides(self.settings.clone(), &self.application, &root, &path)?;
         ensure!(settings["plugin"].is_null(), BY_PLUGIN);
         if is_chart(&settings, &path) {
-            return self.render_chart(&Chart::in_git(folder.clone(), None)?, &settings, checkout, tools).await;
+            return self.render_chart(&Chart::in_folder(folder.clone(), None)?, &settings, checkout, tools).await;
         }
         if !is_kustomize(&settings, &path) {
             return read_directory(&settings["directory"], &root, &path);

@@ -22,7 +22,7 @@ const MAX_NESTING: usize = 8;
 #[derive(PartialEq)]
 pub enum Chart {
     Packaged(ChartReference),
-    InGit {
+    InFolder {
         folder: Folder,
         /// Of its files, if they are in the checkout.
         digest: Option<String>,
@@ -39,24 +39,26 @@ pub struct UnpackedChart {
 
 impl Chart {
     /// `local_root` is that of the folder's tree, if a pull request can change it.
-    pub fn in_git(folder: Folder, local_root: Option<&Path>) -> Result<Self> {
-        let Some(root) = local_root else { return Ok(Self::InGit { folder, digest: None, may_install_others: false }) };
+    pub fn in_folder(folder: Folder, local_root: Option<&Path>) -> Result<Self> {
+        let Some(root) = local_root else {
+            return Ok(Self::InFolder { folder, digest: None, may_install_others: false });
+        };
         let files = own_files(root, &tree::inside(root, root, &folder.path)?, 0)?;
         let names_installer = |file: &PathBuf| {
             let content = fs::read_to_string(file).unwrap_or_default();
             ["argoproj.io/v1alpha1", ".toolkit.fluxcd.io/v"].iter().any(|api| content.contains(api))
         };
         let may_install_others = files.iter().any(names_installer);
-        Ok(Self::InGit { digest: Some(tree::digest(root, &files)?), folder, may_install_others })
+        Ok(Self::InFolder { digest: Some(tree::digest(root, &files)?), folder, may_install_others })
     }
 
     pub fn folder(&self) -> Option<&Folder> {
-        if let Self::InGit { folder, .. } = self { Some(folder) } else { None }
+        if let Self::InFolder { folder, .. } = self { Some(folder) } else { None }
     }
 
     /// A chart may make Applications from its values, and those may have the checkout as their source.
     pub fn may_lead_to_checkout(&self, values: &Value, checkout: &Checkout) -> bool {
-        matches!(self, Self::InGit { may_install_others: true, .. }) || checkout.is_mentioned_in(&values.to_string())
+        matches!(self, Self::InFolder { may_install_others: true, .. }) || checkout.is_mentioned_in(&values.to_string())
     }
 
     pub async fn unpack(&self, checkout: &Checkout, sources: &mut Sources) -> Result<UnpackedChart> {
@@ -64,7 +66,7 @@ impl Chart {
         let folder = scratch.path().canonicalize()?.join("chart");
         match self {
             Self::Packaged(reference) => download(reference, &folder, sources).await?,
-            Self::InGit { folder: source, .. } => {
+            Self::InFolder { folder: source, .. } => {
                 let root = sources.open(&source.tree, checkout)?;
                 copy(&root, &tree::inside(&root, &root, &source.path)?, &folder, 0, sources).await?;
             }

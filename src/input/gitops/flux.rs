@@ -138,7 +138,7 @@ pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_, '_>) -> Result
     };
     let chart = match reference.kind.as_str() {
         "" | "HelmChart" => chart_of(&chart_spec, &chart_owner.resolve(&chart_spec["sourceRef"]), lookup).await?,
-        "OCIRepository" => Chart::Packaged(oci_chart(&source(&reference, lookup).await?)?),
+        "OCIRepository" => oci_chart(&source(&reference, lookup).await?)?,
         EXTERNAL_ARTIFACT => chart_of(&Value::Null, &reference, lookup).await?,
         _ => bail!("crdplan does not fetch its chart, {reference}"),
     };
@@ -225,7 +225,7 @@ impl Release {
         let chart = self.chart.unpack(checkout, &mut tools.sources).await?;
         if !self.values_files.is_empty() {
             let root = match &self.chart {
-                Chart::InGit { folder, .. } => tools.sources.open(&folder.tree, checkout)?,
+                Chart::InFolder { folder, .. } => tools.sources.open(&folder.tree, checkout)?,
                 Chart::Packaged(_) => chart.folder.clone(),
             };
             let mut defaults = values::or_empty(&Value::Null);

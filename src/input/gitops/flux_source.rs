@@ -84,7 +84,7 @@ pub async fn chart_of(chart_spec: &Value, source_id: &Id, lookup: &mut Lookup<'_
     if source_id.kind != "HelmRepository" {
         let tree = tree_of(source_id, lookup).await?;
         let local_root = lookup.open_local(&tree)?;
-        return Chart::in_git(Folder { tree, path: name }, local_root.as_deref());
+        return Chart::in_folder(Folder { tree, path: name }, local_root.as_deref());
     }
     let spec = source(source_id, lookup).await?;
     let (repository, version) = (text(&spec["url"]), text(&chart_spec["version"]));
@@ -101,14 +101,17 @@ fn oci_revision(source_spec: &Value) -> Result<Revision> {
     })
 }
 
-pub fn oci_chart(source_spec: &Value) -> Result<ChartReference> {
-    let url = text(&source_spec["url"]);
+pub fn oci_chart(source_spec: &Value) -> Result<Chart> {
+    let (url, is_plain_http) = (text(&source_spec["url"]), source_spec["insecure"] == true);
     let (repository, name) = url.trim_end_matches('/').rsplit_once('/').unwrap_or_default();
     let (name, version) = match oci_revision(source_spec)? {
         Revision::Named(digest) if digest.contains(':') => (format!("{name}@{digest}"), String::new()),
-        // Helm would take `1.2` for a range.
-        Revision::Named(tag) if !tree::is_version(&tag) => (format!("{name}:{tag}"), String::new()),
+        // Helm pulls no tag that is not a version. In the package, the chart lies in a folder of its name.
+        Revision::Named(tag) if !tree::is_version(&tag) => {
+            let tree = Tree::Pulled { url: url.clone(), revision: Revision::Named(tag), is_plain_http };
+            return Chart::in_folder(Folder { tree, path: name.into() }, None);
+        }
         Revision::Named(version) | Revision::Range(version) => (name.into(), version),
     };
-    Ok(ChartReference { repository: repository.into(), name, version, is_plain_http: source_spec["insecure"] == true })
+    Ok(Chart::Packaged(ChartReference { repository: repository.into(), name, version, is_plain_http }))
 }

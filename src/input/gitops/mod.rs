@@ -35,7 +35,7 @@ pub use flux::release_name as flux_release_name;
 pub use live::render_live;
 pub use objects::is_installer_object;
 use secrets::SecretValues;
-use side::{Outcome, Side};
+use side::{Jobs, Outcome, Side};
 pub use tree::Checkout;
 
 use super::kustomize::{Kustomization, repository_of};
@@ -102,19 +102,25 @@ async fn render_sides(new: &Root, base: Option<&Root>, tools: &mut Tools<'_>) ->
     let (mut new, mut base) = (Side::new(new.clone()), base.cloned().map(Side::new));
     loop {
         new.expand(base.as_ref(), tools).await?;
-        let mut has_rendered = false;
         if let Some(base) = &mut base {
             base.expand(Some(&new), tools).await?;
-            has_rendered |= base.run_postponed(Some(&new), tools).await;
         }
-        has_rendered |= new.run_postponed(base.as_ref(), tools).await;
-        if let Some(base) = base.as_ref().filter(|_| !has_rendered) {
-            has_rendered = new.run_affected(base, tools).await;
-        }
+        // Charts come last. Until both sides have built the same folders, an unchanged release seems to be new.
+        let has_rendered = run_postponed(Jobs::Builds, &mut new, base.as_mut(), tools).await
+            || new.run_affected(base.as_ref(), tools).await
+            || run_postponed(Jobs::All, &mut new, base.as_mut(), tools).await;
         if !has_rendered {
             return Ok((new, base));
         }
     }
+}
+
+async fn run_postponed(jobs: Jobs, new: &mut Side, mut base: Option<&mut Side>, tools: &mut Tools<'_>) -> bool {
+    let mut has_rendered = false;
+    if let Some(base) = &mut base {
+        has_rendered = base.run_postponed(jobs, Some(new), tools).await;
+    }
+    new.run_postponed(jobs, base.as_deref(), tools).await || has_rendered
 }
 
 fn conclude(new: &Side, base: Option<&Side>, progress: &dyn Progress) -> Rendering {

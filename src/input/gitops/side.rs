@@ -58,6 +58,13 @@ pub enum Outcome {
     Failed(anyhow::Error),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Jobs {
+    /// The Kustomize builds in the checkout.
+    Builds,
+    All,
+}
+
 impl Outcome {
     pub fn documents(outcome: Option<&Self>) -> &[Document] {
         if let Some(Self::Rendered { documents, .. }) = outcome { documents } else { &[] }
@@ -152,21 +159,23 @@ impl Side {
     }
 
     /// Runs the postponed jobs, apart from those that `other` has postponed too. Says whether there were any.
-    pub async fn run_postponed(&mut self, other: Option<&Self>, tools: &mut Tools<'_>) -> bool {
+    pub async fn run_postponed(&mut self, jobs: Jobs, other: Option<&Self>, tools: &mut Tools<'_>) -> bool {
         let is_postponed = |unit: &Unit| matches!(unit.outcome, Outcome::Postponed);
         let is_due = |id: &Id, unit: &Unit| {
             let twin = other.and_then(|other| other.units.get(id));
-            is_postponed(unit) && !twin.is_some_and(|twin| is_postponed(twin) && twin.job == unit.job)
+            is_postponed(unit)
+                && (jobs == Jobs::All || unit.postponed_inputs().is_some())
+                && !twin.is_some_and(|twin| is_postponed(twin) && twin.job == unit.job)
         };
         self.run_each(is_due, other, tools).await
     }
 
     /// Runs the postponed builds whose HelmReleases may use a source, a ConfigMap or a Secret that differs in `other`.
-    pub async fn run_affected(&mut self, other: &Self, tools: &mut Tools<'_>) -> bool {
-        let names = self.objects.differing(&other.objects);
+    pub async fn run_affected(&mut self, other: Option<&Self>, tools: &mut Tools<'_>) -> bool {
+        let names = other.map(|other| self.objects.differing(&other.objects)).unwrap_or_default();
         let is_affected =
             |inputs: &Inputs| inputs.may_define("HelmRelease") && names.iter().any(|it| inputs.mentions(it));
-        self.run_each(|_, unit| unit.postponed_inputs().is_some_and(is_affected), Some(other), tools).await
+        self.run_each(|_, unit| unit.postponed_inputs().is_some_and(is_affected), other, tools).await
     }
 
     async fn run_each(

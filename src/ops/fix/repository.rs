@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use ignore::{DirEntry, WalkBuilder};
 
+use super::sorted_paths::SortedPaths;
 use super::text_file::TextFile;
 use crate::fix::{Role, patch_files};
 use crate::json::Value;
@@ -15,8 +16,11 @@ const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "K
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const TEMPLATE_EXTENSIONS: [&str; 5] = ["tpl", "tmpl", "gotmpl", "j2", "tftpl"];
 
-pub struct Repository<'a> {
-    paths: &'a [PathBuf],
+pub struct Repository {
+    /// The paths that were given. A file among them is read whatever its name.
+    named: BTreeSet<PathBuf>,
+    /// The list is complete before the first write. A folder that is read while its files are replaced may skip some.
+    files: SortedPaths,
     /// By its real path, the targets with which kustomizations use a file as a patch.
     patches: HashMap<PathBuf, Vec<Value>>,
     /// The names of those files, which spare every other file the look-up of its real path.
@@ -38,9 +42,10 @@ fn is_passed_over(entry: &DirEntry) -> bool {
         || (["objects.json", "crd.json"].iter().any(|name| entry.file_name() == *name) && is_backup())
 }
 
-impl<'a> Repository<'a> {
-    pub fn open(paths: &'a [PathBuf]) -> Result<Self> {
-        let mut repository = Self { paths, patches: HashMap::new(), patch_names: BTreeSet::new() };
+impl Repository {
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        let (files, patches, patch_names) = Default::default();
+        let mut repository = Self { named: paths.iter().cloned().collect(), files, patches, patch_names };
         // A patch is often given alone, or lies in a folder below its kustomization.
         let mut folders_above = BTreeSet::new();
         for path in paths {
@@ -55,8 +60,14 @@ impl<'a> Repository<'a> {
         for path in above.filter(|path| path.is_file()) {
             repository.note_patches_of(&path);
         }
-        for path in walk(paths).flatten().filter(|entry| is_kustomization(entry.path())) {
-            repository.note_patches_of(path.path());
+        for entry in walk(paths) {
+            let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
+            if is_kustomization(entry.path()) {
+                repository.note_patches_of(entry.path());
+            }
+            if entry.file_type().is_some_and(|kind| kind.is_file()) {
+                repository.files.add(entry.into_path())?;
+            }
         }
         Ok(repository)
     }
@@ -72,20 +83,15 @@ impl<'a> Repository<'a> {
     }
 
     /// In order. A link is not followed, since it can lead out of the given paths. A file that is named is never ignored.
-    pub fn files(&self) -> impl Iterator<Item = Result<PathBuf>> {
-        walk(self.paths).filter_map(|entry| match entry {
-            Ok(entry) => {
-                let path = entry.path();
-                let may_hold_manifests = entry.depth() == 0
-                    || has_extension(path, &MANIFEST_EXTENSIONS)
-                    || has_extension(path, &TEMPLATE_EXTENSIONS)
-                    || is_kustomization(path)
-                    || self.targets_of(path).is_some();
-                (entry.file_type().is_some_and(|kind| kind.is_file()) && may_hold_manifests)
-                    .then(|| Ok(entry.into_path()))
-            }
-            Err(error) => Some(Err(anyhow::anyhow!("{error}"))),
-        })
+    pub fn files(&self) -> Result<impl Iterator<Item = Result<PathBuf>>> {
+        let may_hold_manifests = |path: &PathBuf| {
+            has_extension(path, &MANIFEST_EXTENSIONS)
+                || has_extension(path, &TEMPLATE_EXTENSIONS)
+                || is_kustomization(path)
+                || self.named.contains(path)
+                || self.targets_of(path).is_some()
+        };
+        Ok(self.files.iter()?.filter(move |path| path.as_ref().map_or(true, may_hold_manifests)))
     }
 
     fn targets_of(&self, path: &Path) -> Option<&Vec<Value>> {
@@ -110,7 +116,7 @@ impl<'a> Repository<'a> {
 fn walk(paths: &[PathBuf]) -> impl Iterator<Item = Result<DirEntry, ignore::Error>> {
     paths.iter().flat_map(|path| {
         let mut walk = WalkBuilder::new(path);
-        walk.hidden(false).ignore(false).require_git(false).sort_by_file_path(Path::cmp);
+        walk.hidden(false).ignore(false).require_git(false);
         walk.filter_entry(|entry| !is_passed_over(entry)).build()
     })
 }

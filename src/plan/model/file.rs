@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::additions::{Addition, AdditionKind};
 use crate::check::{Finding, Verdict};
 use crate::crd::{Crd, FieldPath, KubeVersion, ObjectName, digest};
+use crate::installer::CrdSource;
 use crate::json::Value;
 use crate::plan::model::bodies::Bodies;
 use crate::plan::model::helm::HelmUpgrade;
@@ -76,6 +77,9 @@ pub struct CrdSummary {
     /// What the plan adds to the target CRD for good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
+    /// What installs it, if `--to` led to an object of Flux or Argo CD. `fix` puts the additions there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<CrdSource>,
     /// What a plain apply and the plan would do to a few objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,

@@ -37,6 +37,11 @@ fn credentials(plane: &ControlPlane) {
         ("/new.json", "Basic Y2k6aHVudGVyMi8=") | ("/new.json?token=hunter2", "") => {
             (200, crd("address.test", &["seats"]))
         }
+        ("/rules.json", "Basic Y2k6aHVudGVyMi8=") => {
+            let rule = json!({"crd": "buses.address.test", "drop": {"path": "spec.wait"}});
+            (200, json!({"apiVersion": "crdplan/v1", "kind": "Rules", "rules": [rule]}))
+        }
+        ("/downgraded.json", _) => (302, json!({"location": "http://127.0.0.1:1/rules.json"})),
         ("/moved.json", _) => (302, json!({"location": redirect})),
         _ => (403, json!({})),
     });
@@ -54,6 +59,13 @@ fn credentials(plane: &ControlPlane) {
         run(format!("diff --from old.json --to {url} --format html")).exits(3);
         run(format!("plan --from {url} --to old.json")).exits(1);
     }
+    let with_rules = |name: &str| {
+        let address = format!("https://ci:{SECRET}%2F@{host}");
+        run(format!("diff --from old.json --to {address}/new.json --rules {address}/{name}"))
+    };
+    with_rules("rules.json").exits(0);
+    with_rules("new.json").exits(1).says(&format!("https://{host}/new.json:1: "));
+    with_rules("downgraded.json").exits(1).says("https");
     run(format!("diff --from old.json --to https://ci:{SECRET}@{host}/other.json")).exits(1).says("403");
     run(format!("diff --from old.json --to https://ci:{SECRET}@{host}/moved.json")).exits(1).says("404");
     run(format!("diff --from old.json --to oci://ci:{SECRET}@{host}/chart")).exits(1).says("--chart");

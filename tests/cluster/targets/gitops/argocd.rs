@@ -129,3 +129,40 @@ pub fn revisions(repository: &Repository<'_>) {
         repository.assert_renders("app.yaml", &yaml(&[repository.crd("pinned", names)]));
     }
 }
+
+pub fn application_set(repository: &Repository<'_>) {
+    let (plane, namespace) = (repository.plane, &repository.desk.namespace);
+    for (version, names) in [("1.0.0", &["seats", "wait"][..]), ("2.0.0", &["seats"])] {
+        repository.publish("operator", version, &[("templates/crd.yaml", &yaml(&[repository.crd("set", names)]))]);
+    }
+    buses::fleet(plane, &repository.crd("set", &["seats", "wait"]), 1, &["wait"]);
+    let of_chart = |chart: &str, version: &str| {
+        application(chart, json!({"repoURL": repository.charts.url(), "chart": chart, "targetRevision": version}))
+    };
+    let set = |version: &str| {
+        let spec = json!({"generators": [{"list": {"elements": [{"chart": "operator"}]}}], "template": of_chart("{{chart}}", version)});
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "set", "namespace": namespace}, "spec": spec})
+    };
+    let create = |object: &Value| {
+        let (kind, plural) = (&object["kind"], object["kind"].as_str().unwrap().to_lowercase() + "s");
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.argoproj.io")}, "spec": spec});
+        plane.create(&plane.install(&crd), object)
+    };
+    let uid = create(&set("1.0.0"))["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": "set", "uid": uid});
+    let mut generated = of_chart("operator", "1.0.0");
+    generated["metadata"] = json!({"name": "operator", "namespace": namespace, "ownerReferences": [owner]});
+    create(&generated);
+    repository.write("set.yaml", &[set("1.0.0")]);
+    repository.commit();
+
+    repository.write("set.yaml", &[set("2.0.0")]);
+    let planned = repository.run("plan --base HEAD --to set.yaml").exits(0);
+    assert_eq!(planned.findings("field-pruned")[0]["examples"][0]["name"], buses::name(0), "{}", planned.err);
+    repository.write("set.yaml", &[set("{{version}}")]);
+    let unknown = not_rendered(&repository.run("plan --base HEAD --to set.yaml").exits(3));
+    assert!(matches!(&unknown[..], [(text, true)] if text.contains("has parameters")), "{unknown:?}");
+}

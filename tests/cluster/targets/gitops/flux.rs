@@ -4,12 +4,12 @@ use serde::Deserialize;
 
 use super::*;
 
-fn flux_object(api: &str, kind: &str, name: &str, mut spec: Value) -> Value {
+pub fn flux_object(api: &str, kind: &str, name: &str, mut spec: Value) -> Value {
     spec["interval"] = "1h".into();
     json!({"apiVersion": api, "kind": kind, "metadata": {"name": name, "namespace": "flux-system"}, "spec": spec})
 }
 
-fn source(kind: &str, name: &str, url: &str) -> Value {
+pub fn source(kind: &str, name: &str, url: &str) -> Value {
     flux_object("source.toolkit.fluxcd.io/v1", kind, name, json!({"url": url}))
 }
 
@@ -18,13 +18,13 @@ pub fn flux_kustomization(name: &str, mut spec: Value) -> Value {
     flux_object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, spec)
 }
 
-fn helm_release(name: &str, version: &str, mut spec: Value) -> Value {
+pub fn helm_release(name: &str, version: &str, mut spec: Value) -> Value {
     let source = json!({"kind": "HelmRepository", "name": "charts", "namespace": "flux-system"});
     spec["chart"]["spec"] = json!({"chart": name, "version": version, "sourceRef": source});
     flux_object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, spec)
 }
 
-fn holder(kind: &str, name: &str, namespace: &str, data: Value) -> Value {
+pub fn holder(kind: &str, name: &str, namespace: &str, data: Value) -> Value {
     let field = if kind == "Secret" { "stringData" } else { "data" };
     json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, field: data})
 }

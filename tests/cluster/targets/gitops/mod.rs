@@ -1,7 +1,11 @@
 //! Objects of Flux and Argo CD in `--to`, with real Helm, Kustomize, Git and the `flux` command.
 
+mod action;
+mod additions;
 mod argocd;
 mod flux;
+mod reach;
+mod registry;
 mod untrusted;
 
 use std::fs;
@@ -22,7 +26,7 @@ const ORIGIN: &str = "https://git.test/org/fleet.git";
 type Scenario = (&'static str, Helm, fn(&Repository<'_>));
 
 pub fn tests() -> Vec<Test> {
-    let scenarios: [Scenario; 7] = [
+    let scenarios: [Scenario; _] = [
         ("a_kustomization_is_what_flux_builds", Helm::Three, flux::kustomization),
         ("a_release_has_the_values_that_flux_merges", Helm::Three, flux::values),
         ("helm3::a_bump_under_flux_is_checked", Helm::Three, flux::pull_request),
@@ -30,6 +34,17 @@ pub fn tests() -> Vec<Test> {
         ("applications_stand_for_their_sources", Helm::Four, argocd::sources),
         ("a_pinned_or_foreign_repository_is_fetched", Helm::Three, argocd::revisions),
         ("a_pull_request_stays_inside_its_checkout", Helm::Three, untrusted::stays_inside),
+        ("helm3::no_schema_of_a_chart_is_followed", Helm::Three, untrusted::values_schema),
+        ("helm4::no_schema_of_a_chart_is_followed", Helm::Four, untrusted::values_schema),
+        ("a_secret_of_the_cluster_switches_crds_and_goes_nowhere", Helm::Three, untrusted::secrets),
+        ("helm3::oci_sources_are_pulled", Helm::Three, registry::sources),
+        ("helm4::oci_sources_are_pulled", Helm::Four, registry::sources),
+        ("an_unchanged_folder_is_built_only_if_it_is_reached", Helm::Three, reach::unchanged_folders),
+        ("charts_come_from_git_and_from_generated_artifacts", Helm::Three, reach::charts_in_git),
+        ("an_application_set_stands_for_the_clusters_applications", Helm::Three, argocd::application_set),
+        ("fix_puts_additions_where_the_installer_finds_them", Helm::Three, additions::reach_the_installer),
+        ("the_check_keeps_one_comment_up_to_date", Helm::Three, action::check),
+        ("the_action_installs_only_a_release_with_its_checksum", Helm::Three, action::install),
     ];
     let test = |(index, (name, helm, scenario)): (usize, Scenario)| {
         Test::shared(name, move |plane| scenario(&Repository::new(plane, helm, &format!("gitops-{index}"))))
@@ -83,13 +98,13 @@ impl<'a> Repository<'a> {
         fs::write(path, text).unwrap();
     }
 
-    /// With homes of its own, and with the harness's kubectl for Kustomize.
+    /// With homes of its own, and with the harness's `flux`, and its kubectl for Kustomize.
     fn program(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = self.desk.program(program.as_ref().to_str().unwrap());
-        let programs = Path::new(self.plane.kubectl().get_program()).parent().unwrap().to_owned();
+        let programs = [self.plane.kubectl().get_program().into(), flux_program().unwrap()];
+        let folders = programs.map(|program: PathBuf| program.parent().unwrap().to_owned());
         let system = std::env::var_os("PATH").unwrap();
-        command
-            .env("PATH", std::env::join_paths([programs].into_iter().chain(std::env::split_paths(&system))).unwrap());
+        command.env("PATH", std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&system))).unwrap());
         for home in ["XDG_CACHE_HOME", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
             command.env(home, self.desk.path("home"));
         }
