@@ -14,6 +14,7 @@ mod live;
 mod many_crds;
 mod measure;
 mod offline;
+mod recreate;
 mod schemas;
 
 use std::path::PathBuf;
@@ -55,6 +56,9 @@ struct Options {
     /// Releases in the Flux repository in which `diff --base` checks the bump of one. 0 leaves it out
     #[arg(long, default_value_t = 200)]
     releases: usize,
+    /// Deleted objects that are created again, beside `kubectl create`. 0 leaves it out
+    #[arg(long, default_value_t = 10_000)]
+    recreated: usize,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -106,7 +110,7 @@ fn main() {
     if options.crds_in_cluster > 0 {
         many_crds::run(options.crds_in_cluster);
     }
-    if options.dumped > 0 || options.stored > 0 {
+    if options.dumped > 0 || options.stored > 0 || options.recreated > 0 {
         run_one_crd(&options);
     }
 }
@@ -134,5 +138,8 @@ fn run_one_crd(options: &Options) {
     }
     if options.stored > 0 {
         live::run(&workload, options.stored);
+    }
+    if options.recreated > 0 {
+        recreate::run(&workload, options.recreated);
     }
 }

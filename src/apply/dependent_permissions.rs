@@ -31,12 +31,13 @@ impl DependentPermissions {
                 _ => {}
             }
         }
-        let copy_of = |reference: &Value| {
+        let crd_of_new_owner = |reference: &Value| {
             let group_kind = (object::group_version(reference).0, object::kind(reference));
-            copies.iter().find(|(from, _)| group_kind == (&from.group, &from.kind)).map(|(_, to)| *to)
+            let copied = copies.iter().find(|(from, _)| group_kind == (&from.group, &from.kind)).map(|(_, to)| *to);
+            copied.or_else(|| Some(&plan.recreation()?.kind_of(reference)?.crd))
         };
         let changes = |reference: &Value| {
-            copy_of(reference).is_some() || departing_owners.iter().any(|owner| owner.is_stale(reference))
+            crd_of_new_owner(reference).is_some() || departing_owners.iter().any(|owner| owner.is_stale(reference))
         };
 
         let mut found = Self::default();
@@ -58,7 +59,9 @@ impl DependentPermissions {
                 }
                 // A reference that blocks the deletion of a new owner is a change to that owner's finalizers.
                 let references = object::meta_list(&dependent, "ownerReferences").iter();
-                for new_owner in references.filter(|owner| owner["blockOwnerDeletion"] == true).filter_map(copy_of) {
+                for new_owner in
+                    references.filter(|owner| owner["blockOwnerDeletion"] == true).filter_map(crd_of_new_owner)
+                {
                     let (plural, group) = new_owner.split_once('.').unwrap_or_default();
                     found.where_enforced.insert(Permission::new("update", group, &format!("{plural}/finalizers")));
                 }

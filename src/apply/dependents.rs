@@ -9,6 +9,7 @@ use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
 use super::context::StepContext;
+use super::field_managers;
 use super::for_each_object::Failure;
 use super::object_client::ObjectClient;
 use super::session::Session;
@@ -105,12 +106,16 @@ impl ReferenceChange<'_> {
                     return Ok(Tried::Done(false));
                 }
                 definitions.check_nothing_is_pruned(resource, dependent).await?;
+                let mut managed = dependent.clone();
+                if let Some(Value::Array(entries)) = managed["metadata"].get_mut("managedFields") {
+                    field_managers::follow_owner_uids(entries, before, &after);
+                }
                 let Tried::Done(written) = objects.patch_metadata(dependent, json!({"ownerReferences": after})).await?
                 else {
-                    objects.restore_field_managers_after_conflict(dependent, &[]).await?;
+                    objects.restore_field_managers_after_conflict(&managed, &[]).await?;
                     return Ok(Tried::Conflict);
                 };
-                objects.restore_field_managers(dependent, written, &[]).await?;
+                objects.restore_field_managers(&managed, written, &[]).await?;
                 Ok(Tried::Done(true))
             };
             Ok(objects.until_written(dependent, attempt).await? == Some(true))

@@ -3,7 +3,7 @@
 use crate::cluster::FIELD_MANAGER;
 use crate::crd::object::managed_fields::{FieldSet, add_fields, field_key, field_set, is_same_manager, set_fields};
 use crate::crd::{FieldPath, Segment, object};
-use crate::json::Value;
+use crate::json::{Value, json};
 use crate::rules::Verb;
 
 /// The entries with every version outside `kept_versions` changed to `api_version`. None if there is none to change.
@@ -60,6 +60,21 @@ pub fn restored(before: &[Value], now: &[Value], rules: &[Verb]) -> Option<Vec<V
     if taken.is_empty() || result.is_empty() { None } else { Some(result) }
 }
 
+/// `managedFields` know an owner reference by its uid. `old` and `new` are the same references, before and after a change.
+pub fn follow_owner_uids(entries: &mut [Value], old: &[Value], new: &[Value]) {
+    let key = |reference: &Value| format!("k:{}", json!({"uid": reference["uid"]}));
+    for entry in entries {
+        let Some(Value::Object(owned)) = entry.at_mut(&["fieldsV1", "f:metadata", "f:ownerReferences"]) else {
+            continue;
+        };
+        for (old, new) in old.iter().zip(new).filter(|(old, new)| old["name"] == new["name"]) {
+            if let Some(fields) = owned.remove(&key(old)) {
+                owned.insert(&key(new), fields);
+            }
+        }
+    }
+}
+
 fn is_leaf(path: &[String], set: &FieldSet) -> bool {
     !set.iter().any(|other| other.len() > path.len() && other.starts_with(path))
 }
@@ -108,7 +123,6 @@ fn follow_move(path: &[String], from: &FieldPath, to: &FieldPath) -> Option<Vec<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::json;
 
     fn entry(manager: &str, version: &str, spec: Value) -> Value {
         json!({"manager": manager, "operation": "Update", "apiVersion": format!("a.b/{version}"), "fieldsV1": {"f:spec": spec}})

@@ -45,6 +45,13 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
     let steps = timeline.planned_steps();
     for (index, step) in steps.iter().enumerate().skip(first_step) {
         needed.extend(super::additions::guard_permissions(step));
+        if let Action::Recreate(recreation) = &step.action {
+            for name in recreation.kinds.iter().map(|kind| kind.crd.as_str()) {
+                needed.extend([on_crd("get", "", name), on_crd("update", "", name)]);
+                needed.extend(on_objects(&["get", "list", "create", "update", "patch"], "", name));
+                needed.extend(on_objects(&["update"], "/status", name));
+            }
+        }
         let Some(name) = step.crd.as_deref() else { continue };
         let timeline = timeline.crd(name);
         needed.insert(on_crd("get", "", name));
@@ -118,7 +125,7 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
             Action::UpgradeOperator | Action::Rewrite(Rewrite::OwnerReferences { .. }) => {}
             Action::HelmUpgrade | Action::Undo(_) | Action::UpdateHelmRecord => {}
             Action::StopOperator | Action::ApproveInstallPlan { .. } => {}
-            Action::Guard { .. } | Action::RemoveGuard { .. } => {}
+            Action::Guard { .. } | Action::RemoveGuard { .. } | Action::ProtectDependents | Action::Recreate(_) => {}
         }
     }
     needed
@@ -126,9 +133,9 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
 
 /// Whether the steps list objects of every kind, to find dependents.
 pub fn touches_dependents(steps: &[Step]) -> bool {
-    steps
-        .iter()
-        .any(|step| step.action.copies() || matches!(&step.action, Action::Rewrite(Rewrite::OwnerReferences { .. })))
+    steps.iter().any(|step| {
+        step.action.changes_owners() || matches!(&step.action, Action::Rewrite(Rewrite::OwnerReferences { .. }))
+    })
 }
 
 #[test]

@@ -16,6 +16,7 @@ use super::expected_crd::{differences, mismatch};
 use super::for_each_object::Failure;
 use super::rehearsal::rehearse;
 use super::session::Session;
+use super::steps::recreate;
 use super::webhook_probe::check_new_webhook;
 use super::{lease, permissions};
 use crate::additions::guard::past_guard;
@@ -104,14 +105,8 @@ pub async fn prepare_namespace(session: &Session, mode: WriteMode) -> Result<()>
             .as_ref()
             .is_err_and(|error| error.downcast_ref::<crate::cluster::Error>().is_some_and(|it| it.code() == Some(404)))
         {
-            let namespaces = Resource {
-                plural: "namespaces".into(),
-                kind: "Namespace".into(),
-                is_namespaced: false,
-                ..Resource::built_in::<ConfigMap>()
-            };
             let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-            match ObjectClient::built_in(cluster, namespaces, mode).create(&manifest).await {
+            match ObjectClient::built_in(cluster, Resource::namespaces(), mode).create(&manifest).await {
                 Err(Failure::Object(refusal)) => bail!("it does not exist, and cannot be created: {refusal}"),
                 Err(Failure::Fatal(error)) => return Err(error.context("it does not exist, and cannot be created")),
                 Ok(_) if mode == WriteMode::DryRun => return Ok(()),
@@ -153,6 +148,11 @@ pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result
     if let Some(last) = obstacles.pop() {
         obstacles.iter().for_each(|obstacle| run.session.say(&format!("error: {obstacle:#}")));
         return Err(last);
+    }
+    for (index, step) in run.pending_steps() {
+        if let Action::Recreate(recreation) = &step.action {
+            Box::pin(recreate::check_before_run(run, index, recreation)).await?;
+        }
     }
     stop_operator::check_exists(run.session).await?;
     helm_records::check_before_run(run).await?;
@@ -226,14 +226,14 @@ async fn check_migration_mark_is_accepted(run: &Run<'_>, live: &LiveCrd, steps: 
 
 /// A dependent that a `copy` misses keeps pointing at the original, and is deleted with it.
 async fn check_dependents_can_be_found(run: &Run<'_>) -> Result<()> {
-    let copies = run.pending_steps().any(|(_, step)| step.action.copies());
+    let copies = run.pending_steps().any(|(_, step)| step.action.changes_owners());
     if !copies || run.session.options.allow_unlisted {
         return Ok(());
     }
     let (_, unavailable) = run.session.cluster.ownable_resources().await?;
     ensure!(
         unavailable.is_empty(),
-        "cannot search {} for dependents of the copied objects, so nothing was changed\nRun the same command again when it answers, or with --allow-unlisted.",
+        "cannot search {} for dependents, so nothing was changed\nRun the same command again when it answers, or with --allow-unlisted.",
         listed(unavailable)
     );
     Ok(())

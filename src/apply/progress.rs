@@ -16,6 +16,7 @@ pub fn work_of_steps(run: &Run<'_>) -> Vec<u64> {
         let objects =
             step.crd.as_deref().and_then(|crd| run.upgrade.timeline.crd(crd).summary).map_or(0, |crd| crd.objects);
         work.push(match step.action {
+            Action::Recreate(ref recreation) => WORK_OF_ANY_STEP + recreation.objects(),
             Action::Rewrite(Rewrite::Objects { .. }) => WORK_OF_A_CRD_UPDATE + objects,
             Action::Transform { .. } | Action::Copy { .. } | Action::Restore { .. } => WORK_OF_ANY_STEP + objects,
             ref action if action.crd_role().is_some() => WORK_OF_A_CRD_UPDATE + objects / READS_PER_WRITE,

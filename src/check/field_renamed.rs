@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Evidence, Finding, Harm, Hook, Renames, Severity, field_pruned, suggest};
+use crate::crd::Version;
 
 pub const CHECK: Check = Check {
     id: "field-renamed",
@@ -16,30 +17,35 @@ pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
-    let old = &context.handoff_version().schema;
     let renames = Renames::default();
     let mut reported = BTreeSet::new();
     let mut findings = Vec::new();
     for (key, affected) in evidence.counts.of(&field_pruned::CHECK) {
-        let gone = &key.path;
-        let Some(new) = context.target().version(&key.version).map(|version| &version.schema) else { continue };
-        if gone.begins_with("status") || new.at(gone).is_some() || evidence.rule_that_removes(gone).is_some() {
-            continue;
+        let Some(new) = context.target().version(&key.version) else { continue };
+        if evidence.rule_that_removes(&key.path).is_none() {
+            let finding = context.finding_for(&CHECK, Severity::Error, key, affected);
+            findings.extend(
+                of_pruned(finding, &renames, context.handoff_version(), new).filter(|_| reported.insert(&key.path)),
+            );
         }
-        let Some(successor) = renames.guess(old, new, gone).filter(|it| it.is_probable()) else { continue };
-        let was_renamed_earlier = old.at(gone).is_none() && old.at(&successor.path).is_some();
-        if was_renamed_earlier || !reported.insert(gone) {
-            continue;
-        }
-        let to = &successor.path;
-        let mut finding = context.finding_for(&CHECK, Severity::Error, key, affected).saying(
-            format!("The new operator would ignore the values at {gone}, and read {to} instead."),
-            format!("{} lacks {gone}, and has {to}, which is nearly the same. That is a guess.", key.version),
-            "Move the values with a rule. If the fields are unrelated, drop the values or accept this.",
-        );
-        finding.suggestions = vec![suggest::move_rule(&finding.crd, gone, to), suggest::drop_rule(&finding.crd, gone)];
-        finding.offer_acceptance(gone);
-        findings.push(finding);
     }
     findings
+}
+
+/// Words a finding about a field that `new` prunes. None unless that field has a probable successor.
+pub fn of_pruned<'a>(finding: Finding, renames: &Renames<'a>, old: &'a Version, new: &'a Version) -> Option<Finding> {
+    let gone = &finding.path.clone().filter(|gone| !gone.begins_with("status") && new.schema.at(gone).is_none())?;
+    let to = &renames.guess(&old.schema, &new.schema, gone).filter(|it| it.is_probable())?.path;
+    let was_renamed_earlier = old.schema.at(gone).is_none() && old.schema.at(to).is_some();
+    if was_renamed_earlier {
+        return None;
+    }
+    let mut finding = finding.saying(
+        format!("The new operator would ignore the values at {gone}, and read {to} instead."),
+        format!("{} lacks {gone}, and has {to}, which is nearly the same. That is a guess.", new.name),
+        "Move the values with a rule. If the fields are unrelated, drop the values or accept this.",
+    );
+    finding.suggestions = vec![suggest::move_rule(&finding.crd, gone, to), suggest::drop_rule(&finding.crd, gone)];
+    finding.offer_acceptance(gone);
+    Some(finding)
 }

@@ -44,6 +44,7 @@ pub mod crd_write_policy;
 pub mod default_added;
 pub mod default_changed;
 pub mod default_unreachable;
+pub mod dependents_collected;
 pub mod dependents_stranded;
 pub mod field_pruned;
 pub mod field_renamed;
@@ -67,6 +68,7 @@ pub mod name_conflict;
 pub mod object_frozen;
 pub mod object_invalid;
 pub mod objects_absent;
+pub mod objects_deleted;
 pub mod objects_stranded;
 pub mod olm_writes_crd;
 pub mod owner_reference_stale;
@@ -146,6 +148,7 @@ register! {
     default_added,
     default_changed,
     default_unreachable,
+    dependents_collected,
     dependents_stranded,
     field_pruned,
     field_renamed,
@@ -170,6 +173,7 @@ register! {
     object_frozen,
     object_invalid,
     objects_absent,
+    objects_deleted,
     objects_stranded,
     olm_writes_crd,
     owner_reference_stale,

@@ -21,7 +21,7 @@ fn observe(dependent: &Value, contexts: &Contexts, matches: &mut MatchesByCrd) {
     for reference in object::meta_list(dependent, "ownerReferences") {
         let Some(owner) = contexts.of(reference) else { continue };
         let version = object::group_version(reference).1;
-        if !owner.target().serves(version) {
+        if !owner.target().serves(version) && !object::owners::awaits_owner(reference) {
             let kind = DependentKind(object::kind(dependent).to_owned());
             let matches = matches.of(owner.installed());
             matches.add(FindingKey::new(&CHECK, version, FieldPath::root()).because(kind), None);

@@ -1,6 +1,7 @@
 use super::{Affected, Check, Finding, Hook, Severity};
 use crate::crd::FieldPath;
 use crate::crd::wording::named;
+use crate::words::shell_word;
 
 pub const CHECK: Check = Check {
     id: "values-not-restored",
@@ -19,6 +20,8 @@ pub const HOOKS: &[Hook] = &[];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     Deleted,
+    /// It had a `deletionTimestamp` in the backup.
+    BeingDeleted,
     /// The backup has an object of this name with another uid, or with none.
     OtherUid,
     /// The backup has the object only in a version that a conversion webhook would have to convert.
@@ -41,7 +44,12 @@ pub fn report(crd: &str, obstacle: Obstacle, path: &FieldPath, objects: &Affecte
         Obstacle::Deleted => finding(Severity::Note).saying(
             "These objects are not created again.",
             "The backup has them, and the cluster does not. No schema deletes an object.",
-            "If one is wanted, create it from the backup.",
+            format!("To bring one back, add --recreate {} --name NAME.", shell_word(crd)),
+        ),
+        Obstacle::BeingDeleted => finding(Severity::Note).saying(
+            "These objects are not created again.",
+            "They were being deleted when the backup was taken.",
+            "If one is wanted, use an earlier backup.",
         ),
         Obstacle::OtherUid => finding(Severity::Warning).saying(
             "These objects are not compared with the backup.",

@@ -59,7 +59,8 @@ fn apply_plan(args: Args, connection: &Connection) -> Result<Outcome> {
 
 /// The way back, and what is left to a person.
 fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan, ending: Ending) -> Vec<String> {
-    let mut lines = vec![format!("The plan is finished. To undo it: {}", args.command("rollback"))];
+    let undo = plan.check_may_roll_back().map(|()| format!(" To undo it: {}", args.command("rollback")));
+    let mut lines = vec![format!("The plan is finished.{}", undo.unwrap_or_default())];
     let backup = args.backup_folder(plan);
     if backup.is_dir() {
         lines.push(format!("The backup is in {}", backup.display()));

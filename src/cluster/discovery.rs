@@ -60,11 +60,22 @@ impl Cluster {
 
     /// The resources of a group in all its versions, the preferred version first.
     pub async fn resources_of_group(&self, group: &str) -> Result<Vec<Resource>, Error> {
-        let mut resources = Vec::new();
+        Ok(self.discover_group(group).await?.into_iter().map(|found| found.resource).collect())
+    }
+
+    /// As `resources_of_group`, with each resource in its storage version first.
+    pub async fn resources_by_storage(&self, group: &str) -> Result<Vec<Resource>, Error> {
+        let mut discovered = self.discover_group(group).await?;
+        discovered.sort_by_cached_key(|found| !found.is_storage_version());
+        Ok(discovered.into_iter().map(|found| found.resource).collect())
+    }
+
+    async fn discover_group(&self, group: &str) -> Result<Vec<Discovered>, Error> {
+        let mut discovered = Vec::new();
         for version in self.versions_of_group(group).await? {
-            resources.extend(self.resources_in(group, &version).await?.into_iter().map(|found| found.resource));
+            discovered.extend(self.resources_in(group, &version).await?);
         }
-        Ok(resources)
+        Ok(discovered)
     }
 
     async fn versions_of_group(&self, group: &str) -> Result<Vec<String>, Error> {

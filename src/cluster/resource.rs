@@ -50,6 +50,10 @@ impl Resource {
         Self { is_namespaced: true, ..Self::cluster_scoped::<K>() }
     }
 
+    pub fn namespaces() -> Self {
+        Self::cluster_scoped::<k8s_openapi::api::core::v1::Namespace>()
+    }
+
     pub(super) fn cluster_scoped<K: k8s_openapi::Resource>() -> Self {
         Self {
             group: K::GROUP.to_owned(),

@@ -1,6 +1,7 @@
 //! What every Kubernetes object has: its type and its name.
 
 pub mod managed_fields;
+pub mod owners;
 pub mod references;
 pub mod shortfall;
 

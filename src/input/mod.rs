@@ -50,7 +50,7 @@ pub use inventory::{Inventory, ObjectSource};
 pub use proposal::{Proposal, Proposed};
 pub use releases::adapt_to_installer;
 pub use rules::RulesFromFile;
-pub use saved::SavedObjects;
+pub use saved::{Keep, SavedObjects};
 pub use scope::Scope;
 pub use source::Source;
 pub use spool::Spool;

@@ -8,6 +8,7 @@ pub mod fix;
 pub mod fleet;
 mod passes;
 pub mod planning;
+pub mod recovery;
 pub mod run;
 pub mod runs;
 pub mod simulate;

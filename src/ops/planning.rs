@@ -6,12 +6,14 @@ use anyhow::{Result, ensure};
 
 use super::WebhookAddress;
 use super::passes::Passes;
+use super::recovery::Recovery;
 use crate::check::{Audit, Facts};
 use crate::cluster::{Cluster, Connection};
-use crate::crd::{KubeVersion, Unsimulated};
-use crate::input::{self, Inventory, Proposal, RulesFromFile, SavedObjects, Scope, Source, describe_paths};
+use crate::crd::KubeVersion;
+use crate::input::{self, Inventory, Proposal, RulesFromFile, Scope, Source, describe_paths};
+use crate::plan::recover::Backups;
 use crate::plan::releases::{self, Release};
-use crate::plan::{self, Plan, Request, recover};
+use crate::plan::{self, Plan, Request};
 use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::simulate::Converter;
@@ -35,7 +37,7 @@ pub struct PlanRequest {
 pub enum Goal {
     Upgrade { target: Target, webhook: Option<WebhookAddress> },
     Audit,
-    Recovery { backups: Vec<PathBuf> },
+    Recovery(Recovery),
 }
 
 pub enum Target {
@@ -71,7 +73,7 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             let (chart, upgrade) = block_on(input::read_chart(connection, release, (**request).clone()))?;
             (vec![chart], None, Some(upgrade))
         }
-        Goal::Audit | Goal::Recovery { .. } => (Vec::new(), None, None),
+        Goal::Audit | Goal::Recovery(_) => (Vec::new(), None, None),
     };
     for release in &mut releases {
         block_on(input::find_release_of_render(release, source.is_cluster().then_some(connection)))?;
@@ -91,7 +93,12 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
     } else {
         releases.push(Release::as_installed(&installed));
     }
-    rules.check_against(&installed, &releases)?;
+    let saved = if let Goal::Recovery(recovery) = goal { Some(recovery.read_backups(&installed)?) } else { None };
+    match &saved {
+        // Rules may name a CRD or a field that only the backups have.
+        Some(saved) => rules.check_against(&installed, &[Release::as_installed(saved.crds()), releases[0].clone()])?,
+        None => rules.check_against(&installed, &releases)?,
+    }
 
     let mut facts =
         Facts { max_names: asked.max_names, is_dump_complete: asked.is_dump_complete, ..Facts::new(provenance) };
@@ -130,19 +137,8 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             request.facts.audit = Some(Audit { now: jiff::Timestamp::now(), webhook_failures });
             plan::plan(request, &mut Passes::new(&mut objects, progress))
         }
-        Goal::Recovery { backups } => {
-            let saved = SavedObjects::read(backups, installed.values())?;
-            ensure!(
-                backups.is_empty() || !saved.is_empty_of(installed.values()),
-                "{}: it holds no object of any installed CRD",
-                describe_paths(backups)
-            );
-            let failures = saved
-                .failures
-                .iter()
-                .map(|cause| Unsimulated::BackupFailed { cause: cause.clone(), is_installed_side: false });
-            objects.gaps.unsimulated.extend(failures);
-            recover::plan(request, &saved, &mut Passes::new(&mut objects, progress))
+        Goal::Recovery(recovery) => {
+            recovery.plan(request, &saved.expect("a recovery has read its backups"), &mut objects, progress)
         }
     }
 }

@@ -35,6 +35,9 @@ pub enum Operation {
 
 pub fn run(connection: &Connection, request: RunRequest<'_>, observer: Box<dyn Observer>) -> Result<Ending> {
     let RunRequest { plan, operation, options, stop } = request;
+    if matches!(operation, Operation::RollBack(_) | Operation::DryRunOfRollback(_)) {
+        plan.plan.check_may_roll_back()?;
+    }
     block_on(async {
         let session = &Session::connect(connection, plan.plan.id(), options, observer, stop).await?;
         let driver: &dyn Driver = &*driver::choose(session, connection, &plan.plan).await?;

@@ -45,6 +45,7 @@ pub use check_rules::check_rules;
 pub use findings::{accept, locate};
 pub use format::{API_VERSION, PLAN_API_VERSION};
 pub use model::file::Plan;
+pub use model::recreation::{ObjectFilter, Recreation};
 pub use model::step::{Action, CrdRole, OwnerKind, RestoreSource, Rewrite, Step, UndoAction};
 pub use pipeline::objects_needed;
 pub use purpose::Purpose;

@@ -51,6 +51,9 @@ impl Judgement {
             Report::Plan(plan) => {
                 let words = match plan.purpose {
                     Purpose::Audit => audit_words(plan),
+                    Purpose::Recovery if let Some(deleted) = plan.deleted_since_backup() => {
+                        deletion_words(plan, &deleted)
+                    }
                     Purpose::Recovery if plan.verdict != Verdict::NeedsDecision => recovery_words(plan),
                     Purpose::Upgrade | Purpose::Recovery => upgrade_words(plan),
                 };
@@ -137,6 +140,13 @@ fn upgrade_words(plan: &Plan) -> Words {
         Verdict::SafeAsIs => {
             (Mood::Good, "Safe to apply as it is", format!("A {usual_way} loses nothing that was evaluated."))
         }
+    }
+}
+
+fn deletion_words(plan: &Plan, deleted: &str) -> Words {
+    match plan.verdict {
+        Verdict::NeedsDecision => (Mood::Stop, "Objects were deleted", format!("{deleted} {}", upgrade_words(plan).2)),
+        _ => (Mood::Careful, "Objects can be created again", deleted.to_owned()),
     }
 }
 

@@ -59,51 +59,55 @@ impl Copier<'_> {
         })
     }
 
-    /// Client-side `kubectl apply` removes only the fields that this lists. What a `set` rule adds was never applied.
-    fn last_applied(&self, original: &Value) -> Option<Value> {
-        let mut applied =
-            crate::json::parse(object::annotation(original, LAST_APPLIED)?.as_bytes()).ok().filter(Value::is_object)?;
-        let rules: Vec<_> =
-            self.transform.rules.iter().filter(|rule| !matches!(rule, Verb::Set { .. })).cloned().collect();
-        Transform { rules: &rules, ..self.transform }.contract(&mut applied).ok()?;
-        applied["apiVersion"] = self.destination.api_version(&self.destination.request_version().name).into();
-        applied["kind"] = self.destination.kind.as_str().into();
-        if !self.destination.is_namespaced() {
-            applied.get_mut("metadata")?.as_object_mut()?.remove("namespace");
-        }
-        Some(applied)
-    }
-
     /// Finalizers are left out: they are the old controller's, and nothing would remove them.
     pub fn copy(&self, original: &Value) -> Result<Value, RuleError> {
         let name = ObjectName::of(original);
-        let mut copy = original.clone();
-        self.transform.contract(&mut copy)?;
-        match self.last_applied(original) {
-            Some(applied) => copy["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into(),
-            None => {
-                object::remove_annotation(&mut copy, LAST_APPLIED);
-            }
+        let version = &self.destination.request_version().name;
+        let mut copy = as_new_object(original, self.destination, version, self.transform)?;
+        if let Some(namespace) = self.name_of_copy(&name).namespace {
+            copy["metadata"]["namespace"] = namespace.into();
         }
-        let new_name = self.name_of_copy(&name);
-        let mut metadata = json!({"name": new_name.name, "namespace": new_name.namespace});
-        for key in ["labels", "annotations", "ownerReferences"] {
-            metadata[key] = copy["metadata"][key].take();
-        }
-        // An object cannot be owned from another namespace.
-        if name.namespace.is_some() && new_name.namespace.is_none() {
-            metadata["ownerReferences"].take();
-        }
-        if let Some(fields) = metadata.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
-        }
-        copy["metadata"] = metadata;
-        copy["apiVersion"] = self.destination.api_version(&self.destination.request_version().name).into();
-        copy["kind"] = self.destination.kind.as_str().into();
         copy["metadata"]["annotations"][CONTENT] = content_hash(&copy).into();
         copy["metadata"]["annotations"][ORIGIN] = self.origin(&name).into();
         Ok(copy)
     }
+}
+
+/// `original` with the rules applied, to be created in `crd` through `version`. Of its metadata it keeps the name, the
+/// labels, the annotations and the owners.
+pub fn as_new_object(original: &Value, crd: &Crd, version: &str, transform: Transform<'_>) -> Result<Value, RuleError> {
+    let mut new = original.clone();
+    transform.contract(&mut new)?;
+    match last_applied(original, crd, version, transform) {
+        Some(applied) => new["metadata"]["annotations"][LAST_APPLIED] = format!("{applied}\n").into(),
+        None => drop(object::remove_annotation(&mut new, LAST_APPLIED)),
+    }
+    // An object cannot be owned from another namespace.
+    let leaves_its_namespace = object::namespace(original).is_some() && !crd.is_namespaced();
+    if let Some(Value::Object(metadata)) = new.get_mut("metadata") {
+        metadata.retain(|key, value| match key.as_str() {
+            _ if value.is_null() => false,
+            "namespace" | "ownerReferences" => !leaves_its_namespace,
+            key => ["name", "labels", "annotations"].contains(&key),
+        });
+    }
+    new["apiVersion"] = crd.api_version(version).into();
+    new["kind"] = crd.kind.as_str().into();
+    Ok(new)
+}
+
+/// Client-side `kubectl apply` removes only the fields that this lists. What a `set` rule adds was never applied.
+fn last_applied(original: &Value, crd: &Crd, version: &str, transform: Transform<'_>) -> Option<Value> {
+    let mut applied =
+        crate::json::parse(object::annotation(original, LAST_APPLIED)?.as_bytes()).ok().filter(Value::is_object)?;
+    let rules: Vec<_> = transform.rules.iter().filter(|rule| !matches!(rule, Verb::Set { .. })).cloned().collect();
+    Transform { rules: &rules, ..transform }.contract(&mut applied).ok()?;
+    applied["apiVersion"] = crd.api_version(version).into();
+    applied["kind"] = crd.kind.as_str().into();
+    if !crd.is_namespaced() {
+        applied.get_mut("metadata")?.as_object_mut()?.remove("namespace");
+    }
+    Some(applied)
 }
 
 /// What a copy's annotations say of it.

@@ -1,8 +1,12 @@
 //! `recover`, and planning from etcd snapshots that `etcdctl snapshot save` took of a running cluster.
 
+mod backups;
+mod deleted;
+
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
+use self::backups::Backup;
+use crate::harness::{ControlPlane, GarbageCollector, Release, Test, crd, wait_for};
 use crate::support::buses::{self, bus, fields};
 use crate::support::{Desk, Ran};
 
@@ -15,6 +19,12 @@ pub fn tests() -> Vec<Test> {
             uncovers_without_a_backup(plane);
             resumes_a_killed_restore_from_a_velero_backup(plane);
         }),
+        Test::private("recreates_a_deleted_crd_and_its_objects", Release::Current, |plane| {
+            Backup::ALL.into_iter().for_each(|kind| deleted::recreates_what_was_deleted(plane, kind));
+            deleted::recreates_under_another_schema(plane);
+            deleted::exports_and_needs_its_namespaces(plane);
+        })
+        .needing(GarbageCollector::find_program),
         Test::shared("an_etcd_snapshot_gives_the_plan_that_the_cluster_gives", plans_from_etcd_as_from_the_cluster),
     ]
 }
@@ -152,12 +162,7 @@ fn resumes_a_killed_restore_from_a_velero_backup(plane: &ControlPlane) {
     let old = buses::fleet(plane, &buses::crd("velero.example.com", &[("v1*", &fields(&before))]), BUSES, &before);
     let expected = stored_specs(plane, &old);
     let resource = crd::name(&old);
-    let crd_file = format!("nightly/resources/customresourcedefinitions.apiextensions.k8s.io/cluster/{resource}.json");
-    desk.write(&crd_file, std::slice::from_ref(&old));
-    for object in plane.objects(&old) {
-        desk.write(&format!("nightly/resources/{resource}/namespaces/default/{}.json", crd::name(&object)), &[object]);
-    }
-    Ran::of(desk.program("tar").args(["czf", "nightly.tar.gz", "-C", "nightly", "resources"])).exits(0);
+    Backup::Velero.take(plane, &desk, std::slice::from_ref(&old));
 
     let new = plane.install(&buses::crd("velero.example.com", &[("v1*", &fields(&["seats"]))]));
     for number in 0..BUSES {

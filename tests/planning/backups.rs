@@ -164,6 +164,107 @@ fn a_value_that_the_schema_would_refuse_is_a_decision_until_a_rule_makes_it_fit(
     assert_eq!((&report["verdict"], &report["crds"][0]["additions"]), (&json!("safe-with-plan"), &json!(null)));
 }
 
+/// The command, for a backup with three buses, and a Secret and a Lane that one of them owns. Only another Lane is left.
+fn backup_of_deleted_crd(scratch: &Scratch, installed: &[Value]) -> String {
+    let owner = json!([{"apiVersion": "example.com/v1", "kind": "Bus", "name": "a", "uid": "uid-a"}]);
+    let object = |kind: &str, name: &str, api_version: &str, owners: &Value| {
+        let metadata =
+            json!({"name": name, "namespace": "default", "uid": format!("uid-{name}"), "ownerReferences": owners});
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+    };
+    let mut leaving = object("Bus", "leaving", "example.com/v1", &json!([]));
+    leaving["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    let saved = [
+        crd_of("Bus", "buses", "v1"),
+        crd_of("Lane", "lanes", "v1"),
+        object("Bus", "a", "example.com/v1", &json!([])),
+        object("Bus", "b", "example.com/v1", &json!([])),
+        leaving,
+        object("Lane", "fast", "example.com/v1", &owner),
+        object("Secret", "key", "v1", &owner),
+    ];
+    let file = |name, documents: &[Value]| {
+        scratch.file(name, &documents.iter().map(|it| format!("{it}\n")).collect::<String>())
+    };
+    let slow = object("Lane", "slow", "example.com/v1", &json!([]));
+    let now = [installed, &[crd_of("Lane", "lanes", "v1"), slow.clone()]].concat();
+    format!(
+        "recover --complete-dump --from {} --backup {}",
+        file("now.json", &now),
+        file("saved.json", &[&saved[..], &[slow]].concat())
+    )
+}
+
+fn crd_of(kind: &str, plural: &str, version: &str) -> Value {
+    let versions =
+        json!([{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]);
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.example.com")},
+        "spec": {"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions},
+    })
+}
+
+pub fn recreation(scratch: &Scratch) -> String {
+    format!("{} --recreate buses.example.com", backup_of_deleted_crd(scratch, &[]))
+}
+
+#[test]
+fn a_deleted_crd_is_a_decision_until_it_is_recreated_or_accepted() {
+    let scratch = Scratch::new();
+    let recover = backup_of_deleted_crd(&scratch, &[]);
+    let undecided = report(&recover);
+    let deleted: Vec<_> =
+        findings(&undecided, "objects-deleted").map(|it| (&it["crd"], &it["count"], &it["decision"])).collect();
+    assert_eq!(deleted, [(&json!("buses.example.com"), &json!(2), &json!(true))]);
+    let accepted =
+        scratch.rules(&["{crd: buses.example.com, accept: {check: objects-deleted, reason: retired}}".into()]);
+    assert_eq!(crdplan(&format!("{recover} --rules {accepted}")).status.code(), Some(0));
+    assert!(findings(&report(&recover.replace("--complete-dump", "")), "objects-deleted").next().is_none());
+    assert!(
+        error_of(&format!("{recover} --recreate trams.example.com")).contains("neither the cluster nor the backup")
+    );
+
+    let remedies = |command: &str| -> Vec<String> {
+        findings(&report(command), "dependents-collected").map(|it| it["remedy"].as_str().unwrap().to_owned()).collect()
+    };
+    let of_buses = recreation(&scratch);
+    assert!(
+        matches!(&remedies(&of_buses)[..], [lane, secret] if lane.contains("--recreate lanes.example.com") && secret.contains("--export"))
+    );
+    let of_both = format!("{of_buses} --recreate lanes.example.com");
+    assert_eq!((remedies(&of_both).len(), remedies(&format!("{of_both} --name b")).len()), (1, 0));
+    let planned = report(&of_both);
+    let actions: Vec<_> = planned["steps"].as_array().unwrap().iter().map(|step| &step["action"]).collect();
+    assert_eq!(actions, ["protect-dependents", "install", "recreate"]);
+    assert_eq!(findings(&planned, "objects-deleted").map(|it| &it["count"]).collect::<Vec<_>>(), [2, 1]);
+}
+
+#[test]
+fn nothing_is_recreated_in_a_crd_that_cannot_take_it() {
+    let scratch = Scratch::new();
+    let decisions = |installed: &Value| -> Vec<Value> {
+        let recover = backup_of_deleted_crd(&scratch, std::slice::from_ref(installed));
+        let report = report(&format!("{recover} --recreate buses.example.com"));
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["decision"] == true)
+            .map(|it| it["check"].clone())
+            .collect()
+    };
+    let mut installed = crd_of("Bus", "buses", "v2");
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1/"}});
+    installed["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    assert_eq!(decisions(&installed), ["version-stranded"]);
+    let mut old_version = crd_of("Bus", "buses", "v1")["spec"]["versions"][0].take();
+    old_version["storage"] = json!(false);
+    installed["spec"]["versions"].as_array_mut().unwrap().push(old_version);
+    assert_eq!(decisions(&installed), [""; 0]);
+    installed["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    assert_eq!(decisions(&installed), ["crd-terminating"]);
+}
+
 #[test]
 fn a_backup_that_cannot_serve_a_recovery_is_refused() {
     let recover =

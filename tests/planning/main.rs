@@ -115,7 +115,7 @@ fn every_check_has_a_fixture() {
     );
     runs.extend(installers::runs());
     runs.push(audit::RUN.into());
-    runs.push(backups::RECOVER.into());
+    runs.extend([backups::RECOVER.into(), backups::recreation(&scratch)]);
     let after = fs::read_to_string(root().join("testdata/backups/silos-after.yaml")).unwrap();
     let edited_since = scratch.file("edited.yaml", &after.replace("uid: uid-east", "uid: uid-east, generation: 9"));
     runs.push(backups::RECOVER.replace("testdata/backups/silos-after.yaml", &edited_since));

@@ -12,6 +12,7 @@ use crate::apply::session::{Poll, Session};
 use crate::cluster::{Permission, Resource, Tried, WriteMode};
 use crate::crd::{ObjectName, digest};
 use crate::json::Value;
+use crate::plan::Action;
 use crate::stored::journal::{State, StoppedOperator};
 use crate::words::counted;
 
@@ -103,8 +104,9 @@ pub async fn start_again(cx: &StepContext<'_>) -> Result<()> {
     if let Some(deployment) = session.cluster.get_object(&Resource::built_in::<Deployment>(), name).await?
         && deployment["spec"]["replicas"] == 0
     {
-        // A rollback may be going back to the very operator that was stopped.
-        if !cx.is_undoing() && template_digest(&deployment) == stopped.template {
+        // A rollback may be going back to the very operator that was stopped, and a recovery changes none.
+        let expects_new_operator = !cx.is_undoing() && !matches!(cx.step.action, Action::Recreate(_));
+        if expects_new_operator && template_digest(&deployment) == stopped.template {
             session.say(&format!(
                 "warning: the Deployment {name} still has the pod template that was stopped, so it stays at 0 replicas"
             ));

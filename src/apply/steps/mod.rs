@@ -8,9 +8,11 @@ mod copy;
 mod gate;
 mod gate_watch;
 mod guard;
+mod new_object;
 mod overwritten_crd;
 mod owner_references;
 mod put_back;
+pub mod recreate;
 mod restore_values;
 mod rewrite;
 mod trim;
@@ -48,6 +50,8 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver, live: Option<LiveCrd
         (action, _) if action.is_gate() => Box::pin(gate::run(cx, driver)).await,
         (Action::Guard { crds }, _) => Box::pin(guard::install(cx, crds)).await.map(Outcome::done),
         (Action::RemoveGuard { crds }, _) => Box::pin(guard::remove(cx, crds)).await.map(Outcome::done),
+        (Action::ProtectDependents, _) => Box::pin(recreate::protect_dependents(cx)).await,
+        (Action::Recreate(recreation), _) => Box::pin(recreate::run(cx, recreation)).await,
         (_, None) if cx.step.crd.is_none() => driver.run_own_step(cx).await.map(Outcome::done),
         (Action::Backup, Some(live)) => Box::pin(backup::run(cx, &live)).await,
         (Action::Copy { to, namespace, when, rules }, Some(live)) => {
@@ -79,6 +83,7 @@ pub async fn try_out(cx: &StepContext<'_>, live: Option<LiveCrd>, is_crd_pending
     Ok(match (&cx.step.action, live) {
         // The checks before the first write have sent the CRD, simulated the objects and asked the installer already.
         (action, _) if action.crd_role().is_some() => Some("the server accepts the CRD".into()),
+        (Action::Recreate(_), _) => Some("every object is valid in a simulation, and has its namespace".into()),
         (Action::HelmUpgrade, _) => {
             Some("the chart and the values are those of the plan, and Helm accepts them".into())
         }

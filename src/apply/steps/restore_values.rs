@@ -7,7 +7,7 @@ use crate::apply::for_each_object::Failure;
 use crate::apply::writer::Writer;
 use crate::cluster::{Tried, WriteMode};
 use crate::crd::Crd;
-use crate::input::{SavedObjects, describe_paths};
+use crate::input::{Keep, SavedObjects, describe_paths};
 use crate::json::Value;
 use crate::plan::Action;
 use crate::plan::recover::{Backups, Restorer};
@@ -60,33 +60,37 @@ impl RestoreValues<'_> {
     }
 }
 
-/// Reads the backups once for all the `restore` steps that remain, and checks that they are those of the planning.
-/// None if no such step remains.
+/// Reads the backups once for all the steps that remain, and checks that they are those of the planning. None if no
+/// such step needs them.
 pub async fn read_saved_objects<'a>(run: &Run<'a>) -> Result<Option<&'a SavedObjects>> {
     if let Some(saved) = run.session.saved_objects.get() {
         return Ok(Some(saved));
     }
-    let mut sources = Vec::new();
+    // The API group and kind of each CRD, with the digest of its objects.
+    let (mut digests, mut planned_paths) = (Vec::new(), None);
     for (_, step) in run.pending_steps() {
         if let (Action::Restore { source, .. }, Some(crd)) = (&step.action, &step.crd) {
-            sources.push((run.timeline.crd(crd).installed().context("the plan lacks the installed CRD")?, source));
+            let crd = run.timeline.crd(crd).installed().context("the plan lacks the installed CRD")?;
+            digests.push((crd.group, crd.kind, Some(source.digest.clone())));
+            planned_paths = Some(&source.backups);
+        } else if let Action::Recreate(recreation) = &step.action {
+            digests.extend(recreation.kinds.iter().map(|it| (it.group.clone(), it.kind.clone(), it.digest.clone())));
+            planned_paths = Some(&recreation.backups);
         }
     }
-    let Some((_, first)) = sources.first() else { return Ok(None) };
+    let Some(planned_paths) = planned_paths else { return Ok(None) };
     let given = &run.session.options.restore_from;
-    let paths = if given.is_empty() { &first.backups } else { given };
+    let paths = if given.is_empty() { planned_paths } else { given };
     let read = async || {
-        let crds: Vec<_> = sources.iter().map(|(crd, _)| crd.clone()).collect();
-        let to_read = paths.clone();
+        let (to_read, keep) = (paths.clone(), Keep::Groups(digests.iter().map(|(group, ..)| group.clone()).collect()));
         // On another thread, so that the Lease is renewed while a large backup is read.
-        let saved = tokio::task::spawn_blocking(move || SavedObjects::read(&to_read, &crds)).await?;
+        let saved = tokio::task::spawn_blocking(move || SavedObjects::read(&to_read, &keep)).await?;
         let saved = saved.context("cannot read the backup to restore from (if it has moved, give --restore-from)")?;
-        for (crd, source) in &sources {
+        for (group, kind, digest) in &digests {
             ensure!(
-                saved.source_of(&crd.name).is_some_and(|found| found.digest == source.digest),
-                "{}: its objects of {} are not those that the plan was made from; give that backup as --restore-from, or run recover again",
-                describe_paths(paths),
-                crd.name
+                saved.digest_of(group, kind) == *digest,
+                "{}: its objects of {kind}.{group} are not those that the plan was made from; give that backup as --restore-from, or run recover again",
+                describe_paths(paths)
             );
         }
         Ok(saved)

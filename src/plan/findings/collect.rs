@@ -88,7 +88,7 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                 add(StepKind::UpgradeOperator);
                 add(StepKind::ApproveInstallPlan);
             }
-            Action::StopOperator => {}
+            Action::StopOperator | Action::ProtectDependents | Action::Recreate(_) => {}
             Action::HelmUpgrade => add(StepKind::RunHelm),
             Action::Undo(_) | Action::UpdateHelmRecord | Action::Guard { .. } | Action::RemoveGuard { .. } => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),

@@ -5,5 +5,6 @@ pub mod file;
 pub mod helm;
 pub mod identity;
 pub mod planned;
+pub mod recreation;
 pub mod step;
 pub mod wording;

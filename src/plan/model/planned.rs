@@ -20,6 +20,14 @@ impl PlannedCrd {
         Self { result: crd.clone(), additions: Vec::new(), uncovered: None, steps: Vec::new() }
     }
 
+    /// With the one step of a CRD that is not installed.
+    pub fn installed_anew(self, why: &str) -> Self {
+        let crd = Crd { stored_versions: Some(vec![self.result.storage().name.clone()]), ..self.result.clone() };
+        let install =
+            PlannedStep { action: Action::Install, phase: Phase::Install, after_gate: false, crd, why: why.into() };
+        Self { steps: vec![install], ..self }
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.uncovered.is_some() || !self.steps.is_empty()
     }

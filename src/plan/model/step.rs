@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crd::{Crd, FieldPath, object};
 use crate::json::Value;
+use crate::plan::model::recreation::Recreation;
 use crate::plan::removals::Removals;
 use crate::rules::{Stage, Verb};
 use crate::simulate::cel::Expression;
@@ -85,6 +86,10 @@ pub enum Action {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         rules: Vec<Verb>,
     },
+    /// Keeps the garbage collector from deleting the dependents of what the plan's `recreate` step brings back.
+    ProtectDependents,
+    /// Creates the objects that the backups have and the cluster lacks, and points their dependents at them.
+    Recreate(Recreation),
     Verify,
     /// Runs `helm upgrade` in a plan that has no gate. A gate does that itself.
     HelmUpgrade,
@@ -178,6 +183,8 @@ impl Action {
             Self::TrimStoredVersions { .. } => "trim-stored-versions",
             Self::Install | Self::Undo(UndoAction::Install) => "install",
             Self::Restore { .. } => "restore",
+            Self::ProtectDependents => "protect-dependents",
+            Self::Recreate(_) => Recreation::STEP,
             Self::Verify | Self::Undo(UndoAction::Verify) => "verify",
             Self::Guard { .. } => "guard",
             Self::RemoveGuard { .. } => "remove-guard",
@@ -210,6 +217,11 @@ impl Action {
     /// Whether the step copies objects to another CRD, or undoes that.
     pub fn copies(&self) -> bool {
         matches!(self, Self::Copy { .. } | Self::Undo(UndoAction::Copy { .. }))
+    }
+
+    /// Whether the step gives dependents another owner, so that one which it misses would be deleted.
+    pub fn changes_owners(&self) -> bool {
+        self.copies() || matches!(self, Self::ProtectDependents | Self::Recreate(_))
     }
 
     /// Whether the step writes the CRD of a release.

@@ -32,6 +32,10 @@ impl Wording {
         Self { undo: format!("{ROLLBACK} {effect}"), ..self }
     }
 
+    fn without_rollback(self) -> Self {
+        Self { undo: "None. If the run stops, run it again.".into(), ..self }
+    }
+
     fn by_hand(self, command: String) -> Self {
         Self { kubectl: Some(command), ..self }
     }
@@ -97,6 +101,19 @@ fn for_release(action: &Action, release: Option<&str>) -> Wording {
         // `steps/helm.rs` adds the release and the chart.
         _ if action.changes_operator() => {
             Wording::new("Run Helm.", "The release, the chart and the values are as at planning.")
+        }
+        Action::ProtectDependents => Wording::new(
+            "Keep the dependents that survived from the garbage collector: their ownerReferences name the version awaiting-owner until the owner is back.",
+            "Every kind can be listed.",
+        )
+        .without_rollback(),
+        Action::Recreate(recreation) => {
+            let what = format!(
+                "Create {} from {}, owners first, with their status and field managers, and point their dependents at them. No object that exists is overwritten.",
+                counted(recreation.objects(), "object"),
+                listed(recreation.backups.iter().map(|path| path.display()))
+            );
+            Wording::new(what, "The backup is the one that the plan was made from, and the namespaces exist.").without_rollback()
         }
         Action::Guard { crds } => {
             let what = format!(

@@ -6,10 +6,11 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::backups::Backups;
+use super::recreator::UNFINISHED;
 use super::restore::{Restoration, Restorer};
 use crate::check::values_not_restored::{self, Obstacle};
 use crate::check::{Affected, Finding, removal_unknown, values_hidden, values_lost};
-use crate::crd::{FieldPath, Unsimulated, object};
+use crate::crd::{FieldPath, object};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::removals::Removals;
@@ -23,7 +24,8 @@ pub struct Comparison<'a> {
     /// The CRDs of which the backups hold objects, by name.
     crds: BTreeMap<&'a str, SavedCrd>,
     names_by_kind: HashMap<(&'a str, &'a str), &'a str>,
-    all_crds: Vec<&'a str>,
+    /// The CRDs of which a saved object is still there.
+    pub with_survivors: BTreeSet<&'a str>,
     max_names: usize,
     show_values: bool,
 }
@@ -77,13 +79,14 @@ struct Compared {
     fates: BTreeMap<(Fate, FieldPath), Option<Value>>,
     to_uncover: Vec<FieldPath>,
     has_values_to_restore: bool,
+    is_saved: bool,
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(request: &Request<'a>, backups: &'a dyn Backups) -> Self {
         let mut crds = BTreeMap::new();
         let mut names_by_kind = HashMap::new();
-        for crd in request.installed.values().filter(|crd| backups.source_of(&crd.name).is_some()) {
+        for crd in request.installed.values().filter(|crd| backups.source_of(crd).is_some()) {
             let installed = Server::new(crd.clone(), request.facts.provenance.kube_version);
             let schema = &*crd.request_version().schema;
             let rules = request.rules.clone().with_accepted_drops(&crd.name, schema, &[schema]).edits(&crd.name);
@@ -103,7 +106,7 @@ impl<'a> Comparison<'a> {
             backups,
             crds,
             names_by_kind,
-            all_crds: request.installed.keys().map(String::as_str).collect(),
+            with_survivors: BTreeSet::new(),
             max_names: request.facts.max_names,
             show_values: request.show_values,
         }
@@ -120,7 +123,12 @@ impl<'a> Comparison<'a> {
 
     /// Returns the objects that get values back.
     pub fn compare(&mut self, batch: &[Value]) -> Result<Vec<Value>> {
-        let of_saved_crds = batch.par_iter().filter_map(|live| Some((self.crd_name_of(live)?, live)));
+        // An object that an interrupted run has left unfinished still counts as deleted.
+        let finished = batch.par_iter().filter(|live| object::annotation(live, UNFINISHED).is_none());
+        let (of_saved_crds, others): (Vec<_>, Vec<_>) = finished.partition(|live| self.crd_name_of(live).is_some());
+        // Asking for a dependent is what marks it as still there.
+        others.into_iter().try_for_each(|live| self.backups.copies_of(live).map(drop))?;
+        let of_saved_crds = of_saved_crds.into_par_iter().filter_map(|live| Some((self.crd_name_of(live)?, live)));
         let compared = of_saved_crds.map(|(crd, live)| Ok((crd, live, self.compare_one(&self.crds[crd], live)?)));
         let mut to_restore = Vec::new();
         for (crd, live, compared) in compared.collect::<Result<Vec<_>>>()? {
@@ -128,6 +136,7 @@ impl<'a> Comparison<'a> {
                 self.count(crd, key, live, value);
             }
             self.crds.get_mut(crd).expect("a CRD with saved objects").to_uncover.extend(compared.to_uncover);
+            self.with_survivors.extend(compared.is_saved.then_some(crd));
             if compared.has_values_to_restore {
                 to_restore.push(live.clone());
             }
@@ -138,7 +147,11 @@ impl<'a> Comparison<'a> {
     fn compare_one(&self, crd: &SavedCrd, live: &Value) -> Result<Compared> {
         let copies = self.backups.copies_of(live)?;
         let Restoration { object, restored, left_out, doubtful } = crd.restorer().restore(live, &copies);
-        let mut compared = Compared { has_values_to_restore: !restored.is_empty(), ..Compared::default() };
+        let mut compared = Compared {
+            has_values_to_restore: !restored.is_empty(),
+            is_saved: !copies.is_empty(),
+            ..Compared::default()
+        };
         for (obstacle, path) in left_out {
             compared.fates.insert((Fate::LeftOut(obstacle), crd.generalise(&path)), None);
         }
@@ -216,23 +229,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Adds to the findings of `values-hidden`, which know only what the objects' metadata shows.
-    pub fn report(mut self, steps: &[Step], unsimulated: &[Unsimulated], findings: &mut Vec<Finding>) -> Result<()> {
-        // The objects of a CRD that could not be listed are unknown, not deleted.
-        let unlisted: BTreeSet<_> = unsimulated.iter().filter_map(Unsimulated::crd).collect();
-        let backups = self.backups;
-        backups.for_each_without_live_object(&mut |saved| {
-            if let Some(crd) = self.crd_name_of(saved).filter(|crd| !unlisted.contains(crd)) {
-                self.count(crd, (Fate::LeftOut(Obstacle::Deleted), FieldPath::root()), saved, None);
-            }
-        })?;
-        for name in self.all_crds {
-            let mut encrypted = Affected::default();
-            encrypted.count = backups.encrypted_objects(name);
-            if encrypted.count > 0 {
-                findings.push(values_not_restored::report(name, Obstacle::Encrypted, &FieldPath::root(), &encrypted));
-            }
-        }
-
+    pub fn report(self, steps: &[Step], findings: &mut Vec<Finding>) {
         let mut restore_steps = HashMap::new();
         let mut uncovering_steps = HashMap::new();
         for step in steps {
@@ -268,6 +265,5 @@ impl<'a> Comparison<'a> {
                 });
             }
         }
-        Ok(())
     }
 }

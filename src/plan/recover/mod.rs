@@ -1,34 +1,49 @@
-//! Plans the return of values that an earlier upgrade hid or erased.
+//! Plans the return of values that an earlier upgrade hid or erased, and of objects that were deleted.
 //!
 //! A recovery is an upgrade of every CRD to itself, so the usual stages find hidden values and prove the markers that
-//! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. The steps
-//! only put values back.
+//! uncover them. Beside the scan, `comparison` holds each object against the backups, by way of `restore`. `deleted`
+//! then goes through what the scan did not meet, by way of `recreator`. The steps only put things back.
 
 mod backups;
 mod comparison;
+mod deleted;
+mod of_plan;
+mod recreator;
 mod restore;
+mod to_recreate;
 
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 pub use backups::Backups;
 use comparison::Comparison;
+use deleted::Deleted;
+pub use recreator::{Recreator, Refusal, UNFINISHED};
 pub use restore::Restorer;
+pub use to_recreate::{Export, Exported, Recreate};
 
-use crate::check::{Finding, Need, values_hidden};
+use crate::check::{Finding, Need, crd_terminating, values_hidden};
 use crate::crd::{Crd, object};
 use crate::json::Value;
 use crate::plan::model::planned::{Phase, PlannedCrd, PlannedStep};
+use crate::plan::model::wording;
 use crate::plan::pipeline;
 use crate::plan::removals::Removals;
 use crate::plan::route::release_path::Route;
+use crate::plan::steps::order::StepList;
 use crate::plan::steps::per_crd::differs;
 use crate::plan::upgrade::{CrdUpgrade, ReleaseUpgrade};
-use crate::plan::{Action, Input, ObjectRequest, Plan, Purpose, Request, RestoreSource, Stage};
+use crate::plan::{Action, Input, ObjectRequest, Plan, Purpose, Recreation, Request, RestoreSource, Stage, Step};
 use crate::rules::Verb;
 
 /// The one release of `request` has to be the installed CRDs.
-pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) -> Result<Plan> {
+pub fn plan(
+    request: Request<'_>,
+    backups: &dyn Backups,
+    asked: &Recreate,
+    export: Option<Export<'_>>,
+    input: &mut dyn Input,
+) -> Result<Plan> {
     let has_copy_rule = request.rules.0.iter().any(|rule| matches!(rule.verb, Verb::Copy { .. }));
     ensure!(!has_copy_rule, "recover puts values back into the objects that had them, so it takes no copy rule");
     let route = Route::new(request.installed, request.releases, request.rules);
@@ -37,30 +52,50 @@ pub fn plan(request: Request<'_>, backups: &dyn Backups, input: &mut dyn Input) 
     let wanted = pipeline::object_request(&upgrade);
     let scanned =
         pipeline::scan_input(&wanted, &mut upgrade, &route, &mut Comparing { input, comparison: &mut comparison })?;
+    let mut deleted = Deleted::find(&request, backups, asked, &comparison.with_survivors, input.unsimulated())?;
     for crd in &mut upgrade.crds {
-        let needs: Vec<_> = comparison.fields_to_uncover(crd.name()).cloned().map(Need::Uncover).collect();
+        let mut needs: Vec<_> = comparison.fields_to_uncover(crd.name()).cloned().map(Need::Uncover).collect();
+        needs.extend(deleted.to_recreate().filter(|it| it.crd.name == crd.name()).flat_map(|it| it.needs()));
         crd.scan.needs.extend(needs);
     }
 
     let build_steps = |upgrade: &mut ReleaseUpgrade<'_>| {
         for crd in &mut upgrade.crds {
-            let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.name()) } else { None };
+            let source = if comparison.restores_values(crd.name()) { backups.source_of(crd.installed()) } else { None };
             let removals = Removals::new(crd.installed(), request.rules);
             recovery_steps(crd, source.map(|source| RestoreSource { removals, ..source }));
         }
+        let absent = deleted.to_recreate().filter(|it| !it.is_installed);
+        upgrade.new_crds.extend(absent.map(|it| (it.crd.name.clone(), it.as_new_crd())));
     };
     let upgrades = vec![pipeline::build_and_prove(upgrade, &[], build_steps, input)?];
     comparison.prove_writes(&upgrades[0], input)?;
+    deleted.prove(|name| upgrades[0].planned_for(name).map(|planned| planned.result.clone()), export)?;
 
     let mut planned = pipeline::steps_and_findings(&request, &upgrades);
+    if let Some(recreation) = deleted.recreation() {
+        add_recreation(&mut planned.steps, recreation);
+    }
     // What else is wrong with the cluster is for an audit to report, unless it stands in the way of a step.
     let concerns_recovery = |finding: &Finding| {
         let has_steps = upgrades[0].crd(&finding.crd).is_some_and(|crd| crd.planned.changes_anything());
-        (has_steps && finding.needs_decision()) || finding.is(&values_hidden::CHECK)
+        let refuses_creates = finding.is(&crd_terminating::CHECK) && asked.crds.contains(&finding.crd);
+        (has_steps && finding.needs_decision()) || refuses_creates || finding.is(&values_hidden::CHECK)
     };
     planned.findings.retain(concerns_recovery);
-    comparison.report(&planned.steps.steps, input.unsimulated(), &mut planned.findings)?;
+    comparison.report(&planned.steps.steps, &mut planned.findings);
+    deleted.report(Recreation::STEP, &mut planned.findings);
     pipeline::assemble(Purpose::Recovery, request, &route, upgrades, scanned, planned, input)
+}
+
+/// Dependents are protected before any CRD comes back, and objects are created once every CRD is final.
+fn add_recreation(list: &mut StepList, recreation: Recreation) {
+    let step = |action: Action, why| wording::step(action.to_string(), action, None, why, None);
+    let saves_values = |step: &&Step| matches!(step.action, Action::Bridge | Action::Backup);
+    let why = "The garbage collector deletes a dependent as soon as it can tell that its owner is gone.";
+    list.steps.insert(list.steps.iter().take_while(saves_values).count(), step(Action::ProtectDependents, why));
+    let before_verify = list.steps.iter().take_while(|step| !step.action.verifies()).count();
+    list.steps.insert(before_verify, step(Action::Recreate(recreation), "The objects were deleted."));
 }
 
 /// No operator changes, so rules need no gate, and storage stays as it is.

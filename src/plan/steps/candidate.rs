@@ -78,12 +78,7 @@ pub fn plan_results(upgrade: &mut ReleaseUpgrade<'_>) {
         crd.planned =
             results.remove(crd.name()).unwrap_or_else(|| PlannedCrd::unchanged(&without_claimed_short_names(crd)));
     }
-    for new in results.values_mut() {
-        let crd = Crd { stored_versions: Some(vec![new.result.storage().name.clone()]), ..new.result.clone() };
-        let why = "The CRD is new.".into();
-        new.steps = vec![PlannedStep { action: Action::Install, phase: Phase::Install, after_gate: false, crd, why }];
-    }
-    upgrade.new_crds = results;
+    upgrade.new_crds = results.into_iter().map(|(name, new)| (name, new.installed_anew("The CRD is new."))).collect();
 }
 
 /// The release's CRD, with what it needs to preserve the values of its own objects and of the copies that it receives.

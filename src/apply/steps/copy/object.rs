@@ -7,8 +7,9 @@ use crate::apply::field_managers;
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;
 use crate::apply::session::Session;
+use crate::apply::steps::new_object::{managers_of, write_status};
 use crate::check::objects_stranded;
-use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
+use crate::cluster::{Past, Resource, Revision, Tried, WriteMode, revision_of};
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
@@ -116,7 +117,9 @@ impl<'a> CopyWriter<'a> {
         let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
         let update = async |existing: &Value| self.give_to_managers_of(original, existing).await;
         let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
-        let update = async |existing: &Value| self.update_status(existing, &wanted).await;
+        let update = async |existing: &Value| {
+            write_status(&self.copies, self.server.crd.request_version(), existing, &wanted).await
+        };
         self.copies.until_written(existing, update).await?;
         Ok(is_new || is_updated)
     }
@@ -166,11 +169,9 @@ impl<'a> CopyWriter<'a> {
     }
 
     /// Whoever applied the original can then change and remove the fields of the copy. A status that is a subresource
-    /// stays crdplan's, which is how `update_status` sees that no operator has written one.
+    /// stays crdplan's, which is how `write_status` sees that no operator has written one.
     async fn give_to_managers_of(&self, original: &Value, existing: &Value) -> Result<Tried<Value>, Failure> {
-        let api_version = self.copies.resource.api_version();
-        let mut before = managed_fields::entries(original).to_vec();
-        before = field_managers::with_api_version(&before, &[], &api_version).unwrap_or(before);
+        let before = managers_of(original, &self.copies, &[]);
         let (of_status, others): (Vec<_>, Vec<_>) =
             managed_fields::entries(existing).iter().cloned().partition(|entry| entry["subresource"] == "status");
         match field_managers::restored(&before, &others, self.copier.transform.rules) {
@@ -179,20 +180,5 @@ impl<'a> CopyWriter<'a> {
             }
             None => Ok(Tried::Done(existing.clone())),
         }
-    }
-
-    /// A create discards a status that is a subresource. Once another client has written one, it is newer than the
-    /// original's.
-    async fn update_status(&self, existing: &Value, wanted: &Value) -> Result<Tried<()>, Failure> {
-        let is_written_by_others = managed_fields::entries(existing)
-            .iter()
-            .any(|entry| entry["manager"] != FIELD_MANAGER && managed_fields::lists_field(entry, &["status"]));
-        let is_outdated = !wanted["status"].is_null() && existing["status"] != wanted["status"];
-        if !self.server.crd.request_version().has_status_subresource() || is_written_by_others || !is_outdated {
-            return Ok(Tried::Done(()));
-        }
-        let mut body = existing.clone();
-        body["status"] = wanted["status"].clone();
-        Ok(self.copies.replace_status(existing, &body).await?.map(drop))
     }
 }
