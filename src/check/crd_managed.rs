@@ -33,7 +33,7 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
                 || release.steps.find(crd, &[StepKind::Bridge, StepKind::SwitchStorage]).is_some()
         };
         let severity = if crds.iter().any(could_undo) { Severity::Warning } else { Severity::Note };
-        let finding = Finding::new(&CHECK, severity, crds[0]).because(installer.clone()).saying(
+        let finding = Finding::new(&CHECK, severity, crds[0]).also_about(&crds).because(installer.clone()).saying(
             format!("{} could put the old CRD back during the run, or remove markers after it.", installer.name()),
             format!("Labels, annotations or field managers show that it owns {}.", listed(crds)),
             installer.how_to_pause()?,

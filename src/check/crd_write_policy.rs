@@ -44,7 +44,7 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
         let guarded: Vec<_> = bridged.filter(|crd| guards(policy, crd)).map(|crd| &crd.name).collect();
         let Some(first) = guarded.first() else { continue };
         let name = object::name(policy);
-        findings.push(Finding::new(&CHECK, Severity::Warning, first).because(Policy(name.to_owned())).saying(
+        findings.push(Finding::new(&CHECK, Severity::Warning, first).also_about(&guarded).because(Policy(name.to_owned())).saying(
             format!("The release's ValidatingAdmissionPolicy {name} may refuse the plan's bridge CRDs, or a rollback."),
             format!("It matches writes of CRDs, and the plan installs a bridge for {}. Its expressions were not evaluated.", listed(&guarded)),
             "Each bridge carries the release's labels and annotations. To be sure, install the policy after the run. Remove it before a rollback.",

@@ -40,7 +40,7 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
             "Nothing: it writes the same CRDs as the plan.",
         )];
     };
-    let finding = Finding::new(&CHECK, Severity::Error, first).saying(
+    let finding = Finding::new(&CHECK, Severity::Error, first).also_about(&at_risk).saying(
         format!(
             "A hook would overwrite {} with the chart's plain CRD, and prune values that the plan keeps.",
             listed(&at_risk)

@@ -35,11 +35,13 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
     if let Some(first) = skipped.first()
         && is_helm_the_installer
     {
-        let finding = Finding::new(&CHECK, Severity::Warning, &first.name).saying(
-            "helm upgrade would leave these CRDs as they are, so the new operator would run without its own.",
-            format!("The chart has a new or changed {} in crds/.", listed(skipped.iter().map(|crd| &crd.name))),
-            "Install them before the upgrade.",
-        );
+        let finding = Finding::new(&CHECK, Severity::Warning, &first.name)
+            .also_about(skipped.iter().map(|crd| &crd.name))
+            .saying(
+                "helm upgrade would leave these CRDs as they are, so the new operator would run without its own.",
+                format!("The chart has a new or changed {} in crds/.", listed(skipped.iter().map(|crd| &crd.name))),
+                "Install them before the upgrade.",
+            );
         findings.push(finding.remedied_by(install_step(first), "The plan installs them."));
     }
     findings

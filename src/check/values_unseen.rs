@@ -36,6 +36,8 @@ struct ReadThroughNarrowerVersion {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Unseen {
     ManagedFields,
+    /// In an audit, most of whose checks read `managedFields`.
+    Writers,
     StoredVersions,
     /// An object has a field that the CRD given as installed would prune, so the real one is another.
     InstalledSchema,
@@ -102,9 +104,12 @@ fn observe(seen: &Seen<'_>, matches: &mut ObjectMatches) {
         return;
     }
     let has_several_versions = context.installed().versions.len() > 1 || context.target().versions.len() > 1;
-    if context.changed && has_several_versions && object::meta_list(&seen.stored.object, "managedFields").is_empty() {
+    let lacks_managed_fields = || object::meta_list(&seen.stored.object, "managedFields").is_empty();
+    if context.changed && has_several_versions && lacks_managed_fields() {
         matches.add(FindingKey::for_crd(&CHECK).because(Unseen::ManagedFields), None);
         matches.need(Need::AssumeAnyManagerVersion);
+    } else if context.is_audit() && lacks_managed_fields() {
+        matches.add(FindingKey::for_crd(&CHECK).because(Unseen::Writers), None);
     }
     for path in &seen.stored.undeclared_fields {
         if diff::first_undeclared(&context.target().request_version().schema, path).is_some() {
@@ -129,6 +134,13 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             "The plan repairs them wherever they could name a version that is removed.",
         ));
     }
+    if let Some(affected) = evidence.counts.get(&FindingKey::for_crd(&CHECK).because(Unseen::Writers)) {
+        findings.push(context.finding(&CHECK, Severity::Warning).because(Unseen::Writers).affecting(affected).saying(
+            "It is unknown whether etcd hides values of these objects, and which versions their clients write.",
+            "The input has no managedFields.",
+            "Audit the cluster itself, or a dump that was made with --show-managed-fields.",
+        ));
+    }
     for (key, unseen, affected) in evidence.counts.with_reason::<Unseen>(&CHECK) {
         if *unseen == Unseen::InstalledSchema {
             findings.push(wrong_installed_crd(context.finding_for(&CHECK, Severity::Error, key, affected)).saying(
@@ -145,7 +157,12 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
             context.finding(&CHECK, context.severity_of_existing_problem()).because(Unseen::StoredVersions).saying(
                 "It is unknown which versions etcd holds.",
                 "The installed CRD has no status.storedVersions, as a manifest from Git has none.",
-                format!("The plan assumes that any of {versions} may be stored."),
+                if context.is_audit() {
+                    "Audit the cluster itself, or give --from the CRDs as `kubectl get crd -o yaml` prints them."
+                        .to_owned()
+                } else {
+                    format!("The plan assumes that any of {versions} may be stored.")
+                },
             ),
         );
     }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::terminal;
 use crate::cluster::{Connection, duration};
+use crate::report::terminal_safe;
+use crate::words::shell_word;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -59,6 +61,15 @@ pub struct ConnectionArgs {
 /// Helm is given these paths too, and may run in another folder.
 fn absolute(file: &str) -> std::io::Result<String> {
     Ok(std::path::absolute(file)?.display().to_string())
+}
+
+/// The flags that chose a cluster of a kubeconfig, each after a space. Without them, a command that crdplan suggests
+/// would go to another cluster.
+pub fn cluster_flags(connection: &Connection) -> String {
+    let kubeconfig = connection.kubeconfig.as_ref().map(|file| file.display().to_string());
+    let flags = [("kubeconfig", &kubeconfig), ("context", &connection.context), ("cluster", &connection.cluster)];
+    let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, terminal_safe(value.as_ref()?))));
+    given.map(|(flag, value)| format!(" --{flag} {}", shell_word(&value))).collect()
 }
 
 impl From<ConnectionArgs> for Connection {

@@ -51,6 +51,6 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let sides = diff::read(request, connection, &ReadingProgress)?;
     let comparison = diff::compare(&sides)?;
     args.suggest_rules.write(&comparison.findings)?;
-    args.output.print(&Report::Diff(&comparison), None)?;
+    args.output.print(&Report::Diff(&comparison))?;
     Ok(args.output.outcome([Report::Diff(&comparison)]))
 }

@@ -10,15 +10,17 @@ use super::Outcome;
 use super::terminal::{Bar, log};
 use crate::check::Finding;
 use crate::cluster::Connection;
-use crate::ops::fleet::{self, PlanningEvent, RunEvent, Saved};
+use crate::ops::fleet::{self, Notify, ReadingEvent, RunEvent, Saved};
 pub use crate::ops::fleet::{Member, Order};
 use crate::progress::Meter;
+use crate::report::fleet::ClusterReport;
+use crate::report::{Report, terminal_safe};
 use crate::stored::fleet::{ClusterPlan, Folder};
 use crate::words::listed;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct ContextArgs {
-    /// Several clusters: the kubeconfig contexts that match, such as 'prod-*'. Their plans are kept in a folder
+    /// Several clusters: the kubeconfig contexts that match, such as 'prod-*'. Plans for them are kept in a folder
     #[arg(long, value_name = "GLOB", num_args = 1.., value_parser = Pattern::new)]
     pub contexts: Vec<Pattern>,
 }
@@ -39,26 +41,38 @@ impl ContextArgs {
     }
 }
 
-pub fn show_planning(bar: &Bar, event: PlanningEvent<'_>) {
+/// Shows how far `work` has come in reading the clusters.
+pub fn with_progress<T>(work: impl FnOnce(Notify<'_>) -> T) -> T {
+    let bar = Bar::new("clusters");
+    work(&|event| show_reading(&bar, event))
+}
+
+fn show_reading(bar: &Bar, event: ReadingEvent<'_>) {
     let line = match event {
-        PlanningEvent::Began { clusters } => return bar.expect(clusters as u64),
-        PlanningEvent::Warning { context, message } => format!("warning: {context}: {message}"),
-        PlanningEvent::Finished { context, error } => {
+        ReadingEvent::Began { clusters } => return bar.expect(clusters as u64),
+        ReadingEvent::Warning { context, message } => format!("warning: {}: {message}", terminal_safe(context)),
+        ReadingEvent::Finished { context, error } => {
             bar.advance(1);
             let result = error.map_or_else(|| "read".into(), |error| format!("failed: {error:#}"));
-            format!("[{}/{}] {context}: {result}", bar.0.position(), bar.0.length().unwrap_or_default())
-        }
-        PlanningEvent::Saved(Saved::KeptEarlier { context, id }) => {
-            format!("{context}: the folder keeps its earlier plan, since the run {id} has begun.")
-        }
-        PlanningEvent::Saved(Saved::MovedEarlier { context, file }) => {
             format!(
-                "warning: {context}: it is unknown whether its earlier plan has run, so that is now {}",
+                "[{}/{}] {}: {result}",
+                bar.0.position(),
+                bar.0.length().unwrap_or_default(),
+                terminal_safe(context)
+            )
+        }
+        ReadingEvent::Saved(Saved::KeptEarlier { context, id }) => {
+            format!("{}: the folder keeps its earlier plan, since the run {id} has begun.", terminal_safe(context))
+        }
+        ReadingEvent::Saved(Saved::MovedEarlier { context, file }) => {
+            format!(
+                "warning: {}: it is unknown whether its earlier plan has run, so that is now {}",
+                terminal_safe(context),
                 file.display()
             )
         }
-        PlanningEvent::Saved(Saved::BesideOthers(contexts)) => {
-            format!("The folder also lists {} from before, which `crdplan apply` takes too.", listed(contexts))
+        ReadingEvent::Saved(Saved::BesideOthers(contexts)) => {
+            format!("The folder also lists {} from before, which `crdplan apply` takes too.", listed_contexts(contexts))
         }
     };
     bar.0.suspend(|| log(&line));
@@ -81,14 +95,15 @@ pub fn run_each(
 }
 
 fn show_run(event: RunEvent<'_>) {
-    log(&match event {
+    let line = match event {
         RunEvent::HasNoPlan { context } => format!("warning: planning failed for {context}, so it is left as it is"),
         RunEvent::Began { context, number, clusters } => format!("== {context} (cluster {number} of {clusters})"),
         RunEvent::Stopped { context, not_begun } => {
             let rest = if not_begun.is_empty() { String::new() } else { format!(" Not begun: {}.", listed(not_begun)) };
             format!("Stopped at {context}.{rest} The same command goes on from here.")
         }
-    });
+    };
+    log(&terminal_safe(&line));
 }
 
 /// The findings of all clusters.
@@ -97,8 +112,14 @@ pub fn findings(clusters: &[ClusterPlan]) -> Vec<Finding> {
     plans.flat_map(|plan| &plan.findings).cloned().collect()
 }
 
-pub fn check_none_failed(clusters: &[ClusterPlan]) -> Result<()> {
-    let failed: Vec<_> = clusters.iter().filter(|cluster| cluster.plan.is_err()).map(|it| &it.context).collect();
-    ensure!(failed.is_empty(), "there is no result for {}; the cause is above", listed(&failed));
-    Ok(())
+/// The reports of all clusters.
+pub fn unless_any_failed<'a>(clusters: &[ClusterReport<'a>]) -> Result<Vec<Report<'a>>> {
+    let failed: Vec<_> = clusters.iter().filter(|cluster| cluster.report.is_err()).map(|it| it.context).collect();
+    ensure!(failed.is_empty(), "there is no result for {}; the cause is above", listed_contexts(&failed));
+    Ok(clusters.iter().flat_map(|cluster| cluster.report).collect())
+}
+
+/// A line break in a context's name must not start a line of the log.
+pub fn listed_contexts(contexts: &[impl AsRef<str>]) -> String {
+    listed(contexts.iter().map(|context| terminal_safe(context.as_ref())))
 }

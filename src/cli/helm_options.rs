@@ -11,7 +11,7 @@ use crate::plan::Plan;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Helm")]
 pub struct HelmPlanArgs {
-    /// Plan the upgrade of this Helm release, in place of --to. `crdplan apply` then runs Helm too
+    /// Take the new CRDs from this Helm release's new chart, in place of --to. A plan for it runs Helm too
     #[arg(long, value_name = "[NAMESPACE/]NAME", requires = "chart", conflicts_with_all = ["to", "release", "from", "objects"])]
     pub helm_release: Option<String>,
     /// The new chart: a folder, a .tgz, repo/name or oci://
@@ -23,7 +23,7 @@ pub struct HelmPlanArgs {
     /// Values on top of the release's own
     #[arg(long, short = 'f', value_name = "FILE", requires = "helm_release")]
     values: Vec<String>,
-    /// A value on top of those. It is saved beside the plan, not in it
+    /// A value on top of those. A plan does not hold it, but a file beside the plan does
     #[arg(long, value_name = "KEY=VALUE", requires = "helm_release")]
     set: Vec<String>,
     /// Take -f and --set as the whole of the values, and none of the release's own

@@ -29,6 +29,7 @@ mod snapshot;
 mod source;
 mod status;
 mod step_lines;
+mod target;
 mod terminal;
 
 use std::process::ExitCode;
@@ -169,4 +170,33 @@ pub fn run() -> ExitCode {
         },
         |outcome| ExitCode::from(outcome as u8),
     )
+}
+
+#[test]
+fn a_flag_is_spelt_alike_on_every_command_that_it_suits() {
+    use clap::CommandFactory;
+    let mut cli = Cli::command();
+    cli.build();
+    let mut by_flag = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for command in cli.get_subcommands() {
+        for (flag, option) in command.get_arguments().filter_map(|option| Some((option.get_long()?, option))) {
+            by_flag.entry(flag).or_default().push((command.get_name(), (option.get_short(), option.get_num_args())));
+        }
+    }
+    for (flag, uses) in &by_flag {
+        assert!(uses.iter().all(|(_, form)| *form == uses[0].1), "--{flag}: {uses:?}");
+    }
+    for (flag, commands) in [
+        ("dry-run", "apply rollback"),
+        ("verbose", "plan diff audit recover report apply rollback drift job"),
+        ("rules", "plan diff audit recover simulate snapshot drift fix"),
+        ("suggest-rules", "plan diff audit recover report"),
+        ("contexts", "plan audit report apply status rollback drift"),
+        ("helm-release", "plan simulate drift"),
+        ("release", "plan simulate snapshot drift"),
+    ] {
+        for command in commands.split(' ') {
+            assert!(by_flag[flag].iter().any(|(name, _)| *name == command), "{command} lacks --{flag}");
+        }
+    }
 }

@@ -7,8 +7,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Outcome, terminal};
 use crate::check::{Finding, Severity};
+use crate::cluster::Connection;
+use crate::plan::Plan;
+use crate::report::fleet::ClusterReport;
 use crate::report::{self, Format, Judgement, Options, Report, View};
-use crate::stored::fleet::ClusterPlan;
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
@@ -31,23 +33,30 @@ fn severity() -> impl TypedValueParser<Value = Severity> {
 }
 
 impl OutputArgs {
-    pub fn print(&self, report: &Report<'_>, plan_file: Option<String>) -> Result<()> {
-        self.print_rendered(&report::render(report, self.format, &self.options(plan_file)))
+    pub fn print(&self, report: &Report<'_>) -> Result<()> {
+        self.print_rendered(&report::render(report, self.format, &self.options(None)))
     }
 
-    pub fn print_fleet(&self, clusters: &[ClusterPlan], folder: Option<&Path>) -> Result<()> {
-        let options = self.options(folder.map(|path| path.display().to_string()));
+    /// `file` is where the plan is saved.
+    pub fn print_plan(&self, plan: &Plan, file: Option<&Path>, connection: &Connection) -> Result<()> {
+        let options = Options { context: connection.context.clone(), ..self.options(file) };
+        self.print_rendered(&report::render(&Report::Plan(plan), self.format, &options))
+    }
+
+    pub fn print_fleet(&self, clusters: &[ClusterReport<'_>], folder: Option<&Path>) -> Result<()> {
+        let options = self.options(folder);
         self.print_rendered(&report::fleet::render(clusters, self.format, &options))
     }
 
-    fn options(&self, plan_file: Option<String>) -> Options {
+    fn options(&self, plan_file: Option<&Path>) -> Options {
         Options {
             width: terminal::width(),
             verbose: self.verbose,
             view: self.by,
             today: today(),
             working_folder: std::env::current_dir().unwrap_or_default(),
-            plan_file,
+            plan_file: plan_file.map(|path| path.display().to_string()),
+            context: None,
         }
     }
 
@@ -61,8 +70,7 @@ impl OutputArgs {
 
     /// For a command that has just made these reports.
     pub fn outcome<'a>(&self, reports: impl IntoIterator<Item = Report<'a>>) -> Outcome {
-        let fails =
-            |report: Report<'_>| Judgement::of(&report).needs_a_person() || self.meets_fail_on(report.findings());
+        let fails = |report: Report<'_>| Judgement::of(&report).needs_a_person || self.meets_fail_on(report.findings());
         if reports.into_iter().any(fails) { Outcome::NeedsAPerson } else { Outcome::Done }
     }
 

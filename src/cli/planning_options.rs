@@ -11,18 +11,21 @@ use super::output::OutputArgs;
 use super::rules::{RulesArg, SuggestRulesArg};
 use super::run_options::JournalArgs;
 use super::source::SourceArgs;
-use super::terminal::{Bar, ReadingProgress};
-use crate::check::{DEFAULT_MAX_NAMES, Finding};
+use super::terminal::ReadingProgress;
+use crate::check::DEFAULT_MAX_NAMES;
 use crate::cluster::Connection;
 use crate::ops::planning::{Goal, PlanRequest};
 use crate::plan::Plan;
 use crate::report::Report;
+use crate::report::fleet::ClusterReport;
 use crate::{manifest, ops, stored};
 
 #[derive(clap::Args)]
 pub struct PlanningArgs {
     #[command(flatten)]
     rules: RulesArg,
+    #[command(flatten)]
+    suggest_rules: SuggestRulesArg,
     #[command(flatten)]
     source: SourceArgs,
     /// The files have every object of the installed CRDs: a kind that they lack has none
@@ -47,12 +50,12 @@ pub struct PlanningArgs {
 #[derive(Default)]
 pub struct Saves<'a> {
     pub out: Option<&'a Path>,
-    pub suggested_rules: Option<&'a SuggestRulesArg>,
     pub helm_arguments: Option<&'a HelmPlanArgs>,
 }
 
 impl PlanningArgs {
     pub fn run(&self, goal: Goal, fleet: &ContextArgs, saves: Saves<'_>, connection: &Connection) -> Result<Outcome> {
+        self.suggest_rules.refuse_existing_file()?;
         let request = PlanRequest {
             goal,
             source: self.source.to_source(),
@@ -63,8 +66,7 @@ impl PlanningArgs {
             guards: !self.no_guard,
             journal_namespace: self.journal.journal_namespace.clone(),
         };
-        let Saves { out, suggested_rules, helm_arguments } = saves;
-        let suggest_rules = |findings: &[Finding]| suggested_rules.map_or(Ok(()), |file| file.write(findings));
+        let Saves { out, helm_arguments } = saves;
         let save = |path: &Path, plan: &Plan| {
             stored::file::write_text(path, &manifest::to_yaml(plan))?;
             helm_arguments.map_or(Ok(()), |helm| helm.save_beside(path, plan))
@@ -72,18 +74,17 @@ impl PlanningArgs {
         if fleet.contexts.is_empty() {
             let plan = ops::planning::plan(&request, connection, &ReadingProgress)?;
             out.map(|path| save(path, &plan)).transpose()?;
-            suggest_rules(&plan.findings)?;
-            self.output.print(&Report::Plan(&plan), out.map(|path| path.display().to_string()))?;
+            self.suggest_rules.write(&plan.findings)?;
+            self.output.print_plan(&plan, out, connection)?;
             Ok(self.output.outcome([Report::Plan(&plan)]))
         } else {
-            let bar = Bar::new("clusters");
-            let show = move |event: ops::fleet::PlanningEvent<'_>| fleet::show_planning(&bar, event);
-            let clusters = ops::fleet::plan_each(&request, &fleet.contexts, connection, out, save, &show)?;
-            drop(show);
-            suggest_rules(&fleet::findings(&clusters))?;
-            self.output.print_fleet(&clusters, out)?;
-            fleet::check_none_failed(&clusters)?;
-            Ok(self.output.outcome(clusters.iter().flat_map(|cluster| &cluster.plan).map(Report::Plan)))
+            let clusters = fleet::with_progress(|notify| {
+                ops::fleet::plan_each(&request, &fleet.contexts, connection, out, save, notify)
+            })?;
+            self.suggest_rules.write(&fleet::findings(&clusters))?;
+            let reports: Vec<_> = clusters.iter().map(ClusterReport::of_plan).collect();
+            self.output.print_fleet(&reports, out)?;
+            Ok(self.output.outcome(fleet::unless_any_failed(&reports)?))
         }
     }
 }

@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 
 use super::fleet::{self, ContextArgs};
 use super::output::OutputArgs;
+use super::rules::SuggestRulesArg;
 use super::run_options::JournalArgs;
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
 use crate::crd::object;
 use crate::manifest;
 use crate::ops::runs;
-use crate::report::Report;
+use crate::report::fleet::ClusterReport;
 use crate::words::listed;
 
 #[derive(clap::Args)]
@@ -25,18 +26,24 @@ pub struct Args {
     #[arg(long, value_name = "STEP", conflicts_with = "format")]
     body: Option<String>,
     #[command(flatten)]
+    suggest_rules: SuggestRulesArg,
+    #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
     journal: JournalArgs,
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    args.suggest_rules.refuse_existing_file()?;
     if args.contexts.is_for_folder(&args.plan)? {
         ensure!(args.body.is_none(), "--body is for one plan; name its file in {}", args.plan.display());
         let clusters = args.contexts.read(&args.plan)?;
-        args.output.print_fleet(&clusters, Some(&args.plan))?;
-        fleet::check_none_failed(&clusters)?;
-        return Ok(args.output.outcome_of_showing(&fleet::findings(&clusters)));
+        let findings = fleet::findings(&clusters);
+        args.suggest_rules.write(&findings)?;
+        let reports: Vec<_> = clusters.iter().map(ClusterReport::of_plan).collect();
+        args.output.print_fleet(&reports, Some(&args.plan))?;
+        fleet::unless_any_failed(&reports)?;
+        return Ok(args.output.outcome_of_showing(&findings));
     }
     let plan = runs::open_plan(connection, &args.journal.journal_namespace, &args.plan)?.plan;
     if let Some(step) = &args.body {
@@ -53,6 +60,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         terminal::print_data(manifest::to_yaml(&body).as_bytes())?;
         return Ok(Outcome::Done);
     }
-    args.output.print(&Report::Plan(&plan), Some(args.plan.display().to_string()))?;
+    args.suggest_rules.write(&plan.findings)?;
+    args.output.print_plan(&plan, Some(&args.plan), connection)?;
     Ok(args.output.outcome_of_showing(&plan.findings))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::Outcome;
+use super::connection::cluster_flags;
 use super::console::{Questions, Terminal, stop_on_signal};
 use super::fleet::{self, ContextArgs, Member, Order};
 use super::terminal::log;
@@ -117,6 +118,9 @@ pub struct RunArgs {
     /// Set while one cluster of a folder is run.
     #[arg(skip)]
     member: Option<Member>,
+    /// The flags that chose the cluster, for the commands that the run prints.
+    #[arg(skip)]
+    cluster_flags: String,
     /// Do not ask
     #[arg(long, short = 'y')]
     pub yes: bool,
@@ -158,8 +162,9 @@ impl RunArgs {
         order: Order,
         run: impl Fn(Self, &Connection) -> Result<Outcome>,
     ) -> Result<Outcome> {
+        let args = Self { cluster_flags: cluster_flags(connection), ..self.clone() };
         if !self.contexts.is_for_folder(&self.plan)? {
-            return run(self.clone(), connection);
+            return run(args, connection);
         }
         // The user's word is for the cluster that waits at its gate, and not for those that have yet to reach theirs.
         let has_word = std::cell::Cell::new(self.steps.operator_upgraded);
@@ -171,7 +176,7 @@ impl RunArgs {
             let steps =
                 StepArgs { operator_upgraded: has_word.get() && waits()? && has_word.take(), ..self.steps.clone() };
             let backup_dir = self.backup_dir.as_ref().map(|folder| folder.join(member.file_name()));
-            run(Self { plan: member.plan.clone(), backup_dir, steps, member: Some(member), ..self.clone() }, connection)
+            run(Self { plan: member.plan.clone(), backup_dir, steps, member: Some(member), ..args.clone() }, connection)
         })
     }
 
@@ -278,10 +283,9 @@ impl RunArgs {
     }
 
     pub fn command(&self, name: &str) -> String {
-        match &self.member {
-            Some(member) => format!("crdplan {name} {}", member.arguments()),
-            None => format!("crdplan {name} {}", wording::quote(&self.plan.display().to_string())),
-        }
+        let plan =
+            self.member.as_ref().map_or_else(|| wording::quote(&self.plan.display().to_string()), Member::arguments);
+        format!("crdplan {name} {plan}{}", self.cluster_flags)
     }
 }
 

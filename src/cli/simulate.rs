@@ -1,11 +1,11 @@
 //! `crdplan simulate`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
+use super::helm_options::HelmPlanArgs;
 use super::rules::RulesArg;
 use super::source::SourceArgs;
+use super::target::{TargetArgs, unless_helm_release};
 use super::{Outcome, terminal};
 use crate::cluster::Connection;
 use crate::ops::simulate::{SimulateRequest, simulate};
@@ -13,10 +13,10 @@ use crate::report::simulation;
 use crate::simulate::Simulated;
 
 #[derive(clap::Args)]
+#[command(mut_arg("to", unless_helm_release))]
 pub struct Args {
-    /// The new CRDs: files, folders or `-`
-    #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
-    to: Vec<PathBuf>,
+    #[command(flatten)]
+    target: TargetArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -27,6 +27,8 @@ pub struct Args {
     /// Show stored values in the text format. They can be secrets
     #[arg(long)]
     show_values: bool,
+    #[command(flatten)]
+    helm: HelmPlanArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -41,7 +43,11 @@ pub enum Format {
 struct Closed;
 
 pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let request = SimulateRequest { to: args.to, source: args.source.to_source(), rules: args.rules.read()? };
+    let request = SimulateRequest {
+        target: args.target.read(&args.helm, None)?,
+        source: args.source.to_source(),
+        rules: args.rules.read()?,
+    };
     let render = |result: &Simulated<'_>| match args.format {
         Format::Json => simulation::json_line(result),
         Format::Text => simulation::diff(result, args.show_values),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Outcome;
-use super::plan::TargetArgs;
 use super::rules::RulesArg;
+use super::target::TargetArgs;
 use super::terminal::{ReadingProgress, log};
 use crate::cluster::Connection;
 use crate::ops::planning::read_releases;

@@ -5,22 +5,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 
 use super::Outcome;
-use super::fleet::ContextArgs;
+use super::fleet::{ContextArgs, listed_contexts};
 use super::run_options::JournalArgs;
 use super::simulate::Format;
 use super::terminal;
 use crate::apply;
 use crate::cluster::Connection;
-use crate::ops::runs;
+use crate::ops::{fleet, runs};
 use crate::plan::Plan;
 use crate::report::status::{FleetStatus, Runs, Status};
 
-use crate::words::listed;
-
 #[derive(clap::Args)]
-#[command(mut_arg("contexts", |contexts| contexts.requires("plan")))]
 pub struct Args {
-    /// A plan saved by `crdplan plan --out`, the id of a run, or a folder of plans. Without one, the runs that the cluster has a journal of are listed
+    /// A plan saved by `crdplan plan --out`, the id of a run, or a folder of plans. Without one, the runs that each cluster has a journal of are listed
     plan: Option<PathBuf>,
     #[command(flatten)]
     contexts: ContextArgs,
@@ -65,7 +62,7 @@ fn show_folder(args: &Args, path: &Path, connection: &Connection) -> Result<Outc
         }
     }
     print(args.format, &fleet, FleetStatus::text)?;
-    ensure!(failed.is_empty(), "there is no status for {}", listed(&failed));
+    ensure!(failed.is_empty(), "there is no status for {}", listed_contexts(&failed));
     Ok(outcome)
 }
 
@@ -85,7 +82,25 @@ fn with_status(
 }
 
 fn list_runs(args: &Args, connection: &Connection) -> Result<Outcome> {
-    print(args.format, &runs::list(connection, &args.journal.journal_namespace)?, Runs::text)?;
+    let namespace = &args.journal.journal_namespace;
+    if args.contexts.contexts.is_empty() {
+        print(args.format, &runs::list(connection, namespace)?, Runs::text)?;
+        return Ok(Outcome::Done);
+    }
+    let contexts = fleet::contexts(&args.contexts.contexts, connection)?;
+    let results = fleet::read_each(&contexts, connection, &|_| {}, |connection, _| runs::list(connection, namespace))?;
+    let (mut status, mut failed) = (FleetStatus::default(), Vec::new());
+    for (context, result) in contexts.iter().zip(results) {
+        match result {
+            Ok(runs) => status.add_runs(context, &runs),
+            Err(error) => {
+                status.add_error(context, &format!("{error:#}"));
+                failed.push(context);
+            }
+        }
+    }
+    print(args.format, &status, FleetStatus::text)?;
+    ensure!(failed.is_empty(), "there is no status for {}", listed_contexts(&failed));
     Ok(Outcome::Done)
 }
 

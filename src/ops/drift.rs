@@ -5,22 +5,24 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::planning::read_releases;
+use super::planning::Target;
 use crate::check::Finding;
 use crate::cluster::Connection;
 use crate::crd::{Crd, KubeVersion};
 use crate::drift::{self, Comparer, GroupKind, Kind, Settings};
 use crate::input::drift::{DumpedObjects, LiveObjects};
 use crate::input::{RulesFromFile, Source, describe_paths, read_manifests};
+use crate::manifest::Document;
 use crate::plan::releases::CrdSet;
 use crate::progress::Progress;
 use crate::rules::Rules;
 use crate::runtime::block_on;
 
 pub struct DriftRequest {
-    pub manifests: Vec<PathBuf>,
+    /// From [`read`], since standard input has to serve for every cluster.
+    pub manifests: Vec<Document>,
     /// The new CRDs, if any.
-    pub to: Vec<PathBuf>,
+    pub target: Option<Target>,
     pub source: Source,
     /// Applied to each manifest before the new CRDs judge it.
     pub rules: RulesFromFile,
@@ -29,32 +31,37 @@ pub struct DriftRequest {
     pub show_values: bool,
 }
 
-/// The findings, and how many manifests were compared.
-pub fn find(request: DriftRequest, connection: &Connection, progress: &dyn Progress) -> Result<(Vec<Finding>, u64)> {
-    let DriftRequest { manifests: paths, to, source, rules, namespace, show_values } = request;
-    let mut manifests = block_on(read_manifests(&paths))?;
+/// The manifests of custom resources and of built-in kinds among the files at `paths`.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut manifests = block_on(read_manifests(paths))?;
     manifests.retain(|document| drift::is_manifest(&document.value));
-    ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(&paths));
-    let releases = if to.is_empty() { Vec::new() } else { read_releases(&to, progress)? };
+    ensure!(!manifests.is_empty(), "{}: there is no manifest in it", describe_paths(paths));
+    Ok(manifests)
+}
+
+/// The findings, and how many manifests were compared.
+pub fn find(request: &DriftRequest, connection: &Connection, progress: &dyn Progress) -> Result<(Vec<Finding>, u64)> {
+    let &DriftRequest { ref manifests, ref target, ref source, ref rules, ref namespace, show_values } = request;
+    let releases = target.as_ref().map_or(Ok(Vec::new()), |target| target.releases(connection, progress))?;
     let targets: Vec<_> = releases.last().into_iter().flat_map(|release| release.crds.values()).collect();
 
     // Files need no kubeconfig, and for a cluster the connection reports what is wrong with it.
-    let namespace = namespace.or_else(|| connection.default_namespace()).unwrap_or_else(|| "default".into());
+    let namespace = namespace.clone().or_else(|| connection.default_namespace()).unwrap_or_else(|| "default".into());
     let begin = |kinds: BTreeMap<GroupKind, Kind>, found: KubeVersion| {
         rules.check_against(&known_crds(&kinds, &targets, &rules.rules), &releases)?;
         let kube_version = source.kube_version.unwrap_or(found);
         anyhow::Ok(Comparer::new(kinds, &targets, &rules.rules, Settings { namespace, kube_version, show_values }))
     };
     let (statuses, comparer) = if source.is_cluster() {
-        let (live, kinds) = block_on(LiveObjects::discover(connection, &manifests, progress))?;
+        let (live, kinds) = block_on(LiveObjects::discover(connection, manifests, progress))?;
         let comparer = begin(kinds, live.kube_version)?;
-        (block_on(live.compare(&comparer, &manifests, progress))?, comparer)
+        (block_on(live.compare(&comparer, manifests, progress))?, comparer)
     } else {
-        let (dump, kinds) = DumpedObjects::read(&source, &manifests, progress)?;
+        let (dump, kinds) = DumpedObjects::read(source, manifests, progress)?;
         let comparer = begin(kinds, dump.kube_version)?;
-        (dump.compare(&comparer, &manifests)?, comparer)
+        (dump.compare(&comparer, manifests)?, comparer)
     };
-    Ok(comparer.conclude(&manifests, statuses))
+    Ok(comparer.conclude(manifests, statuses))
 }
 
 /// Only the CRDs of the manifests' kinds are read. For each other CRD that a rule may name, its new form stands in.

@@ -47,6 +47,21 @@ pub enum Target {
     Chart { release: String, request: Box<helm::ChartInput> },
 }
 
+impl Target {
+    /// The releases up to the last, oldest first, for a command that makes no plan.
+    pub fn releases(&self, connection: &Connection, progress: &dyn Progress) -> Result<Vec<Release>> {
+        match self {
+            Self::Paths { proposal, last, .. } => {
+                let all = block_on(proposal.render(None, KubeVersion::NEWEST, progress))?.releases;
+                Ok(releases::towards(all, &releases::CrdSet::new(), last.as_deref())?.0)
+            }
+            Self::Chart { release, request } => {
+                Ok(vec![block_on(input::read_chart(connection, release, (**request).clone()))?.0])
+            }
+        }
+    }
+}
+
 /// The releases at these paths, oldest first.
 pub fn read_releases(paths: &[PathBuf], progress: &dyn Progress) -> Result<Vec<Release>> {
     Ok(block_on(read_proposal(paths, None)?.render(None, KubeVersion::NEWEST, progress))?.releases)

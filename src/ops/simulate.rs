@@ -1,12 +1,11 @@
 //! `simulate`: each object as it would read back if the new CRDs were applied with no plan, after the rules if there are any.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::planning::read_releases;
+use super::planning::Target;
 use crate::cluster::Connection;
 use crate::crd::{Crd, object};
 use crate::input::{Inventory, RulesFromFile, Scope, Source, adapt_to_installer};
@@ -18,20 +17,20 @@ use crate::runtime::block_on;
 use crate::simulate::{PlainApply, Simulated, Stored};
 
 pub struct SimulateRequest {
-    pub to: Vec<PathBuf>,
+    pub target: Target,
     pub source: Source,
     pub rules: RulesFromFile,
 }
 
 /// `describe` sees each object, on any thread. `each` gets its results a batch at a time, in the order of the input.
 pub fn simulate<T: Send>(
-    SimulateRequest { to, source, rules }: &SimulateRequest,
+    SimulateRequest { target, source, rules }: &SimulateRequest,
     connection: &Connection,
     progress: &dyn Progress,
     describe: impl Fn(&Simulated<'_>) -> T + Sync,
     mut each: impl FnMut(Vec<T>) -> Result<()>,
 ) -> Result<()> {
-    let mut releases = read_releases(to, progress)?;
+    let mut releases = target.releases(connection, progress)?;
     let inventory = block_on(source.open(connection, &Scope::new(&releases, &rules.rules)))?;
     let has_only_objects = source.lacks_crds(&inventory);
     let Inventory { crds: installed, provenance, mut objects } = inventory;

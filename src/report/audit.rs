@@ -3,8 +3,8 @@
 use super::headline::Headline;
 use super::outline::{Rank, is_open_problem};
 use super::screen::{BOLD, DIM, PLAIN, Screen};
-use super::text::{next_line, style_of, style_of_mood};
-use super::{Options, Report};
+use super::text::{caveat_lines, next_lines, style_of, style_of_mood};
+use super::{Options, Report, next};
 use crate::check::Finding;
 use crate::plan::Plan;
 use crate::words::counted;
@@ -20,6 +20,7 @@ pub fn render(plan: &Plan, headline: &Headline<'_>, options: &Options) -> String
         0,
         &[(style_of_mood(judgement.mood), &format!("{}.", judgement.title)), (PLAIN, &judgement.meaning)],
     );
+    caveat_lines(&mut screen, &headline.caveats);
     screen.paragraph(0, &[(DIM, &headline.scope)]);
 
     let (problems, minor): (Vec<_>, Vec<_>) = plan.findings.iter().partition(|finding| is_open_problem(finding));
@@ -32,7 +33,7 @@ pub fn render(plan: &Plan, headline: &Headline<'_>, options: &Options) -> String
         screen.gap();
         screen.paragraph(0, &[(DIM, &format!("{count} not shown. -v lists every finding with its objects."))]);
     }
-    next_line(&mut screen, &Report::Plan(plan), options);
+    next_lines(&mut screen, &next::of(&Report::Plan(plan), options));
     screen.finish()
 }
 

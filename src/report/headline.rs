@@ -25,7 +25,6 @@ const GAPS: &[(&Check, Severity, &str)] = &[
     (&check::manifest_not_compared::CHECK, Severity::Note, "Some manifests were not compared"),
 ];
 
-const SENTENCES_IN_A_LINE: usize = 2;
 /// How much of a cluster's uid is enough to recognise it.
 const UID_CHARACTERS: usize = 8;
 
@@ -33,7 +32,7 @@ pub struct Headline<'a> {
     pub judgement: Judgement,
     /// Which upgrade this is, and on which cluster. None for a report that is not about CRDs.
     pub subject: Option<String>,
-    /// What would happen without the plan, and what the plan does about it, each under its label, a line each.
+    /// What would happen without the plan, and what the plan does about it, each a list under its label.
     pub summary: Vec<(&'static str, Vec<String>)>,
     pub tasks: Vec<Task<'a>>,
     /// What was not seen or not evaluated.
@@ -50,6 +49,7 @@ impl<'a> Headline<'a> {
             Report::Plan(plan) if plan.purpose == Purpose::Audit => {
                 let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
                 let source = source(plan);
+                summary.push(("the plan", tasks::what_an_audit_mends(plan)));
                 tasks = tasks::tasks(plan);
                 let crds = counted(plan.crds.len() as u64, "CRD");
                 format!("{crds} and {objects} from {source}, on Kubernetes {}.", plan.kubernetes_version)
@@ -84,7 +84,7 @@ impl<'a> Headline<'a> {
         Self {
             judgement: Judgement::of(report),
             subject: subject(report),
-            summary: summary.into_iter().map(|(label, sentences)| (label, lines(sentences))).collect(),
+            summary,
             tasks,
             caveats: caveats(report.findings()),
             scope,
@@ -137,7 +137,7 @@ fn operator_and_versions(identity: &Identity, crds: &[CrdSummary]) -> String {
     let name = identity.name.clone().unwrap_or_else(|| api_groups(crds));
     match (identity.from.as_deref(), identity.to.as_deref()) {
         (Some(from), Some(to)) if from != to => format!("{name} {from} → {to}"),
-        (None, Some(to)) => format!("{name} → {to}"),
+        (None, Some(to)) => format!("{name}, to {to}"),
         (Some(only), _) => format!("{name} {only}"),
         (None, None) => storage_moves(crds).map(|moves| format!("{name}, storage {moves}")).unwrap_or(name),
     }
@@ -184,11 +184,6 @@ fn source(plan: &Plan) -> &'static str {
     if is_live { "a cluster" } else { "files" }
 }
 
-/// A few sentences run on, and more become a list.
-fn lines(sentences: Vec<String>) -> Vec<String> {
-    if sentences.len() <= SENTENCES_IN_A_LINE { vec![sentences.join(" ")] } else { sentences }
-}
-
 fn plan_scope(plan: &Plan) -> String {
     let objects = counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object");
     let source = source(plan);
@@ -205,8 +200,8 @@ fn caveats(findings: &[Finding]) -> Vec<Task<'_>> {
     for (check, least, gap) in GAPS {
         let gaps: Vec<_> = findings.iter().filter(|finding| finding.is(check) && finding.severity >= *least).collect();
         if !gaps.is_empty() {
-            let crds = outline::crds_of(&gaps).map(|crds| format!(": {crds}")).unwrap_or_default();
-            caveats.push(Task { text: format!("{gap} ({}{crds}).", check.id), source: TaskSource::Findings(gaps) });
+            let text = format!("{gap} ({}).", outline::check_and_crds(&gaps));
+            caveats.push(Task { text, source: TaskSource::Findings(gaps) });
         }
     }
     caveats

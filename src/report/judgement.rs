@@ -39,6 +39,8 @@ pub struct Judgement {
     pub title: &'static str,
     /// What it means for the reader.
     pub meaning: String,
+    /// Whether the command exits 3, whatever `--fail-on` says.
+    pub needs_a_person: bool,
 }
 
 /// A mood, a title and its meaning.
@@ -80,12 +82,10 @@ impl Judgement {
             Report::Drift { manifests: 0, .. } => nothing_compared("Drift cannot be ruled out."),
             Report::Drift { .. } => (ReportVerdict::NoDrift, no_drift_words(findings)),
         };
-        Self { verdict, mood, title, meaning }
-    }
-
-    /// Whether the command exits 3, whatever `--fail-on` says.
-    pub fn needs_a_person(&self) -> bool {
-        matches!(self.verdict, ReportVerdict::Drift | ReportVerdict::Upgrade(Verdict::NeedsDecision))
+        // An audit's error is there today, whether or not its plan would mend it.
+        let needs_a_person = mood == Mood::Stop
+            || matches!(verdict, ReportVerdict::Drift | ReportVerdict::Upgrade(Verdict::NeedsDecision));
+        Self { verdict, mood, title, meaning, needs_a_person }
     }
 }
 
@@ -175,11 +175,12 @@ fn audit_words(plan: &Plan) -> Words {
         };
     }
     let mended = count(&plan.findings, |finding| is_problem(finding) && finding.step.is_some());
-    let meaning = format!(
-        "{} would block or damage an upgrade. The plan mends {mended}, and leaves {} to you.",
-        counted(problems, "finding"),
-        problems - mended
-    );
+    let handling = match (mended, problems - mended) {
+        (0, _) => "The plan has no step for that.".into(),
+        (_, 0) => "The plan mends that.".into(),
+        (mended, left) => format!("The plan mends {mended}, and leaves {left} to you."),
+    };
+    let meaning = format!("{} would block or damage an upgrade. {handling}", counted(problems, "finding"));
     let has_error = plan.findings.iter().any(|it| is_open_problem(it) && it.severity == Severity::Error);
     (if has_error { Mood::Stop } else { Mood::Careful }, "Problems found", meaning)
 }

@@ -121,6 +121,9 @@ impl Markdown<'_> {
     fn headline(&self) -> String {
         let Headline { judgement, subject, summary, tasks, caveats, scope } = Headline::of(self.report);
         let sign = sign(judgement.mood);
+        if self.report.is_about_nothing() {
+            return format!("{sign} **crdplan: {}.** {}\n", judgement.title, judgement.meaning);
+        }
         let subject = subject.map(|subject| format!("{}. ", sentence(&subject))).unwrap_or_default();
         let mut text = format!("## {sign} crdplan: {}\n\n{subject}{}\n", judgement.title, judgement.meaning);
         if !summary.is_empty() || !tasks.is_empty() {
@@ -131,18 +134,16 @@ impl Markdown<'_> {
             let lines: String = sentences.iter().map(|line| format!("{joint}{}", sentence(line))).collect();
             text += &format!("- **{}:**{lines}\n", prose::capitalised(label));
         }
-        for task in &tasks {
+        if let [task] = &tasks[..] {
             text += &format!("- **You:** {}\n", sentence(&task.text));
+        } else if !tasks.is_empty() {
+            text += "- **You:**\n";
+            text.extend((1..).zip(&tasks).map(|(number, task)| format!("  {number}. {}\n", sentence(&task.text))));
         }
         for caveat in &caveats {
             text += &format!("\n> **Not covered:** {}\n", sentence(&caveat.text));
         }
-        let next = match next::of(self.report, self.options) {
-            Some(Next::Advice(advice)) => format!(" **Next:** {}", sentence(advice)),
-            Some(Next::Command(command)) => format!(" **Next:** {}", code(&command)),
-            None => String::new(),
-        };
-        text + &format!("\n{scope}{next}\n")
+        text + &next_paragraph(&next::of(self.report, self.options)) + &format!("\n{scope}\n")
     }
 
     /// One row for each kind of finding, so that a cut report still shows every kind.
@@ -311,6 +312,18 @@ impl Markdown<'_> {
         let section =
             Section::new("### Keep in Git\n\nThe next sync would remove these additions to the CRDs.\n\n", items);
         Section { closing: format!("\n{} {}\n", sentence(how.advice), code(&how.command)), ..section }
+    }
+}
+
+pub fn next_paragraph(lines: &[Next]) -> String {
+    let part = |line: &Next| match line {
+        Next::Advice(advice) => format!(" {}", sentence(advice)),
+        Next::Command(command) => format!(" {}", code(command)),
+    };
+    if lines.is_empty() {
+        String::new()
+    } else {
+        format!("\n**Next:**{}\n", lines.iter().map(part).collect::<String>())
     }
 }
 

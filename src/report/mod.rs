@@ -51,6 +51,7 @@ use crate::manifest::Location;
 use crate::plan::model::file::{CrdSummary, ReleaseChoice};
 use crate::plan::model::identity::Identity;
 use crate::plan::{Plan, Purpose, Step};
+use crate::words::shell_word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -103,6 +104,8 @@ pub struct Options {
     pub verbose: bool,
     /// Where the plan is saved, for the commands that a report suggests.
     pub plan_file: Option<String>,
+    /// The kubeconfig context, if the user has named one. Those commands name it too.
+    pub context: Option<String>,
     pub view: View,
     /// The day of rendering. A plan has no date of its own.
     pub today: jiff::civil::Date,
@@ -189,6 +192,11 @@ impl<'a> Report<'a> {
         self.plan().is_some_and(|plan| plan.verdict == Verdict::SafeAsIs)
     }
 
+    /// Whether the change concerns no CRD, so that one line says all.
+    fn is_about_nothing(&self) -> bool {
+        matches!(self, Self::Diff(_)) && self.crds().is_empty() && self.findings().is_empty()
+    }
+
     /// A CRD before the upgrade and as the new release has it, without what the plan adds to it.
     fn old_and_new_crd(&self, summary: &CrdSummary) -> Option<(Cow<'a, Crd>, Cow<'a, Crd>)> {
         let name = &summary.name;
@@ -204,9 +212,20 @@ impl<'a> Report<'a> {
 }
 
 impl Options {
+    /// The plan's file as a word of a command. For a plan that is not saved, the file that the report advises.
+    fn plan_path(&self) -> String {
+        escape::shell_path(self.plan_file.as_deref().unwrap_or("plan.yaml"))
+    }
+
     /// A command on the saved plan, ready to paste into a shell.
     fn command(&self, name: &str) -> String {
-        format!("crdplan {name} {}", self.plan_file.as_deref().map_or_else(|| "PLAN".into(), escape::shell_path))
+        format!("crdplan {name} {}", self.plan_path())
+    }
+
+    /// One that has to reach the plan's cluster.
+    fn cluster_command(&self, name: &str) -> String {
+        let context = self.context.as_ref().map(|name| format!(" --context {}", shell_word(&terminal_safe(name))));
+        self.command(name) + &context.unwrap_or_default()
     }
 
     fn by_hand(&self, step: &Step) -> Option<String> {

@@ -1,38 +1,70 @@
 //! What the reader of a report does next.
 
+use super::outline::is_open_problem;
 use super::{Options, Report};
 use crate::check::Verdict;
 use crate::plan::Purpose;
 
+/// One line of what to do next.
 pub enum Next {
-    /// A sentence that starts in lower case.
-    Advice(&'static str),
+    /// It starts in lower case.
+    Advice(String),
     /// Ready to paste.
     Command(String),
 }
 
-pub fn of(report: &Report<'_>, options: &Options) -> Option<Next> {
+impl Next {
+    pub fn advice(text: &str) -> Self {
+        Self::Advice(text.to_owned())
+    }
+}
+
+/// Empty if there is nothing to do.
+pub fn of(report: &Report<'_>, options: &Options) -> Vec<Next> {
     let has_rule_to_offer = report.findings().iter().any(|finding| finding.decision && !finding.suggestions.is_empty());
+    let write_rules = "write the rules to a file with --suggest-rules FILE, review them, and";
     let plan = match report {
         Report::Plan(plan) => plan,
         Report::Diff(_) if has_rule_to_offer => {
-            return Some(Next::Advice(
-                "correct the CRDs, or write the rules to a file with --suggest-rules FILE, review them, and pass it with --rules FILE.",
-            ));
+            return vec![Next::Advice(format!("correct the CRDs, or {write_rules} pass it with --rules FILE."))];
         }
-        Report::Diff(_) | Report::Drift { .. } => return None,
+        Report::Diff(_) | Report::Drift { .. } => return Vec::new(),
     };
-    let advice = match &options.plan_file {
-        _ if plan.check_may_run().is_err() && has_rule_to_offer => {
-            "write the rules to a file with --suggest-rules FILE, review them, and plan again with --rules FILE."
-        }
-        _ if plan.check_may_run().is_err() => "follow the remedy of each decision, and plan again.",
-        _ if plan.steps.is_empty() => return None,
-        Some(_) => return Some(Next::Command(options.command("apply"))),
-        None if plan.purpose == Purpose::Upgrade && plan.verdict == Verdict::SafeAsIs => {
-            "apply the new CRDs as usual, or save this plan with --out PLAN and run it."
-        }
-        None => "save the plan with --out PLAN, and run it with crdplan apply PLAN.",
-    };
-    Some(Next::Advice(advice))
+    let again = command_name(plan.purpose);
+    if plan.check_may_run().is_err() {
+        return vec![Next::Advice(match has_rule_to_offer {
+            true => format!("{write_rules} {again} again with --rules FILE."),
+            false => format!("follow the remedy of each decision, and {again} again."),
+        })];
+    }
+    if plan.steps.is_empty() {
+        let has_problems = plan.purpose == Purpose::Audit && plan.findings.iter().any(is_open_problem);
+        return Vec::from_iter(
+            has_problems.then(|| Next::advice("follow the remedy of each finding, and audit again.")),
+        );
+    }
+    let is_optional = plan.purpose == Purpose::Upgrade && plan.verdict == Verdict::SafeAsIs;
+    if is_optional && plan.is_from_git {
+        return vec![Next::advice("merge as usual.")];
+    }
+    let mut lines = Vec::new();
+    if options.plan_file.is_none() {
+        let usual_way = if is_optional { "apply the new CRDs as usual, or " } else { "" };
+        lines.push(Next::Advice(format!("{usual_way}save the plan with --out {}, and then:", options.plan_path())));
+    }
+    if plan.is_from_git {
+        lines.push(Next::Command(format!("crdplan fix . --plan {}", options.plan_path())));
+        lines.push(Next::advice("commit its edits to the pull request, and before the merge:"));
+    }
+    lines.push(Next::Command(options.cluster_command("apply")));
+    lines
+}
+
+/// The command that makes a plan for this purpose.
+pub fn command_name(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Upgrade => "plan",
+        Purpose::Audit => "audit",
+        Purpose::Recovery => "recover",
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::check::{Example, Finding, Severity};
+use crate::check::{Example, Finding, Harm, Severity};
 use crate::json::Value;
 use crate::manifest::to_flow_yaml;
 use crate::plan::Step;
@@ -69,10 +69,7 @@ pub fn is_minor(finding: &Finding) -> bool {
 
 /// The CRD, version and path of a finding, as far as it has them.
 pub fn subject(finding: &Finding) -> String {
-    let mut parts = Vec::new();
-    if !finding.crd.is_empty() {
-        parts.push(finding.crd.clone());
-    }
+    let mut parts = Vec::from_iter(crds_of(&[finding]));
     parts.extend(finding.version.clone());
     parts.extend(finding.path.as_ref().map(ToString::to_string));
     parts.join(" ")
@@ -181,7 +178,7 @@ pub fn like_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec
 /// The CRD that these findings are about, or how many there are. None for findings about the input as a whole.
 pub fn crds_of(findings: &[&Finding]) -> Option<String> {
     let crds: std::collections::BTreeSet<_> =
-        findings.iter().map(|it| it.crd.as_str()).filter(|crd| !crd.is_empty()).collect();
+        findings.iter().flat_map(|it| it.other_crds.iter().chain([&it.crd])).filter(|crd| !crd.is_empty()).collect();
     if crds.len() > 1 { Some(counted(crds.len() as u64, "CRD")) } else { crds.first().map(ToString::to_string) }
 }
 
@@ -197,6 +194,17 @@ pub fn addition_effect(addition: &Addition) -> &'static str {
         AdditionKind::Declaration => "is declared again",
         AdditionKind::Nullable => "stays nullable",
     }
+}
+
+/// A key that sorts the worst finding first.
+pub fn gravity(finding: &Finding) -> (std::cmp::Reverse<Severity>, Harm) {
+    (std::cmp::Reverse(finding.severity), finding.harm.unwrap_or(Harm::Unknown))
+}
+
+/// Such as `field-pruned: 3 CRDs`.
+pub fn check_and_crds(findings: &[&Finding]) -> String {
+    let check = &findings[0].check;
+    crds_of(findings).map_or_else(|| check.clone(), |crds| format!("{check}: {crds}"))
 }
 
 /// An error or a warning that no rule accepts.

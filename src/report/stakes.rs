@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Report;
-use super::outline::unnamed;
+use super::outline::{gravity, unnamed};
 use crate::check::{self, Check, Finding, Harm, Severity};
 use crate::crd::ObjectName;
+use crate::plan::model::file::{CrdSummary, VersionNode};
 use crate::words::{counted, listed};
 
 /// Up to this many fields are named in a sentence. Of more, the most widely affected are.
@@ -20,7 +21,7 @@ struct Stake {
     before_fields: Option<&'static str>,
 }
 
-/// The worst first.
+/// Of those that are equally grave, the worst first.
 const STAKES: &[Stake] = &[
     Stake {
         checks: &[&check::values_hidden::CHECK],
@@ -78,7 +79,7 @@ const STAKES: &[Stake] = &[
 const REFUSALS: [&Check; 3] =
     [&check::crd_refused::CHECK, &check::stored_version_dropped::CHECK, &check::crd_too_large::CHECK];
 
-/// One sentence for each kind of harm that would occur if nothing were done about it.
+/// One sentence for each kind of harm that would occur if nothing were done about it, the worst first.
 pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec<String> {
     let counts = |finding: &&Finding| match report {
         // Of a comparison, only what has a witness and is still open.
@@ -90,6 +91,9 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
         |is_wanted: &dyn Fn(&Finding) -> bool| -> Vec<&Finding> { rest.extract_if(.., |it| is_wanted(it)).collect() };
 
     let mut sentences = Vec::new();
+    let mut say = |findings: &[&Finding], sentence: String| {
+        sentences.extend(findings.iter().map(|finding| gravity(finding)).min().map(|worst| (worst, sentence)));
+    };
     for stake in STAKES {
         let is_about_objects = |finding: &Finding| finding.count > 0 || finding.witness.is_some();
         let findings = take(&|finding| is_about_objects(finding) && stake.checks.iter().any(|check| finding.is(check)));
@@ -98,7 +102,7 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
         }
         let objects = if matches!(report, Report::Diff(_)) { "Some valid objects".into() } else { objects(&findings) };
         let fields = stake.before_fields.map(|joint| format!("{joint} {}", fields(&findings))).unwrap_or_default();
-        sentences.push(format!("{objects} {}{fields}.", stake.effect));
+        say(&findings, format!("{objects} {}{fields}.", stake.effect));
     }
     // `diff` has one finding for a storage version that goes, which its clients lose too.
     let is_served_today = |it: &&Finding| {
@@ -109,31 +113,37 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
     let mut unserved: Vec<_> = report.findings().iter().filter(counts).filter(is_served_today).collect();
     let refusals = take(&|it| it.severity == Severity::Error && REFUSALS.iter().any(|check| it.is(check)));
     let refused: BTreeSet<_> = refusals.iter().map(|finding| &finding.crd).collect();
-    if !refused.is_empty() {
-        sentences.push(format!("The API server would refuse {}.", counted(refused.len() as u64, "CRD")));
-    }
+    say(&refusals, format!("The API server would refuse {}.", counted(refused.len() as u64, "CRD")));
     let outdated = take(&|finding| finding.harm == Some(Harm::ManifestsFail));
-    if !outdated.is_empty() {
-        sentences.push(format!("{} would have manifests that no longer apply.", objects(&outdated)));
-    }
-    if !take(&|finding| finding.is(&check::helm_skips_crd::CHECK)).is_empty() {
-        sentences.push("The CRDs of crds/ would stay as they are, under the new operator.".into());
-    }
+    say(&outdated, format!("{} would have manifests that no longer apply.", objects(&outdated)));
+    let skipped = take(&|finding| finding.is(&check::helm_skips_crd::CHECK));
+    say(&skipped, "The CRDs of crds/ would stay as they are, under the new operator.".into());
     unserved.extend(take(&|finding| finding.is(&check::version_unserved::CHECK)));
-    if !unserved.is_empty() {
-        let versions: Option<BTreeSet<_>> = unserved.iter().map(|finding| finding.version.as_ref()).collect();
-        let versions = versions.map_or_else(|| "the versions that go".into(), listed);
-        sentences.push(format!("Clients of {versions} would get 404."));
-    }
+    say(&unserved, format!("Clients of {} would get 404.", unserved_versions(report.crds(), &unserved)));
     // Any other harm is summed up by its check's title.
     let other_errors = take(&|it| it.severity == Severity::Error || it.harm.is_some_and(|harm| !harm.is_gap()));
     for group in super::outline::like_findings(other_errors) {
         let title = check::find(&group[0].check).map_or(group[0].check.as_str(), |check| check.title);
         let extent =
             if group.iter().any(|it| it.count > 0) { Some(objects(&group)) } else { super::outline::crds_of(&group) };
-        sentences.push(extent.map_or_else(|| format!("{title}."), |extent| format!("{title} ({extent}).")));
+        say(&group, extent.map_or_else(|| format!("{title}."), |extent| format!("{title} ({extent}).")));
     }
-    sentences
+    sentences.sort_by_key(|(worst, _)| *worst);
+    sentences.into_iter().map(|(_, sentence)| sentence).collect()
+}
+
+/// The versions that these findings say are no longer served. A finding about several names none, so the CRD's graph is asked.
+pub fn unserved_versions(crds: &[CrdSummary], findings: &[&Finding]) -> String {
+    let mut versions: BTreeSet<_> = findings.iter().filter_map(|finding| finding.version.as_ref()).collect();
+    let has_several = |crd: &&CrdSummary| findings.iter().any(|it| it.crd == crd.name && it.version.is_none());
+    for nodes in crds.iter().filter(has_several).map(|crd| &crd.graph.nodes) {
+        let served_at = |end: Option<&VersionNode>| -> BTreeSet<_> {
+            let of_release = nodes.iter().filter(|node| end.is_some_and(|end| end.release == node.release));
+            of_release.filter(|node| node.served).map(|node| &node.version).collect()
+        };
+        versions.extend(&served_at(nodes.first()) - &served_at(nodes.last()));
+    }
+    if versions.is_empty() { "the versions that go".into() } else { listed(versions) }
 }
 
 /// How many different objects the findings affect. Unnamed objects of two findings may be the same ones.

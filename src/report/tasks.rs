@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Options, outline, stakes};
+use super::{Options, next, outline, stakes};
 use crate::additions::guard;
 use crate::check::{self, Finding, Harm, Severity, Verdict};
 use crate::plan::{Action, Plan, Purpose, Rewrite, Step};
@@ -95,40 +95,36 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     sentences
 }
 
-/// In the order in which they fall due.
+/// Sentences that start with a verb, the worst finding first.
+pub fn what_an_audit_mends(plan: &Plan) -> Vec<String> {
+    let mended = plan.findings.iter().filter(|finding| outline::is_open_problem(finding) && finding.step.is_some());
+    let sentence = |group: Vec<&Finding>| {
+        let crds = outline::crds_of(&group).map(|crds| format!(" in {crds}")).unwrap_or_default();
+        format!("Mends {}{crds}.", group[0].check)
+    };
+    outline::like_findings(mended).into_iter().map(sentence).collect()
+}
+
+/// The decisions, then the remedies with the worst finding first, then what falls due during and after the run.
 pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
-    let mut tasks = Vec::new();
-    let decisions: Vec<_> = plan.decisions().collect();
-    if !decisions.is_empty() {
-        let means = if decisions.iter().any(|it| !it.suggestions.is_empty()) { " with `--rules FILE`" } else { "" };
-        let again = if plan.purpose == Purpose::Audit { "audit" } else { "plan" };
-        let text = format!("Make {}, and {again} again{means}.", counted(decisions.len() as u64, "decision"));
-        tasks.push(Task { text, source: TaskSource::Findings(decisions) });
-    }
-    if let Some(change) = plan.manifests_to_change() {
-        let pause = last_step_before_install(plan)
-            .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
-        let source = TaskSource::Findings(plan.findings_on_manifests().collect());
-        tasks.push(Task { text: change + &pause.unwrap_or_default(), source });
-    }
-    let (with_a_task, others): (Vec<_>, Vec<_>) =
-        plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none()).partition(|it| it.is_task());
-    let mut by_remedy: Vec<Vec<&Finding>> = Vec::new();
-    for finding in with_a_task.into_iter().filter(|it| it.harm != Some(Harm::ManifestsFail)) {
-        match by_remedy.iter_mut().find(|group| group[0].remedy == finding.remedy) {
+    let mut tasks = Vec::from_iter(decisions(plan));
+    let is_audit = plan.purpose == Purpose::Audit;
+    let open = || plan.findings.iter().filter(|it| !it.decision && it.accepted.is_none());
+    let is_unhandled = |it: &Finding| it.severity > Severity::Note && it.handled_by.is_none();
+    // Whatever an audit finds and its plan leaves alone is the user's to mend.
+    let mut remedied: Vec<_> = open().filter(|it| it.is_task() || (is_audit && is_unhandled(it))).collect();
+    remedied.sort_by_key(|finding| outline::gravity(finding));
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    for finding in remedied {
+        match groups.iter_mut().find(|group| is_same_task(group[0], finding)) {
             Some(group) => group.push(finding),
-            None => by_remedy.push(vec![finding]),
+            None => groups.push(vec![finding]),
         }
     }
-    for group in by_remedy {
-        // One finding stands for all the CRDs of an installer, and is filed under the first.
-        let crds = outline::crds_of(&group).filter(|_| !group[0].is(&check::crd_managed::CHECK));
-        let crds = crds.map(|crds| format!("For {crds}: ")).unwrap_or_default();
-        let text = format!("{crds}{} ({})", group[0].remedy, group[0].check);
-        tasks.push(Task { text, source: TaskSource::Findings(group) });
-    }
-    let unhandled: Vec<_> =
-        others.into_iter().filter(|it| it.severity > Severity::Note && it.handled_by.is_none()).collect();
+    tasks.extend(
+        groups.into_iter().map(|group| Task { text: remedy(plan, &group), source: TaskSource::Findings(group) }),
+    );
+    let unhandled: Vec<_> = open().filter(|it| !is_audit && is_unhandled(it)).collect();
     if !unhandled.is_empty() {
         let checks: BTreeSet<_> = unhandled.iter().map(|finding| &finding.check).collect();
         let findings = counted(unhandled.len() as u64, "finding");
@@ -154,6 +150,48 @@ pub fn tasks(plan: &Plan) -> Vec<Task<'_>> {
         tasks.push(Task { text, source: TaskSource::Additions(with_additions) });
     }
     tasks
+}
+
+fn decisions(plan: &Plan) -> Option<Task<'_>> {
+    let mut decisions: Vec<_> = plan.decisions().collect();
+    decisions.sort_by_key(|finding| outline::gravity(finding));
+    let kind = |group: Vec<&Finding>| match group.len() {
+        1 => group[0].check.clone(),
+        count => format!("{} ({count})", group[0].check),
+    };
+    let kinds = listed(outline::like_findings(decisions.iter().copied()).into_iter().map(kind));
+    let text = format!("Decide on {kinds}, and {} again.", next::command_name(plan.purpose));
+    (!decisions.is_empty()).then(|| Task { text, source: TaskSource::Findings(decisions) })
+}
+
+fn is_about_manifests(finding: &Finding) -> bool {
+    finding.is_task() && finding.harm == Some(Harm::ManifestsFail) && finding.count > 0
+}
+
+fn is_same_task(one: &Finding, other: &Finding) -> bool {
+    let both = |holds: fn(&Finding) -> bool| holds(one) && holds(other);
+    one.remedy == other.remedy || both(is_about_manifests) || both(|it| it.is(&check::version_unserved::CHECK))
+}
+
+/// One task for findings that `is_same_task` has put together.
+fn remedy(plan: &Plan, group: &[&Finding]) -> String {
+    let first = group[0];
+    if let Some(change) = plan.manifests_to_change().filter(|_| is_about_manifests(first)) {
+        let pause = last_step_before_install(plan)
+            .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
+        return format!("{change} `crdplan fix` does that.{}", pause.unwrap_or_default());
+    }
+    let switches = first.is(&check::status_subresource_changed::CHECK).then(|| status_switches(plan)).flatten();
+    let sentence = match switches {
+        _ if first.is(&check::version_unserved::CHECK) => {
+            format!("Update any manifests and scripts that use {}", stakes::unserved_versions(&plan.crds, group))
+        }
+        Some(StatusSwitches { first: stop, start: Some(start), .. }) => {
+            format!("Stop the old operator before step {}, and start the new one after step {start}", stop + 1)
+        }
+        _ => first.remedy.trim_end_matches('.').to_owned(),
+    };
+    format!("{sentence} ({}).", outline::check_and_crds(group))
 }
 
 /// The last step under the bridge of a CRD whose manifests have to change.
@@ -185,11 +223,16 @@ pub fn is_done_by_hand(plan: &Plan, step: &Step) -> bool {
     (step.action == Action::UpgradeOperator && plan.helm.is_none()) || step.approves_install_plan()
 }
 
-/// What a person must do before a step, by the step's id.
-///
-/// The old controller has to be stopped before the first CRD update that switches the status subresource, and the new
-/// one started after the last.
-pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
+/// Where a plan switches the status subresource of CRDs, by the indexes of its steps.
+struct StatusSwitches {
+    /// The old operator has to be stopped before this one.
+    first: usize,
+    /// The new operator is started before this one. None if a step of the plan starts it.
+    start: Option<usize>,
+    crds: String,
+}
+
+fn status_switches(plan: &Plan) -> Option<StatusSwitches> {
     let mut switches = BTreeMap::new();
     for finding in plan.findings.iter().filter(|finding| finding.is(&check::status_subresource_changed::CHECK)) {
         let has_subresource =
@@ -201,21 +244,23 @@ pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
         };
         switches.extend(plan.steps.iter().position(is_switch).map(|position| (position, finding)));
     }
-    let mut tasks = BTreeMap::new();
-    let (Some(&first), Some(&last)) = (switches.keys().next(), switches.keys().last()) else { return tasks };
-    let crds = outline::crds_of(&switches.into_values().collect::<Vec<_>>()).unwrap_or_default();
-    tasks.insert(
-        &*plan.steps[first].id,
-        format!("Stop the old operator. The status subresource of {crds} is switched next."),
-    );
+    let (&first, &last) = (switches.keys().next()?, switches.keys().last()?);
     let later = &plan.steps[last..];
     let starts_operator = |step: &Step| step.action.changes_operator() && step.action != Action::StopOperator;
-    if !later.iter().any(starts_operator)
-        && let Some(next) = later.iter().find(|step| step.action != later[0].action)
-    {
-        tasks.insert(&next.id, "Start the new operator.".into());
-    }
-    tasks
+    let next_phase = later.iter().position(|step| step.action != later[0].action);
+    Some(StatusSwitches {
+        first,
+        start: next_phase.filter(|_| !later.iter().any(starts_operator)).map(|position| last + position),
+        crds: outline::crds_of(&switches.into_values().collect::<Vec<_>>())?,
+    })
+}
+
+/// What a person must do before a step, by the step's id.
+pub fn before_steps(plan: &Plan) -> BTreeMap<&str, String> {
+    let Some(StatusSwitches { first, start, crds }) = status_switches(plan) else { return BTreeMap::new() };
+    let stop = (first, format!("Stop the old operator. The status subresource of {crds} is switched next."));
+    let tasks = [stop].into_iter().chain(start.map(|start| (start, "Start the new operator.".into())));
+    tasks.map(|(index, task)| (plan.steps[index].id.as_str(), task)).collect()
 }
 
 /// How to keep the plan's additions through later upgrades.
@@ -243,6 +288,6 @@ pub fn how_to_keep(plan: &Plan, options: &Options) -> HowToKeep {
 pub fn rollback_sentence(options: &Options) -> String {
     format!(
         "`{}` undoes the whole plan, as far as it has run. No command undoes a single step.",
-        options.command("rollback")
+        options.cluster_command("rollback")
     )
 }

@@ -36,7 +36,7 @@ pub fn render(report: &Report, options: &Options) -> String {
         text.optional_rules(plan);
     }
     if options.view == View::Finding {
-        next_line(&mut text.screen, report, options);
+        next_lines(&mut text.screen, &next::of(report, options));
     }
     text.screen.finish()
 }
@@ -112,13 +112,17 @@ impl Text<'_> {
         let style = style_of_mood(judgement.mood);
         let screen = &mut self.screen;
         screen.paragraph(0, &[(style, &format!("{}.", judgement.title)), (PLAIN, &judgement.meaning)]);
+        if self.report.is_about_nothing() {
+            return;
+        }
         if let Some(subject) = &subject {
             screen.paragraph(0, &[(BOLD, subject)]);
         }
         let label = |name: &str| format!("{name:<HEADLINE_LABEL_WIDTH$}");
         for (name, sentences) in &summary {
             for (index, line) in sentences.iter().enumerate() {
-                screen.beside((DIM, &label(if index == 0 { name } else { "" })), &[(PLAIN, line)]);
+                let bullet = if sentences.len() > 1 { "- " } else { "" };
+                screen.beside((DIM, &(label(if index == 0 { name } else { "" }) + bullet)), &[(PLAIN, line)]);
             }
         }
         for (number, task) in (1..).zip(&tasks) {
@@ -126,9 +130,7 @@ impl Text<'_> {
             let bullet = if tasks.len() > 1 { format!("{number}. ") } else { String::new() };
             screen.beside((DIM, &(name + &bullet)), &[(PLAIN, &task.text)]);
         }
-        for caveat in &caveats {
-            screen.beside((YELLOW, "Not covered: "), &[(PLAIN, &caveat.text)]);
-        }
+        caveat_lines(screen, &caveats);
         screen.paragraph(0, &[(DIM, &scope)]);
     }
 
@@ -349,11 +351,21 @@ impl Text<'_> {
     }
 }
 
-pub fn next_line(screen: &mut Screen, report: &Report, options: &Options) {
-    let Some(next) = next::of(report, options) else { return };
-    screen.gap();
-    match next {
-        Next::Advice(advice) => screen.beside((DIM, "next: "), &[(PLAIN, advice)]),
-        Next::Command(command) => screen.code("next: ", &command),
+pub fn caveat_lines(screen: &mut Screen, caveats: &[tasks::Task<'_>]) {
+    for caveat in caveats {
+        screen.beside((YELLOW, "Not covered: "), &[(PLAIN, &caveat.text)]);
+    }
+}
+
+pub fn next_lines(screen: &mut Screen, lines: &[Next]) {
+    if !lines.is_empty() {
+        screen.gap();
+    }
+    for (index, line) in lines.iter().enumerate() {
+        let label = if index == 0 { "next: " } else { "      " };
+        match line {
+            Next::Advice(advice) => screen.beside((DIM, label), &[(PLAIN, advice)]),
+            Next::Command(command) => screen.code(label, command),
+        }
     }
 }

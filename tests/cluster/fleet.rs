@@ -56,7 +56,7 @@ fn whole_fleet(canary: &ControlPlane) {
     let planned = desk.run(&format!("{plan} --format json")).exits(1).says("no result for prod-down");
     assert_eq!(column(&planned, "context"), ["staging", "prod-down", SECOND]);
     assert_eq!(column(&planned, "verdict"), [json!("safe-with-plan"), Value::Null, json!("safe-with-plan")]);
-    let cause = "its API server gave no usable answer; planning printed the whole error on standard error";
+    let cause = "its API server gave no usable answer; the whole error was printed on standard error";
     assert_eq!(column(&planned, "error")[1], cause);
     planned.says("prod-down: failed: cannot reach the API server");
 
@@ -66,6 +66,7 @@ fn whole_fleet(canary: &ControlPlane) {
         if ["text", "markdown", "html", "sarif"].contains(&format) {
             assert_eq!(report.matches("would be hidden at once").count(), 1, "{report}");
             assert!(report.contains("default/bus-002"), "{report}");
+            assert!(format == "sarif" || report.contains("crdplan apply plans --contexts staging"), "{report}");
         }
         assert!(format != "html" || !report.contains(SECOND), "{report}");
     }
@@ -110,6 +111,20 @@ fn whole_fleet(canary: &ControlPlane) {
     let twice = misdirected.run("plan --to next.json --out plans --contexts '*' --format json").exits(1);
     assert_eq!(column(&twice, "error")[1], "it leads to the same cluster as a; leave one of them out");
     assert_eq!(column(&misdirected.run("report plans --format json").exits(0), "context"), ["a"]);
+
+    let listed = desk.run("status --contexts staging 'prod*' --request-timeout 1s --format json").exits(1);
+    let runs = column(&listed.says("no status for prod-down"), "runs");
+    assert_eq!(
+        [&runs[0][0]["state"], &runs[1], &runs[2][0]["state"]],
+        [&json!("finished"), &Value::Null, &json!("finished")]
+    );
+
+    // Only the second cluster has this bus.
+    desk.write("git.json", &[buses::bus(&old, "bus-002", json!({"seats": 99}))]);
+    let drifted = desk.run("drift --manifests git.json --contexts staging 'prod/*' --format json").exits(3);
+    let checks: Vec<_> = column(&drifted, "findings").iter().map(|found| found[0]["check"].clone()).collect();
+    assert_ne!(checks[0], checks[1]);
+    assert_eq!(checks[1], "manifest-drift");
 
     let audited = desk.run("audit --contexts 'prod/*' --format json").exits(0);
     assert_eq!(column(&audited, "verdict"), ["safe-as-is"]);

@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("the_component_refuses_a_crd_whose_versions_moved", refuses_moved_versions),
         Test::shared("a_plan_that_adds_nothing_gives_a_component_that_changes_nothing", changes_nothing),
         Test::shared("the_commands_that_a_report_prints_run_as_they_stand", printed_commands),
+        Test::shared("the_commands_of_the_page_apply_keep_and_roll_back_the_plan", commands_of_the_page),
     ]
 }
 
@@ -113,17 +114,56 @@ fn printed_commands(plane: &ControlPlane) {
     let commands: Vec<_> = report.lines().filter_map(|line| line.trim_start().strip_prefix("by hand")).collect();
     assert!(commands.iter().any(|command| command.contains("crdplan report 'my plan.yaml'")), "{report}");
 
+    for command in commands {
+        paste(plane, &desk, command).exits(0);
+    }
+    assert_eq!(buses::stored_versions(plane, &old), json!(["v1"]));
+    buses::assert_intact(plane, &old, 2, &["seats"]);
+}
+
+/// Runs a command in a shell that finds crdplan and kubectl.
+fn paste(plane: &ControlPlane, desk: &Desk, command: &str) -> Ran {
     let kubectl = plane.kubectl();
     let programs = [Path::new(env!("CARGO_BIN_EXE_crdplan")), Path::new(kubectl.get_program())];
     let inherited = std::env::var_os("PATH").unwrap();
     let folders =
         programs.iter().filter_map(|it| Some(it.parent()?.to_owned())).chain(std::env::split_paths(&inherited));
-    let path = std::env::join_paths(folders).unwrap();
-    for command in commands {
-        let mut shell = desk.program("bash");
-        shell.env("PATH", &path).env("HOME", desk.path("")).args(["-eo", "pipefail", "-c", command]);
-        Ran::of(&mut shell).exits(0);
-    }
-    assert_eq!(buses::stored_versions(plane, &old), json!(["v1"]));
-    buses::assert_intact(plane, &old, 2, &["seats"]);
+    let mut shell = desk.program("bash");
+    shell.env("PATH", std::env::join_paths(folders).unwrap()).env("HOME", desk.path(""));
+    Ran::of(shell.args(["-eo", "pipefail", "-c", command]))
+}
+
+/// The kubeconfig has no current context, so a command that leaves out the plan's reaches no cluster.
+fn commands_of_the_page(plane: &ControlPlane) {
+    let (group, mut desk) = ("page.report.test", Desk::new(plane, "page-commands"));
+    let old = buses::fleet(plane, &buses::crd(group, &[("v1*", &fields(&["seats", "doors"]))]), 2, &["doors"]);
+    let mut kubeconfig: Value = serde_json::from_slice(&fs::read(&desk.kubeconfig).unwrap()).unwrap();
+    kubeconfig["current-context"] = "".into();
+    desk.write("kubeconfig", &[kubeconfig]);
+    desk.kubeconfig = desk.path("kubeconfig");
+    desk.write("new.json", &[buses::crd(group, &[("v1*", &fields(&["seats"]))])]);
+    let report = |format: &str| {
+        desk.run(&format!("plan --to new.json --out 'my plan.yaml' --context local -v -o {format}")).exits(0).out
+    };
+    let (page, others) = (report("html").replace("&#39;", "'"), [report("text"), report("markdown")]);
+    let command = |name: &str, ending: &str| {
+        let starts = page.match_indices(&format!(">crdplan {name} ")).map(|(start, _)| start + 1).collect::<Vec<_>>();
+        let mut commands = starts.into_iter().map(|start| page[start..].split('<').next().unwrap());
+        let command = commands.find(|command| command.ends_with(ending)).expect(name);
+        assert!(others.iter().all(|report| report.contains(command)), "{command}");
+        command
+    };
+    // util-linux's script gives the command a terminal, on which every question is answered with yes.
+    let on_a_terminal = |command: &str| {
+        let script =
+            format!("script -qec {} /dev/null < <(printf 'y\\n%.0s' {{1..9}})", shlex::try_quote(command).unwrap());
+        paste(plane, &desk, &script).exits(0).out
+    };
+    let screen = on_a_terminal(command("apply", ""));
+    assert!(!screen.contains("PLAN") && screen.contains(command("rollback", "")), "{screen}");
+    assert_ne!(plane.crd(crd::name(&old))["spec"], old["spec"]);
+    buses::assert_intact(plane, &old, 2, &["doors"]);
+    assert!(paste(plane, &desk, command("report", "kustomize")).exits(0).out.contains("kind: Component"));
+    on_a_terminal(command("rollback", ""));
+    assert_eq!(plane.crd(crd::name(&old))["spec"], old["spec"]);
 }

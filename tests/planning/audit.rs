@@ -25,7 +25,14 @@ fn the_table_has_the_worst_first_and_names_the_field_manager() {
         "{text}"
     );
     assert!(text.contains("nightly-script"), "{text}");
-    assert_eq!(crdplan(&format!("{RUN} --fail-on error")).status.code(), Some(3));
+}
+
+#[test]
+fn an_error_that_the_plan_would_mend_still_exits_3_and_the_report_says_how_to_run_it() {
+    let output = crdplan(RUN);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(text.ends_with("--out plan.yaml, and then:\n      crdplan apply plan.yaml\n"), "{text}");
 }
 
 #[test]

@@ -258,6 +258,40 @@ fn an_audit_of_crds_from_git_gives_no_all_clear() {
     .unwrap();
     let text = crdplan(&folder, &["audit", "--from", "new.yaml", "--objects", dump.to_str().unwrap()]);
     assert!(text.starts_with("Not everything was checked") && text.contains("status.storedVersions"), "{text}");
+    for (format, end) in [("markdown", "<details"), ("html", "</header>")] {
+        let report =
+            crdplan(&folder, &["audit", "--from", "new.yaml", "--objects", dump.to_str().unwrap(), "-o", format]);
+        let opening = report.split_once(end).unwrap().0;
+        for expected in ["Not covered", "kubectl get crd", "--show-managed-fields"] {
+            assert!(opening.contains(expected), "{expected} is not in {opening}");
+        }
+    }
+}
+
+#[test]
+fn the_opening_of_an_audit_says_what_its_plan_mends_and_what_it_leaves() {
+    for (format, end) in [("markdown", "<details"), ("html", "</header>")] {
+        let report = crdplan(&testdata("audit"), &["audit", "--from", "cluster.yaml", "-o", format]);
+        let opening = report.split_once(end).unwrap().0;
+        for expected in ["Mends values-hidden in", "(version-in-use:", "--out", "crdplan apply plan.yaml"] {
+            assert!(opening.contains(expected), "{expected} is not in {opening}");
+        }
+    }
+}
+
+#[test]
+fn a_line_break_in_a_contexts_name_starts_no_line_of_the_log() {
+    let scratch = TempDir::new().unwrap();
+    // The context has no cluster, so nothing is contacted.
+    let kubeconfig = json!({"contexts": [{"name": "prod\nforged", "context": {"cluster": "absent"}}]});
+    fs::write(scratch.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+    for arguments in
+        ["audit --contexts * --out plans", "apply plans --yes", "status --contexts *", "audit --contexts x"]
+    {
+        let output = command(scratch.path()).env("KUBECONFIG", "kubeconfig").args(arguments.split(' ')).output();
+        let log = String::from_utf8(output.unwrap().stderr).unwrap();
+        assert!(log.contains("prod\\nforged") && !log.contains("\nforged"), "{arguments}: {log}");
+    }
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn the_page_works_in_chromium() {
         keeps_the_filter_in_the_address,
         filters_the_list_of_objects,
         explains_a_filter_that_matches_nothing,
+        names_the_crd_of_a_linked_schema_diff,
         uncovers_a_linked_step,
     ] {
         check(&mut browser);
@@ -51,6 +52,9 @@ fn the_page_works_in_chromium() {
     }
     browser.show(&plan(fleet.path(), &["--format", "html", "--max-names", "10"]));
     does_not_clear_an_unnamed_object(&mut browser);
+    browser.load();
+    browser.show(&plan(&testdata("field-renamed"), &["--format", "html", "--rules", "rules.yaml"]));
+    copies_the_next_command(&mut browser);
     browser.load();
     reads_without_its_script(&mut browser);
 }
@@ -136,7 +140,7 @@ fn filters_by_the_clicked_kind_and_goes_back(browser: &mut Browser) {
 
     // A bus and a tram have this name.
     browser.click(".name", "city/first");
-    assert_eq!((chapters, browser.visible(".chapter")), (2, 1));
+    assert_eq!((chapters, browser.visible(".chapter"), browser.visible("#objects tr")), (2, 1, 1));
     browser.evaluate("history.back()");
     let is_restored = |_| {
         std::thread::sleep(std::time::Duration::from_millis(100));
@@ -160,7 +164,7 @@ fn unfolds_all_that_a_task_names(browser: &mut Browser) {
 fn filters_the_list_of_objects(browser: &mut Browser) {
     let linked_checks = "[...new Set([...document.querySelectorAll('#objects td a')]\
         .filter((it) => it.checkVisibility()).map((it) => it.dataset.ofCheck))]";
-    for query in ["check:object-invalid", "object-invalid"] {
+    for query in ["check:object-invalid", "object-invalid", "spec.livery"] {
         checks_for(browser, query);
         assert_eq!(browser.evaluate(linked_checks), json!(["object-invalid"]), "{query}");
     }
@@ -168,7 +172,7 @@ fn filters_the_list_of_objects(browser: &mut Browser) {
     browser.click(".chip", "1 error");
     browser.evaluate(UNFOLD);
     assert_eq!(browser.evaluate(linked_checks), json!(["field-pruned"]));
-    assert_eq!(browser.visible("#objects .tally, #objects .count"), 0);
+    assert_eq!(browser.visible(".tally, #objects .count"), 0);
 }
 
 fn explains_a_filter_that_matches_nothing(browser: &mut Browser) {
@@ -179,6 +183,19 @@ fn explains_a_filter_that_matches_nothing(browser: &mut Browser) {
         let said = browser.evaluate("document.querySelector('output').value");
         assert!(said.as_str().unwrap().contains(hint), "{query}: {said}");
     }
+}
+
+fn names_the_crd_of_a_linked_schema_diff(browser: &mut Browser) {
+    let anchor = browser.evaluate("document.querySelector('[data-crd^=trams] .schema').id");
+    browser.load_at(&format!("#{}", anchor.as_str().unwrap()));
+    let heading = browser.evaluate("document.querySelector('.linked > summary').innerText");
+    assert!(heading.as_str().unwrap().starts_with("Schema diff of trams"), "{heading}");
+}
+
+fn copies_the_next_command(browser: &mut Browser) {
+    browser.evaluate("navigator.clipboard.writeText = async (text) => (window.copied = text)");
+    browser.click("header button", "Copy");
+    assert_eq!(browser.evaluate("window.copied"), "crdplan apply plan.yaml\n");
 }
 
 fn copies_a_rule(browser: &mut Browser) {
@@ -259,6 +276,9 @@ fn fits_a_phone(browser: &mut Browser) {
     let narrowest =
         "Math.min(...[...document.querySelectorAll('.changes td:not(:empty)')].map((it) => it.offsetWidth))";
     assert!(browser.evaluate(narrowest).as_u64().unwrap() > 300);
+    let lowest =
+        "Math.min(...[...document.querySelectorAll('button:not([hidden]), nav a')].map((it) => it.offsetHeight))";
+    assert!(browser.evaluate(lowest).as_u64().unwrap() >= 44);
     browser.call("Emulation.clearDeviceMetricsOverride", json!({}));
 }
 

@@ -36,6 +36,9 @@ pub struct Finding {
     pub harm: Option<Harm>,
     /// Empty for a finding about the input as a whole.
     pub crd: String,
+    /// The further CRDs of a finding that is about several. An `accept` rule names the first, `crd`.
+    #[serde(rename = "otherCrds", default, skip_serializing_if = "Vec::is_empty")]
+    pub other_crds: Vec<String>,
     pub version: Option<String>,
     pub path: Option<FieldPath>,
     /// How many objects are affected.
@@ -79,6 +82,12 @@ pub struct Finding {
 impl Finding {
     pub fn new(check: &Check, severity: Severity, crd: &str) -> Self {
         Self { check: check.id.to_owned(), severity, harm: check.harm, crd: crd.to_owned(), ..Self::default() }
+    }
+
+    /// `crds` are all that it is about.
+    pub fn also_about(self, crds: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let other_crds = crds.into_iter().map(|crd| crd.as_ref().to_owned()).filter(|crd| *crd != self.crd).collect();
+        Self { other_crds, ..self }
     }
 
     pub fn in_version(self, version: &str) -> Self {

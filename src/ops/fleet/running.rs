@@ -11,6 +11,8 @@ use tempfile::NamedTempFile;
 use super::selection;
 use crate::cluster::Connection;
 use crate::plan::model::wording::quote;
+use crate::report::fleet::context_argument;
+use crate::report::terminal_safe;
 use crate::stored::fleet::{Folder, file_name};
 use crate::words::{counted, listed};
 
@@ -45,7 +47,7 @@ impl Member {
 
     /// The arguments of a command for this cluster alone, ready for a shell.
     pub fn arguments(&self) -> String {
-        format!("{} --contexts {}", quote(&self.folder.display().to_string()), quote(&Pattern::escape(&self.context)))
+        format!("{} --contexts {}", quote(&self.folder.display().to_string()), context_argument(&self.context))
     }
 }
 
@@ -72,11 +74,12 @@ pub fn run_each<Stop>(
             unplanned.push(context);
             continue;
         };
+        let shown = terminal_safe(&context);
         if !known_contexts.contains(&context) {
-            bail!("the kubeconfig has no context {context}, so nothing was changed; choose others with --contexts");
+            bail!("the kubeconfig has no context {shown}, so nothing was changed; choose others with --contexts");
         }
         if order == Order::AsPlanned {
-            plan.check_may_run().with_context(|| format!("{context}, so no cluster was changed"))?;
+            plan.check_may_run().with_context(|| format!("{shown}, so no cluster was changed"))?;
         }
         planned.push(context);
     }
@@ -99,19 +102,20 @@ pub fn run_each<Stop>(
                 ("HELM_KUBECONTEXT", context.into()),
             ],
         };
-        let result = run_one(member, &connection.for_context(context)).with_context(|| context.clone());
+        let result =
+            run_one(member, &connection.for_context(context)).with_context(|| terminal_safe(context).into_owned());
         if !matches!(result, Ok(ControlFlow::Continue(()))) {
             notify(RunEvent::Stopped { context, not_begun: &planned[position + 1..] });
             return result;
         }
     }
     if !unplanned.is_empty() {
-        let patterns: Vec<_> = unplanned.iter().map(|context| quote(&Pattern::escape(context))).collect();
+        let patterns: Vec<_> = unplanned.iter().map(|context| context_argument(context)).collect();
         let advice = format!("; plan again with the same --out, and with --contexts {}", patterns.join(" "));
         bail!(
             "{} done, but there is no plan for {}{}",
             counted(planned.len() as u64, "cluster"),
-            listed(unplanned),
+            listed(unplanned.iter().map(|context| terminal_safe(context))),
             if order == Order::AsPlanned { &advice } else { "" }
         );
     }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use glob::Pattern;
 
+use crate::report::terminal_safe;
 use crate::stored::fleet::{ClusterPlan, Folder};
 use crate::words::listed;
 
@@ -21,7 +22,7 @@ pub(super) fn select(patterns: &[Pattern], available: &[String], place: &str) ->
         ensure!(
             !matching.is_empty(),
             "--contexts {pattern}: no context in {place} matches; it has {}",
-            listed(available)
+            listed(available.iter().map(|context| terminal_safe(context)))
         );
         matching.retain(|context| !selected.contains(context));
         selected.extend(matching);

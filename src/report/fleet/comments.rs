@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::Fleet;
 use crate::json::json;
 use crate::plan::model::file::CrdSummary;
-use crate::report::{Format, Options, Report, graph, terminal_safe};
+use crate::report::{Format, Options, graph, terminal_safe};
 
 /// One drawing, in which clusters that take the same route share a graph.
 pub fn graphs(fleet: &Fleet<'_>, format: Format) -> String {
     let mut contexts_by_graph = BTreeMap::new();
     for row in &fleet.rows {
-        for crd in graph::worth_drawing(row.plan.map_or(&[], |plan| &plan.crds)) {
+        for crd in graph::worth_drawing(row.report.map_or(&[], |report| report.crds())) {
             let key = (&crd.name, json!(crd.graph).to_string());
             contexts_by_graph.entry(key).or_insert((crd, Vec::new())).1.push(row.context);
         }
@@ -34,8 +34,8 @@ pub fn manifests(fleet: &Fleet<'_>, format: Format, options: &Options) -> String
     let comment = |line: &str| format!("# {}\n", terminal_safe(line));
     let mut contexts_by_text = BTreeMap::<_, Vec<_>>::new();
     for row in &fleet.rows {
-        if let Some(plan) = row.plan {
-            let text = crate::report::render(&Report::Plan(plan), format, options);
+        if let Some(report) = &row.report {
+            let text = crate::report::render(report, format, options);
             contexts_by_text.entry(text).or_default().push(row.context);
         }
     }

@@ -5,6 +5,7 @@ use askama::Template;
 use super::Fleet;
 use crate::report::escape::safe_lines;
 use crate::report::html::{content_hash, mood_class, style_sheet};
+use crate::report::next::Next;
 use crate::report::{Options, outline, prose};
 
 #[derive(Template)]

@@ -2,7 +2,9 @@
 
 use super::{Fleet, SharedFinding, notes_in_brief};
 use crate::report::Options;
-use crate::report::markdown::{COMMENT_BYTES, Section, code, html, row, sentence, sign, suggested_rules};
+use crate::report::markdown::{
+    COMMENT_BYTES, Section, code, html, next_paragraph, row, sentence, sign, suggested_rules,
+};
 use crate::report::outline::{self, NAMED_IN_BRIEF};
 
 pub fn render(fleet: &Fleet<'_>, options: &Options) -> String {
@@ -17,6 +19,7 @@ pub fn render(fleet: &Fleet<'_>, options: &Options) -> String {
     let notes = Section::new("", (!notes.is_empty()).then(|| format!("{}\n", sentence(&notes_in_brief(&notes)))));
 
     let mut text = format!("## {} crdplan: {}\n", sign(fleet.mood()), fleet.headline());
+    text += &next_paragraph(&fleet.next(options));
     for section in [table, caveats, findings, notes] {
         text = section.within(COMMENT_BYTES.saturating_sub(text.len())).after(text);
     }

@@ -13,15 +13,34 @@ use serde::Serialize;
 use super::headline::Headline;
 use super::json::{self, JsonReport};
 use super::judgement::Mood;
+use super::next::{self, Next};
 use super::outline::{self, NAMED_IN_BRIEF, Rank};
 use super::{Format, Options, Report, sarif};
 use crate::check::Finding;
 use crate::json::json;
-use crate::plan::{API_VERSION, Plan};
+use crate::plan::API_VERSION;
 use crate::stored::fleet::ClusterPlan;
-use crate::words::{counted, listed};
+use crate::words::{counted, listed, shell_word};
 
-pub fn render(clusters: &[ClusterPlan], format: Format, options: &Options) -> String {
+pub struct ClusterReport<'a> {
+    pub context: &'a str,
+    /// Or why there is none.
+    pub report: Result<Report<'a>, &'a str>,
+}
+
+impl<'a> ClusterReport<'a> {
+    pub fn of_plan(cluster: &'a ClusterPlan) -> Self {
+        Self { context: &cluster.context, report: cluster.plan.as_ref().map(Report::Plan).map_err(String::as_str) }
+    }
+}
+
+/// The value of `--contexts` that matches this context, ready for a shell.
+pub fn context_argument(context: &str) -> String {
+    // A control character cannot be pasted, and `?` matches it.
+    shell_word(&glob::Pattern::escape(context).replace(char::is_control, "?"))
+}
+
+pub fn render(clusters: &[ClusterReport<'_>], format: Format, options: &Options) -> String {
     let fleet = Fleet::of(clusters);
     match format {
         Format::Text => text::render(&fleet, options),
@@ -44,7 +63,7 @@ struct Fleet<'a> {
 
 struct Row<'a> {
     context: &'a str,
-    plan: Option<&'a Plan>,
+    report: Option<Report<'a>>,
     mood: Mood,
     verdict: &'static str,
     /// What was found and planned, or the error.
@@ -60,15 +79,15 @@ struct SharedFinding<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    fn of(clusters: &'a [ClusterPlan]) -> Self {
+    fn of(clusters: &[ClusterReport<'a>]) -> Self {
         let rows: Vec<_> = clusters.iter().map(Row::of).collect();
         let mut by_identity = BTreeMap::new();
         for row in &rows {
-            let Some(plan) = row.plan else { continue };
+            let Some(report) = row.report else { continue };
             // Two findings of one cluster can differ in their evidence alone, and must stay two.
             let mut repeats = BTreeMap::<_, usize>::new();
-            for finding in &plan.findings {
-                let rank = Report::Plan(plan).rank(finding);
+            for finding in report.findings() {
+                let rank = report.rank(finding);
                 let wording = (&finding.consequence, &finding.remedy, &finding.accepted);
                 let identity = (rank, &finding.check, &finding.crd, &finding.version, &finding.path, wording);
                 let repeat = *repeats.entry(identity).and_modify(|count| *count += 1).or_default();
@@ -92,7 +111,7 @@ impl<'a> Fleet<'a> {
     fn headline(&self) -> String {
         let mut counts = BTreeMap::<_, usize>::new();
         for row in &self.rows {
-            *counts.entry((row.plan.is_some(), row.mood != Mood::Stop, row.verdict)).or_default() += 1;
+            *counts.entry((row.report.is_some(), row.mood != Mood::Stop, row.verdict)).or_default() += 1;
         }
         let counts: Vec<_> = counts.iter().map(|((_, _, verdict), count)| format!("{verdict} ({count})")).collect();
         format!("{}: {}", counted(self.rows.len() as u64, "cluster"), counts.join(", "))
@@ -109,6 +128,22 @@ impl<'a> Fleet<'a> {
         contexts_by_caveat.into_iter().map(|(caveat, contexts)| format!("{caveat} On {}.", listed(contexts))).collect()
     }
 
+    fn next(&self, options: &Options) -> Vec<Next> {
+        let plans: Vec<_> = self.rows.iter().filter_map(|row| Some((row.context, row.report?.plan()?))).collect();
+        if let Some((_, plan)) = plans.iter().find(|(_, plan)| plan.check_may_run().is_err()) {
+            return next::of(&Report::Plan(plan), options);
+        }
+        let Some((canary, _)) = plans.iter().find(|(_, plan)| !plan.steps.is_empty()) else { return Vec::new() };
+        let folder = options.plan_file.as_deref().map_or_else(|| "plans".to_owned(), super::escape::shell_path);
+        let saving = if options.plan_file.is_none() { "save the plans with --out plans, and " } else { "" };
+        vec![
+            Next::Advice(format!("{saving}run one cluster first:")),
+            Next::Command(format!("crdplan apply {folder} --contexts {}", context_argument(canary))),
+            Next::advice("and then the rest:"),
+            Next::Command(format!("crdplan apply {folder}")),
+        ]
+    }
+
     /// The findings to show in full, and the notes to fold.
     fn shown_and_folded(&self, options: &Options) -> (Vec<&SharedFinding<'a>>, Vec<&SharedFinding<'a>>) {
         self.findings.iter().partition(|shared| options.verbose || !outline::is_minor(shared.first()))
@@ -116,29 +151,38 @@ impl<'a> Fleet<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn of(cluster: &'a ClusterPlan) -> Self {
-        let context = &cluster.context;
-        let plan = match &cluster.plan {
-            Ok(plan) => plan,
+    fn of(&ClusterReport { context, report }: &ClusterReport<'a>) -> Self {
+        let report = match report {
+            Ok(report) => report,
             Err(error) => {
-                let detail = error.clone();
-                return Self { context, plan: None, mood: Mood::Stop, verdict: "Failed", detail, caveats: Vec::new() };
+                let detail = error.to_owned();
+                return Self {
+                    context,
+                    report: None,
+                    mood: Mood::Stop,
+                    verdict: "Failed",
+                    detail,
+                    caveats: Vec::new(),
+                };
             }
         };
-        let report = Report::Plan(plan);
         let mut parts = Vec::new();
         for rank in Rank::ALL {
-            let count = plan.findings.iter().filter(|finding| report.rank(finding) == rank).count();
+            let count = report.findings().iter().filter(|finding| report.rank(finding) == rank).count();
             if count > 0 {
                 parts.push(counted(count as u64, rank.name()));
             }
         }
-        parts.push(counted(plan.crds.iter().map(|crd| crd.objects).sum(), "object"));
-        parts.push(counted(plan.steps.len() as u64, "step"));
+        if let Report::Drift { manifests, .. } = report {
+            parts.push(counted(manifests, "manifest"));
+        } else {
+            parts.push(counted(report.crds().iter().map(|crd| crd.objects).sum(), "object"));
+            parts.push(counted(report.steps().len() as u64, "step"));
+        }
         let Headline { judgement, caveats, .. } = Headline::of(&report);
         Self {
             context,
-            plan: Some(plan),
+            report: Some(report),
             mood: judgement.mood,
             verdict: judgement.title,
             detail: parts.join(", "),
@@ -192,12 +236,12 @@ fn notes_in_brief(notes: &[&SharedFinding<'_>]) -> String {
     format!("{}: {}.", counted(notes.len() as u64, "note"), checks.into_iter().collect::<Vec<_>>().join(", "))
 }
 
-fn render_json(clusters: &[ClusterPlan]) -> String {
+fn render_json(clusters: &[ClusterReport<'_>]) -> String {
     #[derive(Serialize)]
     struct Cluster<'a> {
         context: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
-        error: Option<&'a String>,
+        error: Option<&'a str>,
         #[serde(flatten)]
         report: Option<JsonReport<'a>>,
     }
@@ -209,9 +253,9 @@ fn render_json(clusters: &[ClusterPlan]) -> String {
         clusters: Vec<Cluster<'a>>,
     }
     let clusters = clusters.iter().map(|cluster| Cluster {
-        context: &cluster.context,
-        error: cluster.plan.as_ref().err(),
-        report: cluster.plan.as_ref().ok().map(|plan| JsonReport::of(Report::Plan(plan))),
+        context: cluster.context,
+        error: cluster.report.err(),
+        report: cluster.report.ok().map(JsonReport::of),
     });
     json::pretty(&FleetReport { api_version: API_VERSION, kind: "FleetReport", clusters: clusters.collect() })
 }
@@ -234,14 +278,14 @@ fn render_sarif(fleet: &Fleet<'_>, options: &Options) -> String {
             ..shared.first().clone()
         });
     }
-    let identity = fleet.rows.iter().find_map(|row| Some(&row.plan?.identity));
+    let identity = fleet.rows.iter().find_map(|row| row.report?.identity());
     let mut run = sarif::run(&findings, identity, options);
     run["properties"]["clusters"] = fleet
         .rows
         .iter()
         .map(|row| json!({"context": row.context, "verdict": row.verdict, "detail": row.detail}))
         .collect();
-    let failures: Vec<_> = fleet.rows.iter().filter(|row| row.plan.is_none()).collect();
+    let failures: Vec<_> = fleet.rows.iter().filter(|row| row.report.is_none()).collect();
     let notification = |row: &&Row<'_>| json!({"level": "error", "message": {"text": sarif::plain_line(&format!("{}: {}", row.context, row.detail))}});
     run["invocations"] = json!([{
         "executionSuccessful": failures.is_empty(),

@@ -6,7 +6,7 @@ use super::{Fleet, SharedFinding, notes_in_brief};
 use crate::report::Options;
 use crate::report::outline::{self, NAMED_IN_BRIEF};
 use crate::report::screen::{BOLD, DIM, PLAIN, Screen, YELLOW};
-use crate::report::text::{code_field, field, style_of, style_of_mood};
+use crate::report::text::{code_field, field, next_lines, style_of, style_of_mood};
 
 pub fn render(fleet: &Fleet<'_>, options: &Options) -> String {
     let mut screen = Screen::new(options.width);
@@ -30,10 +30,7 @@ pub fn render(fleet: &Fleet<'_>, options: &Options) -> String {
         screen.gap();
         screen.paragraph(0, &[(PLAIN, &notes_in_brief(&notes)), (DIM, "See --verbose.")]);
     }
-    if let Some(next) = next_action(fleet, options) {
-        screen.gap();
-        screen.paragraph(0, &[(BOLD, "next:"), (PLAIN, &next)]);
-    }
+    next_lines(&mut screen, &fleet.next(options));
     screen.finish()
 }
 
@@ -59,17 +56,4 @@ fn finding(screen: &mut Screen, fleet: &Fleet<'_>, shared: &SharedFinding<'_>, o
     field(screen, 2, "remedy", &first.remedy);
     field(screen, 2, "accepted", first.accepted.as_deref().unwrap_or_default());
     code_field(screen, 2, outline::rules_label(first), first.suggestions.iter().map(|rule| outline::rule_item(rule)));
-}
-
-fn next_action(fleet: &Fleet<'_>, options: &Options) -> Option<String> {
-    let plans: Vec<_> = fleet.rows.iter().filter_map(|row| row.plan).collect();
-    if plans.iter().any(|plan| plan.decisions().next().is_some()) {
-        Some("settle the decisions, in a rules file given with --rules FILE, and plan again.".to_owned())
-    } else if plans.iter().all(|plan| plan.steps.is_empty()) {
-        None
-    } else if options.plan_file.is_some() {
-        Some(format!("try one cluster with {} --contexts NAME, then the rest without it.", options.command("apply")))
-    } else {
-        Some("save the plans with --out FOLDER, and run them with crdplan apply FOLDER.".to_owned())
-    }
 }

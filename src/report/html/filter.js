@@ -40,7 +40,7 @@ function readTerm(word, items) {
   const inText = (item) => item.text.includes(value);
   if (key === "object") return { object: (it) => it.full === value, fullName: value };
   if (key === "namespace") return { object: (it) => it.namespace === value };
-  if (key === "check") return { item: (item) => hasCheck(item, value), check: value };
+  if (key === "check") return { item: (item) => hasCheck(item, value) };
   if (key === "crd") return { item: (item) => isCrd(item.crd, value), isAboutCrd: true };
 
   const isNameOrNamespace = (it) => it.name === value || it.namespace === value;
@@ -67,10 +67,4 @@ function match(item, terms, ranks) {
   const names = item.names.filter((name) => open.every((term) => term.object(name)));
   if (names.length > 0) return { outcome: "yes", names };
   return { outcome: item.hasUnnamedObjects ? "maybe" : "no", names };
-}
-
-// Whether a link in an object's row leads to a finding that the query asks for.
-function isLinkWanted(link, terms, ranks) {
-  const hasRank = ranks.length === 0 || ranks.some((rank) => link.classList.contains(rank));
-  return hasRank && terms.every((term) => !term.check || term.check === link.dataset.ofCheck);
 }

@@ -53,10 +53,10 @@ struct Page<'a> {
     script: String,
 }
 
-/// All that the page says about one CRD, or about the input as a whole.
+/// All that the page says about one CRD, or else about several and about the input as a whole.
 #[derive(Default)]
 struct Chapter<'a> {
-    /// Empty for the input as a whole.
+    /// Empty for the latter.
     name: &'a str,
     crd: Option<&'a CrdSummary>,
     findings: Vec<&'a Finding>,
@@ -106,7 +106,8 @@ fn chapters<'a>(report: &Report<'a>) -> Vec<Chapter<'a>> {
         by_name.entry(&crd.name).or_default().crd = Some(crd);
     }
     for finding in report.findings() {
-        by_name.entry(&finding.crd).or_default().findings.push(finding);
+        let crd = if finding.other_crds.is_empty() { finding.crd.as_str() } else { "" };
+        by_name.entry(crd).or_default().findings.push(finding);
     }
     for (number, step) in (1..).zip(report.steps()) {
         if let Some(chapter) = step.crd.as_deref().and_then(|name| by_name.get_mut(name)) {
@@ -237,7 +238,7 @@ impl Page<'_> {
 
 impl Chapter<'_> {
     fn title(&self) -> &str {
-        if self.name.is_empty() { "The input as a whole" } else { self.name }
+        if self.name.is_empty() { "Not about one CRD" } else { self.name }
     }
 
     fn anchor(&self) -> String {

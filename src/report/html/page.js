@@ -69,7 +69,8 @@ class Filter {
     const count = (outcome) => findings.filter((result) => result.outcome === outcome).length;
     const unfoldsFindings = isAboutContent && count("yes") <= Filter.UNFOLDED;
     for (const { item, outcome, names } of results) {
-      for (const link of item.links) link.hidden = !isLinkWanted(link, terms, ranks);
+      // The findings come first on the page, so each has been shown or hidden before the links to it are.
+      for (const link of item.links) link.hidden = document.getElementById(link.hash.slice(1)).hidden;
       item.element.hidden = outcome === "no" || (item.links.length > 0 && item.links.every((link) => link.hidden));
       item.element.classList.toggle("maybe", outcome === "maybe");
       for (const name of names) name.button.classList.add("match");

@@ -1,9 +1,9 @@
-//! How far each plan of a folder has got.
+//! How far each plan of a folder has got, or the runs of several clusters.
 
 use serde::Serialize;
 use textwrap::core::display_width;
 
-use super::{RunState, Status};
+use super::{RunState, Runs, Status};
 use crate::json::{Value, json};
 use crate::report::terminal_safe;
 
@@ -16,7 +16,7 @@ pub struct FleetStatus {
 struct Row {
     context: String,
     #[serde(skip)]
-    summary: String,
+    lines: Vec<String>,
     /// The fields of the cluster's own status, or `error`.
     #[serde(flatten)]
     fields: Value,
@@ -35,17 +35,28 @@ impl FleetStatus {
         if !status.missing_additions.is_empty() {
             summary += "; its additions to the CRDs have been removed since";
         }
-        self.clusters.push(Row { context: context.to_owned(), summary, fields: json!(status) });
+        self.clusters.push(Row { context: context.to_owned(), lines: vec![summary], fields: json!(status) });
+    }
+
+    pub fn add_runs(&mut self, context: &str, runs: &Runs) {
+        let lines = runs.text().lines().filter(|line| !line.is_empty()).map(str::to_owned).collect();
+        self.clusters.push(Row { context: context.to_owned(), lines, fields: json!(runs) });
     }
 
     pub fn add_error(&mut self, context: &str, error: &str) {
-        let summary = format!("error: {error}");
-        self.clusters.push(Row { context: context.to_owned(), summary, fields: json!({"error": error}) });
+        let lines = vec![format!("error: {error}")];
+        self.clusters.push(Row { context: context.to_owned(), lines, fields: json!({"error": error}) });
     }
 
     pub fn text(&self) -> String {
         let width = self.clusters.iter().map(|row| display_width(&row.context)).max().unwrap_or_default();
-        let line = |row: &Row| format!("{}\n", terminal_safe(&format!("{:<width$}  {}", row.context, row.summary)));
-        self.clusters.iter().map(line).collect()
+        let mut text = String::new();
+        for row in &self.clusters {
+            for (position, line) in row.lines.iter().enumerate() {
+                let context = if position == 0 { row.context.as_str() } else { "" };
+                text += &format!("{}\n", terminal_safe(&format!("{context:<width$}  {line}")));
+            }
+        }
+        text
     }
 }

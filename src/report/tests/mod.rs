@@ -18,6 +18,7 @@ fn options() -> Options {
         width: 100,
         verbose: false,
         plan_file: Some("plan.yaml".into()),
+        context: None,
         view: View::Finding,
         today: jiff::civil::date(2030, 1, 2),
         working_folder: "/repository".into(),

@@ -1,6 +1,7 @@
 //! What the first lines say, and where a reader finds each affected object.
 
 use super::*;
+use crate::check::{Handler, Harm};
 use crate::crd::FieldPath;
 use crate::manifest::Location;
 use crate::plan::{Action, Step};
@@ -112,4 +113,50 @@ fn every_format_gives_the_next_command_and_names_the_plans_file() {
         let report = unstyled(&render(&Report::Plan(&plan), format, &Options { verbose: true, ..options() }));
         assert!(report.contains("crdplan apply plan.yaml") && !report.contains("PLAN"), "{report}");
     }
+}
+
+#[test]
+fn the_commands_name_the_context_that_was_given_and_a_file_for_a_plan_that_is_not_saved() {
+    let mut plan = plan_with(Vec::new());
+    plan.steps[1].kubectl = Some("crdplan report PLAN --format policy | kubectl apply -f -".into());
+    let options = Options { verbose: true, plan_file: None, context: Some("prod".into()), ..options() };
+    for format in [Format::Text, Format::Markdown, Format::Html] {
+        let report = unstyled(&render(&Report::Plan(&plan), format, &options));
+        assert!(report.contains("crdplan apply plan.yaml --context prod") && !report.contains("PLAN"), "{report}");
+    }
+}
+
+#[test]
+fn what_is_at_stake_is_a_list_with_the_worst_first() {
+    let harming = |check, severity, harm| Finding { harm: Some(harm), ..finding(check, severity, "buses") };
+    let plan = plan_with(vec![
+        harming("version-unserved", Severity::Warning, Harm::CutOff),
+        harming("version-stranded", Severity::Error, Harm::Stranded),
+        harming("crd-terminating", Severity::Error, Harm::Deleted),
+    ]);
+    let text = text(&plan);
+    let lines: Vec<_> = text.lines().skip(2).take(3).filter_map(|line| line.split_once("- ")).collect();
+    let expected = ["deleted", "cannot read them", "404"];
+    assert!(lines.len() == 3 && lines.iter().zip(expected).all(|((_, line), words)| line.contains(words)), "{text}");
+}
+
+#[test]
+fn a_finding_about_several_crds_is_not_titled_with_the_first() {
+    let managed = Finding { handled_by: Some(Handler::User), ..finding("crd-managed", Severity::Warning, "aaa") };
+    let plan = plan_with(vec![
+        Finding { examples: Vec::new(), suggestions: Vec::new(), ..managed }.also_about(["bbb", "ccc"]),
+    ]);
+    for format in [Format::Text, Format::Markdown, Format::Html, Format::Sarif] {
+        let report = rendered(&plan, format);
+        assert!(report.contains("3 CRDs") && !report.contains("aaa"), "{report}");
+    }
+}
+
+#[test]
+fn a_plan_for_a_pull_request_is_fixed_and_run_before_the_merge() {
+    let plan = Plan { is_from_git: true, ..plan_with(Vec::new()) };
+    let next = "next: crdplan fix . --plan plan.yaml commit its edits to the pull request, and before the merge: \
+                crdplan apply plan.yaml";
+    assert!(words(&text(&plan)).ends_with(next), "{}", text(&plan));
+    assert!(text(&Plan { verdict: Verdict::SafeAsIs, ..plan }).ends_with("next: merge as usual.\n"));
 }

@@ -58,6 +58,11 @@ pub fn rollback_takes_the_release_back(release: &Release<'_>) {
     let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.glaze", "to": "spec.finish"}}]);
     release.desk.write("rules.json", &[json!({"apiVersion": "crdplan/v1", "kind": "Rules", "rules": rules})]);
 
+    let chart = format!("--helm-release {}/{NAME} --chart ./chart-2", release.desk.namespace);
+    assert!(release.crdplan(&format!("simulate {chart}")).exits(0).out.contains("spec.glaze"));
+    release.desk.write("git.json", &[sample(release, "v1beta1", json!({"glaze": "ash"}))]);
+    assert!(release.crdplan(&format!("drift --manifests git.json {chart}")).out.contains("manifest-version-unserved"));
+
     assert_eq!(release.plan(2, "--rules rules.json").exits(0).findings("crd-deleted")[0]["crd"], crd::name(&dropped));
     release.apply("").exits(0);
     assert_eq!(release.stored_spec(&old), json!({"finish": "ash"}));
