@@ -1,13 +1,14 @@
 //! `plan`, `apply` and `rollback` on a control plane, beside kubectl and bare patches.
 
+use std::fs;
 use std::ops::Range;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::Workload;
 use crate::harness::crd;
 use crate::measure::{self, Measured};
+use crate::{NOTE, Workload, fields_of_spec};
 
 const APPLY: &str = "apply plan.yaml --yes --verbose --operator-command true";
 const ROLLBACK: &str = "rollback plan.yaml --yes --operator-command true";
@@ -50,6 +51,8 @@ pub fn run(workload: &Workload, size: usize) {
         );
     }
 
+    let dropping = apply_with_drop(workload);
+
     // Each baseline has a migration of its own to do: the patches to the new version, and kubectl back again.
     workload.plane.install(&workload.new);
     let path = format!(
@@ -67,11 +70,29 @@ pub fn run(workload: &Workload, size: usize) {
         rewrite / patches
     );
 
-    let (apply, replace) = (size as f64 / large[0].seconds, size as f64 / replace_all(workload).seconds);
-    println!(
-        "whole apply: {apply:.0} objects/s; kubectl get | replace: {replace:.0} objects/s; {:.2} times as fast",
-        apply / replace
-    );
+    let replace = size as f64 / replace_all(workload).seconds;
+    for (name, apply) in [("whole apply", &large[0]), ("whole apply with a drop rule", &dropping)] {
+        let rate = size as f64 / apply.seconds;
+        println!(
+            "{name}: {rate:.0} objects/s and {:.0} MB; kubectl get | replace: {replace:.0} objects/s; {:.2} times as fast",
+            apply.megabytes,
+            rate / replace
+        );
+    }
+}
+
+/// The same upgrade, but a value of every object has to be saved and erased. It is rolled back afterwards.
+fn apply_with_drop(workload: &Workload) -> Measured {
+    let mut new = workload.new.clone();
+    fields_of_spec(&mut new).for_each(|fields| drop(fields.as_object_mut().unwrap().remove(NOTE)));
+    let rule = json!({"crd": workload.resource(), "drop": {"path": format!("spec.{NOTE}")}});
+    let rules = json!({"apiVersion": "crdplan/v1", "kind": "Rules", "rules": [rule]});
+    fs::write(workload.path("narrower.json"), new.to_string()).unwrap();
+    fs::write(workload.path("rules.json"), rules.to_string()).unwrap();
+    workload.crdplan("plan --to narrower.json --rules rules.json --out plan.yaml");
+    let apply = workload.crdplan(APPLY);
+    workload.crdplan(ROLLBACK);
+    apply
 }
 
 fn seconds_of_rewrite(apply: &Measured) -> f64 {

@@ -21,7 +21,10 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use harness::{ControlPlane, Release, crd};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// A field of `spec` that is added to the CRDs and to every sample, so that a rule can drop a value from each object.
+const NOTE: &str = "note";
 
 #[derive(Parser)]
 struct Options {
@@ -115,6 +118,17 @@ fn main() {
     }
 }
 
+fn with_note(mut crd: Value) -> Value {
+    fields_of_spec(&mut crd).for_each(|fields| fields[NOTE] = json!({"type": "string"}));
+    crd
+}
+
+/// The `properties` of each version's `spec`.
+fn fields_of_spec(crd: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let versions = crd["spec"]["versions"].as_array_mut().unwrap().iter_mut();
+    versions.map(|version| &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"])
+}
+
 fn run_one_crd(options: &Options) {
     let plane = ControlPlane::start(Release::Current);
     let definition = |file| {
@@ -124,9 +138,10 @@ fn run_one_crd(options: &Options) {
             .find(|crd| crd["spec"]["names"]["kind"] == options.kind)
             .expect("a CRD of that kind")
     };
-    let (old, new) = (plane.install(&definition(&options.old)), definition(&options.new));
-    let samples: Vec<_> =
-        plane.read_manifests(&options.objects).into_iter().filter(|object| object["kind"] == options.kind).collect();
+    let (old, new) = (plane.install(&with_note(definition(&options.old))), with_note(definition(&options.new)));
+    let mut samples = plane.read_manifests(&options.objects);
+    samples.retain(|object| object["kind"] == options.kind);
+    samples.iter_mut().for_each(|object| object["spec"][NOTE] = "reviewed by the platform team".into());
     let workload = Workload { plane, folder: tempfile::tempdir().unwrap(), old, new, samples };
     std::fs::write(workload.path("old.json"), workload.old.to_string()).unwrap();
     std::fs::write(workload.path("new.json"), workload.new.to_string()).unwrap();

@@ -19,6 +19,7 @@ mod post_render;
 mod recover;
 mod reference;
 mod report;
+mod role;
 mod rollback;
 mod rules;
 mod run_options;
@@ -90,6 +91,8 @@ enum Command {
     Fix(fix::Args),
     /// Print the Job, volume and least-privilege role that run a plan inside the cluster
     Job(job::Args),
+    /// Print a service account and a read-only role with which a CI job can plan
+    Role(role::Args),
     /// Put the additions that the cluster's CRDs record into the manifests on standard input. A Helm post-renderer
     ///
     /// Helm 3: helm upgrade ... --post-renderer crdplan --post-renderer-args post-render
@@ -135,6 +138,7 @@ impl Command {
             Self::Forget(args) => forget::run(args, connection),
             Self::Rollback(args) => rollback::run(args, connection),
             Self::Job(args) => job::run(args, connection),
+            Self::Role(args) => role::run(args, connection),
             Self::Snapshot(args) => snapshot::run(args, connection),
             Self::Drift(args) => drift::run(args, connection),
             Self::Fix(args) => fix::run(args),

@@ -43,7 +43,7 @@ impl Place {
 }
 
 /// For a plan that was made from CRDs alone.
-fn source_by_labels(installed: &Crd) -> Option<CrdSource> {
+pub(super) fn source_by_labels(installed: &Crd) -> Option<CrdSource> {
     GROUPS_OF_SOURCES.into_iter().find_map(|(kind, group)| {
         let label = |key| installed.label(&format!("{group}/{key}")).map(str::to_owned);
         // A post-renderer reaches only a chart's templates, and Helm marks only those as its own.
@@ -54,17 +54,16 @@ fn source_by_labels(installed: &Crd) -> Option<CrdSource> {
 }
 
 impl AdditionsOfCrd {
+    pub(super) fn new(result: Crd, additions: Vec<Addition>, source: Option<CrdSource>) -> Self {
+        Self { result, additions, source, place: Place::Manifest }
+    }
+
     /// Where the plan runs Helm itself there are none, since they are in Helm's record and not in Git.
     pub fn of_plan(plan: &Plan) -> Vec<Self> {
         let with_additions = plan.crds.iter().filter(|crd| !crd.additions.is_empty() && plan.helm.is_none());
         let additions = with_additions.filter_map(|crd| {
             let source = crd.source.clone().or_else(|| source_by_labels(&plan.installed(&crd.name)?));
-            Some(Self {
-                result: plan.result(&crd.name)?,
-                additions: crd.additions.clone(),
-                source,
-                place: Place::Manifest,
-            })
+            Some(Self::new(plan.result(&crd.name)?, crd.additions.clone(), source))
         });
         additions.collect()
     }

@@ -15,7 +15,6 @@ use crate::rules::{CopyCondition, ManifestConversion, Rules, Verb};
 
 pub struct Changes {
     by_kind: HashMap<String, Vec<ManifestConversion>>,
-
     /// Matches every text in which something may have to change, and little else.
     names: Regex,
 }
@@ -23,7 +22,6 @@ pub struct Changes {
 impl Changes {
     pub fn new(conversions: Vec<ManifestConversion>) -> Self {
         let names: BTreeSet<_> = conversions.iter().flat_map(|it| [&*it.old.group, &it.old.kind]).collect();
-
         let alternatives: Vec<_> = names.into_iter().map(regex::escape).collect();
         let names = Regex::new(&alternatives.join("|")).expect("a list of words");
         let mut by_kind = HashMap::<_, Vec<_>>::new();

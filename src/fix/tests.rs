@@ -168,6 +168,7 @@ fn a_template_or_a_string_that_needs_no_change_is_passed_over() {
 
 #[test]
 fn additions_go_into_the_releases_crd_or_into_what_applies_it() {
+    use super::additions::{Place, source_by_labels};
     use crate::additions::{Addition, AdditionKind};
     use crate::manifest::to_yaml;
 
@@ -177,13 +178,16 @@ fn additions_go_into_the_releases_crd_or_into_what_applies_it() {
     let mut installed = released.clone();
     let labels = json!({"kustomize.toolkit.fluxcd.io/name": "crds", "kustomize.toolkit.fluxcd.io/namespace": "flux"});
     installed.metadata.insert("labels", labels);
-    let additions = AdditionsOfCrd::new(result.clone(), vec![marker], Some(&installed));
+    let additions = AdditionsOfCrd::new(result.clone(), vec![marker], source_by_labels(&installed));
 
-    let changes = Changes::new(Vec::new(), vec![additions.clone()]);
+    let fixed = |additions: &AdditionsOfCrd, text: &str| {
+        fix_text(&Changes::new(Vec::new()), &[additions], text, Role::Manifests)
+    };
     let text = |crd: &Crd| to_yaml(&crd.to_manifest());
-    check_with(&changes, Role::Manifests, &text(&released), &text(&result));
-    assert_eq!(fix_text(&changes, &text(&result), Role::Manifests).has_additions_of, ["buses.a.io"]);
-    let other_release = fix_text(&changes, &text(&crd("a.io", "v1", json!({"doors": {}}))), Role::Manifests);
+    assert_eq!(fixed(&additions, &text(&released)).text, Some(text(&result)));
+    let again = fixed(&additions, &text(&result));
+    assert!(again.text.is_none() && again.has_additions_of == ["buses.a.io"]);
+    let other_release = fixed(&additions, &text(&crd("a.io", "v1", json!({"doors": {}}))));
     assert!(other_release.text.is_none() && other_release.has_additions_of.is_empty());
 
     let owner = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: crds\nspec:\n  path: ./crds\n";
@@ -195,6 +199,7 @@ fn additions_go_into_the_releases_crd_or_into_what_applies_it() {
       kind: CustomResourceDefinition
       name: buses\.a\.io
 "#;
-    let changes = Changes::new(Vec::new(), Vec::from_iter(additions.for_owner()));
-    check_with(&changes, Role::Manifests, owner, &format!("{owner}{patch}"));
+    let in_owner = additions.at(Place::Source { is_in_same_folder: false, has_same_namespace: true }).unwrap();
+    assert_eq!(fixed(&in_owner, owner).text, Some(format!("{owner}{patch}")));
+    assert_eq!(fixed(&in_owner, &format!("{owner}{patch}")).text, None);
 }

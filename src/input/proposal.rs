@@ -21,7 +21,7 @@ pub enum Proposal {
     /// It has objects of Flux or Argo CD, which may need a cluster's ConfigMaps and Secrets.
     GitOps {
         new: Root,
-        base: Option<Root>,
+        base: Option<Box<Root>>,
     },
 }
 
@@ -56,7 +56,7 @@ impl Proposal {
             Some((mut base, documents)) => Some(Root { documents, checkout: checkout.at(base.commit_of(&top)?) }),
             None => None,
         };
-        Ok(Self::GitOps { new: Root { documents, checkout }, base })
+        Ok(Self::GitOps { new: Root { documents, checkout }, base: base.map(Box::new) })
     }
 
     pub fn can_use_a_cluster(&self) -> bool {
@@ -71,9 +71,9 @@ impl Proposal {
     ) -> Result<Proposed> {
         let (new, base) = match self {
             Self::Manifests(proposed) => return Ok(proposed.clone()),
-            Self::GitOps { new, base } => (new, base),
+            Self::GitOps { new, base } => (new, base.as_deref()),
         };
-        let rendering = gitops::render(new.clone(), base.clone(), cluster, server, progress).await?;
+        let rendering = gitops::render(new.clone(), base.cloned(), cluster, server, progress).await?;
         let (crds, manifests) = rendering.documents.into_iter().partition(|it: &Document| Crd::is_crd(&it.value));
         let (crds, duplicates) = last_of_all(parse_crds(crds)?);
         let (old_crds, _) = last_of_all(parse_crds(rendering.at_base).context("in the base")?);

@@ -20,6 +20,7 @@ mod next;
 mod outline;
 mod policy;
 mod prose;
+pub mod role;
 mod samples;
 mod sarif;
 mod screen;

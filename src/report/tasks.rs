@@ -161,7 +161,7 @@ fn decisions(plan: &Plan) -> Option<Task<'_>> {
     };
     let kinds = listed(outline::like_findings(decisions.iter().copied()).into_iter().map(kind));
     let text = format!("Decide on {kinds}, and {} again.", next::command_name(plan.purpose));
-    (!decisions.is_empty()).then(|| Task { text, source: TaskSource::Findings(decisions) })
+    (!decisions.is_empty()).then_some(Task { text, source: TaskSource::Findings(decisions) })
 }
 
 fn is_about_manifests(finding: &Finding) -> bool {

@@ -277,8 +277,8 @@ fn is_a_loss(found: &Shortfall, prediction: &Prediction, current: &Value, versio
     let is_unedited = match (prediction.generation, current["metadata"]["generation"].as_i64()) {
         (Some(predicted), Some(actual)) if actual <= predicted - prediction.removals => true,
         (Some(predicted), Some(actual)) if actual <= predicted => {
-            !has_later_field_manager(current, &prediction.object)
-                && !(found.is_missing && managed_fields::is_unmanaged(current, &version.schema, &found.path))
+            let was_removed = found.is_missing && managed_fields::is_unmanaged(current, &version.schema, &found.path);
+            !was_removed && !has_later_field_manager(current, &prediction.object)
         }
         _ => false,
     };

@@ -215,9 +215,9 @@ impl<'a> Search<'a> {
             let (name, ids) = (object::name(&crd), self.owners_of(&crd, false));
             for id in &ids {
                 match self.admit(id, false).await? {
-                    Some(owner) => drop(owner.crds.insert(name.to_owned())),
+                    Some(owner) => _ = owner.crds.insert(name.to_owned()),
                     None => {
-                        drop(self.unknown.insert(format!("the labels of {name} name the {id}, which is not there")))
+                        self.unknown.insert(format!("the labels of {name} name the {id}, which is not there"));
                     }
                 }
             }

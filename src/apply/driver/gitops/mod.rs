@@ -183,7 +183,7 @@ impl GitOps {
                 in_git => return Ok(in_git),
             }
             pause = LONGEST_PAUSE.min(pause + Duration::from_secs(1));
-            session.stop.unless_stopped(Duration::ZERO, async { Ok(sleep(pause).await) }).await?;
+            session.stop.unless_stopped(Duration::ZERO, futures::FutureExt::map(sleep(pause), Ok)).await?;
         }
     }
 

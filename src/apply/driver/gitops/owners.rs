@@ -31,9 +31,11 @@ pub struct Shared {
     pub known: RefCell<Vec<Owner>>,
     /// Those that the journal has as paused by the run.
     pub paused: RefCell<Vec<OwnerId>>,
-    /// What each owner renders, with the digest of what it was rendered from.
-    pub rendered: RefCell<BTreeMap<OwnerId, (String, Rc<Vec<Value>>)>>,
+    pub rendered: RefCell<BTreeMap<OwnerId, Rendered>>,
 }
+
+/// The digest of what an owner was rendered from, and the result.
+type Rendered = (String, Rc<Vec<Value>>);
 
 impl Shared {
     pub fn tool<'a>(&'a self, session: &'a Session, owner: &'a Owner) -> Box<dyn Tool + 'a> {
