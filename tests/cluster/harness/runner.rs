@@ -122,7 +122,9 @@ fn run_with_only_loopback() -> Result<(), String> {
 }
 
 pub fn run(modules: Vec<(&str, Vec<Test>)>) -> ExitCode {
-    let arguments = Arguments::from_args();
+    let mut arguments = Arguments::from_args();
+    // libtest-mimic reads only the flag.
+    arguments.test_threads = arguments.test_threads.or_else(|| std::env::var("RUST_TEST_THREADS").ok()?.parse().ok());
     let (mut trials, mut isolated) = (Vec::new(), Vec::new());
     let is_copy = std::env::var_os(ONLY_LOOPBACK).is_some();
     for (module, tests) in modules {
