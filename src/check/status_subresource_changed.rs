@@ -7,8 +7,8 @@ pub const CHECK: Check = Check {
     title: "The status subresource is switched on or off",
     what: "Switched on, a controller that writes status through the main resource gets 200 and changes nothing. Switched off, `/status` gives 404, and any apply can overwrite status. Stored status is kept either way.",
     why: "The subresource decides which endpoint may write `status`, and no CRD can offer both.",
-    example: "`subresources.status` is added while the old controller runs. Its progress reports are silently ignored.",
-    way_out: "Stop the old controller before the CRD is installed, and start the new one afterwards.",
+    example: "`subresources.status` is added while the old operator runs. Its progress reports are silently ignored.",
+    way_out: "Stop the old operator before the CRD is installed, and start the new one afterwards.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::Probes(probes), Hook::ReportUpgraded(report)];
@@ -46,6 +46,6 @@ pub fn describe(finding: Finding, new: &Version) -> Finding {
     finding.left_to_user().because(new.has_status_subresource()).saying(
         consequence,
         format!("{} {change} the status subresource.", new.name),
-        "Stop the old controller before the CRD is installed, and start the new one after it.",
+        "Stop the old operator before the CRD is installed, and start the new one after it.",
     )
 }

@@ -35,7 +35,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         .saying(
             format!("Objects stored as {stored} are stranded: nothing given can convert them to {wanted}."),
             format!("The CRD has {} before, and {} in {release}.", versions(context.installed()), versions(context.target())),
-            "A release is missing that has a version of each, with a webhook between them. Add it to --to, or convert with rules.",
+            "A release is missing that has a version of each, with a webhook between them. Add it to --to, with each release's version number in its path, or convert with rules.",
         );
     finding.offer_acceptance(&FieldPath::root());
     vec![finding]

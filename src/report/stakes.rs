@@ -84,7 +84,8 @@ pub fn sentences(report: &Report, is_included: impl Fn(&Finding) -> bool) -> Vec
     let counts = |finding: &&Finding| match report {
         // Of a comparison, only what has a witness and is still open.
         Report::Diff(_) => finding.decision,
-        _ => finding.severity > Severity::Note,
+        // A step that fails costs nothing to someone who runs no plan.
+        _ => finding.severity > Severity::Note && !finding.is(&check::step_unproved::CHECK),
     };
     let mut rest: Vec<_> = report.findings().iter().filter(counts).filter(|it| is_included(it)).collect();
     let mut take =

@@ -59,7 +59,7 @@ impl Copier<'_> {
         })
     }
 
-    /// Finalizers are left out: they are the old controller's, and nothing would remove them.
+    /// Finalizers are left out: they are the old operator's, and nothing would remove them.
     pub fn copy(&self, original: &Value) -> Result<Value, RuleError> {
         let name = ObjectName::of(original);
         let version = &self.destination.request_version().name;

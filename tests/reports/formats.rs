@@ -211,7 +211,7 @@ fn a_task_for_a_person_is_in_the_opening_and_before_its_step() {
     for format in ["text", "markdown", "html"] {
         let report = plan(&testdata("status-subresource-enabled"), &["--format", format, "--verbose"]);
         let finding = report.find("would be silently ignored").unwrap();
-        assert!(report.find("Stop the old controller").unwrap() < finding, "{report}");
+        assert!(report.find("Stop the old operator before step 2").unwrap() < finding, "{report}");
         assert!(report.split_once("Stop the old operator.").unwrap().1.contains("install"), "{report}");
     }
 }

@@ -30,7 +30,7 @@ const REMEDIED_BY_THE_PLAN: [&str; 15] = [
     "version-unserved",
 ];
 /// No file can show these. `tests/cluster` follows their remedies.
-const FOLLOWED_ON_A_CLUSTER: [&str; 2] = ["conversion-webhook-failing", "helm-record-too-large"];
+const FOLLOWED_ON_A_CLUSTER: [&str; 4] = ["conversion-webhook-failing", "dependents-collected", "helm-record-too-large", "objects-deleted"];
 /// More rules than this for one finding are a maze.
 const MAX_ROUNDS: usize = 4;
 
@@ -65,10 +65,13 @@ impl State {
     fn report(&self) -> Value {
         let scratch = Scratch::new();
         let mut command = self.command.clone();
-        for (name, text) in
-            [("old", &self.old), ("between", &self.between), ("new", &self.new), ("objects", &self.objects)]
-        {
-            command = command.replace(&format!("{{{name}}}"), &scratch.file(&format!("{name}.yaml"), text));
+        for (name, file, text) in [
+            ("{old}", "old.yaml", &self.old),
+            ("{between}", "1.5.0.yaml", &self.between),
+            ("{new}", "2.0.0.yaml", &self.new),
+            ("{objects}", "objects.yaml", &self.objects),
+        ] {
+            command = command.replace(name, &scratch.file(file, text));
         }
         if !self.rules.is_empty() {
             command += &format!(" --rules {}", scratch.rules(&self.rules));
@@ -117,7 +120,7 @@ struct Decision {
 
 impl Decision {
     fn new(check: &'static str, state: State) -> Self {
-        Self { check, state, value: "north", map: r#"{high: 1, "40": 40, many: 2}"#, deeds: Vec::new() }
+        Self { check, state, value: "north", map: r#"{high: 1, "40": 40, few: 1, many: 2}"#, deeds: Vec::new() }
     }
 
     fn or(mut self, words: &'static str, deed: impl Fn(&mut State, &str) + 'static) -> Self {

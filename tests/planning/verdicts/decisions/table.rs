@@ -36,6 +36,7 @@ fn of_objects() -> Vec<Decision> {
     let through_v1alpha1 = written_by(bus("a", json!({})), "flux", "v1alpha1", json!({}));
     let mut copy =
         State::of(text("copy-into-namespace/installed.yaml"), text("copy-into-namespace/new.yaml"), String::new());
+    copy.command = "plan --from {old} --to {new}".into();
     copy.rules = vec!["{crd: kilns.old.example.com, copy: {to: kilns.new.example.com, namespace: kilns}}".into()];
     vec![
         case("field-renamed", "field-renamed"),
