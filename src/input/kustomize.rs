@@ -20,7 +20,8 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 const PLUGIN_FIELDS: [&str; 3] = ["GENERATORS", "TRANSFORMERS", "VALIDATORS"];
 
 /// With these, the result has texts that are in no file that the kustomization names.
-const COMPOSING_FIELDS: [&str; 3] = ["REPLACEMENTS", "VARS", "HELMCHARTS"];
+const COMPOSING_FIELDS: [&str; 2] = ["REPLACEMENTS", "VARS"];
+pub const HELM_CHARTS: &str = "helmCharts";
 
 /// A folder's `kustomization.yaml`, and what it leads to.
 pub struct Kustomization {
@@ -144,15 +145,16 @@ pub struct References {
     paths: BTreeSet<PathBuf>,
     /// The files that are listed as resources, in the order of the lists.
     pub resources: Vec<PathBuf>,
-    may_be_incomplete: bool,
+    /// The kustomizations that have `helmCharts`.
+    pub with_charts: Vec<PathBuf>,
+    pub may_be_incomplete: bool,
     /// Whether it has a remote resource, or composes texts.
-    has_other_inputs: bool,
+    pub has_other_inputs: bool,
 }
 
 impl References {
-    /// None if they do not hold all of the result.
-    pub fn all_files(&self) -> Option<impl Iterator<Item = &PathBuf>> {
-        (!self.may_be_incomplete && !self.has_other_inputs).then(|| self.paths.iter().filter(|path| path.is_file()))
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().filter(|path| path.is_file())
     }
 
     pub fn leaving(&self, roots: &[&Path]) -> Option<&PathBuf> {
@@ -165,8 +167,13 @@ impl References {
             self.may_be_incomplete = true;
             return;
         };
+        if let Some(charts) = field(&value, HELM_CHARTS).as_array() {
+            self.with_charts.extend(kustomization.file.canonicalize());
+            for chart in charts {
+                self.add_chart(&kustomization.folder().join(local_chart(&value, chart)));
+            }
+        }
         for (field, content) in value.as_object().into_iter().flatten() {
-            // Go matches the names of fields in any letter case.
             let field = field.to_uppercase();
             self.may_be_incomplete |= PLUGIN_FIELDS.contains(&field.as_str());
             self.has_other_inputs |= COMPOSING_FIELDS.contains(&field.as_str());
@@ -177,6 +184,11 @@ impl References {
                 }
             }
         }
+    }
+
+    fn add_chart(&mut self, folder: &Path) {
+        let files = Some(folder).filter(|it| it.join("Chart.yaml").is_file()).into_iter().flat_map(WalkDir::new);
+        self.paths.extend(files.flatten().filter_map(|entry| entry.path().canonicalize().ok()));
     }
 
     fn add(&mut self, folder: &Path, name: &str, field: &str) {
@@ -198,6 +210,21 @@ impl References {
             _ if lists_resources => self.resources.push(without_dots(&folder.join(name))),
             _ => {}
         }
+    }
+}
+
+/// Go matches the names of fields in any letter case.
+pub fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
+    let mut fields = value.as_object().into_iter().flatten();
+    fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or(&value[name], |(_, value)| value)
+}
+
+/// Where Kustomize looks for an entry of `helmCharts` before it fetches it, from the kustomization's folder.
+pub fn local_chart(kustomization: &Value, entry: &Value) -> String {
+    let home = field(field(kustomization, "helmGlobals"), "chartHome").as_str().unwrap_or("charts");
+    match ["name", "version", "repo"].map(|name| field(entry, name).as_str().unwrap_or_default()) {
+        [name, "", _] | [name, _, ""] => format!("{home}/{name}"),
+        [name, version, _] => format!("{home}/{name}-{version}/{name}"),
     }
 }
 

@@ -203,9 +203,15 @@ impl Text<'_> {
             let objects = outline::objects(finding, 1, str::to_owned);
             let objects = if objects.is_empty() { objects } else { format!("({objects})") };
             let label = label(2, if index == 0 { "also at" } else { "" });
-            self.screen.beside((DIM, &label), &[(BOLD, &outline::subject(finding)), (PLAIN, &objects)]);
+            let subject = outline::subject(finding);
+            let has_same_subject = subject == outline::subject(first);
+            let title =
+                if subject.is_empty() { (PLAIN, finding.consequence.as_str()) } else { (BOLD, subject.as_str()) };
+            self.screen.beside((DIM, &label), &[title, (PLAIN, &objects)]);
+            if (finding.decision || has_same_subject) && finding.evidence != first.evidence {
+                field(&mut self.screen, 4, "", &finding.evidence);
+            }
             if finding.decision {
-                field(&mut self.screen, 4, "", if finding.evidence == first.evidence { "" } else { &finding.evidence });
                 code_field(&mut self.screen, 4, "", finding.suggestions.first().map(|it| outline::rule_item(it)));
             }
         }

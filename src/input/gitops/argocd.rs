@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::chart::Chart;
 use super::context::{Output, Tools};
+use super::helm_charts::Inflated;
 use super::inputs::Inputs;
 use super::objects::{Id, items, text};
 use super::overlay::{Overlay, read_files};
@@ -177,7 +178,7 @@ impl Source {
             return read_directory(&settings["directory"], &root, &path);
         }
         let kustomize = &settings["kustomize"];
-        let built = overlay(&settings).build(&root, &path, std::slice::from_ref(&path), Vec::new());
+        let built = build(&overlay(&settings), (&folder.tree, &root), &path, checkout, tools).await;
         let with_common_metadata = |mut document: Document| {
             for (field, common) in [("labels", "commonLabels"), ("annotations", "commonAnnotations")] {
                 if kustomize[common].is_object() {
@@ -235,6 +236,23 @@ impl Source {
         let documents = template.render(&unpacked.folder, &merged, kube_version).await?;
         Ok(Output { missing, ..Output::unpatched(documents) })
     }
+}
+
+async fn build(
+    overlay: &Overlay,
+    (tree, root): (&Tree, &Path),
+    folder: &Path,
+    checkout: &Checkout,
+    tools: &mut Tools<'_>,
+) -> Result<Vec<Document>> {
+    let build_in = |root: &Path, folder: &Path| overlay.build(root, folder, &[folder.to_owned()], Vec::new());
+    let folders = overlay.files(root, folder, vec![folder.to_owned()], Vec::new()).map(|files| files.folders);
+    let Some(inflated) = Inflated::of(&folders.unwrap_or_default(), (tree, root), checkout, tools).await? else {
+        return build_in(root, folder);
+    };
+    let mut built = build_in(&inflated.root, &inflated.copy_of(folder)?)?;
+    built.iter_mut().for_each(|document| inflated.relocate(document));
+    Ok(built)
 }
 
 /// Helm would take a comma for the start of the next assignment. Only in `{a,b}`, a list, does it stay.

@@ -12,7 +12,7 @@ use crate::crd::object;
 use crate::input::kustomize::Kustomization;
 use crate::manifest;
 
-/// A text without any of these installs no CRD, and no object that reads more of the checkout.
+/// A text without any of these installs no object that reads more of the checkout, and no CRD but those of a chart.
 const WORDS_THAT_LEAD_FURTHER: [&str; 6] = [
     "CustomResourceDefinition",
     "GitRepository",
@@ -26,6 +26,8 @@ const GENERATORS: [(&str, &str); 2] = [("configmapgenerator", "ConfigMap"), ("se
 #[derive(PartialEq)]
 pub struct Inputs {
     digest: String,
+    /// Whether the digest covers every file that the build may read.
+    is_complete: bool,
     /// None if the build has to run in any case.
     preview: Option<Preview>,
 }
@@ -47,14 +49,17 @@ pub struct BuildFiles<'a> {
 }
 
 impl Inputs {
-    /// None if not all that it reads is known.
+    /// None if its files cannot be read.
     pub fn of(build: BuildFiles<'_>, substitute: impl Fn(&str) -> String, checkout: &Checkout) -> Option<Self> {
         let BuildFiles { root, folders, loose, settings } = build;
         let mut files: BTreeSet<_> = loose.iter().cloned().collect();
         let mut resources = files.clone();
+        let (mut is_complete, mut has_other_inputs) = (true, false);
         for folder in folders {
             let references = Kustomization::in_folder(&folder)?.references();
-            files.extend(references.all_files()?.cloned());
+            is_complete &= !references.may_be_incomplete;
+            has_other_inputs |= references.has_other_inputs;
+            files.extend(references.files().cloned());
             resources.extend(references.resources.iter().filter_map(|file| file.canonicalize().ok()));
         }
         let files = Vec::from_iter(files);
@@ -78,7 +83,11 @@ impl Inputs {
             preview.kinds.extend(generated.map(|(_, kind)| (*kind).to_owned()));
             Some(preview).filter(|preview| !preview.kinds.contains("Kustomization"))
         };
-        Some(Self { digest, preview: preview() })
+        Some(Self { digest, is_complete, preview: (is_complete && !has_other_inputs).then(preview).flatten() })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     pub fn can_wait(&self) -> bool {

@@ -47,7 +47,7 @@ impl Job {
         }
     }
 
-    /// Only for a Kustomize build in the checkout, all of whose files are known.
+    /// Only for a Kustomize build in the checkout.
     pub fn inputs(&self) -> Option<&Inputs> {
         match self {
             Self::Kustomization(build) => build.inputs.as_ref(),

@@ -14,6 +14,7 @@ mod context;
 mod fetch;
 mod flux;
 mod flux_source;
+mod helm_charts;
 mod inputs;
 mod job;
 mod live;

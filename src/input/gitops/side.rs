@@ -201,7 +201,7 @@ impl Side {
             };
             unit.outcome = match output {
                 Ok(mut output) => {
-                    unit.output = job.inputs().map(|_| output.clone());
+                    unit.output = job.inputs().filter(|inputs| inputs.is_complete()).map(|_| output.clone());
                     unit.missing.append(&mut output.missing);
                     self.take_in(output)
                 }

@@ -166,3 +166,68 @@ pub fn application_set(repository: &Repository<'_>) {
     let unknown = not_rendered(&repository.run("plan --base HEAD --to set.yaml").exits(3));
     assert!(matches!(&unknown[..], [(text, true)] if text.contains("has parameters")), "{unknown:?}");
 }
+
+pub fn helm_charts(repository: &Repository<'_>) {
+    let files = [
+        ("templates/crd.yaml", &*repository.template_showing_values("{{ .Values.group }}")),
+        ("crds/crd.yaml", &*yaml(&[repository.crd("folder", &["seats"])])),
+        ("values.yaml", "a: chart\nb: chart"),
+        ("templates/operator.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: '{{ .Release.Name }}'}"),
+    ];
+    repository.publish("operator", "1.0.0", &files);
+    repository.publish("operator", "2.0.0", &[files[0], files[2], files[3]]);
+    repository.write_chart("base/charts/local", "1.0.0", &files);
+    let chart = |release: &str, mut entry: Value| {
+        entry["valuesInline"] = json!({"a": "inline", "c": "inline", "group": release});
+        entry["releaseName"] = release.into();
+        if entry["name"].is_null() {
+            (entry["name"], entry["version"], entry["repo"]) =
+                ("operator".into(), "1.0.0".into(), repository.charts.url().into());
+        }
+        entry
+    };
+    let charts = json!([
+        chart("plain", json!({"includeCrds": true, "namespace": "depot"})),
+        chart("filed", json!({"valuesFile": "file.yaml", "additionalValuesFiles": ["more.yaml"]})),
+        chart("merged", json!({"valuesMerge": "merge"})),
+        chart("replaced", json!({"valuesFile": "file.yaml", "valuesMerge": "replace"})),
+        chart("local", json!({"name": "local"})),
+    ]);
+    let mut base = json!({"helmCharts": charts, "resources": ["crd.yaml"]});
+    repository.write("base/kustomization.yaml", std::slice::from_ref(&base));
+    repository.write("base/crd.yaml", &[repository.crd("own", &["seats"])]);
+    repository.write_text("base/file.yaml", "a: file\nb: file");
+    repository.write_text("base/more.yaml", "c: more");
+    let patch = json!({"patch": yaml(&[repository.crd("folder", &["wait"])])});
+    repository.write("prod/kustomization.yaml", &[json!({"resources": ["../base"], "patches": [patch]})]);
+    repository.write("root.yaml", &[application("operator", json!({"repoURL": ORIGIN, "path": "prod"}))]);
+    repository.commit();
+
+    repository.git("clone -q . ../built");
+    let build = format!("kustomize ../built/prod --enable-helm --helm-command {}", repository.helm.display());
+    repository.assert_renders("root.yaml", &repository.output("kubectl", &build));
+    assert_eq!(repository.output("git", "status --porcelain"), "");
+
+    base["helmCharts"][0]["version"] = "2.0.0".into();
+    repository.write("base/kustomization.yaml", &[base]);
+    repository.write("prod/kustomization.yaml", &[json!({"resources": ["../base"]})]);
+    let report = repository.run("diff --base HEAD --to root.yaml").json();
+    let missing: Vec<_> =
+        report["crds"].as_array().unwrap().iter().filter(|crd| crd["change"] != "unchanged").collect();
+    assert!(matches!(missing[..], [crd] if crd["name"].as_str().unwrap().contains("folder")), "{report:#}");
+}
+
+/// Its plugin keeps both sides from being built, so only its files can show that it has changed.
+pub fn unbuildable(repository: &Repository<'_>) {
+    let plugin = json!({"apiVersion": "example.com/v1", "kind": "Decrypter", "metadata": {"name": "secrets"}});
+    repository.write("operator/plugin.yaml", &[plugin]);
+    repository.write("operator/crd.yaml", &[repository.crd("unbuilt", &["seats", "wait"])]);
+    repository
+        .write("operator/kustomization.yaml", &[json!({"resources": ["crd.yaml"], "generators": ["plugin.yaml"]})]);
+    repository.write("root.yaml", &[application("operator", json!({"repoURL": ORIGIN, "path": "operator"}))]);
+    repository.commit();
+    let diff = || repository.run("diff --base HEAD --to root.yaml");
+    assert!(matches!(not_rendered(&diff().exits(0))[..], [(_, false)]));
+    repository.write("operator/crd.yaml", &[repository.crd("unbuilt", &["seats"])]);
+    assert!(matches!(not_rendered(&diff().exits(3))[..], [(_, true)]));
+}

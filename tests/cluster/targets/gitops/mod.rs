@@ -32,6 +32,8 @@ pub fn tests() -> Vec<Test> {
         ("helm3::a_bump_under_flux_is_checked", Helm::Three, flux::pull_request),
         ("helm4::a_bump_under_flux_is_checked", Helm::Four, flux::pull_request),
         ("applications_stand_for_their_sources", Helm::Four, argocd::sources),
+        ("helm_charts_are_what_kustomize_builds", Helm::Three, argocd::helm_charts),
+        ("a_changed_folder_that_cannot_be_built_is_a_decision", Helm::Three, argocd::unbuildable),
         ("a_pinned_or_foreign_repository_is_fetched", Helm::Three, argocd::revisions),
         ("a_pull_request_stays_inside_its_checkout", Helm::Three, untrusted::stays_inside),
         ("helm3::no_schema_of_a_chart_is_followed", Helm::Three, untrusted::values_schema),
