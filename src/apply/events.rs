@@ -106,7 +106,7 @@ pub enum StopReason {
     #[error("another run is under way, by {holder}; nothing was changed")]
     LeaseHeld { holder: String },
     #[error("these CRDs changed since planning:{}\n{advice}", lines(.changes))]
-    CrdsChanged { changes: Vec<String>, advice: &'static str },
+    CrdsChanged { changes: Vec<String>, advice: String },
     #[error("{objects}\n{advice}")]
     ObjectsRefused { objects: String, advice: String },
     /// By a signal, or because the Lease was lost. Every step is safe to run again.

@@ -7,13 +7,14 @@ use anyhow::Result;
 
 use super::context::Run;
 use super::events::StopReason;
+use super::session::Session;
 use crate::cluster::LiveCrd;
 use crate::crd::diff::{self, Difference};
 use crate::crd::wording::named;
 use crate::crd::{Crd, object};
 use crate::plan::timeline::CrdTimeline;
 use crate::plan::{Action, Step};
-use crate::words::listed;
+use crate::words::{listed, shell_word};
 
 /// Why a live CRD is not the expected one.
 pub enum Mismatch {
@@ -139,13 +140,28 @@ pub fn changed_since_planning(run: &Run<'_>, changes: &[(&str, Mismatch)]) -> an
         matches!(mismatch, Mismatch::SpecChanged(_) | Mismatch::Overwritten(_))
             && run.upgrade.done_steps(name).any(|is_done| is_done)
     };
-    let advice = if changes.iter().any(is_replaced_in_mid_run) {
-        "This run has begun, so objects may hold values that those CRDs do not declare, and each write to an object now erases them. Pause whatever writes the CRDs, and run the same command again with --restore-crds: it puts this run's CRDs and those values back. Do not plan again before that."
+    let was_deleted_after_backup = |(name, mismatch): &&(&str, Mismatch)| {
+        matches!(mismatch, Mismatch::Absent) && run.upgrade.journal.entries().backups.contains_key(*name)
+    };
+    let deleted: Vec<_> = changes.iter().filter(was_deleted_after_backup).map(|(name, _)| *name).collect();
+    let advice = if !deleted.is_empty() {
+        advice_to_recreate(run.session, &deleted)
+    } else if changes.iter().any(is_replaced_in_mid_run) {
+        "This run has begun, so objects may hold values that those CRDs do not declare, and each write to an object now erases them. Pause whatever writes the CRDs, and run the same command again with --restore-crds: it puts this run's CRDs and those values back. Do not plan again before that.".into()
     } else {
-        "Pause whatever writes them, and plan again from the cluster as it is now."
+        "Pause whatever writes them, and plan again from the cluster as it is now.".into()
     };
     let changes = changes.iter().map(|(name, mismatch)| format!("{name}: {mismatch}")).collect();
     StopReason::CrdsChanged { changes, advice }.into()
+}
+
+/// For CRDs that were deleted after the run's backup.
+pub fn advice_to_recreate(session: &Session, crds: &[&str]) -> String {
+    format!(
+        "Stop whatever deletes CRDs. On the machine with this run's backup folder, `crdplan recover --backup {} --recreate {} --out recovery.yaml` plans to bring back what that folder has. Run that plan, and then plan the upgrade again.",
+        shell_word(&session.options.backup_folder.to_string_lossy()),
+        shell_word(&crds.join(","))
+    )
 }
 
 /// How `actual` differs from `expected`, in one line.

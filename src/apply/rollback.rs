@@ -1,5 +1,6 @@
 //! `rollback`: its steps are planned from the cluster as it is, so it can start from any step, and start again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -10,8 +11,10 @@ use super::crd_writer::remove_migration_mark;
 use super::driver::Driver;
 use super::dry_run::try_steps;
 use super::events::{Ending, Event, Question, StopReason};
+use super::expected_crd::advice_to_recreate;
 use super::journal::Journal;
 use super::lease::Lease;
+use super::run_id::namespaces_with_runs;
 use super::run_state::{RunState, unfinished_runs_beside};
 use super::saved::hidden_values;
 use super::session::Session;
@@ -172,7 +175,12 @@ async fn check_no_other_run_is_halfway(session: &Session, plan: &Plan) -> Result
 
 /// The journal may have been deleted, or the plan's file replaced, so its absence does not show that nothing has run.
 async fn no_journal(session: &Session, plan: &Plan) -> StopReason {
-    let others = super::journal::list(&session.cluster, &session.options.journal_namespace).await.unwrap_or_default();
+    let mut namespaces = BTreeSet::from([session.options.journal_namespace.clone()]);
+    namespaces.extend(namespaces_with_runs(&session.cluster).await.unwrap_or_default());
+    let mut others = Vec::new();
+    for namespace in &namespaces {
+        others.extend(super::journal::list(&session.cluster, namespace).await.unwrap_or_default());
+    }
     let mut is_as_planned = !plan.steps.is_empty();
     for summary in &plan.crds {
         let live = session.cluster.crd(&summary.name).await.ok();
@@ -294,7 +302,8 @@ async fn read_crd(session: &Session, plan: &Plan, summary: &CrdSummary) -> Resul
     let Some(live) = session.cluster.crd(name).await? else {
         ensure!(
             plan.installed(name).is_none(),
-            "{name} has been deleted, so this run can no longer be rolled back. Its backup folder has the CRD and its objects, for kubectl create -f"
+            "{name} has been deleted, so this run can no longer be rolled back. {}",
+            advice_to_recreate(session, &[name])
         );
         return Ok(None);
     };

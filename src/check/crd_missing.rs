@@ -31,7 +31,7 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
         (
             Severity::Warning,
             "An installer that prunes would delete this CRD and all its objects.",
-            "The plan leaves it alone, as kubectl apply does. If your installer prunes, exempt the CRD before the upgrade.",
+            "If your installer prunes, exempt the CRD before the upgrade. The plan leaves it alone, as kubectl apply does.",
         )
     } else {
         (

@@ -48,7 +48,10 @@ fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
                 finding.suggestions = constraint.repairs(context, key);
                 (
                     format!("Migrating these objects would fail validation at {}.", named(&key.path)),
-                    format!("The server would refuse the writes of the {action} step. {}", constraint.sentence(&key.path)),
+                    format!(
+                        "The server would refuse the writes of the {action} step. {}",
+                        constraint.sentence(&key.path)
+                    ),
                 )
             }
         };

@@ -43,13 +43,13 @@ pub enum Trial {
     Refused(Error),
 }
 
-/// A version that is neither served nor stored, and accepts any object.
+/// A version that is neither served nor stored. It has no marker, which an admission policy may forbid.
 fn placeholder(name: &str) -> Version {
     Version {
         name: name.to_owned(),
         served: false,
         storage: false,
-        schema: Arc::new(Schema { kind: Some(Type::Object), ..Schema::anything() }),
+        schema: Arc::new(Schema::of_type(Type::Object)),
         has_schema: true,
         settings: Default::default(),
     }

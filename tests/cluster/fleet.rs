@@ -122,9 +122,8 @@ fn whole_fleet(canary: &ControlPlane) {
     // Only the second cluster has this bus.
     desk.write("git.json", &[buses::bus(&old, "bus-002", json!({"seats": 99}))]);
     let drifted = desk.run("drift --manifests git.json --contexts staging 'prod/*' --format json").exits(3);
-    let checks: Vec<_> = column(&drifted, "findings").iter().map(|found| found[0]["check"].clone()).collect();
-    assert_ne!(checks[0], checks[1]);
-    assert_eq!(checks[1], "manifest-drift");
+    let evidence: Vec<_> = column(&drifted, "findings").iter().map(|found| found[0]["evidence"].to_string()).collect();
+    assert_eq!(evidence.iter().map(|text| text.contains("no object of that kind")).collect::<Vec<_>>(), [true, false]);
 
     let audited = desk.run("audit --contexts 'prod/*' --format json").exits(0);
     assert_eq!(column(&audited, "verdict"), ["safe-as-is"]);

@@ -11,12 +11,15 @@ use crate::support::buses::{self, assert_intact, fields};
 pub fn changed_to_its_default(plane: &ControlPlane) {
     for (choice, expected) in [("restore", "south"), ("accept", "central")] {
         let with = |spec: Value| buses::crd(&format!("{choice}.advice.test"), &[("v1*", &spec)]);
-        let (desk, old) = (Desk::new(plane, &format!("advice-{choice}")), with(json!({"depot": {"type": "string"}})));
+        let (desk, old) = (
+            Desk::new(plane, &format!("advice-{choice}")),
+            with(json!({"depot": {"type": "string", "default": "central"}})),
+        );
         plane.create(&plane.install(&old), &buses::bus(&old, "night", json!({"depot": "south"})));
         let rules = json!([{"crd": crd::name(&old), "move": {"from": "spec.depot", "to": "spec.garage"}}]);
-        desk.plan(&[with(json!({"garage": {"type": "string", "default": "central"}}))], rules).exits(0);
+        desk.plan(&[with(json!({"garage": {"type": "string"}}))], rules).exits(0);
         desk.run("apply plan.yaml --yes --settle 300ms").exits(4);
-        plane.patch(&buses::path(&old, "v1", "night"), &json!({"spec": {"garage": "central"}})).ok();
+        plane.patch(&buses::path(&old, "v1", "night"), &json!({"spec": {"depot": "central"}})).ok();
 
         desk.apply("").exits(1).says("changed to its default").says("--missing-values restore or accept");
         desk.apply(&format!("--missing-values {choice}")).exits(0);
@@ -83,6 +86,7 @@ pub fn no_served_version(plane: &ControlPlane) {
 pub fn hidden_values_cannot_be_shown(plane: &ControlPlane) {
     let with = |version, names| buses::crd("closed.advice.test", &[(version, &fields(names))]);
     buses::fleet(plane, &with("v1alpha1*", &["seats", "doors"]), 2, &["seats"]);
+    // The CRD has changed since its objects were written, so they may hide values. No field manager shows any.
     let (desk, old) = (Desk::new(plane, "advice-closed"), plane.install(&with("v1alpha1*", &["seats"])));
     desk.plan(&[with("v1*", &["seats"])], json!([])).exits(0);
     let rule = json!({

@@ -65,7 +65,8 @@ fn run_to_end(apps: &Apps<'_>, verb: &str, id: &str, rng: &mut Rng) -> Vec<Strin
             assert!(status.success(), "{verb}, after kills in {kills:?}:\n{}", said.join("\n"));
             return kills;
         }
-        let mut stages = said.iter().filter(|line| ["[", "Paused", "Resumed"].iter().any(|start| line.starts_with(start)));
+        let mut stages =
+            said.iter().filter(|line| ["[", "Paused", "Resumed"].iter().any(|start| line.starts_with(start)));
         let stage = stages.next_back().and_then(|line| line.split([':', ',']).next()?.split(" the ").next());
         kills.push(format!("{verb} {}", stage.unwrap_or("start")));
         // The next run would wait for it to expire.
