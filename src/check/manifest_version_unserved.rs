@@ -17,7 +17,9 @@ pub const HOOKS: &[Hook] = &[];
 pub fn describe(finding: Finding, is_new: bool, instead: Option<&str>) -> Finding {
     let version = finding.version.clone().unwrap_or_default();
     let remedy = match instead {
-        Some(instead) => format!("Change apiVersion to {instead} in Git, with any fields that differ."),
+        Some(instead) => {
+            format!("Change apiVersion to {instead} in Git, with any fields that differ: `crdplan fix` does both.")
+        }
         None => "Take the manifests out of Git, or keep a CRD that serves them.".into(),
     };
     let (consequence, evidence) = if is_new {

@@ -69,8 +69,9 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if objects == 0 {
         terminal::log("No object of these CRDs was found, so nothing was simulated.");
     } else if args.format == Format::Text {
+        let beyond = if request.rules.rules.0.is_empty() { "" } else { ", beyond what the rules change" };
         terminal::print(&format!(
-            "{changed} of {} would change or fail validation.\n",
+            "{changed} of {} would change or fail validation{beyond}.\n",
             crate::words::counted(objects, "object")
         ))?;
     }

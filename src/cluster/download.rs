@@ -36,7 +36,10 @@ async fn follow_redirects(url: &str, schemes: &[&str], into: &mut dyn Write) -> 
     ensure!(response.status().is_success(), "the server answered {}", response.status());
     let mut body = Limited::new(response.into_body(), MAX_BYTES);
     while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|cause| anyhow!("{cause} (at most {} MiB are read)", MAX_BYTES >> 20))?;
+        let frame = frame.map_err(|cause| match cause.is::<http_body_util::LengthLimitError>() {
+            true => anyhow!("at most {} MiB are read", MAX_BYTES >> 20),
+            false => anyhow!("the download broke off: {cause}"),
+        })?;
         into.write_all(frame.data_ref().map_or(&[], |data| data))?;
     }
     Ok(())

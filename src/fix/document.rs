@@ -3,7 +3,7 @@
 use super::additions::AdditionsOfCrd;
 use super::changes::Changes;
 use super::outcome::{FixedText, Left, Obstacle, Role, steps};
-use super::{json_patch, selectors};
+use super::{json_patch, selectors, variables};
 use crate::crd::object::{self, references};
 use crate::crd::{Crd, FieldPath, Schema, Segment, Trail, Version};
 use crate::json::Value;
@@ -14,6 +14,8 @@ use crate::simulate::prune::pruned_fields;
 
 const IN_VALUES: &str = "this is in a chart's values, and only the chart knows what becomes of them";
 const MAY_BE_COPIED: &str = "the `when` of a copy rule decides whether what this names goes to the new CRD";
+const WIDE_TARGET: &str = "the target of this patch names no single kind, and the rules change what it writes";
+const OWNER_IS_COPIED: &str = "this owner is copied to another CRD, where it has another uid";
 const IN_STRING: &str = "this manifest is inside a string";
 
 pub struct Converter<'a> {
@@ -45,6 +47,14 @@ impl<'a> Converter<'a> {
 
     pub fn document(&mut self, document: &mut Value, role: Role<'_>) {
         let root = FieldPath::root();
+        if let Role::Patch(target) = role
+            && self.changes.of(document).is_none()
+            && selectors::of_wide_target(self.changes, target)
+                .into_iter()
+                .any(|it| self.would_change(it, document, target))
+        {
+            return self.obstacles.push(Obstacle::at(root, WIDE_TARGET));
+        }
         match (role, document) {
             (Role::Patch(target), Value::Array(operations)) => {
                 // Under a copy rule with a `when`, the target is named as left to a person.
@@ -61,6 +71,16 @@ impl<'a> Converter<'a> {
         }
     }
 
+    /// Whether the patch would have to change if its target were of this kind.
+    fn would_change(&self, conversion: &ManifestConversion, patch: &Value, target: &Value) -> bool {
+        let mut narrowed = target.clone();
+        (narrowed["group"], narrowed["kind"]) =
+            (conversion.old.group.as_str().into(), conversion.old.kind.as_str().into());
+        let (mut probe, mut converted) = (Converter::new(self.changes, &[], self.fix_patch), patch.clone());
+        probe.document(&mut converted, Role::Patch(&narrowed));
+        converted != *patch || !probe.obstacles.is_empty()
+    }
+
     /// With a target, Kustomize ignores what the patch says of its own kind.
     fn merge_patch(&mut self, patch: &mut Value, target: &Value) {
         let root = FieldPath::root();
@@ -70,16 +90,62 @@ impl<'a> Converter<'a> {
         };
         self.children(patch, &root, Within::Manifest);
         let version = selectors::version_of(target).unwrap_or(&conversion.old.request_version().name);
-        let mut typed = patch.clone();
+        self.convert_as(conversion, version, patch, &root, Extent::Patch);
+    }
+
+    /// For a mapping that is of this kind and version whatever it says itself.
+    fn convert_as(
+        &mut self,
+        conversion: &ManifestConversion,
+        version: &str,
+        value: &mut Value,
+        at: &FieldPath,
+        extent: Extent,
+    ) {
+        let mut typed = value.clone();
         typed["apiVersion"] = conversion.old.api_version(version).into();
-        self.convert(conversion, &mut typed, &root, Extent::Patch);
+        self.convert(conversion, &mut typed, at, extent);
         for key in ["apiVersion", "kind"] {
-            match patch.get(key) {
+            match value.get(key) {
                 Some(own) => typed[key] = own.clone(),
                 None => drop(FieldPath::of(&[key]).remove(&mut typed)),
             }
         }
-        *patch = typed;
+        *value = typed;
+    }
+
+    /// The items of a list such as `BusList` need not repeat its version and kind.
+    fn list(&mut self, list: &mut Value, at: &FieldPath, extent: Extent) {
+        let (group, version) = object::group_version(list);
+        let of_items = self.changes.find(Some(group), object::kind(list).trim_end_matches("List"));
+        let (version, obstacles, original) = (version.to_owned(), self.obstacles.len(), list.clone());
+        for (index, item) in list["items"].as_array_mut().into_iter().flatten().enumerate() {
+            let at = at.field("items").join(Segment::Index(index));
+            self.manifest(item, &at, extent);
+            if let Some(conversion) = of_items.filter(|_| item.is_object() && !is_typed(item)) {
+                self.convert_as(conversion, &version, item, &at, extent);
+            }
+        }
+        let Some(conversion) = of_items else { return };
+        if self.obstacles.len() > obstacles {
+            *list = original;
+        } else if let Some(replacement) = conversion.replacement_of(&version) {
+            list["apiVersion"] = conversion.new.api_version(&replacement.name).into();
+            list["kind"] = format!("{}List", conversion.new.kind).into();
+        }
+    }
+
+    fn owner_references(&mut self, manifest: &mut Value, at: &FieldPath) {
+        let path = FieldPath::of(&["metadata", "ownerReferences"]);
+        for owner in path.get_mut(manifest).and_then(Value::as_array_mut).into_iter().flatten() {
+            match self.changes.of(owner) {
+                Some(conversion) if conversion.changes_crd() => {
+                    self.obstacles.push(Obstacle::at(path.clone(), OWNER_IS_COPIED).below(at));
+                }
+                Some(conversion) => selectors::mend(conversion, owner),
+                None => {}
+            }
+        }
     }
 
     fn manifest(&mut self, manifest: &mut Value, at: &FieldPath, extent: Extent) {
@@ -88,17 +154,10 @@ impl<'a> Converter<'a> {
         if Crd::is_crd(manifest) {
             return;
         }
-        if let Some(kind) = object::kind(manifest).strip_suffix("List").filter(|_| manifest["items"].is_array()) {
-            let (group, version) = object::group_version(manifest);
-            let of_items = self.changes.find(Some(group), kind).filter(|it| !it.changes_crd());
-            if let Some(new) = of_items.and_then(|it| Some(it.new.api_version(&it.replacement_of(version)?.name))) {
-                manifest["apiVersion"] = new.into();
-            }
-            for (index, item) in manifest["items"].as_array_mut().into_iter().flatten().enumerate() {
-                self.manifest(item, &at.field("items").join(Segment::Index(index)), extent);
-            }
-            return;
+        if object::kind(manifest).ends_with("List") && manifest["items"].is_array() {
+            return self.list(manifest, at, extent);
         }
+        self.owner_references(manifest, at);
         let is_helm_release = object::kind(manifest) == "HelmRelease";
         for (key, child) in manifest.as_object_mut().into_iter().flat_map(|fields| fields.iter_mut()) {
             match child.as_object_mut().filter(|_| is_helm_release && key == "spec") {
@@ -118,14 +177,16 @@ impl<'a> Converter<'a> {
     /// Leaves the manifest as it is if any of it cannot be converted.
     fn convert(&mut self, conversion: &ManifestConversion, manifest: &mut Value, at: &FieldPath, extent: Extent) {
         let mut converted = manifest.clone();
-        let result = match (substituted_value(conversion, manifest), conversion.convert(&mut converted, extent)) {
+        let result = match (variables::read_by_rule(conversion, manifest), conversion.convert(&mut converted, extent)) {
             (Some(path), _) => Err(Obstacle::at(path, "a rule has to see this value, which a ${VARIABLE} stands for")),
             (None, Err(error)) => Err(Obstacle::at(error.path.clone(), error.to_string())),
             (None, Ok(_)) if conversion.changes_crd() && converted == *manifest => return,
             (None, Ok(applied)) => misfit(conversion, manifest, &converted).map_or(Ok(applied), Err),
         };
         match result {
-            Ok(applied) => {
+            Ok(mut applied) => {
+                applied.moves.push(replaced_fields(&conversion.rules, manifest, &converted));
+                applied.moves.retain(|round| !round.is_empty());
                 self.moves.resize_with(self.moves.len().max(applied.moves.len()), Vec::new);
                 let below = |path: &FieldPath| [steps(at), steps(path)].concat();
                 for (round, moves) in self.moves.iter_mut().zip(&applied.moves) {
@@ -222,17 +283,18 @@ fn is_typed(value: &Value) -> bool {
     value["apiVersion"].is_string() && value["kind"].is_string()
 }
 
-/// A value that a rule would look at, and that Flux or `envsubst` fills in later.
-fn substituted_value(conversion: &ManifestConversion, manifest: &Value) -> Option<FieldPath> {
-    let is_variable =
-        |path: &FieldPath| path.get(manifest).and_then(Value::as_str).is_some_and(|text| text.contains("${"));
-    let looks_at_value =
-        |rule: &&Verb| matches!(rule, Verb::Map { .. } | Verb::Convert { .. }) || rule.when().is_some();
-    let is_outdated = conversion.replacement_of(object::group_version(manifest).1).is_some();
-    // A variable may give the new form already. That cannot be seen, but it is likely once the manifest has the new version.
-    let version_changes = conversion.old.versions.iter().any(|old| conversion.replacement_of(&old.name).is_some());
-    let rules = conversion.rules.iter().filter(looks_at_value).filter(|_| is_outdated || !version_changes);
-    rules.filter_map(Verb::subject).flat_map(|path| path.expand(manifest)).find(is_variable)
+/// Each dropped field, with the one that a `set` has computed from it beside it. That one gets its place and its comments.
+fn replaced_fields(rules: &[Verb], manifest: &Value, converted: &Value) -> Vec<(FieldPath, FieldPath)> {
+    let dropped = rules.iter().filter(|rule| matches!(rule, Verb::Drop { .. })).filter_map(Verb::subject);
+    let replacement = |place: FieldPath| {
+        let sets = rules
+            .iter()
+            .filter(|it| matches!(it, Verb::Set { .. }) && place.name().is_some_and(|name| it.mentions(name)));
+        let mut written = sets.filter_map(Verb::subject).flat_map(|path| path.expand(converted));
+        let new = written.find(|new| new.parent() == place.parent() && new.get(manifest).is_none())?;
+        place.get(converted).is_none().then_some((place, new))
+    };
+    dropped.flat_map(|path| path.expand(manifest)).filter_map(replacement).collect()
 }
 
 /// What the converted manifest has that its new version would not take, and that its old one did.
@@ -263,8 +325,7 @@ fn misfit(conversion: &ManifestConversion, manifest: &Value, converted: &Value) 
 /// The first value that is not of the type that `new` declares, unless it was not of the type in `old` either.
 fn retyped(value: &Value, new: &Schema, old: Option<&Schema>, trail: Trail<'_>) -> Option<(FieldPath, &'static str)> {
     if !value.is_null() && !new.has_type_of(value) {
-        let is_variable = value.as_str().is_some_and(|text| text.contains("${"));
-        return (!is_variable && old.is_none_or(|old| old.has_type_of(value)))
+        return (!variables::is_variable(value) && old.is_none_or(|old| old.has_type_of(value)))
             .then(|| (trail.to_path(), new.type_name()));
     }
     let mut fields = value.as_object().into_iter().flatten();

@@ -70,16 +70,3 @@ fn fix_document(changes: &Changes, additions: &[&AdditionsOfCrd], text: &str, ro
         }
     }
 }
-
-/// The files that a kustomization uses as patches, each with its target.
-pub fn patch_files(kustomization: &str) -> Vec<(String, Value)> {
-    let mut found = Vec::new();
-    for editor in split_documents(kustomization).into_iter().flat_map(Editor::open) {
-        let lists = ["patches", "patchesJson6902", "patchesStrategicMerge"].map(|key| editor.value()[key].as_array());
-        for entry in lists.into_iter().flatten().flatten() {
-            let path = entry.as_str().or(entry["path"].as_str()).filter(|path| !path.contains('\n'));
-            found.extend(path.map(|path| (path.to_owned(), entry["target"].clone())));
-        }
-    }
-    found
-}

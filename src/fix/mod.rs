@@ -9,13 +9,16 @@ mod changes;
 mod document;
 mod file;
 mod json_patch;
+mod kustomization;
 mod outcome;
 mod selectors;
 pub mod take_over;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub use additions::{AdditionsOfCrd, Place};
 pub use changes::Changes;
-pub use file::{fix_text, patch_files};
+pub use file::fix_text;
+pub use kustomization::{listed_under, patch_files};
 pub use outcome::{FixedText, Left, Role};

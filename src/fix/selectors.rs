@@ -1,5 +1,7 @@
 //! Mappings that name a kind: references between objects, and the targets of Kustomize's patches.
 
+use regex::Regex;
+
 use super::changes::Changes;
 use crate::crd::{FieldPath, Segment, object};
 use crate::json::Value;
@@ -45,20 +47,43 @@ pub fn mend(conversion: &ManifestConversion, selector: &mut Value) {
     }
 }
 
+/// The kinds that a target may select if it names no single one. Kustomize reads each field as a regular expression.
+pub fn of_wide_target<'c>(changes: &'c Changes, target: &Value) -> Vec<&'c ManifestConversion> {
+    let names_one_kind = target["kind"].as_str().is_some_and(|kind| kind.chars().all(char::is_alphanumeric));
+    if names_one_kind || !target.is_object() {
+        return Vec::new();
+    }
+    let matches = |pattern: Option<&str>, text: &str| {
+        pattern.is_none_or(|pattern| Regex::new(&format!("^(?:{pattern})$")).is_ok_and(|it| it.is_match(text)))
+    };
+    let selects = |it: &&ManifestConversion| {
+        matches(group_of(target), &it.old.group) && matches(target["kind"].as_str(), &it.old.kind)
+    };
+    changes.all().filter(selects).collect()
+}
+
 /// Whether a target has a version that goes, but names no single kind. It would quietly stop selecting objects.
 pub fn is_outdated_for_some_kind(changes: &Changes, target: &Value) -> bool {
-    let (Some(group), Some(version)) = (group_of(target), version_of(target)) else { return false };
-    let names_one_kind = target["kind"].as_str().is_some_and(|kind| kind.chars().all(char::is_alphanumeric));
-    !names_one_kind && changes.all().any(|it| it.old.group == group && it.replacement_of(version).is_some())
+    let goes = |version: &str, it: &ManifestConversion| {
+        let is_its_version = group_of(target).is_some() || it.old.version(version).is_some();
+        is_its_version && it.replacement_of(version).is_some()
+    };
+    version_of(target).is_some_and(|version| of_wide_target(changes, target).into_iter().any(|it| goes(version, it)))
 }
 
 /// The field that a rule removes, if one of Kustomize's `replacements` or one of Argo CD's `ignoreDifferences` names it.
 pub fn removed_field_in<'c>(changes: &'c Changes, holder: &Value) -> Option<&'c FieldPath> {
-    let lists = ["fieldPaths", "jsonPointers"].into_iter().flat_map(|key| holder[key].as_array().into_iter().flatten());
+    let keys = ["fieldPaths", "jsonPointers", "jqPathExpressions"];
+    let lists = keys.into_iter().flat_map(|key| holder[key].as_array().into_iter().flatten());
     let mut paths = lists.chain([&holder["fieldPath"]]).filter_map(Value::as_str).peekable();
     paths.peek()?;
     let conversion = of_target(changes, holder.get("select").unwrap_or(holder))?;
     paths.find_map(|text| {
+        // A jq expression, such as `.spec.stops[]?.wait | length`, begins with a path.
+        let of_jq = text
+            .strip_prefix('.')
+            .map(|jq| jq.split([' ', '|']).next().unwrap_or(jq).replace('?', "").replace('[', ".["));
+        let text = of_jq.as_deref().unwrap_or(text);
         let parts: Vec<_> = text.strip_prefix('/').map_or(text.split('.'), |pointer| pointer.split('/')).collect();
         let matches = |(segment, part): (&Segment, &&str)| !matches!(segment, Segment::Field(key) if key != part);
         let mut removed = conversion.rules.iter().filter_map(Verb::may_remove);

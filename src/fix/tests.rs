@@ -66,8 +66,8 @@ fn manifests_and_the_items_of_a_list_are_converted_and_other_documents_stay() {
     let other = "---\napiVersion:   b.io/v1beta1 # odd\nkind: Bus\nspec: {depot: x}\n";
     check(
         Role::Manifests,
-        &format!("{BUS}spec:\n  # Where.\n  depot: '${{D}}'  # yes\n  minutes: 2\n{other}"),
-        &format!("{NEW_BUS}spec:\n  # Where.\n  garage: '${{D}}'  # yes\n  doors: 2\n  seconds: 120\n{other}"),
+        &format!("{BUS}spec:\n  # Where.\n  depot: '${{D}}'  # yes\n  minutes: 2 # m\n{other}"),
+        &format!("{NEW_BUS}spec:\n  # Where.\n  garage: '${{D}}'  # yes\n  seconds: 120 # m\n  doors: 2\n{other}"),
     );
     let list = |version: &str, spec: &str| {
         format!(
@@ -75,6 +75,10 @@ fn manifests_and_the_items_of_a_list_are_converted_and_other_documents_stay() {
         )
     };
     check(Role::Manifests, &list("v1beta1", "depot: a, seats: \"4\""), &list("v1", "garage: a, seats: 4"));
+    let typed = |version: &str, field: &str| {
+        format!("apiVersion: a.io/{version}\nkind: BusList\nitems:\n- spec: {{{field}: a, doors: 1}}\n")
+    };
+    check(Role::Manifests, &typed("v1beta1", "depot"), &typed("v1", "garage"));
 }
 
 #[test]
@@ -85,6 +89,12 @@ fn references_follow_a_version_or_a_group_that_goes() {
         )
     };
     check(Role::Manifests, &referrer("a.io/v1beta1", "a.io"), &referrer("a.io/v1", "a.io"));
+    let owned = |version: &str| {
+        format!(
+            "apiVersion: v1\nkind: Pod\nmetadata:\n  ownerReferences: [{{apiVersion: a.io/{version}, kind: Bus}}]\n"
+        )
+    };
+    check(Role::Manifests, &owned("v1beta1"), &owned("v1"));
     check_with(&changes_to("z.io"), Role::Manifests, &referrer("a.io/v1beta1", "a.io"), &referrer("z.io/v1", "z.io"));
 }
 
@@ -113,6 +123,20 @@ fn a_kustomizations_targets_and_inline_patches_are_converted() {
     );
     let text = "patches: [{path: a.yaml, target: {kind: Bus}}]\npatchesStrategicMerge: [b.yaml]";
     assert_eq!(patch_files(text), [("a.yaml".into(), json!({"kind": "Bus"})), ("b.yaml".into(), Value::Null)]);
+    let transformer = "{apiVersion: builtin, kind: PatchTransformer, path: c.yaml, target: {kind: Bus}}";
+    assert_eq!(patch_files(transformer), [("c.yaml".into(), json!({"kind": "Bus"}))]);
+}
+
+#[test]
+fn a_patch_whose_target_names_no_single_kind_is_left_if_it_may_have_to_change() {
+    let operation = |field: &str| format!("- {{op: add, path: /spec/{field}, value: a}}\n");
+    for target in [json!({"name": "night"}), json!({"kind": "Bus|Car"})] {
+        check_left(Role::Patch(&target), &operation("depot"), 1, "no single kind");
+        check_left(Role::Patch(&target), "kind: any\nspec: {depot: a}\n", 1, "no single kind");
+        check(Role::Patch(&target), &operation("colour"), &operation("colour"));
+    }
+    check(Role::Patch(&json!({"kind": "Tram|Car"})), &operation("depot"), &operation("depot"));
+    check_left(Role::Kustomization, "patches:\n- target: {kind: Bus|Car, version: v1beta1}\n", 2, "version that goes");
 }
 
 #[test]
@@ -147,6 +171,9 @@ fn what_cannot_be_edited_safely_is_named_with_its_line() {
     );
     check_left(manifests, &format!("{BUS}spec:\n  depot: a\n  bell: true\n"), 5, "v1 has no spec.bell");
     check_left(manifests, &format!("{BUS}spec:\n  seats: ${{SEATS}}\n"), 4, "VARIABLE");
+    check_left(manifests, &format!("{BUS}spec:\n  minutes: ${{WAIT}}\n"), 4, "VARIABLE");
+    let ignored = "apiVersion: p/v1\nkind: Application\nspec:\n  ignoreDifferences:\n  - {kind: Bus, jqPathExpressions: ['.spec.stops[]?.wait']}";
+    check_left(manifests, ignored, 5, "spec.stops[].wait");
     check_left(manifests, &format!("{BUS}spec:\n  seats: many\n"), 4, "cannot be converted");
     check_left(manifests, &format!("{BUS}spec:\n\tdepot: a\n"), 4, "tab");
     check_left(

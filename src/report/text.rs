@@ -211,6 +211,9 @@ impl Text<'_> {
             if (finding.decision || has_same_subject) && finding.evidence != first.evidence {
                 field(&mut self.screen, 4, "", &finding.evidence);
             }
+            if finding.accepted != first.accepted {
+                field(&mut self.screen, 4, "", finding.accepted.as_deref().unwrap_or_default());
+            }
             if finding.decision {
                 code_field(&mut self.screen, 4, "", finding.suggestions.first().map(|it| outline::rule_item(it)));
             }

@@ -36,9 +36,11 @@ impl Transform<'_> {
     pub fn apply_to(&self, object: &mut Value, extent: Extent) -> Result<Applied, RuleError> {
         let mut applied = Applied::default();
         let mut evaluator = Evaluator::new(self.rules, extent);
+        let mut left_unset = Vec::new();
         for (position, rule) in self.rules.iter().enumerate() {
             let failed = |(path, problem)| RuleError { rule: position, path, problem };
             let changed = self.apply(rule, object, &mut evaluator).map_err(failed)?;
+            left_unset.extend(evaluator.left_unset.drain(..).map(|place| (position, place)));
             if changed.is_empty() {
                 continue;
             }
@@ -48,6 +50,10 @@ impl Transform<'_> {
                     .moves
                     .push(changed.into_iter().map(|source| (source.clone(), bind(to, from, &source))).collect());
             }
+        }
+        // What the rule has computed for the base would show through the patch.
+        if let Some((rule, path)) = left_unset.into_iter().find(|(_, place)| place.get(object).is_none()) {
+            return Err(RuleError { rule, path, problem: Problem::OverrideLost });
         }
         for &rule in &applied.matched {
             let written = self.rules[rule].writes().filter(|path| path.begins_with("metadata"));

@@ -38,6 +38,10 @@ pub enum Problem {
     ChangesOwnResult,
     #[error("the rule needs a field that the patch does not have")]
     NeedsWholeObject,
+    #[error(
+        "a rule computes this from a value that the patch overrides, and gives no result for the patch; set it here, or to null"
+    )]
+    OverrideLost,
     #[error("the `when` of the copy rule leaves this object in the old CRD; change that, or accept objects-stranded")]
     NotCopied,
 }

@@ -18,11 +18,13 @@ pub struct Evaluator<'a> {
     rules: &'a [Verb],
     extent: Extent,
     budget: RequestBudget,
+    /// The places in a patch at which a `set` had a value to carry on, and gave no result.
+    pub left_unset: Vec<FieldPath>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(rules: &'a [Verb], extent: Extent) -> Self {
-        Self { rules, extent, budget: RequestBudget::new() }
+        Self { rules, extent, budget: RequestBudget::new(), left_unset: Vec::new() }
     }
 
     /// None if the rule has nothing to do at this concrete path. Else the value of its expression, or null if it has none.
@@ -32,6 +34,14 @@ impl<'a> Evaluator<'a> {
         if converts_null || (is_set && self.is_partial(place) && !self.reads_dropped_value(rule, place, object)) {
             return Ok(None);
         }
+        let decided = self.compute(rule, place, object)?;
+        if is_set && decided.is_none() && self.is_partial(place) {
+            self.left_unset.push(place.clone());
+        }
+        Ok(decided)
+    }
+
+    fn compute(&mut self, rule: &Verb, place: &FieldPath, object: &Value) -> Result<Option<Value>, Problem> {
         if let Some(when) = rule.when()
             && !self.holds(when, place, object)?
         {
@@ -39,7 +49,7 @@ impl<'a> Evaluator<'a> {
         }
         let Some(expression) = rule.expression() else { return Ok(Some(Value::Null)) };
         match self.evaluate(expression, place, object)? {
-            Value::Null if is_set => Ok(None),
+            Value::Null if matches!(rule, Verb::Set { .. }) => Ok(None),
             Value::Null => Err(failed(expression, "the result is null; only a drop rule gives a value up")),
             computed => Ok(Some(computed)),
         }
@@ -56,11 +66,11 @@ impl<'a> Evaluator<'a> {
     /// In a patch, a `set` would override the object's own value. That is right only where it carries a value of the patch
     /// on, which a `drop` is about to take away.
     fn reads_dropped_value(&self, set: &Verb, place: &FieldPath, object: &Value) -> bool {
-        let names = |key: &str| set.when().into_iter().chain(set.expression()).any(|code| code.text().contains(key));
         self.rules.iter().any(|rule| {
             let (Verb::Drop { path, .. }, Some(own)) = (rule, set.subject()) else { return false };
             let shared = path.0.iter().zip(&own.0).take_while(|(a, b)| a == b).count();
-            path.name().is_some_and(names) && path.expand(object).iter().any(|it| it.0[..shared] == place.0[..shared])
+            path.name().is_some_and(|key| set.mentions(key))
+                && path.expand(object).iter().any(|it| it.0[..shared] == place.0[..shared])
         })
     }
 
@@ -182,6 +192,9 @@ mod tests {
         let patch = json!({"stops": {"a": {"minutes": 2}, "b": {"name": "x"}}});
         let converted = json!({"stops": {"a": {"seconds": 120}, "b": {"name": "x"}}});
         assert_eq!(applied(seconds(), patch, Extent::Patch), Ok(converted));
+        let paused = json!([{"when": "parent.pause", "set": {"path": "spec.state", "value": "paused"}}, {"drop": {"path": "spec.pause"}}]);
+        let overridden = applied(paused, json!({"pause": false}), Extent::Patch);
+        assert_eq!(overridden, Err(format!("spec.state: {}", Problem::OverrideLost)));
         let rule = json!([{"when": "!has(parent.kind)", "drop": {"path": "spec.size"}}]);
         assert_eq!(
             applied(rule, json!({"size": 1}), Extent::Patch),

@@ -189,6 +189,16 @@ impl Verb {
         }
     }
 
+    /// Whether its `when` or its `expression` has this word, and so may read a variable or a field of that name.
+    pub fn mentions(&self, word: &str) -> bool {
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        self.when().into_iter().chain(self.expression()).map(Expression::text).any(|text| {
+            let stands_alone =
+                |at: usize| !text[..at].ends_with(is_in_word) && !text[at + word.len()..].starts_with(is_in_word);
+            text.match_indices(word).any(|(at, _)| stands_alone(at))
+        })
+    }
+
     /// Whether it is a `set` whose result depends on the object.
     pub fn is_computed_set(&self) -> bool {
         matches!(self, Self::Set { .. }) && self.when().or(self.expression()).is_some()

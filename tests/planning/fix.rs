@@ -83,6 +83,26 @@ fn a_repository_is_read_as_git_kustomize_and_helm_read_it() {
 }
 
 #[test]
+fn a_file_has_its_role_and_one_diff_however_it_is_reached() {
+    let scratch = Scratch::new();
+    let (flags, ..) = example(&scratch);
+    let bus = "apiVersion: example.com/v1beta1\nkind: Bus\nmetadata: {name: night}\nspec: {operator: north}\n";
+    for folder in [".git", "app", "shared"] {
+        fs::create_dir(scratch.0.path().join(folder)).unwrap();
+    }
+    scratch.file("app/kustomization.yaml", "resources: [bus]\ntransformers: [transformer.yaml]\n");
+    scratch.file("app/transformer.yaml", "{apiVersion: builtin, kind: PatchTransformer, path: ../shared/patch.yaml}");
+    let (resource, patch) = (scratch.file("app/bus", bus), scratch.file("shared/patch.yaml", bus));
+
+    let diff = exits(3, &format!("fix {patch} {flags} --check")).0;
+    assert!(diff.contains("owner") && !diff.contains("doors"), "{diff}");
+    let top = quoted(scratch.0.path());
+    let diff = exits(3, &format!("fix {top}/shared/../app {top} {flags} --check")).0;
+    assert_eq!((diff.matches("+++ ").count(), diff.matches("doors").count()), (2, 1), "{diff}");
+    assert_eq!(exits(3, &format!("fix {resource} {patch} {top} {flags} --check")).0, diff);
+}
+
+#[test]
 fn a_plan_converts_manifests_and_puts_its_additions_into_the_crd() {
     let scratch = Scratch::new();
     let rules = scratch.rules(&["{crd: ferries.example.com, set: {path: metadata.labels.seen, value: 'yes'}}".into()]);

@@ -42,6 +42,11 @@ impl Draft<'_> {
                 continue;
             };
             let text = start..self.end_of(child);
+            // The comments above a child that goes stay, and are not about a new one.
+            let comments = self.source.with_comments_above(start);
+            if let Some(added) = added.take_if(|_| takes_a_place && comments < start) {
+                self.splices.insert(comments, added + &line);
+            }
             if let Some(added) = added.take_if(|_| takes_a_place) {
                 self.splices.replace(text, added);
             } else if let Some(vacant) = &mut vacant_line

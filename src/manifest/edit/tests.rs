@@ -51,6 +51,7 @@ fn new_values_follow_the_indentation_of_the_document() {
 fn a_removed_entry_takes_only_its_own_lines() {
     check("# top\na: 1\n# above\nb: # c\n  x: 1\n\nc: 3\n", "# top\na: 1\n# above\n\nc: 3\n", &[]);
     check("l:\n- a: 1\n  b: 2\n- a: 1\n  # c\n  b: 2\n- a: 1\n", "l:\n- b: 2\n-\n  # c\n  b: 2\n- {}\n", &[]);
+    check("s:\n  # about a\n  a: 1\nz: 1\n", "s:\n  b: 2\n  # about a\nz: 1\n", &[]);
     check("a: # c\n  b: 1\nz: 1\n", "a: {} # c\nz: 1\n", &[]);
     check("l:\n- {k: a, v: 1}\n- {k: b, v: 1} # c\n", "l:\n- {k: b, v: 2} # c\n", &[]);
 }
