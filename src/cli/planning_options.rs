@@ -73,6 +73,8 @@ impl PlanningArgs {
         };
         if fleet.contexts.is_empty() {
             let plan = ops::planning::plan(&request, connection, &ReadingProgress)?;
+            // It holds the new CRDs, and writing a large plan needs their memory.
+            drop(request);
             out.map(|path| save(path, &plan)).transpose()?;
             self.suggest_rules.write(&plan.findings)?;
             self.output.print_plan(&plan, out, connection)?;

@@ -391,7 +391,7 @@ fn preserved_in_departing_version(plane: &ControlPlane) {
 }
 
 fn late_old_type(plane: &ControlPlane) {
-    let (group, desk) = ("late.gate.test", Desk::new(plane, "late"));
+    let (group, desk) = ("belated.gate.test", Desk::new(plane, "late"));
     let old = plane.install(&buses::crd(group, &[("v1*", &json!({"axles": {"type": "string"}}))]));
     plane.create(&old, &buses::bus(&old, "night", json!({"axles": "2"})));
     let rules = json!([{"crd": crd::name(&old), "convert": {"path": "spec.axles", "to": "integer"}}]);

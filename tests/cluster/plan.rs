@@ -113,7 +113,7 @@ fn read_only_role(plane: &ControlPlane) {
 }
 
 fn hidden_by_the_storage_version(plane: &ControlPlane) {
-    let (group, wide, narrow) = ("hidden.plan.test", fields(&["seats", "doors"]), fields(&["seats"]));
+    let (group, wide, narrow) = ("concealed.plan.test", fields(&["seats", "doors"]), fields(&["seats"]));
     buses::fleet(plane, &buses::crd(group, &[("v1alpha1*", &wide), ("v1", &narrow)]), 3, &["seats", "doors"]);
     let switched = buses::crd(group, &[("v1alpha1", &wide), ("v1*", &narrow)]);
     plane.install(&switched);

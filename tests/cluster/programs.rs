@@ -36,7 +36,7 @@ fn running(desk: &Desk) -> usize {
 }
 
 fn start(desk: &Desk, operator_command: &str) -> Child {
-    let mut apply = desk.command("apply plan.yaml --yes --settle 200ms --operator-command");
+    let mut apply = desk.command_as_typed("apply plan.yaml --yes --settle 200ms --operator-command");
     apply.arg(operator_command).stderr(Stdio::null()).process_group(0).spawn().unwrap()
 }
 

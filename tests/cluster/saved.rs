@@ -124,7 +124,7 @@ fn lossy_webhook(plane: &ControlPlane) {
 }
 
 fn large_values(plane: &ControlPlane) {
-    let (group, desk) = ("large.saved.test", Desk::new(plane, "saved-large"));
+    let (group, desk) = ("bulky.saved.test", Desk::new(plane, "saved-large"));
     let old = plane.install(&buses::crd(group, &[("v1*", &json!({"route": {"type": "string"}}))]));
     let mut random = fastrand::Rng::with_seed(1);
     for number in 0..3 {

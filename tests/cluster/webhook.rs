@@ -134,7 +134,7 @@ fn rules_around(plane: &ControlPlane) {
 }
 
 fn back_to_a_gone_version(plane: &ControlPlane) {
-    let (group, desk, (webhook, _)) = ("gone.webhook.test", Desk::new(plane, "gone"), renaming_webhook());
+    let (group, desk, (webhook, _)) = ("departed.webhook.test", Desk::new(plane, "gone"), renaming_webhook());
     let (before, after) = (fields(&["wait"]), fields(&["dwell"]));
     let old = buses::fleet(plane, &buses::crd(group, &[("v1beta1*", &before)]), 3, &["wait"]);
     let mut target = with_webhook(buses::crd(group, &[("v1beta1", &before), ("v1*", &after)]), &webhook);

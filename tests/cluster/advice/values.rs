@@ -84,7 +84,7 @@ pub fn no_served_version(plane: &ControlPlane) {
 }
 
 pub fn hidden_values_cannot_be_shown(plane: &ControlPlane) {
-    let with = |version, names| buses::crd("closed.advice.test", &[(version, &fields(names))]);
+    let with = |version, names| buses::crd("unmarked.advice.test", &[(version, &fields(names))]);
     buses::fleet(plane, &with("v1alpha1*", &["seats", "doors"]), 2, &["seats"]);
     // The CRD has changed since its objects were written, so they may hide values. No field manager shows any.
     let (desk, old) = (Desk::new(plane, "advice-closed"), plane.install(&with("v1alpha1*", &["seats"])));
