@@ -9,7 +9,7 @@ use crate::Workload;
 use crate::harness::{ControlPlane, Release, crd};
 use crate::measure::{self, Measured};
 
-/// The larger snapshot has as many objects of another CRD again, each of this size.
+/// The largest snapshot has as many objects of another CRD again, each of this size.
 const PADDING_BYTES: usize = 30_000;
 
 /// Each contender gets an empty control plane.
@@ -35,6 +35,11 @@ pub fn run(workload: &Workload, size: usize) {
         plane.patch(&path, &json!({"status": with_status[number]["status"]})).ok();
     });
     plane.save_etcd_snapshot(&folder.join("small.db"));
+    measure::rate(0..size, |number| {
+        let path = format!("{}?fieldManager=operator", crd::object_path(definition, &object(number)));
+        plane.patch(&path, &json!({"metadata": {"labels": {"seen": "yes"}}})).ok();
+    });
+    plane.save_etcd_snapshot(&folder.join("shared.db"));
     pad(&plane, size);
     plane.save_etcd_snapshot(&folder.join("large.db"));
     drop(plane);
@@ -45,11 +50,14 @@ pub fn run(workload: &Workload, size: usize) {
         kubectl.cpu_seconds,
         with_status.len()
     );
-    for snapshot in ["small.db", "large.db"] {
+    // An object with several field managers takes one more write.
+    for (snapshot, managers) in
+        [("small.db", "one manager"), ("shared.db", "two managers"), ("large.db", "two managers")]
+    {
         let [plan, apply] = recreate(folder, definition, snapshot, size);
         let seconds = plan.seconds + apply.seconds;
         println!(
-            "recover and apply, from a snapshot of {} MB: {seconds:.1} s, {:.1} s of their own CPU; {:.2} times as fast; {:.0} MB and {:.0} MB",
+            "recover and apply, {managers} to an object, from a snapshot of {} MB: {seconds:.1} s, {:.1} s of their own CPU; {:.2} times as fast; {:.0} MB and {:.0} MB",
             fs::metadata(folder.join(snapshot)).unwrap().len() / 1_000_000,
             plan.cpu_seconds + apply.cpu_seconds,
             kubectl.seconds / seconds,

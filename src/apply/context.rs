@@ -12,10 +12,10 @@ use super::saved::store::SavedValues;
 use super::session::Session;
 use crate::check::conversion_lossy;
 use crate::cluster::Revision;
-use crate::crd::{Crd, FieldPath};
+use crate::crd::{Crd, FieldPath, digest};
 use crate::plan::at_risk::AtRisk;
 use crate::plan::timeline::{CrdTimeline, Timeline};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, CrdRole, Plan, Step};
 use crate::rules::RunKey;
 use crate::stored::journal::{CrdProgress, Record, Section, State, is_done};
 
@@ -147,6 +147,39 @@ impl<'a> Run<'a> {
         self.amended_crds.borrow_mut().insert(crd.name.clone(), crd);
     }
 
+    /// For a CRD that `step` is about to write in place of the plan's, so that a later run knows it. It is written with
+    /// the journal's next `save`. A rollback is planned anew each time, and needs no such record.
+    pub fn note_amendment(&self, step: &Step, crd: &Crd) {
+        if self.undoes_through.is_none() {
+            let note = |progress: &mut CrdProgress| {
+                progress.amendments.entry(step.id.clone()).or_default().insert(digest(&crd.spec()["versions"]));
+            };
+            self.edit_progress(&crd.name, note);
+        }
+    }
+
+    /// Whether `live` is what the step at `index`, or the last one before it that wrote the CRD, has amended.
+    pub fn is_amendment(&self, index: usize, live: &Crd) -> bool {
+        let amendments = self.progress_of(&live.name).amendments;
+        let mut earlier = self.timeline.crd(&live.name).actions().filter(|(at, _)| *at < index);
+        let last_write = earlier.rfind(|(_, action)| action.crd_role().is_some()).map(|(at, _)| at);
+        let is_of = |at: usize| {
+            amendments.get(&self.steps[at].id).is_some_and(|specs| specs.contains(&digest(&live.spec()["versions"])))
+                && self.timeline.written_by(at).is_some_and(|planned| planned.conversion.is_same_as(&live.conversion))
+        };
+        self.undoes_through.is_none() && last_write.into_iter().chain([index]).any(is_of)
+    }
+
+    /// Whether the objects of this CRD cannot be listed until a step of this run is done.
+    pub fn is_unreadable(&self, crd: &str) -> bool {
+        self.pending_steps().any(|(_, step)| step.action.makes_readable() && step.concerns(crd))
+    }
+
+    /// Whether it is for this run to find out which additions a CRD needs, if any.
+    pub fn finds_additions(&self, crd: &CrdTimeline<'_>) -> bool {
+        self.upgrade.plan.purpose.leaves_additions_to_run() && crd.makes_readable()
+    }
+
     pub fn end_amendment(&self, crd: &str) {
         self.amended_crds.borrow_mut().remove(crd);
     }
@@ -211,6 +244,12 @@ impl<'a> StepContext<'a> {
     /// Which of the plan's releases this step leads to, or in a rollback back from.
     pub fn release_of(&self, crd: &str) -> usize {
         self.run.upgrade.timeline.crd(crd).release_number(self.run.undoes_through.unwrap_or(self.index))
+    }
+
+    /// None for a step that writes no CRD.
+    pub fn crd_role(&self) -> Option<CrdRole> {
+        let ends_a_cure = self.run.finds_additions(self.timeline);
+        self.step.action.crd_role().map(|it| if it == CrdRole::Target && ends_a_cure { CrdRole::Restored } else { it })
     }
 
     /// Whether the step is one that only a rollback has.

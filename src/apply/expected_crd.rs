@@ -57,7 +57,10 @@ pub fn mismatch(run: &Run<'_>, index: usize, name: &str, live: Option<&LiveCrd>)
     if planned_uid.is_some() && live.crd.uid() != planned_uid {
         return Some(Mismatch::OtherUid);
     }
-    if was_written_by_interrupted_step(run, index, &live.crd) || was_written_by_olm(run, index, &live.crd) {
+    if was_written_by_interrupted_step(run, index, &live.crd)
+        || was_written_by_olm(run, index, &live.crd)
+        || run.is_amendment(index, &live.crd)
+    {
         return None;
     }
     match expected {
@@ -102,7 +105,8 @@ fn was_written_by_olm(run: &Run<'_>, index: usize, live: &Crd) -> bool {
 }
 
 fn unplanned_stored_version(timeline: &CrdTimeline<'_>, live: &Crd) -> Option<String> {
-    let stored_at_planning = timeline.summary?.stored_versions.as_ref()?;
+    // The list was wrong at planning if the objects could not be read.
+    let stored_at_planning = timeline.summary.filter(|_| !timeline.makes_readable())?.stored_versions.as_ref()?;
     let becomes_storage = |version: &String| {
         let switch = Action::SwitchStorage { version: version.clone() };
         timeline.actions().any(|(_, action)| *action == switch)

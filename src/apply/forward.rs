@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::context::Run;
-use super::driver::Driver;
+use super::driver::{Driver, stop_operator};
 use super::dry_run::try_steps;
 use super::events::Ending;
 use super::journal::Journal;
@@ -13,8 +13,8 @@ use super::saved::hidden_values;
 use super::session::Session;
 use super::{additions, expected_crd, hand_back, preflight, runner, steps};
 use crate::cluster::WriteMode;
-use crate::plan::Plan;
 use crate::plan::timeline::Timeline;
+use crate::plan::{Plan, Purpose};
 use crate::stored::journal::is_done;
 use crate::stored::saved_plan::SavedPlan;
 
@@ -52,8 +52,11 @@ pub async fn apply(session: &Session, driver: &dyn Driver, saved: &SavedPlan, ex
         let last = check_before_first_write(&run, driver, extent).await?;
         state.store(session, saved).await?;
         store_private_input(session, driver.private_input()).await?;
-        let ending = runner::run_through(&run, driver, last).await?;
+        let ending = run_steps(&run, driver, last).await.inspect_err(|_| stop_operator::remind(&run))?;
         if ending == Ending::Finished {
+            if plan.purpose == Purpose::Recovery && !run.steps.is_empty() {
+                stop_operator::start_again(&run.context(0)).await?;
+            }
             // This has no record in the journal, so a finished plan that is run again repeats it.
             hand_back::after_run(session, plan).await?;
             let missing = additions::find_missing(&session.cluster, plan).await?;
@@ -62,6 +65,18 @@ pub async fn apply(session: &Session, driver: &dyn Driver, saved: &SavedPlan, ex
         Ok(ending)
     })
     .await
+}
+
+/// Objects that could not be read get the checks before the first write as soon as they can.
+async fn run_steps(run: &Run<'_>, driver: &dyn Driver, last: usize) -> Result<Ending> {
+    let cures = run.pending_steps().filter(|(index, step)| *index < last && step.action.makes_readable());
+    if let Some((last_cure, _)) = cures.last() {
+        match runner::run_through(run, driver, last_cure).await? {
+            Ending::Paused => Box::pin(preflight::check_remaining_steps(run, driver)).await?,
+            ending => return Ok(ending),
+        }
+    }
+    runner::run_through(run, driver, last).await
 }
 
 /// Sends the writes of every step that can be tried now as server-side dry runs.

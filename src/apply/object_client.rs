@@ -9,7 +9,9 @@ use super::context::{Run, StepContext};
 use super::field_managers;
 use super::for_each_object::Failure;
 use super::saved::{conversion, hidden_values};
-use crate::cluster::{self, Cluster, MAX_CONFLICTS, Resource, Tried, WriteMode, retry_on_conflict, revision_of};
+use crate::cluster::{
+    self, Cluster, FIELD_MANAGER, MAX_CONFLICTS, Resource, Tried, WriteMode, retry_on_conflict, revision_of,
+};
 use crate::crd::object::shortfall::shortfalls;
 use crate::crd::object::{self, managed_fields};
 use crate::crd::selection::Selection;
@@ -20,10 +22,12 @@ use crate::rules::Verb;
 use crate::rules::moves::MoveRecord;
 use crate::stored::saved_values::Reason;
 
-enum Write {
-    Create,
+enum Write<'a> {
+    /// As this field manager.
+    Create(&'a str),
     Replace,
-    ReplaceStatus,
+    /// As this field manager.
+    ReplaceStatus(&'a str),
     /// Of these fields of `metadata`.
     Patch(Value),
 }
@@ -59,7 +63,7 @@ impl<'a> ObjectClient<'a> {
 
     /// Makes `new` of `old`, as far as `write` reaches. `old` is null for a create.
     #[expect(clippy::disallowed_methods, reason = "this is the write path")]
-    async fn write(&self, old: &Value, new: &Value, write: Write) -> Result<Tried<Value>, Failure> {
+    async fn write(&self, old: &Value, new: &Value, write: Write<'_>) -> Result<Tried<Value>, Failure> {
         let custom = self.custom.as_ref().filter(|_| self.mode == WriteMode::Persist && !old.is_null());
         if let Some(CustomResource { run, crd, .. }) = custom {
             if !run.progress_of(&crd.name).has_saved_hidden_values {
@@ -75,9 +79,9 @@ impl<'a> ObjectClient<'a> {
         }
         let (cluster, resource, mode) = (self.cluster, &self.resource, self.mode);
         let answer = match write {
-            Write::Create => cluster.create_object(resource, new, mode).await,
+            Write::Create(manager) => cluster.writing_as(manager).create_object(resource, new, mode).await,
             Write::Replace => cluster.replace_object(resource, new, mode).await,
-            Write::ReplaceStatus => cluster.replace_status(resource, new, mode).await,
+            Write::ReplaceStatus(manager) => cluster.writing_as(manager).replace_status(resource, new, mode).await,
             Write::Patch(metadata) => {
                 cluster.patch_object(resource, &ObjectName::of(old), &json!({"metadata": metadata}), mode).await
             }
@@ -181,7 +185,12 @@ impl<'a> ObjectClient<'a> {
 
     /// `Conflict` if an object of that name exists.
     pub async fn create(&self, new: &Value) -> Result<Tried<Value>, Failure> {
-        self.write(&Value::Null, new, Write::Create).await
+        self.create_as(new, FIELD_MANAGER).await
+    }
+
+    /// For a write that repeats one of another field manager, and so needs no second write to give the fields back.
+    pub async fn create_as(&self, new: &Value, manager: &str) -> Result<Tried<Value>, Failure> {
+        self.write(&Value::Null, new, Write::Create(manager)).await
     }
 
     /// `new` has the resourceVersion of `old`.
@@ -190,7 +199,11 @@ impl<'a> ObjectClient<'a> {
     }
 
     pub async fn replace_status(&self, old: &Value, new: &Value) -> Result<Tried<Value>, Failure> {
-        self.write(old, new, Write::ReplaceStatus).await
+        self.replace_status_as(old, new, FIELD_MANAGER).await
+    }
+
+    pub async fn replace_status_as(&self, old: &Value, new: &Value, manager: &str) -> Result<Tried<Value>, Failure> {
+        self.write(old, new, Write::ReplaceStatus(manager)).await
     }
 
     /// A write makes `crdplan` the field manager of what it changed. This returns those fields to the managers that

@@ -65,6 +65,9 @@ pub fn required(timeline: &Timeline<'_>, first_step: usize, run: &RunId) -> BTre
             Action::Install if timeline.installed().is_none() => {
                 needed.extend([Permission::new("create", &crds.group, &crds.plural), on_crd("update", "", name)]);
             }
+            Action::MakeReadable { .. } => {
+                needed.extend([on_crd("update", "", name), on_crd("patch", "/status", name)]);
+            }
             Action::Bridge | Action::SwitchStorage { .. } => {
                 needed.insert(on_crd("update", "", name));
                 needed.extend(on_objects(&["watch"], "", name));

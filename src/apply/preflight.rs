@@ -16,7 +16,7 @@ use super::expected_crd::{differences, mismatch};
 use super::for_each_object::Failure;
 use super::rehearsal::rehearse;
 use super::session::Session;
-use super::steps::recreate;
+use super::steps::{make_readable, recreate};
 use super::webhook_probe::check_new_webhook;
 use super::{lease, permissions};
 use crate::additions::guard::past_guard;
@@ -173,6 +173,9 @@ async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: G
         return Ok(());
     }
     check_migration_mark_is_accepted(run, &live, steps).await?;
+    if run.is_unreadable(name) {
+        return make_readable::check_before_run(run, steps[0], &live.crd).await;
+    }
     // A webhook that the plan needs after the gate comes with the new operator.
     for &index in steps.iter().filter(|index| **index < gates.next) {
         if let Some(next) = run.timeline.written_by(index) {
@@ -245,7 +248,9 @@ async fn check_size_of_saved_values(run: &Run<'_>) -> Result<()> {
     let measure = async |name: &str| {
         let at_risk = run.at_risk(name);
         let is_measured = |live: &LiveCrd| {
-            (at_risk.is_converted || !at_risk.selection.is_empty()) && live.crd.request_version().served
+            (at_risk.is_converted || !at_risk.selection.is_empty())
+                && live.crd.request_version().served
+                && !run.is_unreadable(name)
         };
         let Some(live) = session.cluster.crd(name).await?.filter(is_measured) else { return Ok(()) };
         let add = |object: Value| {

@@ -26,6 +26,7 @@ use crate::stored::annotations::with_own_move_record;
 use crate::words::listed;
 
 const ADVICE: &str = "They differ from the objects that the plan was made for. This run has changed nothing. Correct them and run the same command again, or plan again from this cluster.";
+const ADVICE_AFTER_CURE: &str = "They can be read now, under a temporary CRD that prunes nothing, and planning could not see them. Correct them and run the same command again, or run `crdplan plan --to` the CRD's manifest, which offers rules for them.";
 const ROLLBACK_ADVICE: &str = "They cannot go back to the old CRD as they are. This run has changed nothing. Correct them and run the same command again.";
 
 /// What one step does to an object.
@@ -59,6 +60,7 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
     }
     let cx = run.context(steps[0]);
     let (originals, advice) = match cx.timeline.undo {
+        None if cx.timeline.makes_readable() => (None, ADVICE_AFTER_CURE),
         None => (None, ADVICE),
         Some(_) => (Some(Originals::at(&cx, live)), ROLLBACK_ADVICE),
     };
@@ -123,7 +125,7 @@ fn replacement<'a>(cx: &StepContext<'a>, current: &Crd, next: &Crd) -> Option<Ef
     Some(Effect::ReplaceCrd {
         check: Box::new(LossCheck::new(cx, current, next)),
         next: Server::new(next.clone(), cx.session.kube_version),
-        role: cx.step.action.crd_role()?,
+        role: cx.crd_role()?,
     })
 }
 

@@ -208,6 +208,10 @@ fn what_stays(plan: &Plan, rollback: &Timeline<'_>) -> Vec<String> {
     let mut notes: Vec<_> = added
         .map(|crd| format!("{} is new. If it was installed it stays, as crdplan never deletes a CRD.", crd.name))
         .collect();
+    let cured = plan.steps.iter().filter(|step| step.action.makes_readable()).flat_map(|step| &step.crd);
+    notes.extend(cured.map(|name| {
+        format!("{name} could not be read before the run, so it goes back to the temporary CRD that prunes nothing.")
+    }));
     let was_legacy = |name: &str| plan.installed(name).is_some_and(|crd| crd.legacy_preserve);
     if rollback.crds().any(|(name, crd)| was_legacy(name) && crd.installed().is_some_and(|live| !live.legacy_preserve))
     {

@@ -1,4 +1,4 @@
-use super::{Check, Evidence, Finding, Harm, Hook, Severity};
+use super::{Check, Evidence, Finding, Harm, Hook, Severity, StepKind, kind_unreadable};
 
 pub const CHECK: Check = Check {
     id: "conversion-webhook-failing",
@@ -7,21 +7,24 @@ pub const CHECK: Check = Check {
     what: "Every request that needs a conversion fails. The garbage collector and namespace deletion can stall on that kind, and no storage version migration can run.",
     why: "The webhook belongs to the operator. A CRD outlives an operator that is removed, scaled to zero or moved to another namespace.",
     example: "The operator was uninstalled, its CRDs were kept, and lists of an older version fail with `service not found`.",
-    way_out: "Bring the webhook back. If every object is stored in one version and only that one is needed, set `spec.conversion.strategy` to `None` and stop serving the others.",
+    way_out: "Bring the webhook back. If it is gone for good, `crdplan recover --remove-webhook CRD` plans to do without it.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
-    let failures = context.facts.audit.as_ref().map(|audit| &audit.webhook_failures);
-    let Some(failure) = failures.and_then(|failures| failures.get(&context.installed().name)) else {
-        return Vec::new();
-    };
-    let finding = context.finding(&CHECK, Severity::Error).not_acceptable().saying(
+    let name = &context.installed().name;
+    let Some(failure) = context.facts.webhook_failures.get(name) else { return Vec::new() };
+    let mut finding = context.finding(&CHECK, Severity::Error).not_acceptable().saying(
         "Every request that needs a conversion fails, and no storage version migration can run.",
         failure,
-        "Bring the webhook back, and audit again.",
+        kind_unreadable::webhook_remedy(name),
     );
-    vec![finding]
+    // An object is stored in one version, so only a read through another one fails.
+    if context.installed().served().count() > 1 {
+        finding = finding.affecting(evidence.objects);
+    }
+    let step = evidence.step(&[StepKind::MakeReadable]).filter(|_| !context.target().conversion.is_webhook());
+    vec![finding.remedied_by(step, "The plan removes the webhook, and stops serving the versions that need it.")]
 }

@@ -15,7 +15,9 @@ pub const HOOKS: &[Hook] = &[Hook::ReportUpgraded(report)];
 fn report(evidence: &Evidence<'_>) -> Vec<Finding> {
     let context = evidence.context;
     let installed = context.installed();
-    if !installed.conversion.is_webhook() || context.target().conversion.is_webhook() {
+    // `kind-unreadable` says what becomes of objects whose webhook has gone already.
+    let has_gone = evidence.step(&[StepKind::MakeReadable]).is_some();
+    if !installed.conversion.is_webhook() || context.target().conversion.is_webhook() || has_gone {
         return Vec::new();
     }
     let handoff = context.handoff_version();

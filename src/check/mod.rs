@@ -55,6 +55,7 @@ pub mod helm_ownership_missing;
 pub mod helm_record_too_large;
 pub mod helm_skips_crd;
 pub mod json_path_broken;
+pub mod kind_unreadable;
 pub mod kubernetes_version_untested;
 pub mod legacy_preserve_unknown_fields;
 pub mod managed_fields_stale;
@@ -159,6 +160,7 @@ register! {
     helm_record_too_large,
     helm_skips_crd,
     json_path_broken,
+    kind_unreadable,
     kubernetes_version_untested,
     legacy_preserve_unknown_fields,
     managed_fields_stale,

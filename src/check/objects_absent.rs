@@ -1,6 +1,6 @@
 use super::{Check, Context, Finding, Harm, Hook, InputEvidence, Severity};
 use crate::crd::diff::{self, Change, Difference};
-use crate::crd::{Additional, FieldPath, Version};
+use crate::crd::{Additional, FieldPath, Unsimulated, Version};
 use crate::words::counted;
 
 pub const CHECK: Check = Check {
@@ -42,8 +42,9 @@ fn report_no_object(input: &InputEvidence<'_>, is_any_at_risk: bool) -> Option<F
         let consequence = "No object of these CRDs was found, so this plan says nothing about stored data.";
         Some(Finding::new(&CHECK, severity, "").saying(consequence, cause, remedy))
     };
+    let has_unreadable_ones = input.unsimulated.iter().any(|gap| matches!(gap, Unsimulated::Unreadable { .. }));
     // An audit covers the whole cluster, and says how many objects it saw. Most charts have no CRD.
-    if (input.is_audit && input.has_every_object) || !input.concerns_any_crd {
+    if (input.is_audit && input.has_every_object) || has_unreadable_ones || !input.concerns_any_crd {
         return None;
     } else if input.installed_crds == 0 {
         let remedy = "If this is not a first installation, check the context or --from.";

@@ -48,3 +48,12 @@ pub fn report_left_out(crd: &str, path: &FieldPath, objects: &Affected, cause: &
         "Add a rule that makes them valid, if they are wanted after all.",
     )
 }
+
+/// No rule could name a CRD that nothing defines, so this is a task and not a decision.
+pub fn report_without_crd(group: &str, kind: &str) -> Finding {
+    Finding::new(&CHECK, Severity::Error, "").left_to_user().saying(
+        format!("The backup has objects of the kind {kind}.{group}, which the cluster does not serve."),
+        "The backup lacks their CRD too.",
+        "If they are wanted, add the CRD's manifest to --backup, and recover again.",
+    )
+}

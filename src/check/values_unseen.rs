@@ -204,8 +204,10 @@ fn report_unseen_fields(evidence: &Evidence<'_>) -> Option<Finding> {
     }
 }
 
-fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
-    match unsimulated {
+fn report_unsimulated(unsimulated: &Unsimulated) -> Option<Finding> {
+    Some(match unsimulated {
+        // Those are `kind-unreadable` and `objects-deleted`.
+        Unsimulated::Unreadable { .. } | Unsimulated::SavedWithoutCrd { .. } => return None,
         Unsimulated::Undecodable { crd, objects } => {
             Finding { count: *objects, ..Finding::new(&CHECK, Severity::Error, crd) }.harming(Harm::Unchecked).saying(
                 "These objects were not simulated, so the plan may lack what keeps their values.",
@@ -250,7 +252,7 @@ fn report_unsimulated(unsimulated: &Unsimulated) -> Finding {
                 "Correct their kind, add their CRD to --from, or leave them out of the dump.",
             )
         }
-    }
+    })
 }
 
 fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
@@ -263,7 +265,7 @@ fn report_input(input: &InputEvidence<'_>) -> Vec<Finding> {
             "Add that CRD to --from.",
         ));
     }
-    findings.extend(input.unsimulated.iter().map(report_unsimulated));
+    findings.extend(input.unsimulated.iter().filter_map(report_unsimulated));
     if !input.unlisted.is_empty() {
         findings.push(Finding::new(&CHECK, Severity::Warning, "").saying(
             "Objects of other kinds may depend on these CRDs, as through ownerReferences to a version that goes.",

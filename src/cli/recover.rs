@@ -31,6 +31,9 @@ pub struct Args {
     /// Write what --recreate names into a new folder, as manifests, with its dependents that are gone
     #[arg(long, value_name = "FOLDER", requires = "recreate")]
     export: Option<PathBuf>,
+    /// This CRD's conversion webhook is gone for good: do without it, and keep the objects as they are stored
+    #[arg(long, value_name = "CRD", num_args = 1.., value_delimiter = ',')]
+    remove_webhook: Vec<String>,
     /// Save the plan, for `crdplan apply`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -42,7 +45,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let saves = Saves { out: args.out.as_deref(), ..Saves::default() };
     let recreate =
         Recreate { crds: args.recreate, filter: ObjectFilter { namespaces: args.namespace, names: args.name } };
-    let recovery = Recovery { backups: args.backup, recreate, export: args.export.clone() };
+    let recovery =
+        Recovery { backups: args.backup, recreate, export: args.export.clone(), remove_webhook: args.remove_webhook };
     let outcome = args.planning.run(Goal::Recovery(recovery), &ContextArgs::default(), saves, connection)?;
     if let Some(folder) = args.export {
         log(&format!(

@@ -17,7 +17,7 @@ use super::rate_limiter::RateLimiter;
 use super::request::Purpose;
 use super::transport::{Login, Pool, Route, Transport};
 use super::warnings::Warnings;
-use super::{ApiRequest, Connection, Error, MigrationMark, refusal};
+use super::{ApiRequest, Connection, Error, FIELD_MANAGER, MigrationMark, refusal};
 use crate::crd::KubeVersion;
 use crate::json::{self, Value};
 
@@ -35,6 +35,8 @@ pub struct Cluster {
     pub address: String,
     pub(super) deadlines: Deadlines,
     pub(super) required_mark: Option<MigrationMark>,
+    /// Of creates and replaces.
+    pub(super) field_manager: String,
     transport: Arc<Transport>,
     /// Set where requests must stay off the shared connections.
     separate_pool: Option<Pool>,
@@ -103,6 +105,7 @@ impl Cluster {
             address,
             deadlines,
             required_mark: None,
+            field_manager: FIELD_MANAGER.into(),
             separate_pool: None,
             limiter: Arc::default(),
             warnings: Arc::default(),
@@ -117,6 +120,11 @@ impl Cluster {
     /// A client whose `patch_object` fails with `ServerLags` unless an API server with this mark handled the write.
     pub fn requiring_mark(&self, mark: &MigrationMark) -> Self {
         Self { required_mark: Some(mark.clone()), ..self.clone() }
+    }
+
+    /// A client whose creates and replaces appear in `managedFields` under this name.
+    pub fn writing_as(&self, field_manager: &str) -> Self {
+        Self { field_manager: field_manager.to_owned(), ..self.clone() }
     }
 
     pub(super) fn with_deadlines(&self, deadlines: Deadlines) -> Self {
@@ -159,7 +167,8 @@ impl Cluster {
     /// As `call`, with None for an object that does not exist.
     pub(super) async fn find(&self, request: ApiRequest) -> Result<Option<Value>, Error> {
         match self.call(request).await {
-            Err(error) if error.is_absent() => Ok(None),
+            // Only a create or an update is refused for want of a namespace, so here that is the object itself.
+            Err(error) if error.absent_resource().is_some() => Ok(None),
             found => found.map(Some),
         }
     }

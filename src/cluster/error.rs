@@ -7,6 +7,8 @@ use kube::core::Status;
 use kube::core::response::reason;
 use tower::BoxError;
 
+use crate::crd::Unreadable;
+
 /// Its text holds no stored value: `refusal` has taken those out of what the server said.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,8 +62,13 @@ impl Error {
 
     /// Whether the object itself is absent. A missing namespace or version gives 404 as well.
     pub fn is_absent(&self) -> bool {
-        let Some(Status { code: 404, details: Some(details), .. }) = self.status() else { return false };
-        !details.name.is_empty() && details.kind != "namespaces"
+        self.absent_resource().is_some_and(|resource| resource != "namespaces")
+    }
+
+    /// The resource of the object that a 404 names.
+    pub(super) fn absent_resource(&self) -> Option<&str> {
+        let Some(Status { code: 404, details: Some(details), .. }) = self.status() else { return None };
+        (!details.name.is_empty()).then_some(&details.kind)
     }
 
     /// Whether the server is there and knows the user, so that other requests may succeed though this one has failed.
@@ -71,6 +78,20 @@ impl Error {
             Self::UnexpectedAnswer { .. } => true,
             _ => self.code().is_some_and(|code| code != 401),
         }
+    }
+
+    /// The cause, if the server could not convert an object that etcd holds.
+    pub fn unreadable(&self) -> Option<Unreadable> {
+        if let Self::GaveUp { last, .. } = self {
+            return last.unreadable();
+        }
+        let message = &self.status()?.message;
+        if let Some(start) = message.find("conversion webhook for ") {
+            return Some(Unreadable::Webhook(message[start..].to_owned()));
+        }
+        let api_version = message.split_once("request to convert CR from an invalid group/version: ")?.1;
+        let is_in_name = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '-';
+        Some(Unreadable::Versions(vec![api_version.split_once('/')?.1.chars().take_while(is_in_name).collect()]))
     }
 
     /// Whether the user's role lacks a permission.

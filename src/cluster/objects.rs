@@ -31,17 +31,36 @@ impl Cluster {
     }
 
     pub async fn create_object(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
-        self.call(ApiRequest::create(resource, ObjectName::of(object).namespace.as_deref(), object, mode)?).await
+        self.call(ApiRequest::create(
+            resource,
+            ObjectName::of(object).namespace.as_deref(),
+            object,
+            mode,
+            &self.field_manager,
+        )?)
+        .await
     }
 
     /// Fails with a conflict unless the stored object still has the resourceVersion of `object`.
     pub async fn replace_object(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
-        self.call(ApiRequest::replace(Part::object(resource, &ObjectName::of(object)), object, mode)?).await
+        self.call(ApiRequest::replace(
+            Part::object(resource, &ObjectName::of(object)),
+            object,
+            mode,
+            &self.field_manager,
+        )?)
+        .await
     }
 
     /// As `replace_object`, through the status subresource.
     pub async fn replace_status(&self, resource: &Resource, object: &Value, mode: WriteMode) -> Result<Value, Error> {
-        self.call(ApiRequest::replace(Part::status(resource, &ObjectName::of(object)), object, mode)?).await
+        self.call(ApiRequest::replace(
+            Part::status(resource, &ObjectName::of(object)),
+            object,
+            mode,
+            &self.field_manager,
+        )?)
+        .await
     }
 
     /// Sends a JSON merge patch. A resourceVersion in the patch is a precondition.
@@ -87,8 +106,8 @@ impl Cluster {
         let name =
             ObjectName { namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
         let request = match metadata.resource_version {
-            Some(_) => ApiRequest::replace(Part::object(&resource, &name), object, mode)?,
-            None => ApiRequest::create(&resource, name.namespace.as_deref(), object, mode)?,
+            Some(_) => ApiRequest::replace(Part::object(&resource, &name), object, mode, &self.field_manager)?,
+            None => ApiRequest::create(&resource, name.namespace.as_deref(), object, mode, &self.field_manager)?,
         };
         self.call_for(request, K::KIND).await
     }

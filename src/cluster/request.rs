@@ -25,8 +25,8 @@ pub enum WriteMode {
 }
 
 impl WriteMode {
-    fn post_params(self) -> PostParams {
-        PostParams { dry_run: self == Self::DryRun, field_manager: Some(FIELD_MANAGER.into()) }
+    fn post_params(self, manager: &str) -> PostParams {
+        PostParams { dry_run: self == Self::DryRun, field_manager: Some(manager.into()) }
     }
 
     fn patch_params(self) -> PatchParams {
@@ -116,15 +116,21 @@ impl ApiRequest {
         namespace: Option<&str>,
         body: &impl Serialize,
         mode: WriteMode,
+        manager: &str,
     ) -> Result<Self, Error> {
-        let http = builder(resource, namespace).create(&mode.post_params(), encoded(body)?)?;
+        let http = builder(resource, namespace).create(&mode.post_params(manager), encoded(body)?)?;
         let mut permission = Permission::new("create", &resource.group, &resource.plural);
         permission.namespace = namespace.map(str::to_owned);
         Ok(Self::write(http, mode, permission))
     }
 
-    pub(super) fn replace(target: Part<'_>, body: &impl Serialize, mode: WriteMode) -> Result<Self, Error> {
-        let (name, params) = (&target.name.name, mode.post_params());
+    pub(super) fn replace(
+        target: Part<'_>,
+        body: &impl Serialize,
+        mode: WriteMode,
+        manager: &str,
+    ) -> Result<Self, Error> {
+        let (name, params) = (&target.name.name, mode.post_params(manager));
         let http = match target.subresource {
             Some(subresource) => target.builder().replace_subresource(subresource, name, &params, encoded(body)?)?,
             None => target.builder().replace(name, &params, encoded(body)?)?,

@@ -22,7 +22,7 @@ pub use json_path::PathUse;
 pub use kube_version::KubeVersion;
 pub use object::ObjectName;
 pub use path::{FieldPath, Segment, Subtrees, Trail};
-pub use provenance::{Coverage, Provenance, Unsimulated};
+pub use provenance::{Coverage, Provenance, Unreadable, Unsimulated};
 pub use schema::{Additional, Schema, Type};
 use sha2::{Digest, Sha256};
 

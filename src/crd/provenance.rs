@@ -38,15 +38,28 @@ impl Coverage {
     }
 }
 
+/// Why the API server cannot read some objects of a kind, and so cannot list any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// They are stored in these versions, which the CRD lacks. There is at least one.
+    Versions(Vec<String>),
+    /// They have to be converted, and the webhook fails. Holds the server's words.
+    Webhook(String),
+}
+
 /// Objects that exist or may exist, and that could not be simulated.
 #[derive(Clone, Debug)]
 pub enum Unsimulated {
     /// They are encrypted at rest, or in an encoding that is not known.
     Undecodable { crd: String, objects: u64 },
-    /// The list of them failed, which ends anything but a look at the whole cluster.
+    /// The API server cannot read them. `objects` is 0 unless the source counts them.
+    Unreadable { crd: String, cause: Unreadable, objects: u64 },
+    /// The list of them failed for another cause, which ends anything but a look at the whole cluster.
     Unlistable { crd: String, cause: String },
     /// They are in the API group of a CRD, but no CRD defines their kind.
     UnknownKind { group: String, kind: String, objects: u64 },
+    /// A backup has objects of this kind and not their CRD, and the cluster does not serve it.
+    SavedWithoutCrd { group: String, kind: String },
     /// The objects of these installed CRDs were not saved in the snapshot.
     OutsideSnapshot { crds: Vec<String> },
     /// The snapshot lacks this CRD of the release, and does not say whether the cluster did. If it has a relative, of
@@ -62,7 +75,7 @@ pub enum Unsimulated {
 impl Unsimulated {
     pub fn crd(&self) -> Option<&str> {
         match self {
-            Self::Undecodable { crd, .. } | Self::Unlistable { crd, .. } => Some(crd),
+            Self::Undecodable { crd, .. } | Self::Unreadable { crd, .. } | Self::Unlistable { crd, .. } => Some(crd),
             _ => None,
         }
     }

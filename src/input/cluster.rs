@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::reading::{EachBatch, Gaps, LISTS_AHEAD};
 use super::related::RelatedObjects;
-use crate::cluster::{Cluster, WholeObjects};
+use crate::cluster::{Cluster, Error, WholeObjects};
 use crate::crd::Unsimulated;
 use crate::plan::ObjectRequest;
 use crate::progress::{Meter, Progress};
@@ -34,6 +34,10 @@ impl ClusterObjects {
                 Err(failure) => Some(failure),
             };
             let Some(failure) = failure else { continue };
+            if let Some(cause) = failure.downcast_ref().and_then(Error::unreadable) {
+                gaps.unsimulated.push(Unsimulated::Unreadable { crd: crd.name.clone(), cause, objects: 0 });
+                continue;
+            }
             if !self.related.is_whole_cluster {
                 return Err(failure);
             }

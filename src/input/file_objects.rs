@@ -9,6 +9,7 @@ use super::reading::{EachBatch, Gaps};
 use super::seen::Seen;
 use super::snapshot_scope::SnapshotScopes;
 use super::spool::Spool;
+use super::unreadable::UnreadableObjects;
 use super::velero::Part;
 use super::views::Views;
 use crate::crd::Unsimulated;
@@ -24,6 +25,8 @@ pub(super) struct FileObjects {
     /// None once the objects have been read.
     pub store: Option<Store>,
     pub may_hold_several_views: bool,
+    /// Whether each object is in the version that etcd holds it in, beside the CRD that was installed.
+    pub is_as_stored: bool,
     pub kinds: KindCheck,
     pub scopes: SnapshotScopes,
 }
@@ -72,7 +75,9 @@ impl FileObjects {
         let meter = progress.meter("objects");
         let mut views = Views::new(if self.may_hold_several_views { reads } else { &[] });
         let mut seen = Seen::default();
+        let mut unreadable = UnreadableObjects::of(if self.is_as_stored { reads } else { &[] });
         let mut pass_on = |mut batch: Vec<Value>| {
+            unreadable.take_from(&mut batch);
             seen.drop_repeats(&mut batch);
             self.kinds.check(&batch).with_context(|| self.name.clone())?;
             each(batch)
@@ -83,6 +88,7 @@ impl FileObjects {
         })?;
         views.finish(&mut pass_on)?;
         drop(meter);
+        gaps.unsimulated.extend(unreadable.gaps());
 
         for ((group, kind), objects) in std::mem::take(&mut self.kinds.unknown) {
             let (name, count) = (&self.name, counted(objects, "object"));

@@ -1,6 +1,6 @@
 //! The installed CRDs and their objects, whatever they were read from.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::cluster::ClusterObjects;
@@ -9,11 +9,12 @@ use super::reading::{EachBatch, Gaps};
 use super::related::RelatedObjects;
 use super::scope::{self, Scope};
 use crate::cluster::{Cluster, Connection, LiveCrd};
-use crate::crd::{Coverage, Provenance, object};
+use crate::crd::{Coverage, Provenance, Unsimulated, object};
 use crate::json::Value;
 use crate::plan::ObjectRequest;
 use crate::plan::releases::CrdSet;
 use crate::progress::Progress;
+use crate::words::listed;
 
 const CRD_REQUESTS_AT_ONCE: usize = 4;
 
@@ -76,6 +77,14 @@ impl ObjectSource {
             Origin::Cluster(objects) => Some(&objects.cluster),
             Origin::Files(_) => None,
         }
+    }
+
+    /// For a command that cannot plan a cure, once the objects have been read.
+    pub fn require_readable(&self) -> Result<()> {
+        let unreadable = self.gaps.unsimulated.iter().filter(|gap| matches!(gap, Unsimulated::Unreadable { .. }));
+        let crds: Vec<_> = unreadable.filter_map(Unsimulated::crd).collect();
+        ensure!(crds.is_empty(), "the API server cannot read the objects of {}; run `crdplan recover`", listed(crds));
+        Ok(())
     }
 
     /// Passes each object on once.

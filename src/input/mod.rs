@@ -38,6 +38,7 @@ mod snapshot_scope;
 mod source;
 mod spool;
 mod targets;
+mod unreadable;
 pub mod velero;
 mod views;
 mod webhook_health;

@@ -170,6 +170,23 @@ impl SavedObjects {
         Ok(unlisted)
     }
 
+    /// The kinds of which the backups have objects and no CRD, and that the cluster does not serve.
+    pub async fn kinds_without_crd(&self, installed: &CrdSet, cluster: &Cluster) -> Vec<Unsimulated> {
+        let defined: BTreeSet<_> =
+            installed.values().chain(self.crds.values()).map(|it| (&it.group, &it.kind)).collect();
+        let mut kinds = Vec::new();
+        for (group, kind) in
+            self.sums.keys().filter(|(group, kind)| !is_built_in(group) && !defined.contains(&(group, kind)))
+        {
+            // An aggregated API has no CRD. One that does not answer may well have the objects.
+            let served = cluster.resources_of_group(group).await;
+            if served.is_ok_and(|served| served.iter().all(|resource| resource.kind != *kind)) {
+                kinds.push(Unsimulated::SavedWithoutCrd { group: group.clone(), kind: kind.clone() });
+            }
+        }
+        kinds
+    }
+
     fn note_live(&self, keys: impl IntoIterator<Item = u64>) {
         let mut lookup = self.lookup();
         for key in keys {

@@ -145,7 +145,8 @@ fn open_files(paths: &Source, scope: &Scope<'_>) -> Result<Inventory> {
     unsimulated
         .extend(failed_backups.into_iter().map(|cause| Unsimulated::BackupFailed { cause, is_installed_side: true }));
     let scopes = beside_objects.description.scopes;
-    let files = FileObjects { name, store: Some(store), may_hold_several_views, kinds, scopes };
+    let is_as_stored = provenance.coverage == Coverage::Etcd;
+    let files = FileObjects { name, store: Some(store), may_hold_several_views, is_as_stored, kinds, scopes };
     let gaps = Gaps { unlisted: beside_objects.description.unlisted, unsimulated };
     Ok(Inventory { crds, provenance, objects: ObjectSource { origin: Origin::Files(files), gaps } })
 }

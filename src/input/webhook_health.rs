@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Service;
 
 use crate::cluster::{Cluster, Resource};
-use crate::crd::Crd;
+use crate::crd::{Crd, Unreadable};
 use crate::plan::releases::CrdSet;
 
 /// The API server gives a conversion webhook 30 seconds.
@@ -34,6 +34,8 @@ async fn failure(cluster: &Cluster, crd: &Crd) -> Option<String> {
     for version in crd.served() {
         if let Err(error) = cluster.first_object(&Resource::of(crd, &version.name)).await
             && error.code().is_none_or(|code| code >= 500)
+            // The server does not get as far as the webhook then.
+            && !matches!(error.unreadable(), Some(Unreadable::Versions(_)))
         {
             return Some(format!("A list through {} fails: {error}", version.name));
         }

@@ -105,6 +105,8 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
         input::adapt_to_installer(&mut releases, &installed);
         releases::adapt_to_server(&mut releases, &mut installed, provenance.kube_version);
         (releases, releases_aside) = releases::towards(releases, &installed, last)?;
+    } else if let Goal::Recovery(recovery) = goal {
+        releases.push(recovery.release(&installed)?);
     } else {
         releases.push(Release::as_installed(&installed));
     }
@@ -120,6 +122,9 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
     let cluster = objects.cluster().cloned();
     if let Some(cluster) = &cluster {
         facts.last_runs = block_on(apply::last_runs(cluster, &asked.journal_namespace));
+        if !matches!(goal, Goal::Upgrade { .. }) {
+            facts.webhook_failures = block_on(input::failing_webhooks(cluster, &installed));
+        }
     }
     let mut request = Request {
         helm,
@@ -147,9 +152,7 @@ pub fn plan(asked: &PlanRequest, connection: &Connection, progress: &dyn Progres
             )
         }
         Goal::Audit => {
-            let failures = cluster.map(|cluster| block_on(input::failing_webhooks(&cluster, &installed)));
-            let webhook_failures = failures.unwrap_or_default();
-            request.facts.audit = Some(Audit { now: jiff::Timestamp::now(), webhook_failures });
+            request.facts.audit = Some(Audit { now: jiff::Timestamp::now() });
             plan::plan(request, &mut Passes::new(&mut objects, progress))
         }
         Goal::Recovery(recovery) => {

@@ -15,7 +15,8 @@ use crate::input::{Keep, ObjectSource, SavedObjects, describe_paths};
 use crate::json::Value;
 use crate::manifest;
 use crate::plan::recover::{self, Exported, Recreate};
-use crate::plan::releases::CrdSet;
+use crate::plan::releases::{CrdSet, Release};
+use crate::plan::schema::readable::without_webhook;
 use crate::plan::{Plan, Request};
 use crate::progress::Progress;
 use crate::runtime::block_on;
@@ -26,16 +27,29 @@ pub struct Recovery {
     pub recreate: Recreate,
     /// A new folder for the manifests of what `recreate` names.
     pub export: Option<PathBuf>,
+    /// The CRDs whose conversion webhook is gone for good.
+    pub remove_webhook: Vec<String>,
 }
 
 impl Recovery {
+    /// The CRDs as the recovery is to leave them.
+    pub(super) fn release(&self, installed: &CrdSet) -> Result<Release> {
+        let mut release = Release::as_installed(installed);
+        for name in &self.remove_webhook {
+            let crd = installed.get(name).filter(|crd| crd.conversion.is_webhook());
+            let crd = crd.with_context(|| format!("--remove-webhook {name}: no installed CRD of this name has one"))?;
+            release.crds.insert(name.clone(), without_webhook(crd));
+        }
+        Ok(release)
+    }
+
     pub(super) fn read_backups(&self, installed: &CrdSet) -> Result<SavedObjects> {
         let keep =
             Keep::CustomResources { owner_crds: &self.recreate.crds, are_dependents_whole: self.export.is_some() };
         let saved = SavedObjects::read(&self.backups, &keep)?;
         ensure!(
             self.backups.is_empty() || !saved.is_empty_of(installed.values()),
-            "{}: it holds no CRD, and no object of any installed CRD",
+            "{}: it holds no CRD, and no object of any installed CRD. If their CRD was deleted, add its manifest to --backup",
             describe_paths(&self.backups)
         );
         Ok(saved)
@@ -52,6 +66,7 @@ impl Recovery {
         objects.gaps.unsimulated.extend(saved.failures.iter().map(failed));
         if let Some(cluster) = objects.cluster().cloned() {
             objects.gaps.unsimulated.extend(block_on(saved.note_live_dependents(&cluster))?);
+            objects.gaps.unsimulated.extend(block_on(saved.kinds_without_crd(request.installed, &cluster)));
         }
         let input = &mut Passes::new(objects, progress);
         let Some(folder) = &self.export else { return recover::plan(request, saved, &self.recreate, None, input) };

@@ -60,7 +60,8 @@ pub fn simulate<T: Send>(
         Some(describe(&Simulated { rule_error, ..apply.simulate(&stored) }))
     };
     let mut each_batch = |batch: Vec<Value>| each(batch.into_par_iter().filter_map(simulate_one).collect());
-    block_on(objects.read(&ObjectRequest { reads, owners: Vec::new() }, progress, &mut each_batch))
+    block_on(objects.read(&ObjectRequest { reads, owners: Vec::new() }, progress, &mut each_batch))?;
+    objects.require_readable()
 }
 
 /// A plan stores what the rules have changed in the new storage version. An object that they fail on stays as it is.

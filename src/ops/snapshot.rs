@@ -46,6 +46,7 @@ pub fn save(request: SnapshotRequest<'_>, connection: &Connection, progress: &dy
             objects += batch.len() as u64;
             snapshot.write(batch).with_context(cannot_write(out))
         }))?;
+        source.require_readable()?;
         let scope = SnapshotScope { other_crds: crds.others, dependents_of: wanted.owners.clone() };
         snapshot.finish(&source.gaps.unlisted, scope).with_context(cannot_write(out))
     })?;

@@ -14,7 +14,7 @@ use crate::plan::request::{Input, ObjectRequest, Request};
 use crate::plan::route::release_path::Route;
 use crate::plan::steps::candidate;
 use crate::plan::upgrade::ReleaseUpgrade;
-use crate::plan::{findings, pipeline};
+use crate::plan::{findings, pipeline, unreadable};
 
 impl Release {
     /// The installed CRDs, as the release to plan for.
@@ -31,9 +31,11 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
     let owners = request.installed.values().filter_map(OwnerKind::of).collect();
     let wanted = ObjectRequest { owners, ..pipeline::object_request(&upgrade) };
     let scanned = pipeline::scan_input(&wanted, &mut upgrade, &route, input)?;
+    unreadable::cure_in_place(&mut upgrade, input.unsimulated(), &CrdSet::new())?;
 
-    let mut left_alone: BTreeSet<_> =
-        input.unsimulated().iter().filter_map(Unsimulated::crd).map(str::to_owned).collect();
+    let is_cured = |name: &str| upgrade.crd(name).is_some_and(|crd| crd.readable.is_some());
+    let unseen = input.unsimulated().iter().filter_map(Unsimulated::crd);
+    let mut left_alone: BTreeSet<_> = unseen.filter(|name| !is_cured(name)).map(str::to_owned).collect();
     let mut upgrades = vec![pipeline::build_and_prove(upgrade, &[], |it| build_steps(it, &left_alone), input)?];
     // Only the proof shows which repairs need a decision.
     let mut proved = pipeline::steps_and_findings(&request, &upgrades).findings;
@@ -48,10 +50,14 @@ pub fn plan(request: Request<'_>, input: &mut dyn Input) -> Result<Plan> {
 /// No object of the CRDs in `left_alone` is written. Their hidden values are still uncovered, which writes none.
 fn build_steps(upgrade: &mut ReleaseUpgrade<'_>, left_alone: &BTreeSet<String>) {
     upgrade.owners = upgrade.crds.iter().filter_map(candidate::stale_owner).collect();
-    candidate::migration_steps(upgrade, false, |crd| !left_alone.contains(crd.name()));
-    for crd in upgrade.crds.iter_mut().filter(|crd| left_alone.contains(crd.name())) {
-        if crd.planned.uncovered.is_none() || crd.installed().is_terminating() {
+    candidate::migration_steps(upgrade, false, |crd| !left_alone.contains(crd.name()) && crd.readable.is_none());
+    for crd in &mut upgrade.crds {
+        if !left_alone.contains(crd.name()) {
+            let cure = unreadable::closing_steps(crd);
+            crd.planned.steps.extend(cure);
+        } else if crd.planned.uncovered.is_none() || crd.installed().is_terminating() {
             crd.planned = PlannedCrd::unchanged(crd.installed());
+            crd.readable = None;
         }
     }
 }

@@ -14,7 +14,8 @@
 //! 5. `findings/` has the checks report, now that the steps are known, and applies the user's `accept` rules.
 //! 6. `summary.rs`, `samples.rs` and `model/` put it all in a [`Plan`], with its verdict and checksum.
 //!
-//! `audit.rs` and `recover/` run the same stages, each with its own steps. Whether a pruned field is a loss is answered
+//! `audit.rs` and `recover/` run the same stages, each with its own steps. In all three, `unreadable.rs` adds the cure
+//! of a kind that cannot be listed. Whether a pruned field is a loss is answered
 //! in [`crate::loss`].
 
 pub mod at_risk;
@@ -37,6 +38,7 @@ pub mod schema;
 pub mod steps;
 mod summary;
 pub mod timeline;
+mod unreadable;
 mod upgrade;
 mod work_left;
 

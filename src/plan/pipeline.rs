@@ -24,8 +24,8 @@ use crate::plan::route::release_path::Route;
 use crate::plan::scan::{Keep, Scanner, Unmatched};
 use crate::plan::steps::candidate;
 use crate::plan::steps::order::StepList;
-use crate::plan::summary;
 use crate::plan::upgrade::{CrdUpgrade, ObjectState, ReleaseUpgrade};
+use crate::plan::{summary, unreadable};
 
 /// What the scan found apart from the objects of the installed CRDs.
 pub(super) struct Scanned {
@@ -44,6 +44,7 @@ pub(super) fn plan_upgrade(request: Request<'_>, input: &mut dyn Input) -> Resul
     let build_steps = |upgrade: &mut ReleaseUpgrade<'_>| candidate::upgrade_steps(upgrade, route.stops() > 1);
     let mut first = first_upgrade(&request, &route);
     let scanned = scan_input(&object_request(&first), &mut first, &route, input)?;
+    unreadable::cure_by_release(&mut first, input.unsimulated());
     let mut upgrades = vec![build_and_prove(first, &[], build_steps, input)?];
     for stop in 1..route.stops() {
         let next = scan_next(stop, &upgrades, &request, &route, input)?;
@@ -78,7 +79,7 @@ pub(super) fn assemble(
         unsimulated: input.unsimulated(),
     }));
     if request.guards && guard::is_possible_on(request.facts.provenance.kube_version) {
-        steps.add_guard(request.installed);
+        steps.add_guard(request.installed, purpose);
     }
     findings::ask_the_server(&steps, input, &mut findings)?;
     findings::accept(request.rules, &mut findings);
@@ -222,7 +223,12 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
     for crd in &changed {
         list.add_body(Plan::installed_key(&crd.name), crd);
     }
-    for uncovered in upgrades[0].crds.iter().filter_map(|crd| crd.planned.uncovered.as_ref()) {
+    for readable in upgrades[0].crds.iter().filter_map(|crd| crd.readable.as_ref()) {
+        let why = "Until then no object of this kind can be listed, checked or saved.";
+        list.push(Action::make_readable(readable), Some(readable), why, None);
+    }
+    let readable_today = upgrades[0].crds.iter().filter(|crd| crd.readable.is_none());
+    for uncovered in readable_today.filter_map(|crd| crd.planned.uncovered.as_ref()) {
         list.push_uncovering(uncovered);
     }
     for crd in &changed {
@@ -244,6 +250,7 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
         }
         findings::add_release(&mut findings, upgrade, release, &list.steps[first_step..]);
     }
+    unreadable::report(&upgrades[0], &mut findings);
     let end = upgrades[upgrades.len() - 1].end_state();
     for crd in &changed {
         list.push(

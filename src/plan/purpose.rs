@@ -12,6 +12,14 @@ pub enum Purpose {
     Recovery,
 }
 
+impl Purpose {
+    /// Whether the run finds the additions for objects that planning could not read. Those of an upgrade have to be in
+    /// its plan, since its installer writes them too.
+    pub fn leaves_additions_to_run(self) -> bool {
+        self != Self::Upgrade
+    }
+}
+
 /// A purpose as the plan file spells it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

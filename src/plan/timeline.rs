@@ -207,6 +207,10 @@ impl<'a> CrdTimeline<'a> {
         step.action.crd_role().and_then(|_| self.before(index + 1))
     }
 
+    pub fn makes_readable(&self) -> bool {
+        self.steps.iter().any(|step| step.action.makes_readable())
+    }
+
     pub fn has_additions(&self) -> bool {
         self.summary.is_some_and(|summary| !summary.additions.is_empty())
     }

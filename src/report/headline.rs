@@ -118,6 +118,12 @@ fn subject(report: &Report) -> Option<String> {
                 helm.to.version
             )
         }
+        // A recovery looks at every CRD of the cluster, and is about those that it has found something for.
+        None if let Some(plan) = report.plan().filter(|plan| plan.purpose == Purpose::Recovery)
+            && plan.findings.iter().any(|finding| !finding.crd.is_empty()) =>
+        {
+            api_groups(plan.findings.iter().map(|finding| &finding.crd))
+        }
         None => operator_and_versions(identity, crds),
     };
     let context = identity.context.as_deref();
@@ -134,7 +140,7 @@ fn subject(report: &Report) -> Option<String> {
 }
 
 fn operator_and_versions(identity: &Identity, crds: &[CrdSummary]) -> String {
-    let name = identity.name.clone().unwrap_or_else(|| api_groups(crds));
+    let name = identity.name.clone().unwrap_or_else(|| api_groups(crds.iter().map(|crd| &crd.name)));
     match (identity.from.as_deref(), identity.to.as_deref()) {
         (Some(from), Some(to)) if from != to => format!("{name} {from} → {to}"),
         (None, Some(to)) => format!("{name}, to {to}"),
@@ -144,8 +150,8 @@ fn operator_and_versions(identity: &Identity, crds: &[CrdSummary]) -> String {
 }
 
 /// The API groups of the CRDs. A group below another one is left out.
-fn api_groups(crds: &[CrdSummary]) -> String {
-    let groups: BTreeSet<_> = crds.iter().filter_map(|crd| Some(crd.name.split_once('.')?.1)).collect();
+fn api_groups<'a>(crds: impl Iterator<Item = &'a String>) -> String {
+    let groups: BTreeSet<_> = crds.filter_map(|name| Some(name.split_once('.')?.1)).collect();
     let has_parent = |group: &str| group.match_indices('.').any(|(dot, _)| groups.contains(&group[dot + 1..]));
     listed(groups.iter().filter(|group| !has_parent(group)))
 }

@@ -1,5 +1,7 @@
 //! The verdict, the headline and the exit status of every report.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -9,7 +11,7 @@ use crate::check::{self, Finding, Handler, Harm, Severity, Verdict};
 use crate::drift;
 use crate::plan::model::file::CrdChange;
 use crate::plan::{Plan, Purpose};
-use crate::words::counted;
+use crate::words::{counted, listed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mood {
@@ -56,6 +58,10 @@ impl Judgement {
                     Purpose::Recovery if let Some(deleted) = plan.deleted_since_backup() => {
                         deletion_words(plan, &deleted)
                     }
+                    Purpose::Recovery if plan.unreadable_kinds().next().is_some() => unreadable_words(plan),
+                    Purpose::Recovery if let Some(deleted) = plan.deleted_without_crd() => {
+                        (Mood::Stop, "Objects were deleted", deleted.consequence.clone())
+                    }
                     Purpose::Recovery if plan.verdict != Verdict::NeedsDecision => recovery_words(plan),
                     Purpose::Upgrade | Purpose::Recovery => upgrade_words(plan),
                 };
@@ -82,8 +88,9 @@ impl Judgement {
             Report::Drift { manifests: 0, .. } => nothing_compared("Drift cannot be ruled out."),
             Report::Drift { .. } => (ReportVerdict::NoDrift, no_drift_words(findings)),
         };
-        // An audit's error is there today, whether or not its plan would mend it.
+        // An audit's error is there today, whether or not its plan would mend it. So is a kind that cannot be read.
         let needs_a_person = mood == Mood::Stop
+            || report.plan().is_some_and(|plan| plan.unreadable_kinds().next().is_some())
             || matches!(verdict, ReportVerdict::Drift | ReportVerdict::Upgrade(Verdict::NeedsDecision));
         Self { verdict, mood, title, meaning, needs_a_person }
     }
@@ -148,6 +155,16 @@ fn deletion_words(plan: &Plan, deleted: &str) -> Words {
         Verdict::NeedsDecision => (Mood::Stop, "Objects were deleted", format!("{deleted} {}", upgrade_words(plan).2)),
         _ => (Mood::Careful, "Objects can be created again", deleted.to_owned()),
     }
+}
+
+fn unreadable_words(plan: &Plan) -> Words {
+    let crds: BTreeSet<_> = plan.unreadable_kinds().map(|finding| &finding.crd).collect();
+    let handling = match plan.unreadable_kinds().all(|finding| finding.step.is_some()) {
+        _ if plan.verdict == Verdict::NeedsDecision => upgrade_words(plan).2,
+        true => format!("etcd still holds them. Run the plan's {}.", counted(plan.steps.len() as u64, "step")),
+        false => "etcd still holds them, and a conversion webhook fails.".into(),
+    };
+    (Mood::Stop, "Objects cannot be read", format!("Lists of {} fail. {handling}", listed(crds)))
 }
 
 fn recovery_words(plan: &Plan) -> Words {

@@ -2,8 +2,9 @@
 
 use super::outline::is_open_problem;
 use super::{Options, Report};
-use crate::check::Verdict;
+use crate::check::{Verdict, objects_deleted};
 use crate::plan::Purpose;
+use crate::words::shell_word;
 
 /// One line of what to do next.
 pub enum Next {
@@ -31,6 +32,15 @@ pub fn of(report: &Report<'_>, options: &Options) -> Vec<Next> {
         Report::Diff(_) | Report::Drift { .. } => return Vec::new(),
     };
     let again = command_name(plan.purpose);
+    let deleted = plan.decisions().filter(|finding| finding.is(&objects_deleted::CHECK));
+    let deleted: Vec<_> = deleted.map(|finding| finding.crd.as_str()).collect();
+    // The only rule for these gives the objects up, so it does not come first.
+    if !deleted.is_empty() {
+        return vec![Next::Advice(format!(
+            "recover again with --recreate {}. For a deletion that was meant, {write_rules} add --rules FILE.",
+            shell_word(&deleted.join(","))
+        ))];
+    }
     if plan.check_may_run().is_err() {
         return vec![Next::Advice(match has_rule_to_offer {
             true => format!("{write_rules} {again} again with --rules FILE."),
@@ -38,9 +48,10 @@ pub fn of(report: &Report<'_>, options: &Options) -> Vec<Next> {
         })];
     }
     if plan.steps.is_empty() {
-        let has_problems = plan.purpose == Purpose::Audit && plan.findings.iter().any(is_open_problem);
+        let has_problems = (plan.purpose == Purpose::Audit && plan.findings.iter().any(is_open_problem))
+            || plan.unreadable_kinds().next().is_some();
         return Vec::from_iter(
-            has_problems.then(|| Next::advice("follow the remedy of each finding, and audit again.")),
+            has_problems.then(|| Next::Advice(format!("follow the remedy of each finding, and {again} again."))),
         );
     }
     let is_optional = plan.purpose == Purpose::Upgrade && plan.verdict == Verdict::SafeAsIs;

@@ -50,6 +50,13 @@ pub fn what_the_plan_does(plan: &Plan) -> Vec<String> {
     let rules: BTreeSet<_> = rules.values().flatten().map(|rule| rule.summary()).collect();
 
     let mut sentences = Vec::new();
+    let cured: Vec<_> = plan.steps.iter().filter(|it| it.action.makes_readable()).flat_map(|it| &it.crd).collect();
+    if !cured.is_empty() {
+        sentences.push(format!("Makes the objects of {} readable, and only then can check them.", listed(cured)));
+    }
+    if let Some(recreation) = plan.recreation() {
+        sentences.push(format!("Creates {} from the backup.", counted(recreation.objects(), "object")));
+    }
     if plan.findings.iter().any(|finding| finding.is(&check::values_hidden::CHECK) && finding.step.is_some()) {
         sentences.push("Uncovers hidden values before anything writes.".into());
     }

@@ -2,6 +2,7 @@
 
 mod backups;
 mod deleted;
+mod unreadable;
 
 use serde_json::{Value, json};
 
@@ -22,9 +23,21 @@ pub fn tests() -> Vec<Test> {
         Test::private("recreates_a_deleted_crd_and_its_objects", Release::Current, |plane| {
             Backup::ALL.into_iter().for_each(|kind| deleted::recreates_what_was_deleted(plane, kind));
             deleted::recreates_under_another_schema(plane);
+            deleted::writes_each_object_as_its_own_managers(plane);
             deleted::exports_and_needs_its_namespaces(plane);
         })
         .needing(GarbageCollector::find_program),
+        Test::private("cures_a_kind_whose_stored_version_was_removed", Release::Current, |plane| {
+            unreadable::cures_a_missing_version(plane);
+        })
+        .needing(GarbageCollector::find_program),
+        Test::private("cures_a_kind_with_no_backup_or_by_a_release", Release::Current, |plane| {
+            unreadable::an_audit_finds_the_further_versions_as_it_runs(plane);
+            unreadable::a_release_cures_it(plane);
+            unreadable::the_run_stops_for_objects_that_need_a_rule(plane);
+            unreadable::needs_a_webhook_that_knows_the_version(plane);
+            unreadable::does_without_a_webhook_that_is_gone(plane);
+        }),
         Test::shared("an_etcd_snapshot_gives_the_plan_that_the_cluster_gives", plans_from_etcd_as_from_the_cluster),
     ]
 }

@@ -7,8 +7,13 @@ use crate::{crdplan, findings, report};
 
 pub const RUN: &str = "audit --from testdata/audit/cluster.yaml";
 /// No file can show these: they need a live API server, or the day's date. `tests/cluster/audit.rs` has them.
-pub const SHOWN_ON_A_CLUSTER: &[&str] =
-    &["addition-unneeded", "ca-bundle-expiring", "conversion-webhook-failing", "helm-record-too-large"];
+pub const SHOWN_ON_A_CLUSTER: &[&str] = &[
+    "addition-unneeded",
+    "ca-bundle-expiring",
+    "conversion-webhook-failing",
+    "helm-record-too-large",
+    "kind-unreadable",
+];
 
 #[test]
 fn the_table_has_the_worst_first_and_names_the_field_manager() {

@@ -5,14 +5,14 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::apply::context::StepContext;
+use crate::apply::context::{Run, StepContext};
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;
 use crate::apply::session::{Poll, Session};
 use crate::cluster::{Permission, Resource, Tried, WriteMode};
 use crate::crd::{ObjectName, digest};
 use crate::json::Value;
-use crate::plan::Action;
+use crate::plan::Purpose;
 use crate::stored::journal::{State, StoppedOperator};
 use crate::words::counted;
 
@@ -105,7 +105,7 @@ pub async fn start_again(cx: &StepContext<'_>) -> Result<()> {
         && deployment["spec"]["replicas"] == 0
     {
         // A rollback may be going back to the very operator that was stopped, and a recovery changes none.
-        let expects_new_operator = !cx.is_undoing() && !matches!(cx.step.action, Action::Recreate(_));
+        let expects_new_operator = !cx.is_undoing() && cx.run.upgrade.plan.purpose != Purpose::Recovery;
         if expects_new_operator && template_digest(&deployment) == stopped.template {
             session.say(&format!(
                 "warning: the Deployment {name} still has the pod template that was stopped, so it stays at 0 replicas"
@@ -116,6 +116,18 @@ pub async fn start_again(cx: &StepContext<'_>) -> Result<()> {
         session.say(&format!("  the Deployment {name} is scaled to {} again", stopped.replicas));
     }
     journal.update(|entries| entries.stopped_operator = None).await
+}
+
+/// For a recovery that has failed. The user may well finish it by other means, and nothing then starts the operator.
+pub fn remind(run: &Run<'_>) {
+    let stopped = run.upgrade.journal.entries().stopped_operator.clone();
+    if let Some(StoppedOperator { deployment, replicas, .. }) = stopped
+        && run.upgrade.plan.purpose == Purpose::Recovery
+    {
+        run.session.say(&format!(
+            "warning: the Deployment {deployment} is still scaled to 0, until this run finishes. If it serves a webhook that the objects need, scale it to {replicas} and leave out --stop-operator"
+        ));
+    }
 }
 
 /// `spec.replicas` stays with its field manager, so that the installer's next server-side apply has no conflict.

@@ -126,7 +126,8 @@ fn pruning_versions<'a>(crd: &'a Crd, through: &'a Version) -> impl Iterator<Ite
     crd.possibly_stored().filter(|_| !crd.conversion.is_webhook()).chain([through])
 }
 
-async fn save_pruned(run: &Run<'_>, crd: &Crd) -> Result<()> {
+/// Saves the values that `crd` prunes, and that the live CRD shows.
+pub async fn save_pruned(run: &Run<'_>, crd: &Crd) -> Result<()> {
     let (session, saved) = (run.session, run.upgrade.saved);
     let server = Server::new(crd.clone(), session.kube_version);
     // A webhook drops hidden values, so each object has to be read in the version that it is stored in.

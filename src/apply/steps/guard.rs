@@ -28,11 +28,17 @@ pub async fn install(cx: &StepContext<'_>, crds: &[String]) -> Result<String> {
     let install = async |name: &String| {
         let live = session.cluster.crd(name).await?.with_context(|| format!("{name} was deleted"))?.crd;
         // The record also has what the run added for objects that came after planning.
-        let record =
-            AdditionsRecord::of(&live).with_context(|| format!("another client has replaced {name}; plan again"))?;
-        save(session, &Guard { crd: name, uid: live.uid(), additions: &record.kept }, WriteMode::Persist).await
+        let record = match AdditionsRecord::of(&live) {
+            None if cx.run.finds_additions(cx.run.timeline.crd(name)) => return Ok(None),
+            record => record.with_context(|| format!("another client has replaced {name}; plan again"))?,
+        };
+        save(session, &Guard { crd: name, uid: live.uid(), additions: &record.kept }, WriteMode::Persist).await?;
+        Ok(Some(name.clone()))
     };
-    session.for_each_crd(crds.iter().map(&install)).await?;
+    let crds: &Vec<_> = &session.for_each_crd(crds.iter().map(&install)).await?.into_iter().flatten().collect();
+    if crds.is_empty() {
+        return Ok("no addition was needed".into());
+    }
     wait_until_refusing(session, crds, true).await?;
     Ok(format!("the additions to {} are guarded", counted(crds.len() as u64, "CRD")))
 }
@@ -41,7 +47,7 @@ pub async fn try_out(cx: &StepContext<'_>, crds: &[String]) -> Result<String> {
     if !has_policies(cx.session).await? {
         return Ok(format!("{NO_POLICIES}, so nothing would guard the additions"));
     }
-    for crd in crds {
+    for crd in crds.iter().filter(|crd| !cx.run.finds_additions(cx.run.timeline.crd(crd))) {
         let additions = cx.run.timeline.crd(crd).summary.map_or(&[][..], |summary| &summary.additions);
         save(cx.session, &Guard { crd, uid: None, additions }, WriteMode::DryRun).await?;
     }

@@ -8,6 +8,7 @@ mod copy;
 mod gate;
 mod gate_watch;
 mod guard;
+pub mod make_readable;
 mod new_object;
 mod overwritten_crd;
 mod owner_references;
@@ -40,7 +41,10 @@ use crate::words::counted;
 
 /// `live` is the step's CRD, if it has one that is installed.
 pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver, live: Option<LiveCrd>) -> Result<Outcome> {
-    if let Some((planned, role)) = cx.timeline.written_by(cx.index).zip(cx.step.action.crd_role()) {
+    if let (Action::MakeReadable { stored_versions }, Some(live)) = (&cx.step.action, &live) {
+        return Box::pin(make_readable::run(cx, &live.crd, stored_versions)).await;
+    }
+    if let Some((planned, role)) = cx.timeline.written_by(cx.index).zip(cx.crd_role()) {
         return Box::pin(WriteCrd { live, planned, role }.run(cx)).await;
     }
     if let Some(detail) = Box::pin(write_objects(cx, live.as_ref(), WriteMode::Persist)).await? {
@@ -83,6 +87,7 @@ pub async fn try_out(cx: &StepContext<'_>, live: Option<LiveCrd>, is_crd_pending
     Ok(match (&cx.step.action, live) {
         // The checks before the first write have sent the CRD, simulated the objects and asked the installer already.
         (action, _) if action.crd_role().is_some() => Some("the server accepts the CRD".into()),
+        _ if cx.step.crd.as_ref().is_some_and(|name| cx.run.is_unreadable(name)) => None,
         (Action::Recreate(_), _) => Some("every object is valid in a simulation, and has its namespace".into()),
         (Action::HelmUpgrade, _) => {
             Some("the chart and the values are those of the plan, and Helm accepts them".into())

@@ -78,9 +78,14 @@ impl WriteCrd {
             if !additions.is_empty() {
                 let paths = listed(additions.iter().map(|added| named(&added.path)));
                 detail += &format!(", with markers on {paths}");
-                session.say(&format!(
-                    "  the CRD gets preserve-unknown-fields markers on {paths}, for values that others wrote since"
-                ));
+                let values = match cx.timeline.makes_readable() {
+                    true => {
+                        "that its schema would prune. Before the next sync, run `crdplan plan --to` the CRD's \
+                             manifest, which shows how to keep or move them"
+                    }
+                    false => "that others wrote since",
+                };
+                session.say(&format!("  the CRD gets preserve-unknown-fields markers on {paths}, for values {values}"));
                 cx.run.amend_crd(written.clone());
             }
         } else {
@@ -218,6 +223,9 @@ impl WriteCrd {
             cx.run.edit_progress(&live.name, |progress| {
                 progress.revalidated_to = watch.as_ref().map(Watch::seen_through).filter(|_| can_lose_values)
             });
+            if !additions.is_empty() {
+                cx.run.note_amendment(cx.step, &crd);
+            }
             cx.run.save_journal().await?;
             if let Some(reload) = self.replace_under_watch(cx, live, &crd, watch).await? {
                 cx.run.edit_progress(&live.name, |progress| progress.revalidated_to = None);

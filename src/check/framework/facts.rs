@@ -20,6 +20,8 @@ pub struct Facts {
     pub helm_records: Option<ReleasesByVersion>,
     /// By CRD, from the journals in the cluster.
     pub last_runs: BTreeMap<String, LastRun>,
+    /// By CRD, a sentence on what shows that its conversion webhook fails. An upgrade does not look.
+    pub webhook_failures: BTreeMap<String, String>,
     /// Set for an audit, in which the release is the installed CRDs themselves.
     pub audit: Option<Audit>,
 }
@@ -27,8 +29,6 @@ pub struct Facts {
 #[derive(Clone)]
 pub struct Audit {
     pub now: jiff::Timestamp,
-    /// By CRD, a sentence on what shows that its conversion webhook fails.
-    pub webhook_failures: BTreeMap<String, String>,
 }
 
 /// The latest run of a plan that had steps for one CRD.
@@ -48,6 +48,7 @@ impl Facts {
             provenance,
             helm_records: None,
             last_runs: BTreeMap::new(),
+            webhook_failures: BTreeMap::new(),
             audit: None,
         }
     }

@@ -7,6 +7,8 @@ use crate::crd::FieldPath;
 /// What a step does for one CRD. A step may do several of these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StepKind {
+    /// Lets the API server read the objects again.
+    MakeReadable,
     /// Makes hidden values readable, before the backup.
     Uncover,
     Bridge,

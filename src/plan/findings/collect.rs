@@ -62,7 +62,11 @@ fn report(upgrade: &ReleaseUpgrade<'_>, name: Option<&str>, steps: &PlannedSteps
 fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
     let mut planned = PlannedSteps::default();
     for crd in upgrade.crds.iter().filter(|crd| crd.planned.uncovered.is_some()) {
-        planned.add(Some(crd.name()), StepKind::Uncover, &Step::first_id(&Action::Bridge, crd.name()));
+        let id = Step::first_id(&crd.readable.as_ref().map_or(Action::Bridge, Action::make_readable), crd.name());
+        planned.add(Some(crd.name()), StepKind::Uncover, &id);
+        if crd.readable.is_some() {
+            planned.add(Some(crd.name()), StepKind::MakeReadable, &id);
+        }
     }
     for step in steps {
         let mut add = |kind| planned.add(step.crd.as_deref(), kind, &step.id);
@@ -88,7 +92,7 @@ fn planned_steps(upgrade: &ReleaseUpgrade<'_>, steps: &[Step]) -> PlannedSteps {
                 add(StepKind::UpgradeOperator);
                 add(StepKind::ApproveInstallPlan);
             }
-            Action::StopOperator | Action::ProtectDependents | Action::Recreate(_) => {}
+            Action::MakeReadable { .. } | Action::StopOperator | Action::ProtectDependents | Action::Recreate(_) => {}
             Action::HelmUpgrade => add(StepKind::RunHelm),
             Action::Undo(_) | Action::UpdateHelmRecord | Action::Guard { .. } | Action::RemoveGuard { .. } => {}
             Action::CheckConversion { .. } => add(StepKind::CheckConversion),

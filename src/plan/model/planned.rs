@@ -9,7 +9,7 @@ pub struct PlannedCrd {
     /// The release's CRD with the additions. For a CRD that the release lacks, the installed one.
     pub result: Crd,
     pub additions: Vec<Addition>,
-    /// The installed CRD with what makes hidden values readable, if there are any. It is written before the backup, and
+    /// The installed CRD with what makes hidden values or unreadable objects readable. It is written before the backup, and
     /// the steps start from it.
     pub uncovered: Option<Crd>,
     pub steps: Vec<PlannedStep>,

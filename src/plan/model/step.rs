@@ -36,6 +36,11 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Action {
+    /// Writes the CRD that the plan's `bodies` hold under this step's id, under which the objects can be read again.
+    MakeReadable {
+        /// What `status.storedVersions` is set to.
+        stored_versions: Vec<String>,
+    },
     Backup,
     /// Writes the CRD that the plan's `bodies` hold under this step's id.
     Bridge,
@@ -130,7 +135,7 @@ pub enum CrdRole {
     Intermediate,
     /// The CRD of the new release.
     Target,
-    /// The CRD of the old release, which a rollback puts back.
+    /// An earlier CRD, which a rollback or a cure puts back. It gets a marker for whatever it would prune.
     Restored,
 }
 
@@ -168,8 +173,17 @@ pub struct OwnerKind {
 }
 
 impl Action {
+    pub fn make_readable(readable: &Crd) -> Self {
+        Self::MakeReadable { stored_versions: readable.possibly_stored().map(|it| it.name.clone()).collect() }
+    }
+
+    pub fn makes_readable(&self) -> bool {
+        matches!(self, Self::MakeReadable { .. })
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
+            Self::MakeReadable { .. } => "make-readable",
             Self::Backup => "backup",
             Self::Bridge => "bridge",
             Self::Transform { .. } => "transform",
@@ -232,7 +246,7 @@ impl Action {
     /// None for a step that writes no CRD.
     pub fn crd_role(&self) -> Option<CrdRole> {
         match self {
-            Self::Bridge | Self::SwitchStorage { .. } => Some(CrdRole::Intermediate),
+            Self::MakeReadable { .. } | Self::Bridge | Self::SwitchStorage { .. } => Some(CrdRole::Intermediate),
             Self::Install => Some(CrdRole::Target),
             Self::Undo(UndoAction::Install) => Some(CrdRole::Restored),
             _ => None,

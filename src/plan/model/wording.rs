@@ -152,6 +152,14 @@ fn for_crd(id: &str, action: &Action, crd: &Crd) -> Option<Wording> {
     let write_body =
         || format!("crdplan report PLAN --body {} | kubectl apply --server-side --force-conflicts -f -", quote(id));
     Some(match action {
+        Action::MakeReadable { stored_versions } => {
+            let what = format!(
+                "Install a temporary CRD that prunes nothing, and under which objects stored as {} can be read.",
+                stored_versions.join(" or ")
+            );
+            let undo = "None. A rollback goes back to this CRD, and not to one that cannot be read.".into();
+            Wording { undo, ..Wording::new(what, AS_PLANNED) }
+        }
         Action::Backup => {
             let file = quote(&format!("{}.json", crd.name));
             Wording::new(

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::backups::Backups;
-use super::recreator::UNFINISHED;
+use super::recreator::is_unfinished;
 use super::restore::{Restoration, Restorer};
 use crate::check::values_not_restored::{self, Obstacle};
 use crate::check::{Affected, Finding, removal_unknown, values_hidden, values_lost};
@@ -124,7 +124,7 @@ impl<'a> Comparison<'a> {
     /// Returns the objects that get values back.
     pub fn compare(&mut self, batch: &[Value]) -> Result<Vec<Value>> {
         // An object that an interrupted run has left unfinished still counts as deleted.
-        let finished = batch.par_iter().filter(|live| object::annotation(live, UNFINISHED).is_none());
+        let finished = batch.par_iter().filter(|live| !is_unfinished(live));
         let (of_saved_crds, others): (Vec<_>, Vec<_>) = finished.partition(|live| self.crd_name_of(live).is_some());
         // Asking for a dependent is what marks it as still there.
         others.into_iter().try_for_each(|live| self.backups.copies_of(live).map(drop))?;

@@ -12,8 +12,13 @@ use crate::rules::{Transform, removed_paths};
 use crate::simulate::Server;
 use crate::simulate::prune::PrunedField;
 
-/// On an object from its creation until it has its status and its field managers back.
-pub const UNFINISHED: &str = "crdplan.io/recreating";
+/// An object has a `managedFields` entry of this name from its creation until it has its status and its field managers
+/// back. Unlike an annotation, an entry can be removed by the very write that restores the status.
+pub const UNFINISHED: &str = "crdplan-recreating";
+
+pub fn is_unfinished(object: &Value) -> bool {
+    object::managed_fields::entries(object).iter().any(|entry| entry["manager"] == UNFINISHED)
+}
 
 pub struct Recreator {
     pub kind: RecreatedKind,
@@ -108,7 +113,6 @@ impl Recreator {
         if let Some(applied) = object::annotation(saved, LAST_APPLIED).filter(|_| self.kind.rules.is_empty()) {
             new["metadata"]["annotations"][LAST_APPLIED] = applied.into();
         }
-        object::remove_annotation(&mut new, UNFINISHED);
 
         let mut lost = self.server.pruned_fields(version, &new);
         if !crd.conversion.is_webhook() && !version.storage {

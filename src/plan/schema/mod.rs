@@ -4,5 +4,6 @@ pub mod bridge;
 pub mod injected;
 pub mod merge;
 pub mod preserve;
+pub mod readable;
 mod selectable;
 pub mod uncover;

@@ -36,7 +36,7 @@ pub fn migration_steps(
     operator_must_run: bool,
     is_chosen: impl Fn(&CrdUpgrade) -> bool + Sync,
 ) {
-    upgrade.gate = gate(upgrade, operator_must_run);
+    upgrade.gate = gate(upgrade, operator_must_run, &is_chosen);
     let steps: Vec<_> =
         upgrade.crds.par_iter().map(|crd| if is_chosen(crd) { steps(crd, upgrade) } else { Vec::new() }).collect();
     for (crd, steps) in upgrade.crds.iter_mut().zip(steps) {
@@ -98,7 +98,7 @@ fn with_additions(target: &Crd, own: Option<&CrdUpgrade>, copy_sources: &[&CrdUp
     PlannedCrd {
         result: Crd { stored_versions, ..with_injected_settings(result, live) },
         additions,
-        uncovered: own.and_then(|crd| hidden_fields(crd).uncover(crd.installed())),
+        uncovered: own.and_then(|crd| crd.readable.clone().or_else(|| hidden_fields(crd).uncover(crd.installed()))),
         steps: Vec::new(),
     }
 }
@@ -152,9 +152,13 @@ fn without_claimed_short_names(crd: &CrdUpgrade) -> Crd {
     remaining
 }
 
-fn gate(upgrade: &ReleaseUpgrade<'_>, operator_must_run: bool) -> Option<String> {
+fn gate(
+    upgrade: &ReleaseUpgrade<'_>,
+    operator_must_run: bool,
+    is_chosen: impl Fn(&CrdUpgrade) -> bool,
+) -> Option<String> {
     let mut reasons = Vec::new();
-    for crd in &upgrade.crds {
+    for crd in upgrade.crds.iter().filter(|crd| is_chosen(crd)) {
         let kind = &crd.installed().kind;
         if let Some(reason) = transition(crd).gate_reason() {
             reasons.push(format!("{kind} {reason}"));

@@ -6,12 +6,13 @@ use crate::additions::{Addition, AdditionsRecord};
 use crate::crd::Crd;
 use crate::plan::model::step::{Action, Step};
 use crate::plan::model::wording;
+use crate::plan::purpose::Purpose;
 use crate::plan::releases::CrdSet;
 use crate::plan::steps::order::StepList;
 
 impl StepList {
     /// To be called last. A guard that an earlier plan left stays for as long as it would refuse nothing.
-    pub fn add_guard(&mut self, installed: &CrdSet) {
+    pub fn add_guard(&mut self, installed: &CrdSet, purpose: Purpose) {
         let mut first_refused = self.steps.len();
         let (mut removed, mut guarded) = (Vec::new(), Vec::new());
         for (name, writes) in self.crd_writes() {
@@ -22,13 +23,21 @@ impl StepList {
                 removed.push(name.to_owned());
                 first_refused = first_refused.min(refused.unwrap_or(&writes[writes.len() - 1]).0);
             }
-            guarded.extend(has_additions.then(|| name.to_owned()));
+            let run_may_add = purpose.leaves_additions_to_run() && self.steps[writes[0].0].action.makes_readable();
+            guarded.extend((has_additions || run_may_add).then(|| name.to_owned()));
         }
         // The guard would refuse OLM's write of the same CRD.
         let release = self.steps.get(first_refused).map(|step| &step.release);
         let is_approval = |step: &Step| step.approves_install_plan() && Some(&step.release) == release;
         let approval = self.steps[..first_refused].iter().position(is_approval);
         self.insert_guard_steps(approval.unwrap_or(first_refused), removed, guarded);
+        if purpose.leaves_additions_to_run() && self.steps.iter().any(|step| step.action.makes_readable()) {
+            let guard = self.steps.iter_mut().filter(|step| matches!(step.action, Action::Guard { .. }));
+            guard.for_each(|step| {
+                step.what =
+                    "If a CRD has additions by now, install an admission policy that refuses to remove them.".into()
+            });
+        }
     }
 
     /// To be called last, for the rollback of `planned`. `goal` gives each CRD as the rollback leaves it.

@@ -60,7 +60,7 @@ impl StepList {
         let count = self.counts.entry(first_id.clone()).or_default();
         *count += 1;
         let id = if *count == 1 { first_id } else { format!("{action}-{count}{suffix}") };
-        if let (Action::Bridge | Action::Install, Some(crd)) = (&action, crd) {
+        if let (Action::MakeReadable { .. } | Action::Bridge | Action::Install, Some(crd)) = (&action, crd) {
             self.add_body(id.clone(), crd);
         }
         self.steps.push(wording::step(id, action, crd, why, release));

@@ -47,9 +47,10 @@ struct CrdRollback {
 }
 
 impl Plan {
-    /// The first step towards the latest release for which anything has been changed.
+    /// The first step towards the latest release for which anything has been changed. A kind stays readable.
     pub fn last_stretch_begun(&self, is_begun: impl Fn(&Step) -> bool) -> Option<usize> {
-        let changes = |step: &Step| !matches!(step.action, Action::Backup | Action::Verify);
+        let changes =
+            |step: &Step| !matches!(step.action, Action::MakeReadable { .. } | Action::Backup | Action::Verify);
         let latest = self.steps.iter().rfind(|step| changes(step) && is_begun(step))?;
         self.steps.iter().position(|step| changes(step) && step.release == latest.release)
     }

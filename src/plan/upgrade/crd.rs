@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::results::{ObjectScan, ProofResult};
 use crate::check::{Context, Fate, PreparedObserver, Probe, REGISTRY, field_type_changed};
-use crate::crd::{Crd, FieldPath, ObjectName, Schema, Version, diff};
+use crate::crd::{Crd, FieldPath, ObjectName, Schema, Unreadable, Version, diff};
 use crate::json::Value;
 use crate::loss::LossPolicy;
 use crate::plan::model::planned::PlannedCrd;
@@ -37,6 +37,10 @@ pub struct CrdUpgrade {
     pub loss_after_edits: LossPolicy,
 
     pub scan: ObjectScan,
+    /// Why the API server cannot list the objects, and how many are known to be the cause.
+    pub unreadable: Option<(Unreadable, u64)>,
+    /// The CRD of the `make-readable` step, if the plan has one.
+    pub readable: Option<Crd>,
     /// The schema nodes at which fields are declared again, since an earlier proof found that a marker does harm there.
     pub declare_at: BTreeSet<FieldPath>,
     pub planned: PlannedCrd,
@@ -82,6 +86,8 @@ impl CrdUpgrade {
             made_by_chart: BTreeSet::new(),
             receives_copies,
             scan: ObjectScan::default(),
+            unreadable: None,
+            readable: None,
             declare_at: BTreeSet::new(),
             proof: ProofResult::default(),
         }

@@ -137,6 +137,9 @@ pub struct CrdProgress {
     /// whether they are back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_values_are_in: Option<PathBuf>,
+    /// By step, a digest of each spec that it set out to write in place of the plan's, which could not see the objects.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub amendments: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// What the journal, and the folder itself, say of a backup.

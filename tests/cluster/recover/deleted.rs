@@ -1,26 +1,42 @@
 //! A CRD was deleted with all its objects.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::backups::Backup;
 use super::named_by;
 use crate::harness::{APPLY_PATCH, CRDS, ControlPlane, GarbageCollector, crd, wait_for};
 use crate::support::buses::{self, bus, fields};
+use crate::support::http::Server;
 use crate::support::{Desk, Ran};
 
 const BUSES: usize = 12;
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
-fn reference(owner: &Value) -> Value {
+pub fn reference(owner: &Value) -> Value {
     let (name, uid) = (crd::name(owner), &owner["metadata"]["uid"]);
     json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid})
 }
 
 /// Returns its path.
-fn config_map(plane: &ControlPlane, name: &str, owner: Value) -> String {
+pub fn config_map(plane: &ControlPlane, name: &str, owner: Value) -> String {
     let config_map = json!({"metadata": {"name": name, "ownerReferences": [owner]}, "data": {"password": "hunter2"}});
     plane.post(CONFIG_MAPS, &config_map).ok();
     format!("{CONFIG_MAPS}/{name}")
+}
+
+/// A Deployment with two replicas. Returns the flag that stops it, and what reads its replicas.
+pub fn operator<'a>(plane: &'a ControlPlane, desk: &Desk) -> (String, impl Fn() -> Value + use<'a>) {
+    let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", desk.namespace);
+    let labels = json!({"app": "operator"});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    plane.post(&deployments, &json!({"metadata": {"name": "operator"}, "spec": spec})).ok();
+    let replicas = move || plane.get(&format!("{deployments}/operator")).ok()["spec"]["replicas"].take();
+    (format!("--stop-operator {}/operator", desk.namespace), replicas)
 }
 
 fn delete_crd(plane: &ControlPlane, definition: &Value) {
@@ -30,7 +46,7 @@ fn delete_crd(plane: &ControlPlane, definition: &Value) {
 }
 
 /// Returns once the garbage collector has deleted a dependent whose owner, of this CRD, does not exist.
-fn see_it_collect(plane: &ControlPlane, definition: &Value) {
+pub fn see_it_collect(plane: &ControlPlane, definition: &Value) {
     let mut owner = bus(definition, "nobody", json!({}));
     owner["metadata"]["uid"] = format!("{:x}", fastrand::u64(..)).into();
     let path = config_map(plane, "without-owner", reference(&owner));
@@ -90,17 +106,14 @@ pub fn recreates_what_was_deleted(plane: &ControlPlane, kind: Backup) {
     let (namespace, group) = (format!("deleted-{}", kind.name()), format!("{}.deleted.test", kind.name()));
     let desk = Desk::new(plane, &namespace);
     let crds = populate(plane, &group);
-    let [of_buses, of_depots] = crds.each_ref().map(crd::name);
+    let of_depots = crd::name(&crds[1]);
     let fleet = plane.objects(&crds[0]);
     let survivor = config_map(plane, &format!("{namespace}-survivor"), reference(&fleet[0]));
     let collected = config_map(plane, &format!("{namespace}-collected"), reference(&fleet[4]));
-    let operator = format!("/apis/apps/v1/namespaces/{namespace}/deployments");
-    let labels = json!({"app": "operator"});
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
-    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
-    plane.post(&operator, &json!({"metadata": {"name": "operator"}, "spec": spec})).ok();
-    let replicas = || plane.get(&format!("{operator}/operator")).ok()["spec"]["replicas"].take();
-    let (expected, crd_managers) = (comparable(plane, &crds, &survivor), buses::managers(&plane.crd(of_depots)));
+    let (stop, replicas) = operator(plane, &desk);
+    let (expected, mut crd_managers) = (comparable(plane, &crds, &survivor), buses::managers(&plane.crd(of_depots)));
+    // It owns only part of the CRD's status, which is the server's to write.
+    crd_managers.retain(|manager| manager != "harness");
     let backup = kind.take(plane, &desk, &crds);
 
     // A dependent survives where the CRD goes before the garbage collector gets to it.
@@ -110,7 +123,9 @@ pub fn recreates_what_was_deleted(plane: &ControlPlane, kind: Backup) {
 
     let report = desk.run(&format!("recover --backup {backup}")).exits(3).out;
     assert!(report.contains(&format!("The backup has 2 CRDs and {BUSES} objects that the cluster lacks")), "{report}");
-    let recover = format!("recover --backup {backup} --recreate {of_buses} --recreate {of_depots} --format json");
+    let advised = report.split_once("next: recover again with --recreate").unwrap().1.split_whitespace().next();
+    let recover =
+        format!("recover --backup {backup} --recreate {} --format json", advised.unwrap().trim_end_matches('.'));
     let report = desk.run(&format!("{recover} --out plan.yaml")).exits(0);
     assert_eq!(named_by(&report, "values-not-restored"), json!([[null, ["bus-003"]]]));
     let named = if kind == Backup::Own { json!([]) } else { json!([[null, [format!("{namespace}-collected")]]]) };
@@ -118,7 +133,6 @@ pub fn recreates_what_was_deleted(plane: &ControlPlane, kind: Backup) {
     assert!(!std::fs::read_to_string(desk.path("plan.yaml")).unwrap().contains("bay 1"));
 
     // With the CRDs back and no object yet, the garbage collector can tell that the survivor's owner is gone.
-    let stop = format!("--stop-operator {namespace}/operator");
     desk.apply("--dry-run").exits(0);
     desk.apply(&format!("--until install/{of_depots} {stop}")).exits(0);
     assert_eq!(replicas(), 0);
@@ -194,17 +208,73 @@ pub fn recreates_under_another_schema(plane: &ControlPlane) {
     drop(collector);
 }
 
-/// The backup has an object in a namespace that is gone.
+/// An object with one manager takes one write, and one more for its status. A webhook drops a value from the first try.
+pub fn writes_each_object_as_its_own_managers(plane: &ControlPlane) {
+    let desk = Desk::new(plane, "own-managers");
+    let definition = buses::crd("managers.deleted.test", &[("v1*", &fields(&["seats"]))]);
+    let crds = [buses::fleet(plane, &definition, 4, &["seats"])];
+    for name in ["bus-001", "bus-003"] {
+        let status = format!("{}/status?fieldManager=operator", buses::path(&crds[0], "v1", name));
+        plane.patch(&status, &json!({"status": {"depot": "north"}})).ok();
+    }
+    let survivor = config_map(plane, "own-managers", reference(&plane.objects(&crds[0])[0]));
+    let expected = comparable(plane, &crds, &survivor);
+    let backup = Backup::Etcd.take(plane, &desk, &crds);
+    delete_crd(plane, &crds[0]);
+    desk.run(&format!("recover --backup {backup} --recreate {} --out plan.yaml", crd::name(&crds[0]))).exits(0);
+    desk.apply(&format!("--until install/{}", crd::name(&crds[0]))).exits(0);
+
+    let (is_faulty, writes) = (Arc::new(AtomicBool::new(true)), Arc::new(Mutex::new(Vec::new())));
+    let (removes, seen) = (is_faulty.clone(), writes.clone());
+    let webhook = Server::tls(move |request| {
+        let request = &request.body["request"];
+        let mut response = json!({"uid": request["uid"], "allowed": true});
+        seen.lock().unwrap().push(request["name"].clone());
+        if removes.load(Ordering::SeqCst) && request["object"]["spec"]["seats"].as_u64() > Some(2) {
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = BASE64_STANDARD.encode(r#"[{"op": "remove", "path": "/spec/seats"}]"#).into();
+        }
+        (200, json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    });
+    let rule = json!({"apiGroups": ["managers.deleted.test"], "apiVersions": ["*"], "resources": ["*/*"], "operations": ["CREATE", "UPDATE"]});
+    let hook = json!({"name": "managers.deleted.test", "rules": [rule], "clientConfig": webhook.client_config(), "admissionReviewVersions": ["v1"], "sideEffects": "None"});
+    let configuration = json!({"metadata": {"name": "own-managers"}, "webhooks": [hook]});
+    plane.post("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", &configuration).ok();
+    let probe = bus(&crds[0], "probe", json!({"seats": 9}));
+    let dry_run = format!("{}?dryRun=All", crd::create_path(&crds[0], &probe));
+    wait_for("the webhook", || plane.post(&dry_run, &probe).ok()["spec"].get("seats").is_none());
+
+    for _ in 0..2 {
+        desk.apply("").exits(1).says("2 objects could not be created").says("the server dropped spec.seats");
+    }
+    is_faulty.store(false, Ordering::SeqCst);
+    desk.apply("").exits(0);
+    assert_eq!(comparable(plane, &crds, &survivor), expected);
+    let writes_of = |name: &str| writes.lock().unwrap().iter().filter(|it| *it == name).count();
+    assert_eq!((writes_of("bus-000"), writes_of("bus-001")), (1, 2));
+}
+
+/// The backup lacks the CRD, and has an object in a namespace that is gone.
 pub fn exports_and_needs_its_namespaces(plane: &ControlPlane) {
     let desk = Desk::new(plane, "exported");
     let definition =
         buses::fleet(plane, &buses::crd("exported.deleted.test", &[("v1*", &fields(&["seats"]))]), 2, &["seats"]);
     let mut elsewhere = plane.objects(&definition).remove(0);
     elsewhere["metadata"]["namespace"] = json!("closed");
-    desk.write("dump.json", &[vec![plane.crd(crd::name(&definition)), elsewhere], plane.objects(&definition)].concat());
+    let another_crd = plane.crd("buses.managers.deleted.test");
+    desk.write("dump.json", &[vec![another_crd, elsewhere], plane.objects(&definition)].concat());
+    desk.write("crd.json", &[plane.crd(crd::name(&definition))]);
     delete_crd(plane, &definition);
+    wait_for("discovery", || plane.get("/apis/exported.deleted.test").status == 404);
 
-    let recover = format!("recover --backup dump.json --recreate {}", crd::name(&definition));
+    let report = desk.run("recover --backup dump.json --format json").exits(3);
+    assert!(
+        report.findings("objects-deleted")[0]["remedy"]
+            .as_str()
+            .unwrap()
+            .contains("add the CRD's manifest to --backup")
+    );
+    let recover = format!("recover --backup dump.json crd.json --recreate {}", crd::name(&definition));
     desk.run(&format!("{recover} --out plan.yaml")).exits(0);
     desk.apply("").exits(1).says("nothing was changed: closed");
     desk.run(&format!("{recover} --namespace default --export manifests")).exits(0);

@@ -30,8 +30,13 @@ const REMEDIED_BY_THE_PLAN: [&str; 15] = [
     "version-unserved",
 ];
 /// No file can show these. `tests/cluster` follows their remedies.
-const FOLLOWED_ON_A_CLUSTER: [&str; 4] =
-    ["conversion-webhook-failing", "dependents-collected", "helm-record-too-large", "objects-deleted"];
+const FOLLOWED_ON_A_CLUSTER: [&str; 5] = [
+    "conversion-webhook-failing",
+    "dependents-collected",
+    "helm-record-too-large",
+    "kind-unreadable",
+    "objects-deleted",
+];
 /// More rules than this for one finding are a maze.
 const MAX_ROUNDS: usize = 4;
 

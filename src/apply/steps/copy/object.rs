@@ -9,7 +9,7 @@ use crate::apply::object_client::ObjectClient;
 use crate::apply::session::Session;
 use crate::apply::steps::new_object::{managers_of, write_status};
 use crate::check::objects_stranded;
-use crate::cluster::{Past, Resource, Revision, Tried, WriteMode, revision_of};
+use crate::cluster::{FIELD_MANAGER, Past, Resource, Revision, Tried, WriteMode, revision_of};
 use crate::crd::object::{self, managed_fields};
 use crate::crd::{Crd, ObjectName};
 use crate::json::{Value, json};
@@ -118,7 +118,7 @@ impl<'a> CopyWriter<'a> {
         let update = async |existing: &Value| self.give_to_managers_of(original, existing).await;
         let Some(existing) = self.copies.until_written(existing, update).await? else { return Ok(false) };
         let update = async |existing: &Value| {
-            write_status(&self.copies, self.server.crd.request_version(), existing, &wanted).await
+            write_status(&self.copies, self.server.crd.request_version(), existing, &wanted, FIELD_MANAGER).await
         };
         self.copies.until_written(existing, update).await?;
         Ok(is_new || is_updated)

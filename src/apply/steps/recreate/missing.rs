@@ -11,7 +11,7 @@ use crate::crd::{ObjectName, object};
 use crate::input::SavedObjects;
 use crate::json::Value;
 use crate::plan::Recreation;
-use crate::plan::recover::{Backups, Recreator, UNFINISHED};
+use crate::plan::recover::{Backups, Recreator, is_unfinished};
 
 pub struct Missing<'a> {
     saved: &'a SavedObjects,
@@ -41,7 +41,7 @@ impl<'a> Missing<'a> {
             if let Some(live) = &live {
                 let mut pages = cluster.metadata_pages(&Resource::of(live, &live.request_version().name));
                 while let Some(page) = pages.next().await? {
-                    let finished = page.items.iter().filter(|it| object::annotation(it, UNFINISHED).is_none());
+                    let finished = page.items.iter().filter(|it| !is_unfinished(it));
                     existing.extend(finished.map(|it| (position, ObjectName::of(it))));
                 }
             }

@@ -1,5 +1,6 @@
 //! The `protect-dependents` and `recreate` steps, which bring deleted objects back from the backups of `recover`.
 
+mod managers;
 mod missing;
 mod object;
 mod owners;
@@ -61,25 +62,14 @@ pub async fn run(cx: &StepContext<'_>, recreation: &Recreation) -> Result<Outcom
             async move { writer.recreate(&saved).await }
         };
         let pass = session.for_each(objects, create, || meter.advance(1)).await?;
-        pass.problems.refuse("could not be created again", &advice(cx))?;
+        pass.problems
+            .refuse("could not be created again", "Correct what refuses them, then run the same command again.")?;
         created += pass.written;
     }
     drop(meter);
     let repointed = owners::repoint_dependents(cx, recreation).await?;
-    stop_operator::start_again(cx).await?;
     let (created, repointed) = (counted(created, "object"), counted(repointed, "dependent"));
     Ok(Outcome::done(format!("{created} created, {repointed} pointed at their owners")))
-}
-
-fn advice(cx: &StepContext<'_>) -> String {
-    let mut advice = "Correct what refuses them, then run the same command again.".to_owned();
-    if let Some(stopped) = &cx.run.upgrade.journal.entries().stopped_operator {
-        advice += &format!(
-            " The Deployment {} is still scaled to 0. If it serves a webhook that they need, scale it to {} and leave out --stop-operator.",
-            stopped.deployment, stopped.replicas
-        );
-    }
-    advice
 }
 
 /// The installer's next apply then works as if the CRD had never been deleted.
