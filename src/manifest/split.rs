@@ -199,7 +199,8 @@ impl<'a> Splitter<'a> {
     /// resource is in the core group, and these items name their own type, so there is no need to hold them back.
     fn first_item_of_kubectl_json(&self, document: &OpenDocument) -> Option<usize> {
         static BEGINNING: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#"(?-u)\A\{\s*"apiVersion":\s*"v1",\s*("kind":\s*"List",\s*)?"items":\s*\[\s*\{\s*"apiVersion":"#;
+            let pattern =
+                r#"(?-u)\A\{\s*"apiVersion":\s*"v1",\s*("kind":\s*"List",\s*)?"items":\s*\[\s*\{\s*"apiVersion":"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
         let held = self.buffer.since(self.buffer.start());

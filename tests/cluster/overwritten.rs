@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         Test::shared("a_crd_that_the_plan_does_not_know_is_replaced_only_on_request", unknown_crd),
         Test::shared("a_rollback_uncovers_hidden_values_and_restores_erased_ones", rolled_back),
         Test::shared("an_installers_old_crd_is_not_taken_for_the_rollbacks_own", during_last_write),
+        Test::shared("a_rollback_migrates_what_an_installers_crd_has_stored", moved_storage),
         Test::shared("an_installer_that_keeps_overwriting_stops_the_run", keeps_overwriting),
     ]
 }
@@ -54,6 +55,25 @@ fn at_each_stage(plane: &ControlPlane) {
     assert_whole(&upgrade, NEW, "hidden", initial_values());
     assert_whole(&upgrade, NEW, "created", initial_values());
     upgrade.desk.assert_nothing_left_to_plan();
+}
+
+fn moved_storage(plane: &ControlPlane) {
+    let seats = fields(&["seats"]);
+    let with = |versions: &[&str]| {
+        buses::crd("strayed.overwritten.test", &versions.iter().map(|name| (*name, &seats)).collect::<Vec<_>>())
+    };
+    let (desk, old) =
+        (Desk::new(plane, "overwritten-strayed"), buses::fleet(plane, &with(&["v1alpha1*"]), 2, &["seats"]));
+    desk.plan(&[with(&["v1*"])], json!([])).exits(0);
+    desk.apply(&format!("--until bridge/{}", crd::name(&old))).exits(0);
+    let bridge = plane.crd(crd::name(&old))["spec"].clone();
+    plane.install(&with(&["v1alpha1", "v1*"]));
+    plane.patch(&buses::path(&old, "v1", "bus-000"), &json!({"metadata": {"labels": {"touched": "yes"}}})).ok();
+    plane.patch(&format!("{CRDS}/{}", crd::name(&old)), &json!({"spec": bridge})).ok();
+
+    desk.rollback().exits(0);
+    assert_eq!(buses::stored_versions(plane, &old), json!(["v1alpha1"]));
+    buses::assert_intact(plane, &old, 2, &["seats"]);
 }
 
 fn during_the_gate(plane: &ControlPlane) {

@@ -163,7 +163,9 @@ fn reverse_crd(
     let mut steps = if copies.len() == begun.len() { Vec::new() } else { transition.steps(has_gate) };
     // A storage version migration that was pending before the run is not the rollback's to make.
     let has_moved_storage = live.storage().name != goal.storage().name
-        || begun.iter().any(|(_, action)| matches!(action, Action::SwitchStorage { .. }));
+        || begun.iter().any(|(_, action)| matches!(action, Action::SwitchStorage { .. }))
+        // An installer that wrote the new CRD has moved it too, if only for a moment.
+        || live.possibly_stored().any(|stored| goal.version(&stored.name).is_none());
     if !has_moved_storage && transition.handoff_version == live.storage().name {
         // The install step repairs `managedFields`, but by then a webhook that came with the run has gone.
         let repairs_early = |step: &PlannedStep| {
