@@ -20,8 +20,9 @@ use crate::input::SavedObjects;
 use crate::rules::moves::MissingValues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// A shorter wait is not worth a line.
+/// A shorter wait is not worth a line. Nor is one that takes less than this part of its limit.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
+const QUIET_PART_OF_LIMIT: u32 = 60;
 /// Each pass over a CRD's objects holds up to three pages of them, so this bounds the memory of a run.
 const MAX_PASSES_AT_ONCE: usize = 4;
 /// For work on each CRD that involves no wait, more would only queue in the API server.
@@ -82,6 +83,8 @@ pub struct InstallerOptions {
     pub destination: Option<String>,
     /// The user's word that it writes nothing, and needs no driver.
     pub is_paused_by_user: bool,
+    /// Whether a run may begin although it cannot see what an owner would install.
+    pub allows_unrendered: bool,
 }
 
 /// Runs `work` so that [`Session::say`] names the step, unless it is the only one that runs.
@@ -224,7 +227,7 @@ impl Session {
             if start.elapsed() >= limit {
                 bail!("gave up waiting for {what} after {} s: {reason}", start.elapsed().as_secs());
             }
-            if !is_announced && start.elapsed() > QUIET_WAIT {
+            if !is_announced && start.elapsed() > QUIET_WAIT.max(limit / QUIET_PART_OF_LIMIT) {
                 let message = format!("waiting up to {} s for {what}", limit.as_secs());
                 match STEP_ID.try_with(Clone::clone) {
                     // Steps that run side by side all wait for the same, which would be a line for each CRD.

@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     what: "A sync during the run puts the old CRD back, which stops the run. A sync after it removes the markers, and the values that they keep are lost.",
     why: "Argo CD, Flux, Helm and OLM each write the CRD as their own source has it.",
     example: "Argo CD heals the storage version back to `v1beta1` in the middle of the rewrite.",
-    way_out: "Pause that tool for the run. Before resuming it, put the new CRDs in its source, with the patch from `crdplan report PLAN --format kustomize`, `flux` or `argocd`. For Helm, plan with `--helm-release`, and crdplan runs the upgrade itself.",
+    way_out: "`apply` pauses Flux and Argo CD until Git holds the new CRDs, with the edits of `crdplan fix`. For Helm, plan with `--helm-release`, and crdplan runs the upgrade itself. Hold any other tool back for the run.",
 };
 
 pub const HOOKS: &[Hook] = &[Hook::ReportRelease(report)];
@@ -21,7 +21,11 @@ fn report(release: &ReleaseEvidence<'_>) -> Vec<Finding> {
     let mut by_installer = BTreeMap::<_, Vec<&str>>::new();
     for crd in release.contexts.iter().map(Context::installed).filter(|crd| release.steps.concern(&crd.name)) {
         let installer = Installer::of(crd);
-        let is_run_by_plan = matches!(installer, Installer::Helm { .. }) && release.packaging.runs_helm();
+        let is_run_by_plan = match installer {
+            Installer::Helm { .. } => release.packaging.runs_helm(),
+            Installer::Flux(_) | Installer::ArgoCd { .. } => release.packaging.sources.contains_key(&crd.name),
+            _ => false,
+        };
         if !is_run_by_plan {
             by_installer.entry(installer).or_default().push(&crd.name);
         }

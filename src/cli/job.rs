@@ -45,6 +45,10 @@ pub fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         plan.helm.is_none(),
         "this plan runs Helm, and a Job has neither Helm nor the chart; use crdplan apply"
     );
+    anyhow::ensure!(
+        !plan.is_from_git,
+        "this plan waits for a merge, and a Job has no credentials for Git; use crdplan apply"
+    );
     if permissions::touches_dependents(&plan.steps) {
         terminal::log(
             "This plan looks for dependents of every kind, so the role may list everything, Secrets too. It may patch and delete only the kinds that have any now: crdplan deletes nothing, but OpenShift asks for that right to change an owner reference.",

@@ -47,7 +47,7 @@ Exit codes:
   1  Could not finish
   2  Wrong usage
   3  A person must decide something, --fail-on was met, or there is drift
-  4  Stopped at the operator upgrade: afterwards, run the command again with --operator-upgraded";
+  4  Stopped at the gate: merge and run it again, or upgrade the operator and add --operator-upgraded";
 
 /// Plan and run Kubernetes CRD upgrades without losing stored data
 #[derive(Parser)]

@@ -149,6 +149,9 @@ pub struct RunArgs {
     /// This cluster's name or address in the Applications [default: the context's name, or its server]
     #[arg(long, value_name = "DESTINATION", help_heading = "Flux and Argo CD")]
     installer_destination: Option<String>,
+    /// Begin although an owner cannot be rendered here, as with a plugin. The gate then needs --operator-upgraded
+    #[arg(long, help_heading = "Flux and Argo CD")]
+    allow_unrendered: bool,
     /// An argument that goes last on Helm's command line, for a plan made with --helm-release
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Helm")]
     pub helm_arg: Vec<String>,
@@ -206,6 +209,7 @@ impl RunArgs {
                 context: self.installer_context.clone(),
                 destination: self.installer_destination.clone(),
                 is_paused_by_user: self.steps.installer_paused,
+                allows_unrendered: self.allow_unrendered,
             },
             missing_values: match self.steps.missing_values {
                 MissingValuesArg::Stop => MissingValues::Stop,
@@ -285,7 +289,17 @@ impl RunArgs {
     pub fn command(&self, name: &str) -> String {
         let plan =
             self.member.as_ref().map_or_else(|| wording::quote(&self.plan.display().to_string()), Member::arguments);
-        format!("crdplan {name} {plan}{}", self.cluster_flags)
+        format!("crdplan {name} {plan}{}{}", self.cluster_flags, self.installer_flags())
+    }
+
+    /// Each later run of the plan needs them too.
+    fn installer_flags(&self) -> String {
+        let values =
+            [("installer-context", &self.installer_context), ("installer-destination", &self.installer_destination)];
+        let switches = [("installer-paused", self.steps.installer_paused), ("allow-unrendered", self.allow_unrendered)];
+        let values =
+            values.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", wording::quote(value.as_ref()?))));
+        values.chain(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| format!(" --{flag}"))).collect()
     }
 }
 

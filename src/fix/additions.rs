@@ -63,7 +63,8 @@ impl AdditionsOfCrd {
         let with_additions = plan.crds.iter().filter(|crd| !crd.additions.is_empty() && plan.helm.is_none());
         let additions = with_additions.filter_map(|crd| {
             let source = crd.source.clone().or_else(|| source_by_labels(&plan.installed(&crd.name)?));
-            Some(Self::new(plan.result(&crd.name)?, crd.additions.clone(), source))
+            let result = plan.result(&crd.name).or_else(|| plan.installed(&crd.name))?;
+            Some(Self::new(result, crd.additions.clone(), source))
         });
         additions.collect()
     }

@@ -28,6 +28,6 @@ pub fn refuse_its_release(stored_as: &HelmRelease, stored: &Value, record: &Reco
     bail!(
         "Flux made the release {name}: {sign}. The helm command would not upgrade it as Flux does, so leave that to Flux, \
          and plan the CRDs alone:\n  helm template {name} CHART --namespace {namespace} --values VALUES --include-crds | crdplan plan --to - --out plan.yaml\n\
-         Suspend the HelmRelease before you apply that plan, and resume it once Git has the new chart."
+         `crdplan apply` then suspends the HelmRelease until Git has the new chart."
     )
 }

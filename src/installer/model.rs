@@ -129,16 +129,15 @@ impl Installer {
     /// What keeps it from writing the CRDs during a run. None if it writes them only when a person runs it.
     pub fn how_to_pause(&self) -> Option<String> {
         const UNNAMED: &str = "that holds it";
-        const UNTIL_MERGED: &str = "until the run is over and its source holds the new CRDs";
+        let paused_by_run = |owner: String| {
+            format!("Put the new CRDs in Git, and run `crdplan fix`. `apply` pauses the {owner} until that is merged.")
+        };
         Some(match self {
-            Self::ArgoCd { application } => format!(
-                "Switch off automated sync for the application {} {UNTIL_MERGED}.",
-                application.as_deref().unwrap_or(UNNAMED)
-            ),
-            Self::Flux(FluxOwner { kind: FluxKind::HelmRelease, name }) => format!(
-                "Suspend the HelmRelease {name} {UNTIL_MERGED}. Set its spec.upgrade.crds to Skip: unset, some releases of Flux overwrite the CRDs of crds/."
-            ),
-            Self::Flux(FluxOwner { name, .. }) => format!("Suspend the Kustomization {name} {UNTIL_MERGED}."),
+            Self::ArgoCd { application } => {
+                paused_by_run(format!("Application {}", application.as_deref().unwrap_or(UNNAMED)))
+            }
+            Self::Flux(FluxOwner { kind: FluxKind::HelmRelease, name }) => paused_by_run(format!("HelmRelease {name}")),
+            Self::Flux(FluxOwner { name, .. }) => paused_by_run(format!("Kustomization {name}")),
             Self::OlmV1 { extension } => {
                 format!("Pin the ClusterExtension {extension} to its installed version until the run is over.")
             }

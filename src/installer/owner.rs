@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::CrdSource;
 use crate::crd::{CRD_KIND, ObjectName, object};
 use crate::json::Value;
 
@@ -51,6 +52,11 @@ pub struct OwnerId {
 impl OwnerId {
     pub fn new(kind: Kind, owner: &Value) -> Self {
         Self { kind, namespace: object::meta(owner, "namespace").into(), name: object::name(owner).into() }
+    }
+
+    pub fn of_source(source: &CrdSource) -> Option<Self> {
+        let kind = Kind::OF_FLUX.into_iter().chain([Kind::Application]).find(|kind| kind.name() == source.kind)?;
+        Some(Self { kind, namespace: source.namespace.clone(), name: source.name.clone() })
     }
 
     /// The Flux objects that a resource's labels name.

@@ -220,7 +220,9 @@ pub(super) fn steps_and_findings(request: &Request<'_>, upgrades: &[ReleaseUpgra
         |name: &str| upgrades.iter().filter_map(|upgrade| upgrade.crd(name)).any(|crd| crd.planned.changes_anything());
     let changed: Vec<_> = request.installed.values().filter(|crd| has_steps(&crd.name)).collect();
     let mut list = StepList::default();
-    for crd in &changed {
+    // `fix` needs a CRD whose additions are in place too, since Git may lack them.
+    let has_additions = |name: &str| upgrades[0].crd(name).is_some_and(|crd| !crd.planned.additions.is_empty());
+    for crd in request.installed.values().filter(|crd| has_steps(&crd.name) || has_additions(&crd.name)) {
         list.add_body(Plan::installed_key(&crd.name), crd);
     }
     for readable in upgrades[0].crds.iter().filter_map(|crd| crd.readable.as_ref()) {

@@ -97,7 +97,11 @@ impl<'a> Timeline<'a> {
         }
         if !plan.steps.iter().any(|step| step.action.is_gate()) {
             let release = plan.steps.iter().rev().find_map(|step| step.release.as_deref());
-            timeline.steps.push(wording::operator_command(release));
+            let mut last = wording::operator_command(release);
+            if plan.is_from_git {
+                wording::with_merge_as_gate(&mut last);
+            }
+            timeline.steps.push(last);
         }
         timeline
     }

@@ -47,6 +47,11 @@ pub fn of(report: &Report<'_>, options: &Options) -> Vec<Next> {
             false => format!("follow the remedy of each decision, and {again} again."),
         })];
     }
+    if plan.steps.is_empty() && plan.is_from_git && plan.crds.iter().any(|crd| !crd.additions.is_empty()) {
+        let save = format!("save the plan with --out {}, and then:", options.plan_path());
+        let fix = Next::Command(format!("crdplan fix . --plan {}", options.plan_path()));
+        return options.plan_file.is_none().then_some(Next::Advice(save)).into_iter().chain([fix]).collect();
+    }
     if plan.steps.is_empty() {
         let has_problems = (plan.purpose == Purpose::Audit && plan.findings.iter().any(is_open_problem))
             || plan.unreadable_kinds().next().is_some();

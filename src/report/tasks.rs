@@ -185,6 +185,7 @@ fn remedy(plan: &Plan, group: &[&Finding]) -> String {
     let first = group[0];
     if let Some(change) = plan.manifests_to_change().filter(|_| is_about_manifests(first)) {
         let pause = last_step_before_install(plan)
+            .filter(|_| !plan.is_from_git)
             .map(|step| format!(" `apply --until {}` stops while the old and the new both apply.", step.id));
         return format!("{change} `crdplan fix` does that.{}", pause.unwrap_or_default());
     }

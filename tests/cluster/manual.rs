@@ -35,7 +35,7 @@ fn with_helm(plane: &ControlPlane) {
 }
 
 /// A line of a page's `sh` block. It ends in `# exits with N` unless it succeeds.
-struct Line {
+pub struct Line {
     command: String,
     exit_code: i32,
 }
@@ -50,16 +50,16 @@ fn commands(text: &str) -> Vec<Line> {
 }
 
 /// The walks share a control plane, so each has the page's name in place of `couriers`, in its commands and its files.
-struct Walk<'a> {
+pub struct Walk<'a> {
     plane: &'a ControlPlane,
     desk: Desk,
     name: &'static str,
-    upgrade: Vec<Line>,
-    undo: Vec<Line>,
+    pub upgrade: Vec<Line>,
+    pub undo: Vec<Line>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(plane: &'a ControlPlane, name: &'static str) -> Self {
+    pub fn new(plane: &'a ControlPlane, name: &'static str) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
         let page = fs::read_to_string(root.join(format!("docs/{name}.md"))).unwrap().replace("couriers", name);
         let (upgrade, undo) = page.split_once("## To undo it").unwrap();
@@ -71,7 +71,7 @@ impl<'a> Walk<'a> {
         walk
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.desk.path("example")
     }
 
@@ -85,11 +85,11 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn provide(&self, name: &str, program: &Path) {
+    pub fn provide(&self, name: &str, program: &Path) {
         symlink(program, self.desk.path("bin").join(name)).unwrap();
     }
 
-    fn shell(&self, script: &str) -> Command {
+    pub fn shell(&self, script: &str) -> Command {
         let mut shell = self.desk.program("/bin/sh");
         // The caches of kubectl and Helm lie below the home folder.
         shell.env("HOME", self.desk.path("")).env("PATH", format!("{}:/usr/bin:/bin", self.desk.path("bin").display()));
@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
         shell
     }
 
-    fn run(&self, lines: &[Line]) {
+    pub fn run(&self, lines: &[Line]) {
         for Line { command, exit_code } in lines {
             let ran = Ran::of(&mut self.shell(command));
             assert_eq!(ran.code, Some(*exit_code), "{command}\n{}\n{}", ran.err, ran.out);
@@ -106,7 +106,7 @@ impl<'a> Walk<'a> {
 
     /// The operator, the CRD and what etcd holds are all those of this release of the example.
     #[track_caller]
-    fn assert_is_at(&self, release: u32) {
+    pub fn assert_is_at(&self, release: u32) {
         let (version, field) = if release == 1 { ("v1alpha1", "reDelivery") } else { ("v1", "redelivery") };
         let operator = self.plane.get(&format!("/api/v1/namespaces/default/configmaps/{}-operator", self.name)).ok();
         assert_eq!(operator["data"]["version"], format!("{release}.0.0"));

@@ -24,7 +24,7 @@ pub async fn run(cx: &StepContext<'_>, driver: &dyn Driver) -> Result<Outcome> {
         if let Err(error) = watch.restore_erased_values().and_then(|()| watch.save_generations()).await {
             cx.session.say(&format!("  warning: {error:#}"));
         }
-        if watch.has_moves() {
+        if watch.has_moves() && !cx.session.is_merge_the_gate.get() {
             warn_of_unwatched_gate(cx);
         }
         return Ok(Outcome::new(State::Waiting, "waiting for the operator"));
@@ -59,7 +59,9 @@ async fn find_evidence(cx: &StepContext<'_>, driver: &dyn Driver, watch: &GateWa
     if let Some(evidence) = driver.has_changed(cx).await? {
         return Ok(Some(evidence));
     }
-    if watch.during(driver.pause(cx)).await? {
+    // A paused installer changes the operator only now, however long ago an earlier run left the gate.
+    let has_waited_for_merge = cx.session.is_merge_the_gate.get() && cx.earlier_state == Some(State::Waiting);
+    if watch.during(driver.pause(cx)).await? || has_waited_for_merge {
         watch.synchronise().await;
     }
     let evidence = watch.during(driver.change_operator(cx)).await?;

@@ -228,7 +228,7 @@ impl Plan {
         format!("installed/{crd}")
     }
 
-    /// The CRD as it was at planning. The plan holds it only if it has steps for it.
+    /// The CRD as it was at planning. The plan holds it only if it has steps or additions for it.
     pub fn installed(&self, crd: &str) -> Option<Crd> {
         self.body(&Self::installed_key(crd))
     }

@@ -21,6 +21,8 @@ pub struct Owner {
     pub children: BTreeSet<ResourceId>,
     /// None for a parent that can go on.
     pub pause: Option<Pause>,
+    /// For an Application, each project in which the run may have put a sync window. A merge can move it to another.
+    pub projects: BTreeSet<ResourceId>,
     /// Whether its last sync before the run had failed.
     pub was_failing: bool,
     /// Whether the run has had it sync a part of its resources.
@@ -57,9 +59,7 @@ pub enum Pause {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
-    /// The CRDs that the run has annotated for a Kustomization to skip.
-    pub skipped_crds: Vec<String>,
-    /// The settings of a HelmRelease, each with its path and the value that it had.
+    /// The owner's settings, each with its path and the value that it had.
     pub replaced: Vec<(Vec<String>, Value)>,
 }
 

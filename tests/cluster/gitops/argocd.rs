@@ -1,10 +1,11 @@
 //! Upgrades and rollbacks under a real Argo CD.
 
 use std::ops::Deref;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::repository::{APPLY, MERGE, ROLLBACK, Repository, Upgrade};
+use super::repository::{APPLY, MERGE, PAUSED, ROLLBACK, Repository, Upgrade};
 use crate::harness::{ARGO_CD, ControlPlane, Test, wait_for};
 use crate::support::buses;
 
@@ -16,7 +17,15 @@ pub fn tests() -> Vec<Test> {
         Test::with_argo_cd("argocd::a_sync_that_the_server_refuses_is_ended_and_done_again", merged_and_refused),
         Test::with_argo_cd("argocd::the_pauses_of_others_stay_and_those_of_a_replaced_run_end", other_pauses),
         Test::with_argo_cd("argocd::an_owner_of_another_destination_takes_the_flags", elsewhere),
+        Test::with_argo_cd("argocd::a_chart_is_taken_over_as_fix_advises_with_the_manuals_permissions", taken_over),
     ]
+}
+
+pub fn project(name: &str) -> Value {
+    let anything = json!([{"server": "*", "namespace": "*"}]);
+    let spec = json!({"sourceRepos": ["*"], "destinations": anything, "clusterResourceWhitelist": [{"group": "*", "kind": "*"}]});
+    let metadata = json!({"name": name, "namespace": "argocd"});
+    json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": metadata, "spec": spec})
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,10 +71,7 @@ impl<'a> Apps<'a> {
     }
 
     fn project(&self) -> Value {
-        let anything = json!([{"server": "*", "namespace": "*"}]);
-        let spec = json!({"sourceRepos": ["*"], "destinations": anything, "clusterResourceWhitelist": [{"group": "*", "kind": "*"}]});
-        let metadata = json!({"name": self.name(), "namespace": "argocd"});
-        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": metadata, "spec": spec})
+        project(self.name())
     }
 
     fn folder(&self, path: &str) -> Value {
@@ -73,7 +79,9 @@ impl<'a> Apps<'a> {
     }
 
     fn application(&self, name: &str, source: Value) -> Value {
-        let options = Value::from_iter(self.layout.applies_server_side.then_some("ServerSideApply=true"));
+        // No garbage collector runs, so a deletion in the foreground would never end.
+        let mut options = vec!["PrunePropagationPolicy=background"];
+        options.extend(self.layout.applies_server_side.then_some("ServerSideApply=true"));
         let policy = json!({"automated": {"prune": true, "selfHeal": true}, "syncOptions": options});
         let destination = json!({"server": "https://kubernetes.default.svc", "namespace": self.name()});
         let spec = json!({"project": self.name(), "source": source, "destination": destination, "syncPolicy": policy});
@@ -109,8 +117,10 @@ impl<'a> Apps<'a> {
     fn wait_until_synced(&self, names: &[&str]) {
         for name in names {
             self.refresh(name);
+            let start = Instant::now();
             wait_for(&format!("the sync of {name}"), || {
                 let application = self.get(name);
+                assert!(start.elapsed() < Duration::from_secs(100), "{name} is not synced: {}", application["status"]);
                 application["status"]["sync"]["status"] == "Synced" && application["operation"].is_null()
             });
         }
@@ -148,9 +158,9 @@ fn chart(plane: &ControlPlane) {
     apps.write_operator(2);
     let id = apps.plan("apps");
     apps.run(&format!("{APPLY} --installer-paused")).exits(1).says("chart-operator").says("still syncs");
-    apps.run(&format!("{APPLY} --dry-run")).exits(0).says("the run pauses the Application");
+    apps.run(&format!("{APPLY} --dry-run")).exits(0).says("first pauses the Application");
     assert_eq!(apps.windows(), Value::Null);
-    apps.run(APPLY).exits(4).says("at 1.0.0").says("These stay paused");
+    apps.run(APPLY).exits(4).says("at 1.0.0").says(PAUSED);
     assert_eq!(apps.paused(), apps.names(&["operator", "buses"]));
     apps.run(&format!("forget {id}")).exits(1);
 
@@ -184,7 +194,7 @@ fn additions(plane: &ControlPlane) {
     apps.write_operator(2);
     apps.plan("apps");
     apps.commit();
-    apps.run(&format!("{APPLY} {MERGE}")).exits(1).says("without the plan's additions").says("These stay paused");
+    apps.run(&format!("{APPLY} {MERGE}")).exits(1).says("without the plan's additions").says(PAUSED);
     // The manifests of the objects fit both releases.
     assert_eq!(apps.paused(), apps.names(&["operator"]));
     apps.assert_is_at(1);
@@ -232,6 +242,64 @@ fn merged_and_refused(plane: &ControlPlane) {
     apps.fix();
     apps.run(&format!("{APPLY} {MERGE}")).exits(0);
     apps.assert_has_ended_at(2);
+
+    // The revert alone would prune what a client has written since.
+    let by_hand = |version| buses::path(&apps.crd(2), version, "by-hand");
+    plane.patch(&by_hand("v1"), &json!({"spec": {"decks": 2}})).ok();
+    apps.revert_to(&apps.start);
+    apps.run(&format!("{ROLLBACK} {MERGE}")).exits(1).says("crdplan plan --to PATH --out keep.yaml").says(PAUSED);
+    apps.run("plan --to apps --out ../keep.yaml").exits(0);
+    apps.run("fix . --plan ../keep.yaml").exits(0);
+    apps.merge();
+    apps.run(ROLLBACK).exits(0);
+    assert_eq!((apps.windows(), apps.running_release()), (Value::Null, 1));
+    assert_eq!(plane.get(&by_hand("v1beta1")).ok()["spec"], json!({"doors": 3, "seats": 50, "decks": 2}));
+    apps.remove();
+}
+
+fn taken_over(plane: &ControlPlane) {
+    let apps = Apps::install(plane, "taken", Upgrade::FieldLeaves, Layout { has_chart: true, ..Layout::default() });
+    apps.write_operator(2);
+    apps.plan("apps");
+    let advice = apps.run("fix . --plan ../plan.yaml").exits(3);
+    assert!(format!("{}{}", advice.out, advice.err).contains("Take the CRDs over"));
+
+    apps.write("crds/crd.yaml", &[apps.crd(2)]);
+    let chart = json!({"repoURL": apps.charts.url(), "chart": "operator", "targetRevision": "2.0.0"});
+    let mut operator = apps.application("operator", Value::Null);
+    operator["spec"].as_object_mut().unwrap().remove("source");
+    operator["spec"]["sources"] = json!([chart, apps.folder("crds")]);
+    apps.write("apps/operator.yaml", &[operator]);
+    apps.plan("apps");
+    apps.fix();
+
+    let grant = |name: &str, rule: Value| {
+        let (rbac, metadata) = ("/apis/rbac.authorization.k8s.io/v1", json!({"name": format!("taken-{name}")}));
+        plane.post(&format!("{rbac}/clusterroles"), &json!({"metadata": metadata, "rules": [rule]})).ok();
+        let (role, user) =
+            (json!({"kind": "ClusterRole", "name": metadata["name"]}), json!({"kind": "User", "name": "taker"}));
+        plane
+            .post(
+                &format!("{rbac}/clusterrolebindings"),
+                &json!({"metadata": metadata, "roleRef": role, "subjects": [user]}),
+            )
+            .ok();
+        let resource = format!("{}.{}", rule["resources"][0].as_str().unwrap(), rule["apiGroups"][0].as_str().unwrap());
+        let question = ["auth", "can-i", rule["verbs"][0].as_str().unwrap(), &resource, "--as", "taker"];
+        wait_for("the role", || plane.kubectl().args(question).output().unwrap().status.success());
+    };
+    let groups =
+        json!(["coordination.k8s.io", "", "apiextensions.k8s.io", "admissionregistration.k8s.io", "taken.gitops.test"]);
+    grant("run", json!({"apiGroups": groups, "resources": ["leases", "*"], "verbs": ["get", "*"]}));
+    let apply = format!("{APPLY} {MERGE} --as taker");
+    apps.run(&apply).exits(1).says("you may not list Applications");
+    grant("search", json!({"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": ["list", "get"]}));
+    apps.run(&apply).exits(1).says("update applications").says("patch appprojects");
+    assert_eq!(apps.windows(), Value::Null);
+    let verbs = ["update", "patch", "get"];
+    grant("pause", json!({"apiGroups": ["argoproj.io"], "resources": ["applications", "appprojects"], "verbs": verbs}));
+    apps.run(&apply).exits(0);
+    apps.assert_has_ended_at(2);
     apps.remove();
 }
 
@@ -252,7 +320,7 @@ fn other_pauses(plane: &ControlPlane) {
 
     apps.write_operator(2);
     let first = apps.plan("apps");
-    apps.run(&format!("{APPLY} --step")).exits(0).says("These stay paused");
+    apps.run(&format!("{APPLY} --step")).exits(0).says(PAUSED);
     assert_eq!(apps.paused(), apps.names(&["root", "operator"]));
     apps.run(ROLLBACK).exits(0).says("Resumed");
     assert_eq!(apps.windows(), json!([window]));
@@ -289,9 +357,10 @@ fn elsewhere(plane: &ControlPlane) {
     apps.fix();
     apps.run(APPLY).exits(1).says("are for depot").says("--installer-context");
     let flags = "--installer-context local --installer-destination depot";
-    apps.run(&format!("{APPLY} {flags}")).exits(4);
-    apps.run(APPLY).exits(1).says("was begun with --installer-context");
-    apps.run(&format!("{APPLY} {flags} {MERGE}")).exits(0);
+    let stopped = apps.run(&format!("{APPLY} {flags}")).exits(4);
+    apps.run(APPLY).exits(1).says("was begun with --installer-context").says(PAUSED);
+    apps.merge();
+    apps.go_on(&stopped).exits(0);
     apps.assert_has_ended_at(2);
     apps.remove();
     plane.delete("/api/v1/namespaces/argocd/secrets/depot").ok();

@@ -3,19 +3,22 @@
 use serde_json::{Value, json};
 
 use super::flux_stand_in::{StandIn, object, path_of};
-use super::repository::{APPLY, MERGE, ROLLBACK, Repository, Upgrade};
+use super::repository::{APPLY, MERGE, PAUSED, ROLLBACK, Repository, Upgrade};
 use crate::harness::{Helm, Test, crd, flux_program, wait_for};
 use crate::support::buses;
 
 type Scenario = (&'static str, Upgrade, fn(&Flux<'_>));
 
 pub fn tests() -> Vec<Test> {
-    let scenarios: [Scenario; 5] = [
+    let scenarios: [Scenario; 8] = [
         ("the_templates_of_a_release_are_held_both_ways", Upgrade::FieldMoves, |flux| release(flux, "templates")),
         ("the_crds_folder_of_a_release_is_held_both_ways", Upgrade::FieldMoves, |flux| release(flux, "crds")),
         ("kustomizations_sync_in_the_order_of_their_dependencies", Upgrade::FieldMoves, kustomizations),
         ("a_release_that_someone_has_suspended_stays_so", Upgrade::FieldLeaves, suspended),
         ("an_owner_that_cannot_be_paused_or_found_stops_the_run", Upgrade::FieldLeaves, refusals),
+        ("a_root_that_holds_everything_changes_no_crd_that_the_plan_lacks", Upgrade::FieldMoves, one_kustomization),
+        ("the_crds_folder_is_taken_over_as_fix_advises", Upgrade::FieldLeaves, taken_over),
+        ("a_failed_release_of_another_cluster_is_finished_unrendered", Upgrade::FieldMoves, merged_first),
     ];
     let test = |(index, (name, upgrade, scenario)): (usize, Scenario)| {
         Test::shared(format!("flux::{name}"), move |plane| {
@@ -110,8 +113,11 @@ impl Flux<'_> {
         let lists = ["Kustomization", "HelmRelease"].map(|kind| self.get(kind, "")["items"].take());
         for object in lists.iter().flat_map(|list| list.as_array().unwrap()).chain([&self.live_crd()]) {
             let annotations = object["metadata"]["annotations"].to_string();
-            assert!(!annotations.contains("paused-by") && !annotations.contains("disabled"), "{annotations}");
-            assert!(object["spec"]["suspend"].is_null() && !object["spec"].to_string().contains("$patch"), "{object}");
+            assert!(!annotations.contains("paused-by") && !annotations.contains("/reconcile\""), "{annotations}");
+            assert!(
+                object["spec"]["suspend"].is_null() && !object["spec"].to_string().contains("crdplan holds"),
+                "{object}"
+            );
             assert!(!buses::managers(object).contains(&"crdplan".into()), "{}", object["metadata"]);
         }
     }
@@ -134,6 +140,9 @@ fn release(flux: &Flux<'_>, crd_folder: &str) {
     flux.fix();
     flux.run(APPLY).exits(4).says("at 1.0.0");
     assert_eq!(flux.paused(), flux.names(&[("HelmRelease", "operator"), ("Kustomization", "buses")]));
+    // The old operator drops the field that it does not know, while no run watches.
+    let by_hand = buses::path(&flux.crd(1), "v1beta1", "by-hand");
+    flux.plane.patch(&by_hand, &json!({"spec": {"places": null}})).ok();
     flux.run_undisturbed(&format!("{APPLY} {MERGE}"));
     flux.assert_has_ended_at(2);
     assert_eq!(flux.get("HelmRelease", "operator")["spec"]["upgrade"], own_settings["upgrade"]);
@@ -218,8 +227,89 @@ fn refusals(flux: &Flux<'_>) {
     flux.write_release("operator", 1);
     flux.git("rm -q cluster/operator.yaml");
     flux.merge_and_fetch();
-    flux.plane.delete(&flux.path("Kustomization", "operator")).ok();
-    flux.run(APPLY).exits(1).says("name the Kustomization flux-run-4/operator, which is not there");
+    flux.run(APPLY).exits(1).says("name the Kustomization flux-run-4/operator, which was not found");
     assert_eq!(flux.live_crd()["metadata"]["generation"], generation);
-    flux.run(&format!("{APPLY} --installer-paused")).exits(0).says("Upgrade the operator");
+    let stopped = flux.run(&format!("{APPLY} --installer-paused --step")).exits(0);
+    flux.go_on(&stopped).exits(0).says("Upgrade the operator");
+}
+
+fn one_kustomization(flux: &Flux<'_>) {
+    let other = |group: &str, names: &[&str]| {
+        buses::crd(&format!("{group}.{}.gitops.test", flux.name()), &[("v1*", &buses::fields(names))])
+    };
+    flux.write_release("cluster", 1);
+    flux.write("cluster/stays.yaml", &[other("flux-stays", &["seats"])]);
+    flux.write("cluster/leaves.yaml", &[other("flux-leaves", &["seats"])]);
+    flux.bootstrap();
+    flux.git("rm -q cluster/buses.yaml");
+    flux.merge_and_fetch();
+    flux.git("mv buses/in-git.yaml cluster/");
+    flux.merge_and_fetch();
+
+    // A plan from a file, which knows nothing of Git.
+    flux.write_release("cluster", 2);
+    flux.plan("cluster/crd.yaml");
+    flux.fix();
+    flux.write("cluster/stays.yaml", &[other("flux-stays", &["doors"])]);
+    flux.git("rm -q cluster/leaves.yaml");
+    flux.commit();
+    flux.run(&format!("{APPLY} {MERGE}")).exits(1).says("a change of buses.flux-stays").says(PAUSED);
+    assert_eq!((flux.paused(), flux.running_release()), (flux.names(&[("Kustomization", "cluster")]), 1));
+
+    flux.write("cluster/stays.yaml", &[other("flux-stays", &["seats"])]);
+    flux.merge();
+    flux.run(&format!("{APPLY} --until upgrade-operator")).exits(0).says("has left its owner's source");
+    assert_eq!(flux.running_release(), 2);
+    assert_eq!(flux.plane.stored(&flux.live_crd())[1]["spec"]["seats"], 40, "the objects are held with their CRD");
+    flux.run_undisturbed(APPLY);
+    flux.assert_has_ended_at(2);
+    assert!(flux.plane.crd(crd::name(&other("flux-leaves", &[])))["metadata"]["deletionTimestamp"].is_null());
+}
+
+fn taken_over(flux: &Flux<'_>) {
+    flux.publish_charts("crds");
+    flux.write_helm_release(1, json!({}));
+    flux.bootstrap();
+    flux.write_helm_release(2, json!({}));
+    flux.plan("cluster");
+    let advice = flux.run("fix . --plan ../plan.yaml").exits(3);
+    assert!(format!("{}{}", advice.out, advice.err).contains("Take the CRDs over"));
+
+    let mut crd: Value = serde_yaml::from_str(&flux.output("helm", "show crds ../charts/2.0.0")).unwrap();
+    crd["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"});
+    flux.write("cluster/crd.yaml", &[crd]);
+    flux.write_helm_release(2, json!({"install": {"crds": "Skip"}, "upgrade": {"crds": "Skip"}}));
+    flux.plan("cluster");
+    flux.fix();
+    let stopped = flux.run(APPLY).exits(4);
+    // The root has never written the CRD, and would with the merge.
+    assert_eq!(flux.paused(), flux.names(&[("Kustomization", "cluster"), ("HelmRelease", "operator")]));
+    flux.merge();
+    flux.go_on(&stopped).exits(0);
+    flux.assert_has_ended_at(2);
+}
+
+/// One control plane has to be both clusters.
+fn merged_first(flux: &Flux<'_>) {
+    let remote = json!({"kubeConfig": {"secretRef": {"name": "depot"}}});
+    flux.publish_charts("templates");
+    flux.write_helm_release(1, remote.clone());
+    flux.bootstrap();
+    flux.write_helm_release(2, remote);
+    flux.merge_and_fetch();
+    wait_for("the failure", || flux.get("HelmRelease", "operator")["status"]["conditions"][0]["status"] == "False");
+    flux.plan("cluster");
+    flux.fix();
+    flux.run(APPLY).exits(1).says("name the HelmRelease flux-run-7/operator").says("--installer-context");
+
+    for charts in ["published", "home"] {
+        std::fs::remove_dir_all(flux.desk.path(charts)).unwrap();
+    }
+    let apply = format!("{APPLY} --installer-context local");
+    flux.run(&apply).exits(1).says("cannot see what the HelmRelease").says("--allow-unrendered");
+    assert_eq!(flux.paused(), json!([]));
+    flux.run(&format!("{apply} --allow-unrendered")).exits(1).says("add --operator-upgraded").says(PAUSED);
+    flux.merge_and_fetch();
+    flux.run_undisturbed(&format!("{apply} --operator-upgraded"));
+    flux.assert_has_ended_at(2);
 }

@@ -1,4 +1,4 @@
-//! Stands in for Flux's controllers in one namespace, under Flux's own CRDs and with the real Helm.
+//! Stands in for Flux's controllers in one namespace, under Flux's own CRDs, with the real Helm and `flux build`.
 //!
 //! It follows the source of helm-controller v1.6.3 and kustomize-controller v1.9. A source is fetched only on request,
 //! and a Kustomization heals drift twice a second.
@@ -24,8 +24,10 @@ pub struct StandIn<'a> {
     repository: &'a Repository<'a>,
     /// By uid: what the last reconciliation was for, and when.
     handled: HashMap<Value, (Value, Instant)>,
-    /// By commit and path.
-    builds: HashMap<(String, String), Vec<Value>>,
+    /// The id of each folder's content, by `COMMIT:PATH`.
+    trees: HashMap<String, String>,
+    /// By the Kustomization's name, its patches, and the id of its folder's content.
+    builds: HashMap<Value, Vec<Value>>,
     /// By uid, the chart and post-renderers of the last upgrade.
     released: HashMap<Value, Value>,
 }
@@ -45,6 +47,10 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn is_ready(object: &Value) -> bool {
     object["status"]["conditions"][0]["status"] == "True"
+}
+
+fn is_disabled(object: &Value, what: &str) -> bool {
+    object["metadata"]["annotations"][format!("kustomize.toolkit.fluxcd.io/{what}")] == "disabled"
 }
 
 fn origin_labels(owner: &Value) -> Value {
@@ -84,8 +90,8 @@ impl<'a> StandIn<'a> {
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                let (handled, builds, released) = Default::default();
-                let mut stand_in = Self { repository, handled, builds, released };
+                let (handled, trees, builds, released) = Default::default();
+                let mut stand_in = Self { repository, handled, trees, builds, released };
                 while !is_over.load(Ordering::SeqCst) {
                     stand_in.reconcile_all();
                     std::thread::sleep(Duration::from_millis(150));
@@ -102,9 +108,13 @@ impl<'a> StandIn<'a> {
     }
 
     fn reconcile_all(&mut self) {
-        for kind in ["GitRepository", "HelmRepository", "Kustomization", "HelmRelease"] {
+        for kind in ["GitRepository", "HelmRepository", "HelmChart", "Kustomization", "HelmRelease"] {
             for listed in items(&self.get(kind, &Value::Null)["items"]) {
-                self.reconcile(&self.get(kind, &listed["metadata"]["name"]));
+                // An earlier one may have pruned it.
+                let object = self.get(kind, &listed["metadata"]["name"]);
+                if object["kind"] == kind {
+                    self.reconcile(&object);
+                }
             }
         }
     }
@@ -139,7 +149,8 @@ impl<'a> StandIn<'a> {
         if is_ready || kind == "HelmRelease" {
             status["observedGeneration"] = metadata["generation"].clone();
         }
-        self.repository.plane.patch(&format!("{}/status", path_of(object)), &json!({"status": status})).ok();
+        let written = self.repository.plane.patch(&format!("{}/status", path_of(object)), &json!({"status": status}));
+        assert!(written.is_ok(), "{}", written.message());
         self.handled.insert(metadata["uid"].clone(), (cause, Instant::now()));
     }
 
@@ -160,28 +171,54 @@ impl<'a> StandIn<'a> {
             }
         }
         status["lastAttemptedRevision"] = revision.clone();
-        let folder = text(&spec["path"]);
-        let build = || {
-            let files = repository.git(&format!("-C ../origin.git ls-tree -r --name-only {commit} {folder}"));
-            files
-                .lines()
-                .flat_map(|file| documents(&repository.git(&format!("-C ../origin.git show {commit}:{file}"))))
-                .collect()
-        };
         let mut entries = Vec::new();
-        for mut manifest in self.builds.entry((commit.into(), folder.into())).or_insert_with(build).clone() {
+        for manifest in self.build(owner, commit) {
             let (metadata, api_version) = (&manifest["metadata"], text(&manifest["apiVersion"]));
             let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
             let id = [text(&metadata["namespace"]), text(&metadata["name"]), group, text(&manifest["kind"])].join("_");
             entries.push(json!({"id": id, "v": version}));
             let live = repository.plane.get(&path_of(&manifest)).body;
-            if live["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/reconcile"] != "disabled" {
-                manifest["metadata"]["labels"] = origin_labels(owner);
+            if !is_disabled(&live, "reconcile") && !is_disabled(&manifest, "reconcile") {
                 self.force_apply(&manifest, "kustomize-controller")?;
+            }
+        }
+        let is_gone = |old: &&Value| entries.iter().all(|entry| entry["id"] != old["id"]);
+        for entry in items(&owner["status"]["inventory"]["entries"]).filter(is_gone) {
+            let [namespace, name, group, kind] = text(&entry["id"]).split('_').collect::<Vec<_>>()[..] else {
+                panic!()
+            };
+            let api_version = format!("{group}/{}", text(&entry["v"]));
+            let metadata = json!({"name": name, "namespace": Some(namespace).filter(|it| !it.is_empty())});
+            let path = path_of(
+                &json!({"apiVersion": api_version.trim_start_matches('/'), "kind": kind, "metadata": metadata}),
+            );
+            let live = repository.plane.get(&path).body;
+            if !is_disabled(&live, "reconcile") && !is_disabled(&live, "prune") {
+                repository.plane.delete(&path);
             }
         }
         (status["inventory"], status["lastAppliedRevision"]) = (json!({"entries": entries}), revision);
         Ok(())
+    }
+
+    fn build(&mut self, owner: &Value, commit: &str) -> Vec<Value> {
+        let (repository, spec, name) = (self.repository, &owner["spec"], text(&owner["metadata"]["name"]));
+        let folder = format!("{commit}:{}", text(&spec["path"]));
+        let find = || repository.git(&format!("-C ../origin.git rev-parse {folder}"));
+        let tree = &*self.trees.entry(folder.clone()).or_insert_with(find);
+        let build = || {
+            let artifact = tempfile::tempdir().unwrap();
+            let (root, namespace) = (artifact.path().display(), repository.name());
+            repository.git(&format!("-C ../origin.git archive -o {root}/source.tar --prefix source/ {tree}"));
+            repository.output("tar", &format!("xf {root}/source.tar -C {root}"));
+            let file = object("Kustomization", namespace, name, spec.clone());
+            fs::write(artifact.path().join("owner.json"), file.to_string()).unwrap();
+            let arguments = format!(
+                "build kustomization {name} -n {namespace} --dry-run --path {root}/source --kustomization-file {root}/owner.json"
+            );
+            documents(&repository.output(flux_program().unwrap(), &arguments))
+        };
+        self.builds.entry(json!([name, spec["patches"], tree])).or_insert_with(build).clone()
     }
 
     fn upgrade(&mut self, release: &Value, status: &mut Value) -> Result<(), (&'static str, String)> {

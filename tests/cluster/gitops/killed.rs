@@ -11,6 +11,9 @@ use super::repository::Upgrade;
 use crate::differential::seeds;
 use crate::harness::{ControlPlane, Test};
 
+/// For each kill of one command, the most writes that come before it.
+const MOST_WRITES: [usize; 4] = [22, 40, 40, 25];
+
 pub fn tests() -> Vec<Test> {
     let test = |seed| Test::with_argo_cd(format!("killed::seed_{seed}"), move |plane| round(plane, seed));
     seeds(1..=1).into_iter().map(test).collect()
@@ -30,6 +33,7 @@ fn round(plane: &ControlPlane, seed: u64) {
     apps.revert_to(&apps.start);
     kills.extend(run_to_end(&apps, "rollback", &id, rng));
     apps.assert_has_ended_at(1);
+    assert!(!kills.is_empty());
     println!("seed {seed}: {upgrade:?}, {layout:?}, killed in {kills:?}");
     apps.remove();
 }
@@ -48,20 +52,23 @@ fn run_to_end(apps: &Apps<'_>, verb: &str, id: &str, rng: &mut Rng) -> Vec<Strin
         let mut command = apps.crdplan(&arguments);
         command.current_dir(folder.path()).env("CRDPLAN_LOG", "debug").stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        let mut writes_left = if kills.len() < 3 { rng.usize(1..=[40, 30, 20][kills.len()]) } else { usize::MAX };
+        let mut writes_left = MOST_WRITES.get(kills.len()).map_or(usize::MAX, |most| rng.usize(1..=*most));
         let mut said = Vec::new();
         for line in BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap) {
-            let is_write = ["PUT /", "PATCH /", "POST /api/"].iter().any(|request| line.contains(request));
-            writes_left -= usize::from(is_write && !line.contains("/leases") && !line.contains("dryRun"));
+            let is_write = ["PUT ", "PATCH ", "POST "].iter().any(|method| line.contains(method));
+            writes_left -=
+                usize::from(is_write && !["/leases", "dryRun", "reviews"].iter().any(|part| line.contains(part)));
             said.extend((!line.contains("DEBUG")).then_some(line));
             if writes_left == 0 {
-                std::thread::sleep(Duration::from_millis(rng.u64(..30)));
+                // Between two writes, or while Argo CD works.
+                let longest = if rng.bool() { 30 } else { 1000 };
+                std::thread::sleep(Duration::from_millis(rng.u64(..longest)));
                 child.kill().unwrap();
                 break;
             }
         }
         let status = child.wait().unwrap();
-        if writes_left > 0 {
+        if status.code().is_some() {
             assert!(status.success(), "{verb}, after kills in {kills:?}:\n{}", said.join("\n"));
             return kills;
         }

@@ -5,9 +5,10 @@ mod flux;
 mod flux_stand_in;
 mod killed;
 mod repository;
+mod walk;
 
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    [argocd::tests(), killed::tests(), flux::tests()].into_iter().flatten().collect()
+    [argocd::tests(), killed::tests(), walk::tests(), flux::tests()].into_iter().flatten().collect()
 }

@@ -12,12 +12,13 @@ use crate::support::http::{Reply, Server};
 use crate::support::{Desk, Ran};
 
 pub const MERGE: &str = "--operator-command 'git push -q origin HEAD:main'";
+pub const PAUSED: &str = "Paused until this run is finished or rolled back";
 pub const APPLY: &str = "apply ../plan.yaml --yes --settle 300ms";
 pub const ROLLBACK: &str = "rollback ../plan.yaml --yes --settle 300ms";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Upgrade {
-    /// `v1beta1` with `seats` becomes `v1` with `places`, so the plan has a gate in its middle.
+    /// `v1beta1` with `seats` becomes `v1` with `places` and `decks`, so the plan has a gate in its middle.
     FieldMoves,
     /// `seats` leaves the schema, and an addition keeps it.
     FieldLeaves,
@@ -121,7 +122,7 @@ impl<'a> Repository<'a> {
     pub fn crd(&self, release: u32) -> Value {
         let (version, names): (_, &[_]) = match (self.upgrade, release) {
             (Upgrade::FieldMoves, 1) => ("v1beta1*", &["doors", "seats"]),
-            (Upgrade::FieldMoves, _) => ("v1*", &["doors", "places"]),
+            (Upgrade::FieldMoves, _) => ("v1*", &["doors", "places", "decks"]),
             (Upgrade::FieldLeaves, 1) => ("v1*", &["doors", "seats"]),
             (Upgrade::FieldLeaves, _) => ("v1*", &["doors"]),
         };
@@ -186,6 +187,13 @@ impl<'a> Repository<'a> {
     pub fn fix(&self) {
         self.run("fix . --plan ../plan.yaml").exits(0);
         self.commit();
+    }
+
+    /// Runs the command with which a run has said to go on.
+    #[track_caller]
+    pub fn go_on(&self, stopped: &Ran) -> Ran {
+        let (_, arguments) = stopped.err.trim_end().rsplit_once("go on: crdplan ").expect(&stopped.err);
+        self.run(&format!("{arguments} --yes --settle 300ms"))
     }
 
     /// What `status` shows as paused.

@@ -1,13 +1,13 @@
 //! Reads and edits objects of any kind by their id, in the run's cluster or in the one that holds its owners.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
 
 use crate::apply::for_each_object::Failure;
 use crate::apply::object_client::ObjectClient;
-use crate::cluster::{Cluster, Resource, Tried, WriteMode};
+use crate::cluster::{self, Cluster, Resource, Tried, WriteMode};
 use crate::installer::owner::ResourceId;
 use crate::json::Value;
 
@@ -31,6 +31,20 @@ impl Api {
         let found = self.cluster.resources_of_group(group).await?.into_iter().find(|resource| resource.kind == kind);
         self.resources.borrow_mut().extend(found.clone().map(|resource| (key, resource)));
         Ok(found)
+    }
+
+    /// By group and kind, those of the kinds of `resources` that a CRD defines, apart from Flux's and Argo CD's own.
+    pub async fn custom_kinds(&self, resources: &[ResourceId]) -> Result<BTreeMap<(String, String), Resource>> {
+        let candidates = resources.iter().filter(|it| it.group.contains('.') && !it.is_of_flux_or_argo_cd());
+        let mut kinds = BTreeMap::new();
+        for (group, kind) in candidates.map(|it| (it.group.clone(), it.kind.clone())).collect::<BTreeSet<_>>() {
+            if let Some(resource) = self.resource(&group, &kind).await?
+                && self.cluster.crd(&resource.to_string()).await?.is_some()
+            {
+                kinds.insert((group, kind), resource);
+            }
+        }
+        Ok(kinds)
     }
 
     pub async fn find(&self, id: &ResourceId) -> Result<Option<Value>> {
@@ -72,6 +86,10 @@ impl Api {
         });
         written.map(drop).with_context(|| format!("cannot write the {id}"))
     }
+}
+
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(cluster::Error::code) == Some(403)
 }
 
 /// Tells the answer to one request to a controller from the answers to earlier ones.

@@ -106,8 +106,7 @@ fn end_if_blocked(application: &mut Value) {
 }
 
 impl Application<'_> {
-    async fn edit_windows(&self, change: impl Fn(&mut Vec<Value>)) -> Result<()> {
-        let Some(application) = self.0.api.find(&self.0.id()).await? else { return Ok(()) };
+    async fn edit_windows(&self, project: &ResourceId, change: impl Fn(&mut Vec<Value>)) -> Result<()> {
         let edit = |project: &mut Value| {
             let mut windows: Vec<_> = items(&project["spec"]["syncWindows"]).cloned().collect();
             change(&mut windows);
@@ -116,7 +115,7 @@ impl Application<'_> {
                 spec.retain(|key, value| key != "syncWindows" || items(value).next().is_some());
             }
         };
-        self.0.api.edit(&project_of(&application), edit).await
+        self.0.api.edit(project, edit).await
     }
 
     /// Returns the Application once `waits_for` gives no reason to wait.
@@ -209,10 +208,11 @@ impl Tool for Application<'_> {
                 let is_stuck = is_retrying(state) || text(&state["message"]).contains("blocked by sync window");
                 Ok((is_busy(application) && !is_stuck).then(|| text(&state["message"]).to_owned()))
             };
-            self.wait("to end its sync", is_making_progress).await?;
+            let project = project_of(&self.wait("to end its sync", is_making_progress).await?);
             let names = window_names(&self.0.owner.id.name, run);
             let window = json!({"kind": "deny", "schedule": "* * * * *", "duration": "1h", "manualSync": true, "applications": names});
-            self.edit_windows(|windows| windows.extend((!windows.contains(&window)).then(|| window.clone()))).await
+            let add = |windows: &mut Vec<Value>| windows.extend((!windows.contains(&window)).then(|| window.clone()));
+            self.edit_windows(&project, add).await
         })
     }
 
@@ -227,8 +227,13 @@ impl Tool for Application<'_> {
     }
 
     fn resume<'a>(&'a self, run: &'a str) -> Task<'a, ()> {
-        let names = window_names(&self.0.owner.id.name, run);
-        Box::pin(self.edit_windows(move |windows| windows.retain(|window| window["applications"] != names)))
+        Box::pin(async {
+            let names = window_names(&self.0.owner.id.name, run);
+            for project in &self.0.owner.projects {
+                self.edit_windows(project, |windows| windows.retain(|window| window["applications"] != names)).await?;
+            }
+            Ok(())
+        })
     }
 
     fn refresh(&self) -> Task<'_, ()> {

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::api::{Api, text};
+use super::api::{Api, is_forbidden, text};
 use super::{argocd, flux};
 use crate::apply::session::Session;
-use crate::cluster::{self, Permission, Resource, crd_resource};
+use crate::cluster::{Permission, Resource, crd_resource};
 use crate::crd::{Crd, ObjectName, object};
 use crate::installer::field_manager;
 use crate::installer::owner::{ARGO_CD_GROUP, Kind, OwnerId, ResourceId, inventory, items};
@@ -55,11 +55,9 @@ pub struct Search<'a> {
     owners: BTreeMap<OwnerId, (Owner, Value)>,
     /// For each owner, those that come before it.
     earlier: BTreeMap<OwnerId, BTreeSet<OwnerId>>,
+    /// The Applications that their ApplicationSet syncs, one group after another.
+    rolled_out: BTreeSet<OwnerId>,
     unknown: BTreeSet<String>,
-}
-
-fn is_forbidden(error: &anyhow::Error) -> bool {
-    error.downcast_ref().and_then(cluster::Error::code) == Some(403)
 }
 
 /// Whether the manifests of the CRD's objects cannot be the same before and after the plan.
@@ -89,9 +87,10 @@ impl<'a> Search<'a> {
         plan: &Plan,
         known: &[Owner],
     ) -> Result<Found> {
-        let (applications, owners, earlier, unknown) = Default::default();
+        let (applications, owners, earlier, rolled_out, unknown) = Default::default();
+        let may_list_applications = true;
         let mut search =
-            Self { session, here, place, applications, may_list_applications: true, owners, earlier, unknown };
+            Self { session, here, place, applications, may_list_applications, owners, earlier, rolled_out, unknown };
         search.list_applications().await?;
         for owner in known {
             if let Some(object) = place.api.find(&owner.id.as_resource()).await? {
@@ -101,6 +100,7 @@ impl<'a> Search<'a> {
         let timeline = Timeline::of(plan);
         search.find_owners_of_crds(timeline.crds().map(|(name, _)| name)).await?;
         if search.has_any_installer().await? {
+            search.find_planned_owners(plan, &timeline).await?;
             let crds = |wanted: fn(&CrdTimeline<'_>) -> bool| {
                 let chosen = timeline.crds().filter(move |(_, crd)| wanted(crd));
                 chosen.filter_map(|(_, crd)| crd.installed())
@@ -155,14 +155,16 @@ impl<'a> Search<'a> {
     }
 
     /// `is_beside_owners` says that the resource lies in the owners' cluster, and not in the run's.
-    fn applications_with(&self, is_beside_owners: bool, is_wanted: impl Fn(&ResourceId) -> bool) -> Vec<OwnerId> {
+    fn applications_for(&self, is_beside_owners: bool) -> impl Iterator<Item = &Listed> {
         let is_same_cluster = !self.place.is_other_cluster;
-        let reaches = |application: &&Listed| {
-            let destination = &application.destination;
+        self.applications.iter().filter(move |Listed { destination, .. }| {
             (IN_CLUSTER.contains(&destination.as_str()) && (is_beside_owners || is_same_cluster))
                 || (self.place.destinations.contains(destination) && (!is_beside_owners || is_same_cluster))
-        };
-        let found = self.applications.iter().filter(reaches).filter(|it| it.inventory.iter().any(&is_wanted));
+        })
+    }
+
+    fn applications_with(&self, is_beside_owners: bool, is_wanted: impl Fn(&ResourceId) -> bool) -> Vec<OwnerId> {
+        let found = self.applications_for(is_beside_owners).filter(|it| it.inventory.iter().any(&is_wanted));
         found.map(|application| application.id.clone()).collect()
     }
 
@@ -176,10 +178,21 @@ impl<'a> Search<'a> {
         self.applications_with(is_beside_owners, is_it).into_iter().chain(OwnerId::in_labels_of(resource)).collect()
     }
 
+    /// What the user may not read is unknown, and the search goes on.
+    async fn read(&mut self, id: &ResourceId) -> Result<Option<Value>> {
+        match self.place.api.find(id).await {
+            Err(error) if is_forbidden(&error) => {
+                self.unknown.insert(format!("you may not get the {id}"));
+                Ok(None)
+            }
+            found => found,
+        }
+    }
+
     /// None if there is no such owner of a resource that lies there.
     async fn admit(&mut self, id: &OwnerId, is_beside_owners: bool) -> Result<Option<&mut Owner>> {
         if !self.owners.contains_key(id) {
-            let Some(object) = self.place.api.find(&id.as_resource()).await? else { return Ok(None) };
+            let Some(object) = self.read(&id.as_resource()).await? else { return Ok(None) };
             let is_for_other_cluster = self.place.is_other_cluster && !is_beside_owners;
             if id.kind != Kind::Application && object["spec"]["kubeConfig"].is_object() != is_for_other_cluster {
                 return Ok(None);
@@ -191,6 +204,7 @@ impl<'a> Search<'a> {
                 roles: BTreeSet::new(),
                 children: BTreeSet::new(),
                 pause: None,
+                projects: BTreeSet::new(),
                 was_failing: argocd::is_failing(&object) || flux::is_failing(&object),
                 is_partly_synced: false,
                 hold: None,
@@ -217,7 +231,7 @@ impl<'a> Search<'a> {
                 match self.admit(id, false).await? {
                     Some(owner) => _ = owner.crds.insert(name.to_owned()),
                     None => {
-                        self.unknown.insert(format!("the labels of {name} name the {id}, which is not there"));
+                        self.unknown.insert(format!("the labels of {name} name the {id}, which was not found"));
                     }
                 }
             }
@@ -225,6 +239,18 @@ impl<'a> Search<'a> {
             let is_known = self.owners.values().any(|(owner, _)| owner.crds.contains(name));
             if !is_known && ids.is_empty() && managers.any(field_manager::is_argo_cd) {
                 self.note_unknown_application(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// The pull request may hand a CRD to an owner that has never written it.
+    async fn find_planned_owners(&mut self, plan: &Plan, timeline: &Timeline<'_>) -> Result<()> {
+        for crd in plan.crds.iter().filter(|crd| timeline.crd(&crd.name).actions().next().is_some()) {
+            let Some(id) = crd.source.as_ref().and_then(OwnerId::of_source) else { continue };
+            let is_for_here = id.kind != Kind::Application || self.applications_for(false).any(|it| it.id == id);
+            if is_for_here && let Some(owner) = self.admit(&id, false).await? {
+                owner.crds.insert(crd.name.clone());
             }
         }
         Ok(())
@@ -274,7 +300,7 @@ impl<'a> Search<'a> {
         }
         for id in parts.iter().flat_map(|part| self.owners_of(part, false)).collect::<BTreeSet<_>>() {
             // A role of the same kind may be that of a team.
-            let resources = self.place.api.find(&id.as_resource()).await?.map(|it| inventory(&it)).unwrap_or_default();
+            let resources = self.read(&id.as_resource()).await?.map(|it| inventory(&it)).unwrap_or_default();
             if (resources.is_empty() || resources.iter().any(ResourceId::is_workload))
                 && let Some(owner) = self.admit(&id, false).await?
             {
@@ -311,8 +337,13 @@ impl<'a> Search<'a> {
             }
         }
         for id in ids {
-            if let Some(owner) = self.admit(&id, false).await? {
-                owner.roles.insert(Role::Objects);
+            match self.admit(&id, false).await? {
+                Some(owner) => _ = owner.roles.insert(Role::Objects),
+                // Labels outlive an owner that was deleted, so this stops nothing.
+                None => self.session.say(&format!(
+                    "warning: objects of {} have the labels of the {id}, which was not found and is not paused",
+                    crd.name
+                )),
             }
         }
         Ok(())
@@ -325,35 +356,46 @@ impl<'a> Search<'a> {
         while let Some((owner, object)) = self.owners.values().find(|(it, _)| !searched.contains(&state(it))).cloned() {
             searched.insert(state(&owner));
             let child = self.application_set_of(&object).await?.unwrap_or_else(|| object.clone());
+            if child["spec"]["strategy"]["type"] == "RollingSync" {
+                self.rolled_out.insert(owner.id.clone());
+            }
             for id in self.owners_of(&child, true).into_iter().filter(|id| *id != owner.id) {
                 let Some(parent) = self.admit(&id, true).await? else { continue };
                 parent.children.insert(ResourceId::of(&child));
                 parent.roles.insert(Role::Prerequisite);
                 // Only a Kustomization can be told to leave one resource alone.
-                if owner.id.kind == Kind::HelmRelease && !owner.crds.is_empty() && id.kind != Kind::Kustomization {
+                if owner.id.kind != Kind::Application && needs_pause(&owner) && id.kind != Kind::Kustomization {
                     parent.roles.insert(Role::UndoesPause);
                 }
                 self.earlier.entry(owner.id.clone()).or_default().insert(id);
             }
-            if owner.id.kind == Kind::Application && needs_pause(&owner) && argocd::is_automated(&object) {
+            if owner.id.kind == Kind::Application && needs_pause(&owner) && self.is_active(&owner.id, &object) {
                 self.find_owners_of_project(&owner.id, &object).await?;
             }
         }
         Ok(())
     }
 
-    async fn application_set_of(&self, object: &Value) -> Result<Option<Value>> {
+    async fn application_set_of(&mut self, object: &Value) -> Result<Option<Value>> {
         let references = object::meta_list(object, "ownerReferences");
         let Some(set) = references.iter().find(|it| it["kind"] == "ApplicationSet") else { return Ok(None) };
         let id =
             ResourceId::new(ARGO_CD_GROUP, "ApplicationSet", object::meta(object, "namespace"), text(&set["name"]));
-        self.place.api.find(&id).await
+        self.read(&id).await
+    }
+
+    fn is_active(&self, id: &OwnerId, object: &Value) -> bool {
+        syncs_by_itself(id, object) || self.rolled_out.contains(id)
     }
 
     async fn find_owners_of_project(&mut self, application: &OwnerId, object: &Value) -> Result<()> {
-        let project = self.place.api.get(&argocd::project_of(object)).await?;
+        let project = match self.place.api.get(&argocd::project_of(object)).await {
+            // The check of permissions names that.
+            Err(error) if is_forbidden(&error) => return Ok(()),
+            project => project?,
+        };
         for id in self.owners_of(&project, true) {
-            let Some(found) = self.place.api.find(&id.as_resource()).await? else { continue };
+            let Some(found) = self.read(&id.as_resource()).await? else { continue };
             if argocd::would_remove_windows(&found, &project)
                 && let Some(owner) = self.admit(&id, true).await?
             {
@@ -375,7 +417,7 @@ impl<'a> Search<'a> {
                     let (namespace, name) = (namespace.unwrap_or_default().into(), text(&reference["name"]).into());
                     let id = OwnerId { kind: owner.id.kind, namespace, name };
                     if seen.insert(id.clone()) {
-                        dependents.extend(self.place.api.find(&id.as_resource()).await?);
+                        dependents.extend(self.read(&id.as_resource()).await?);
                     }
                 }
             }
@@ -406,8 +448,11 @@ impl<'a> Search<'a> {
             self.add_in_order(&earlier, ordered);
         }
         if needs_pause(&owner) && !owner.is_paused_by_run() && owner.hold.is_none() {
-            let is_ours = syncs_by_itself(&owner.id, &object) || flux::is_suspended_by_a_run(&object);
+            let is_ours = self.is_active(&owner.id, &object) || flux::is_suspended_by_a_run(&object);
             owner.pause = Some(if is_ours { Pause::ByRun } else { Pause::ByOthers });
+        }
+        if id.kind == Kind::Application && owner.is_paused_by_run() {
+            owner.projects.insert(argocd::project_of(&object));
         }
         ordered.push(owner);
     }

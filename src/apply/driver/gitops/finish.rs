@@ -9,10 +9,12 @@ use crate::apply::driver::Person;
 use crate::apply::events::Ending;
 use crate::apply::expected_crd::differences;
 use crate::apply::{hand_back, steps};
-use crate::stored::journal::{Owner, Pause};
+use crate::stored::journal::{Owner, Pause, Role};
 
 pub fn wrong_merge(reason: &str) -> anyhow::Error {
-    anyhow::anyhow!("Git does not hold what was planned: {reason}.\nMend Git and run the same command again.")
+    anyhow::anyhow!(
+        "Git does not hold what was planned: {reason}.\nMend Git and run the same command again. Or plan for what Git holds, and apply that plan in this one's place."
+    )
 }
 
 impl Owners<'_> {
@@ -54,6 +56,11 @@ impl Owners<'_> {
                 Some(Pause::Lifted) => self.tool(&owner).wait_for_full_sync().await,
                 Some(_) if owner.is_partly_synced && owner.installs_release() => {
                     self.sync_once(&owner, Scope::Everything, &[]).await
+                }
+                Some(Pause::ByOthers) if owner.has(Role::Objects) => {
+                    let id = &owner.id;
+                    self.run.session.say(&format!("The {id} does not sync by itself, so its manifests are unchecked."));
+                    continue;
                 }
                 _ => continue,
             };

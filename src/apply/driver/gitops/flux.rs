@@ -1,4 +1,5 @@
 //! Flux's side: a Kustomization or a HelmRelease is suspended, and syncs once by being resumed for that long.
+//! For that sync, a patch in its spec keeps it from writing the held CRDs.
 //!
 //! Each controller handles one object's reconciliations in turn, and copies the token of the request that it has handled
 //! into the status, also while the object is suspended. So that token shows that nothing is in flight.
@@ -21,12 +22,12 @@ use crate::stored::journal::Hold;
 
 const SOURCES: &str = "source.toolkit.fluxcd.io";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-/// With the value `disabled` on a live object, a Kustomization neither applies nor prunes it.
+/// With the value `disabled` on a manifest or on the live object, a Kustomization does not apply it.
 const RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
 /// With a run's id, the annotation of an object that this run has suspended.
 const PAUSED_BY: &str = "crdplan.io/paused-by-";
-/// Tells the post-renderer of a hold from the user's.
-const HOLD_COMMENT: &str = "# crdplan holds this CRD for one upgrade.\n";
+/// Tells the patches of a hold from the user's.
+const HOLD_COMMENT: &str = "# crdplan holds this for one sync.\n";
 /// The reasons of a `Ready` that is false only for now.
 const PASSING_REASONS: [&str; 5] =
     ["DependencyNotReady", "SourceNotReady", "ArtifactFailed", "Progressing", "HealthCheckCanceled"];
@@ -68,6 +69,12 @@ pub fn source_of(object: &Value) -> ResourceId {
     ResourceId::new(SOURCES, text(&reference["kind"]), namespace, text(&reference["name"]))
 }
 
+/// The HelmChart that helm-controller has made for a HelmRelease.
+pub fn chart_of(object: &Value) -> Option<ResourceId> {
+    let (namespace, name) = text(&object["status"]["helmChart"]).split_once('/')?;
+    Some(ResourceId::new(SOURCES, "HelmChart", namespace, name))
+}
+
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     static ABSENT: Value = Value::Null;
     items(&object["status"]["conditions"]).find(|condition| condition["type"] == kind).unwrap_or(&ABSENT)
@@ -100,32 +107,48 @@ fn unsuspend(object: &mut Value) {
     request_reconciliation(object);
 }
 
-/// No post-renderer reaches `crds/`, and a remediation would write the old CRDs or delete them. The parent would put
-/// each of these back.
-fn settings_of_hold() -> [(Vec<String>, Value); 3] {
-    [
-        (path(&["spec", "upgrade", "crds"]), "Skip".into()),
-        (path(&["spec", "upgrade", "remediation"]), json!({"retries": 0, "remediateLastFailure": false})),
-        (path(&["metadata", "annotations", RECONCILE]), "disabled".into()),
-    ]
+/// What a sync of the run changes in the owner, apart from its patches.
+fn settings_of_hold(kind: Kind, held: &[Crd]) -> Vec<(Vec<String>, Value)> {
+    // The parent would put back what Git says.
+    let mut settings = vec![(path(&["metadata", "annotations", RECONCILE]), "disabled".into())];
+    if kind == Kind::HelmRelease {
+        // After a failure, a remediation would write the old CRDs or delete them.
+        let none = json!({"retries": 0, "remediateLastFailure": false});
+        settings.push((path(&["spec", "upgrade", "remediation"]), none));
+        // No post-renderer reaches crds/.
+        settings.extend((!held.is_empty()).then(|| (path(&["spec", "upgrade", "crds"]), "Skip".into())));
+    }
+    settings
 }
 
-/// Makes a last post-renderer take these CRDs out of the release. Their live specs would not fit into a HelmRelease.
-fn leave_out(release: &mut Value, held: &[Crd]) {
-    let is_of_hold = |renderer: &&Value| text(&renderer["kustomize"]["patches"][0]["patch"]).starts_with(HOLD_COMMENT);
-    let mut renderers: Vec<_> =
-        items(&release["spec"]["postRenderers"]).filter(|it| !is_of_hold(it)).cloned().collect();
-    let patch = |crd: &Crd| {
-        let deletion = json!({"apiVersion": CRD_API_VERSION, "kind": CRD_KIND, "metadata": {"name": crd.name}, "$patch": "delete"});
-        // Kustomize reads a target's name as a regular expression.
-        let target = json!({"kind": CRD_KIND, "name": crd.name.replace('.', "\\.")});
-        json!({"target": target, "patch": format!("{HOLD_COMMENT}{}", crate::manifest::to_yaml(&deletion))})
+/// Replaces the patches of any earlier hold by those for `held`.
+fn set_patches_of_hold(owner: &mut Value, kind: Kind, held: &[Crd]) {
+    // Kustomize reads each part of a target as a regular expression.
+    let exactly = |name: &str| name.replace('.', "\\.");
+    let definition = |crd: &Crd| json!({"kind": CRD_KIND, "name": exactly(&crd.name)});
+    let patch = |target: Value, mut change: Value| {
+        // With a target, a patch needs these only in order to be parsed.
+        (change["apiVersion"], change["kind"]) = (CRD_API_VERSION.into(), CRD_KIND.into());
+        change["metadata"]["name"] = "held".into();
+        json!({"target": target, "patch": format!("{HOLD_COMMENT}{}", crate::manifest::to_yaml(&change))})
     };
-    if !held.is_empty() {
-        renderers.push(json!({"kustomize": {"patches": held.iter().map(patch).collect::<Vec<_>>()}}));
+    let (key, added): (_, Vec<Value>) = if kind == Kind::HelmRelease {
+        // Helm cannot skip a resource, and the live specs would not fit into a HelmRelease. So they leave the release.
+        let patches: Vec<_> = held.iter().map(|crd| patch(definition(crd), json!({"$patch": "delete"}))).collect();
+        ("postRenderers", Vec::from_iter((!held.is_empty()).then(|| json!({"kustomize": {"patches": patches}}))))
+    } else {
+        // The objects too: the old operator still reads their old fields, and only the new one may convert them.
+        let targets = |crd: &Crd| [definition(crd), json!({"group": exactly(&crd.group), "kind": crd.kind})];
+        let skip = |target| patch(target, json!({"metadata": {"annotations": {RECONCILE: "disabled"}}}));
+        ("patches", held.iter().flat_map(targets).map(skip).collect())
+    };
+    let is_of_hold = |entry: &Value| {
+        [entry, &entry["kustomize"]["patches"][0]].iter().any(|it| text(&it["patch"]).starts_with(HOLD_COMMENT))
+    };
+    if !added.is_empty() || items(&owner["spec"][key]).any(is_of_hold) {
+        let entries: Vec<_> = items(&owner["spec"][key]).filter(|it| !is_of_hold(it)).cloned().chain(added).collect();
+        set(owner, &path(&["spec", key]), &if entries.is_empty() { Value::Null } else { entries.into() });
     }
-    let renderers = if renderers.is_empty() { Value::Null } else { renderers.into() };
-    set(release, &path(&["spec", "postRenderers"]), &renderers);
 }
 
 /// Before such an upgrade Flux uninstalls the release, which deletes its CRDs whatever their live annotations say.
@@ -178,18 +201,26 @@ impl Flux<'_> {
 
     /// Whether the revision in this field of its status is the one that its source has now.
     async fn is_at_latest_revision(&self, object: &Value, field: &str) -> Result<bool> {
-        let source = match text(&object["status"]["helmChart"]).split_once('/') {
-            Some((namespace, name)) => ResourceId::new(SOURCES, "HelmChart", namespace, name),
-            None => source_of(object),
-        };
-        let source = self.0.api.get(&source).await?;
+        let id = chart_of(object).unwrap_or_else(|| source_of(object));
+        let source = self.0.api.get(&id).await?;
         let status = &source["status"];
-        // For a chart of an OCIRepository, Flux notes the digest in a field of its own.
         let is_attempted = match object["status"]["lastAttemptedRevisionDigest"].as_str() {
             Some(digest) => text(&status["artifact"]["revision"]).ends_with(digest),
+            // A release notes its chart's version, which only a HelmChart has as its revision.
+            None if self.is_release() && id.kind != "HelmChart" => true,
             None => status["artifact"]["revision"] == object["status"][field],
         };
-        Ok(is_attempted && status["observedGeneration"] == source["metadata"]["generation"])
+        // An ExternalArtifact reports no generation.
+        let observed = &status["observedGeneration"];
+        Ok(is_attempted && (observed.is_null() || *observed == source["metadata"]["generation"]))
+    }
+
+    /// Whether a Kustomization has applied its source's revision, and is at its health checks or has failed them.
+    async fn is_past_applying(&self, object: &Value) -> Result<bool> {
+        let (health, revision) = (condition(object, "Healthy"), text(&object["status"]["lastAttemptedRevision"]));
+        let is_checking = health["status"] == "Unknown" && text(&health["message"]).contains(revision);
+        Ok((is_checking || condition(object, "Ready")["reason"] == "HealthCheckFailed")
+            && self.is_at_latest_revision(object, "lastAttemptedRevision").await?)
     }
 
     async fn wait_until_ready(&self) -> Result<()> {
@@ -214,10 +245,11 @@ impl Flux<'_> {
         self.0.session.wait_for(&format!("the {id} to be ready"), sync_limit(self.0.session), poll).await
     }
 
-    async fn annotate_crd(&self, name: &str, key: &str, value: Value) -> Result<()> {
-        let path = path(&["metadata", "annotations", key]);
-        let annotated = edit_crd(&self.0.session.cluster, name, |crd| set(crd, &path, &value)).await;
-        annotated.with_context(|| format!("cannot annotate {name}"))
+    /// Helm deletes a CRD that leaves the release, unless the live one says to keep it. The annotation stays, as a
+    /// rollback to the revision without the CRD would delete it too.
+    async fn keep_crd(&self, name: &str) -> Result<()> {
+        let keep = |crd: &mut Value| crd["metadata"]["annotations"][RESOURCE_POLICY] = "keep".into();
+        edit_crd(&self.0.session.cluster, name, keep).await.with_context(|| format!("cannot annotate {name}"))
     }
 }
 
@@ -246,14 +278,17 @@ impl Tool for Flux<'_> {
 
     fn refresh(&self) -> Task<'_, ()> {
         Box::pin(async {
-            let id = source_of(&self.0.read().await?);
-            let source = self.0.api.get(&id).await?;
-            // No controller handles a HelmRepository of the type oci, and none of Flux's an ExternalArtifact.
-            if is_suspended(&source) || source["spec"]["type"] == "oci" || id.kind == "ExternalArtifact" {
-                return Ok(());
+            let object = self.0.read().await?;
+            // A HelmChart resolves a range of versions only at its own interval.
+            for id in [source_of(&object)].into_iter().chain(chart_of(&object)) {
+                let Some(source) = self.0.api.find(&id).await? else { continue };
+                // No controller handles a HelmRepository of the type oci, and none of Flux's an ExternalArtifact.
+                if !is_suspended(&source) && source["spec"]["type"] != "oci" && id.kind != "ExternalArtifact" {
+                    self.0.api.edit(&id, request_reconciliation).await?;
+                    self.wait_for_answer(&id).await?;
+                }
             }
-            self.0.api.edit(&id, request_reconciliation).await?;
-            self.wait_for_answer(&id).await
+            Ok(())
         })
     }
 
@@ -286,8 +321,9 @@ impl Tool for Flux<'_> {
             self.0.api.edit(&self.0.id(), request_reconciliation).await?;
             let poll = async || {
                 let object = self.0.read().await?;
-                let is_over = has_handled_request(&object)
-                    && self.is_at_latest_revision(&object, "lastAttemptedRevision").await?;
+                let is_over = self.is_past_applying(&object).await?
+                    || (has_handled_request(&object)
+                        && self.is_at_latest_revision(&object, "lastAttemptedRevision").await?);
                 let message = text(&condition(&object, "Ready")["message"]);
                 Ok(if is_over { Poll::Ready(()) } else { Poll::Waiting(message.to_owned()) })
             };
@@ -308,38 +344,37 @@ impl Tool for Flux<'_> {
 
     fn hold<'a>(&'a self, held: &'a [Crd]) -> Task<'a, Option<Hold>> {
         Box::pin(async {
-            let mut hold = Hold::default();
+            let (object, id) = (self.0.read().await?, &self.0.owner.id);
             if self.is_release() {
-                let release = self.0.read().await?;
-                check_is_not_reinstalled(&release).with_context(|| format!("the {} cannot sync", self.0.owner.id))?;
-                for (path, _) in settings_of_hold().into_iter().filter(|_| !held.is_empty()) {
-                    let before = path.iter().fold(&release, |value, key| &value[key]).clone();
-                    hold.replaced.push((path, before));
-                }
-            } else {
-                let is_applied = |crd: &&Crd| crd.annotation(RECONCILE) != Some("disabled");
-                hold.skipped_crds = held.iter().filter(is_applied).map(|crd| crd.name.clone()).collect();
+                check_is_not_reinstalled(&object).with_context(|| format!("the {id} cannot sync"))?;
             }
-            Ok(Some(hold))
+            let with_value_now = |(path, _): (Vec<String>, Value)| {
+                let value = path.iter().fold(&object, |value, key| &value[key]).clone();
+                (path, value)
+            };
+            Ok(Some(Hold { replaced: settings_of_hold(id.kind, held).into_iter().map(with_value_now).collect() }))
         })
     }
 
     fn sync_once<'a>(&'a self, _: Scope, held: &'a [Crd]) -> Task<'a, ()> {
         Box::pin(async move {
-            // Helm deletes a CRD that leaves the release, unless the live one says to keep it. That annotation stays, as
-            // the CRD is back in the release only after the next upgrade.
-            let (key, value) = if self.is_release() { (RESOURCE_POLICY, "keep") } else { (RECONCILE, "disabled") };
-            for crd in held {
-                self.annotate_crd(&crd.name, key, value.into()).await?;
+            let Access { api, owner, .. } = self.0;
+            for crd in held.iter().filter(|crd| self.is_release() && owner.crds.contains(&crd.name)) {
+                self.keep_crd(&crd.name).await?;
             }
+            let hold = |object: &mut Value| {
+                set_patches_of_hold(object, owner.id.kind, held);
+                settings_of_hold(owner.id.kind, held).iter().for_each(|(path, value)| set(object, path, value));
+                request_reconciliation(object);
+            };
+            // A parent that had read the owner just before may still write it once, so the hold is made twice.
+            api.edit(&self.0.id(), hold).await?;
+            self.wait_until_idle().await?;
             let start = |object: &mut Value| {
-                if self.is_release() && !held.is_empty() {
-                    leave_out(object, held);
-                    settings_of_hold().iter().for_each(|(path, value)| set(object, path, value));
-                }
+                hold(object);
                 unsuspend(object);
             };
-            self.0.api.edit(&self.0.id(), start).await?;
+            api.edit(&self.0.id(), start).await?;
             self.wait_until_ready().await
         })
     }
@@ -348,14 +383,9 @@ impl Tool for Flux<'_> {
         Box::pin(async {
             self.suspend(None).await?;
             self.wait_until_idle().await?;
-            for name in &hold.skipped_crds {
-                self.annotate_crd(name, RECONCILE, Value::Null).await?;
-            }
-            let restore = |release: &mut Value| {
-                if !hold.replaced.is_empty() {
-                    leave_out(release, &[]);
-                }
-                hold.replaced.iter().for_each(|(path, value)| set(release, path, value));
+            let restore = |object: &mut Value| {
+                set_patches_of_hold(object, self.0.owner.id.kind, &[]);
+                hold.replaced.iter().for_each(|(path, value)| set(object, path, value));
             };
             self.0.api.edit(&self.0.id(), restore).await
         })

@@ -12,7 +12,7 @@ use super::tool::Scope;
 use crate::apply::hand_back::edit_crd;
 use crate::crd::{digest, object};
 use crate::input::render_live;
-use crate::installer::owner::Kind;
+use crate::installer::owner::{Kind, ResourceId, inventory};
 use crate::installer::{Installer, Pruning};
 use crate::json::{Value, json};
 use crate::stored::journal::{Owner, Role};
@@ -58,7 +58,7 @@ impl Owners<'_> {
         render.await.with_context(|| format!("cannot see what the {} would install", owner.id))
     }
 
-    /// By name, the digest of each of the plan's CRDs as its owner has it now. Changes nothing.
+    /// By name, the digest of each CRD as its owner has it now. Changes nothing.
     pub async fn crds_in_git(&self) -> Result<BTreeMap<String, String>> {
         let mut digests = BTreeMap::new();
         for owner in self.all().iter().filter(|owner| is_read(owner)) {
@@ -111,7 +111,8 @@ impl Owners<'_> {
         let subject = &rendered.subject;
         let crds = crds_in(self.run, &rendered.documents)?;
         let mut not_merged = None;
-        for (name, crd) in &crds {
+        let (planned, others): (Vec<_>, Vec<_>) = crds.iter().partition(|(name, _)| goal.has_steps_for(name));
+        for (name, crd) in planned {
             match goal.compare_crd(crd) {
                 InGit::Differs(reason) => return Ok(InGit::Differs(format!("{subject} {reason}"))),
                 InGit::NotMerged(reason) => not_merged = not_merged.or(Some(reason)),
@@ -122,6 +123,15 @@ impl Owners<'_> {
         if let Some(reason) = not_merged {
             return Ok(InGit::NotMerged(format!("{subject} {reason}")));
         }
+        for (_, crd) in others {
+            match goal.unplanned_change(crd).await? {
+                Some(change) if self.run.session.options.is_operator_changed => {
+                    self.run.session.say(&format!("  warning: {subject} {change}"));
+                }
+                Some(change) => return Ok(InGit::Differs(format!("{subject} {change}"))),
+                None => {}
+            }
+        }
         let outdated = goal.outdated_manifests(&rendered.documents);
         if !outdated.is_empty() {
             let remedy =
@@ -129,7 +139,13 @@ impl Owners<'_> {
             let reason = format!("{subject} manifests that do not fit the CRDs: {}. {remedy}", listed(outdated));
             return Ok(if seen.shows_merge { InGit::Differs(reason) } else { InGit::NotMerged(reason) });
         }
-        for name in owner.crds.iter().filter(|name| !crds.contains_key(name.as_str())) {
+        let resources = inventory(&self.read(owner).await?);
+        // A HelmRelease lists nothing before Flux 2.8.
+        let applied = match resources.is_empty() {
+            true => owner.crds.clone(),
+            false => resources.into_iter().filter(ResourceId::is_crd).map(|crd| crd.name).collect(),
+        };
+        for name in applied.iter().filter(|name| !crds.contains_key(name.as_str())) {
             self.keep_from_pruning(name).await?;
         }
         Ok(InGit::AsPlanned)
@@ -168,10 +184,9 @@ impl Owners<'_> {
     }
 
     pub async fn sync_holding(&self, owner: &Owner, scope: Scope, goal: &Goal<'_>) -> Result<()> {
-        let mut held = goal.held().await?;
+        let held = goal.held().await?;
         let rendered = self.shared.rendered.borrow().get(&owner.id).map(|(_, documents)| Rc::clone(documents));
         if owner.id.kind == Kind::HelmRelease {
-            held.retain(|_| !owner.crds.is_empty());
             // Helm refuses a release that its post-renderer leaves empty.
             let is_held = |it: &Value| held.iter().any(|crd| crd.name == object::name(it));
             if !held.is_empty() && rendered.is_some_and(|documents| documents.iter().all(is_held)) {

@@ -6,12 +6,11 @@ use anyhow::{Context, Result};
 
 use crate::apply::context::Run;
 use crate::apply::expected_crd::differences;
-use crate::crd::selection::Selection;
 use crate::crd::{Crd, ObjectName, digest, object};
 use crate::json::Value;
 use crate::plan::model::file::CrdChange;
 use crate::plan::timeline::CrdTimeline;
-use crate::rules::removed_paths;
+use crate::rules::{Extent, ManifestConversion, Verb};
 use crate::simulate::{Server, drop_unsupported_fields};
 use crate::words::listed;
 
@@ -38,14 +37,13 @@ pub fn spec_digest(crd: &Crd) -> String {
 
 /// Of two copies of a CRD, an installer ends with the last.
 pub fn crds_in<'d>(run: &Run<'_>, documents: &'d [Value]) -> Result<BTreeMap<&'d str, Crd>> {
-    let has_steps = |name: &str| run.upgrade.timeline.crd(name).actions().next().is_some();
     let parse = |document: &'d Value| {
         let name = object::name(document);
         let mut crd = Crd::from_json(document).with_context(|| format!("{name} in Git"))?;
         drop_unsupported_fields(&mut crd, run.upgrade.plan.installed(name).as_ref(), run.session.kube_version);
         Ok((name, crd))
     };
-    documents.iter().filter(|it| Crd::is_crd(it) && has_steps(object::name(it))).map(parse).collect()
+    documents.iter().filter(|it| Crd::is_crd(it)).map(parse).collect()
 }
 
 impl<'a> Goal<'a> {
@@ -88,6 +86,29 @@ impl<'a> Goal<'a> {
         upgrade.installed().zip(upgrade.as_released()).is_none_or(|(old, new)| !old.same_spec(&new))
     }
 
+    /// Whether Git differs in these CRDs before and after the merge.
+    pub fn can_show_merge(&self) -> bool {
+        self.crds.keys().any(|name| self.tells_releases_apart(name) || self.upgrade_of(name).has_additions())
+    }
+
+    pub fn has_steps_for(&self, name: &str) -> bool {
+        self.upgrade_of(name).actions().next().is_some()
+    }
+
+    fn is_as_at_start(&self, in_git: &Crd) -> bool {
+        self.run.upgrade.journal.entries().crds_in_git.get(&in_git.name) == Some(&spec_digest(in_git))
+    }
+
+    /// For a CRD that has no steps: how a sync would change it. Nobody has checked what that does to its objects.
+    pub async fn unplanned_change(&self, in_git: &Crd) -> Result<Option<String>> {
+        if self.is_as_at_start(in_git) {
+            return Ok(None);
+        }
+        let live = self.run.session.cluster.crd(&in_git.name).await?.filter(|live| !live.crd.same_spec(in_git));
+        Ok(live
+            .map(|live| format!("a change of {} that the plan lacks: {}", in_git.name, differences(&live.crd, in_git))))
+    }
+
     /// The live CRDs that are not yet as in Git.
     pub async fn held(&self) -> Result<Vec<Crd>> {
         let live = Self::as_live(self.run).await?.crds;
@@ -101,7 +122,7 @@ impl<'a> Goal<'a> {
             return InGit::AsPlanned;
         };
         let is_same = |crd: Option<Crd>| crd.is_some_and(|crd| crd.same_spec(in_git));
-        let is_as_at_start = self.run.upgrade.journal.entries().crds_in_git.get(name) == Some(&spec_digest(in_git));
+        let is_as_at_start = self.is_as_at_start(in_git);
         let is_known = upgrade.known_crds().any(|known| known.same_spec(in_git));
         let is_as_installed = upgrade.installed().is_some_and(|installed| installed.same_spec(goal));
         let lacks_additions = !self.is_backwards && upgrade.has_additions() && is_same(upgrade.as_released());
@@ -115,7 +136,7 @@ impl<'a> Goal<'a> {
             InGit::AsPlanned
         } else if self.is_backwards && is_same(upgrade.installed()) {
             InGit::Differs(format!(
-                "{name} without what keeps the values that clients have written since the upgrade: {}. Plan the old release from the cluster as it is, and apply that plan",
+                "{name} without what keeps the values that clients have written since the upgrade: {}. `crdplan plan --to PATH --out keep.yaml` and `crdplan fix . --plan keep.yaml` add that to the revert",
                 differences(goal, in_git)
             ))
         } else if is_as_at_start || is_known {
@@ -138,7 +159,11 @@ impl<'a> Goal<'a> {
             let other = if self.is_backwards { upgrade.before(usize::MAX) } else { upgrade.installed() };
             let server = |crd: Crd| Server::new(crd, self.run.session.kube_version);
             let (server, other) = (server(goal.clone()), other.map(server));
-            let rules = if self.is_backwards { Vec::new() } else { upgrade.all_rules() };
+            let mut rules = if self.is_backwards { Vec::new() } else { upgrade.all_rules() };
+            // A sync leaves a field that its manifest lacks alone.
+            rules.retain(|rule| !matches!(rule, Verb::Set { .. }));
+            let (old, new) = (upgrade.installed().unwrap_or_else(|| goal.clone()), goal.clone());
+            let conversion = ManifestConversion { old, new, rules, namespace: None, copy_condition: None };
             for manifest in manifests {
                 let version = object::group_version(manifest).1;
                 let pruned_by = |server: &Server| -> Vec<_> {
@@ -147,8 +172,11 @@ impl<'a> Goal<'a> {
                 };
                 // A field that both releases prune is no matter of this upgrade.
                 let never_stored = other.as_ref().map(pruned_by).unwrap_or_default();
-                let is_present = |path: &_| Selection::from_iter([Clone::clone(path)]).take_from(manifest).is_some();
-                let mut fields: Vec<_> = removed_paths(&rules).filter(is_present).collect();
+                // What a rule fails on is `fix`'s to report.
+                let applied = conversion.apply_rules(&mut manifest.clone(), version, Extent::Whole).unwrap_or_default();
+                let rules = conversion.rules_for(version);
+                let mut fields: Vec<_> =
+                    applied.matched.iter().filter_map(|it| rules[*it].subject().cloned()).collect();
                 if fields.is_empty() {
                     fields.extend(pruned_by(&server).into_iter().filter(|path| !never_stored.contains(path)));
                 }

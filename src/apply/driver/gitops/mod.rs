@@ -30,6 +30,7 @@ use self::find::{Found, Place, Search, check_can_be_paused};
 use self::goal::{Goal, InGit};
 pub use self::other_runs::check_has_paused_nothing;
 use self::owners::{Owners, Shared, paused_by_run};
+use self::permissions::Required;
 use self::tool::{Scope, sync_limit};
 use super::interface::{Driver, Evidence, Task};
 use crate::apply::context::{Run, StepContext};
@@ -37,8 +38,9 @@ use crate::apply::events::{Ending, Question, StopReason};
 use crate::apply::journal::Journal;
 use crate::apply::session::Session;
 use crate::cluster::{Cluster, Connection, Permission};
+use crate::installer::owner::OwnerId;
 use crate::plan::{Plan, Purpose, Step};
-use crate::stored::journal::Owner;
+use crate::stored::journal::{Owner, Pause};
 use crate::words::listed;
 
 /// Each look has the controllers ask the Git server, so the pause between two grows to this.
@@ -50,7 +52,7 @@ pub struct GitOps {
     by: Box<dyn Driver>,
     shared: Shared,
     is_merge_the_gate: bool,
-    permissions: Vec<Permission>,
+    permissions: Required,
     has_synced: Cell<bool>,
 }
 
@@ -64,12 +66,29 @@ pub async fn around(
     // A journal that cannot be read is best explained together with the other missing permissions.
     let journal = Journal::load(&session.cluster, &session.run_id, plan).await.ok();
     let recorded = journal.map(|journal| journal.entries().owners.clone()).unwrap_or_default();
+    let driver = with_owners(by, session, connection, plan, &recorded).await;
+    driver.inspect_err(|_| say_what_stays_paused(session, &paused_by_run(&recorded)))
+}
+
+fn say_what_stays_paused(session: &Session, paused: &[OwnerId]) {
+    if !paused.is_empty() {
+        session.say(&format!("Paused until this run is finished or rolled back: the {}.", listed(paused)));
+    }
+}
+
+async fn with_owners(
+    by: Box<dyn Driver>,
+    session: &Session,
+    connection: &Connection,
+    plan: &Plan,
+    recorded: &[Owner],
+) -> Result<Box<dyn Driver>> {
     let (here, place) = (Api::new(session.cluster.clone()), place_of_owners(session, connection).await?);
     if let Some(owner) = recorded.iter().find(|owner| owner.is_in_other_cluster != place.is_other_cluster) {
         let flag = if owner.is_in_other_cluster { "with" } else { "without" };
         bail!("this run was begun {flag} --installer-context, and has to go on so");
     }
-    let found = Search::run(session, (&here, &place), plan, &recorded).await;
+    let found = Search::run(session, (&here, &place), plan, recorded).await;
     let Found { owners, unknown } = found.context("cannot find out whether Flux or Argo CD writes these CRDs")?;
     if recorded.is_empty() {
         let active = paused_by_run(&owners);
@@ -95,8 +114,8 @@ pub async fn around(
     let is_merge_the_gate =
         plan.purpose == Purpose::Upgrade && !has_own_installer && owners.iter().any(Owner::installs_release);
     session.is_merge_the_gate.set(is_merge_the_gate);
-    let permissions = permissions::required(&place, &owners).await?;
-    let (known, paused) = (RefCell::new(owners), RefCell::new(paused_by_run(&recorded)));
+    let permissions = permissions::required(&here, &place, &owners).await?;
+    let (known, paused) = (RefCell::new(owners), RefCell::new(paused_by_run(recorded)));
     let shared = Shared { here, place, known, paused, rendered: RefCell::default() };
     Ok(Box::new(GitOps { by, shared, is_merge_the_gate, permissions, has_synced: Cell::new(false) }))
 }
@@ -130,7 +149,7 @@ impl GitOps {
             return Ok(());
         }
         if self.shared.place.is_other_cluster {
-            let lacking = self.shared.place.api.cluster.lacking(self.permissions.clone()).await?;
+            let lacking = self.shared.place.api.cluster.lacking(self.permissions.beside_owners.clone()).await?;
             let advice = "\nThey are needed in the cluster of --installer-context.".into();
             ensure!(lacking.is_empty(), StopReason::MissingPermissions { lacking, advice });
         }
@@ -140,14 +159,18 @@ impl GitOps {
         owners.check_no_other_run_holds_crds().await?;
         match owners.crds_in_git().await {
             Ok(digests) if run.undoes_through.is_none() => journal.edit(|entries| entries.crds_in_git = digests),
-            Err(error) if !run.session.options.is_operator_changed => {
-                bail!("{error:#}\nNothing was changed. Mend that, or {BY_HAND}.")
-            }
+            Err(error) if !run.session.options.installer.allows_unrendered => bail!(
+                "{error:#}\nNothing was changed. Mend that, or add --allow-unrendered, and see for yourself what Git holds at the gate."
+            ),
             _ => {}
         }
         let due = paused_by_run(&owners.all());
         if !due.is_empty() {
-            run.session.say(&format!("Before its first step, the run pauses the {}.", listed(due)));
+            run.session.say(&format!("The run first pauses the {}.", listed(due)));
+        }
+        let is_synced_by_run = |owner: &&Owner| owner.pause == Some(Pause::ByOthers) && owner.installs_release();
+        for owner in owners.all().iter().filter(is_synced_by_run).filter(|_| self.is_merge_the_gate) {
+            run.session.say(&format!("The {} does not sync by itself. The run syncs it, and leaves it so.", owner.id));
         }
         Ok(())
     }
@@ -166,7 +189,7 @@ impl GitOps {
             }
             return Ok(in_git);
         }
-        if matches!(in_git, InGit::AsPlanned) {
+        if matches!(in_git, InGit::AsPlanned) && goal.can_show_merge() {
             session.say("  Git holds that release already, so the operator command is not run");
             return Ok(in_git);
         }
@@ -215,8 +238,9 @@ impl GitOps {
 
 impl Driver for GitOps {
     fn permissions(&self) -> Vec<Permission> {
-        let own = self.permissions.iter().filter(|_| !self.shared.place.is_other_cluster).cloned();
-        self.by.permissions().into_iter().chain(own).collect()
+        let Required { here, beside_owners } = &self.permissions;
+        let own = here.iter().chain(beside_owners.iter().filter(|_| !self.shared.place.is_other_cluster));
+        self.by.permissions().into_iter().chain(own.cloned()).collect()
     }
 
     fn private_input(&self) -> Option<&str> {
@@ -279,11 +303,7 @@ impl Driver for GitOps {
     }
 
     fn conclude(&self, session: &Session, ending: Result<Ending>) -> Result<Ending> {
-        let paused = self.shared.paused.borrow();
-        if !paused.is_empty() {
-            let names: String = paused.iter().map(|id| format!("\n  {id}")).collect();
-            session.say(&format!("These stay paused until this run is finished or rolled back:{names}"));
-        }
+        say_what_stays_paused(session, &self.shared.paused.borrow());
         ending.map(|ending| match ending {
             Ending::AtTheGate if self.is_merge_the_gate => Ending::AwaitingMerge,
             Ending::Finished if self.is_merge_the_gate && self.has_synced.get() => Ending::Synced,

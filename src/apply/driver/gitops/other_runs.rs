@@ -32,16 +32,16 @@ pub async fn check_has_paused_nothing(cluster: &Cluster, listed: &journal::Liste
     let (api, run) = (Api::new(cluster.clone()), &listed.run.id);
     let mut ways_out = String::new();
     for owner in listed.entries.iter().flat_map(|entries| &entries.owners).filter(|owner| !owner.is_in_other_cluster) {
-        let Some(object) = api.find(&owner.id.as_resource()).await? else { continue };
-        if owner.id.kind != Kind::Application {
-            if flux::is_suspended_by(&object, run) {
-                ways_out += &format!("\n  resume the {}", owner.id);
-            }
-            continue;
+        if owner.id.kind != Kind::Application
+            && api.find(&owner.id.as_resource()).await?.is_some_and(|object| flux::is_suspended_by(&object, run))
+        {
+            ways_out += &format!("\n  resume the {}", owner.id);
         }
-        let project = argocd::project_of(&object);
-        if api.find(&project).await?.is_some_and(|project| argocd::has_window(&project, &owner.id.name, run)) {
-            ways_out += &format!("\n  delete the sync window of {} that names {run}, in the {project}", owner.id.name);
+        for project in &owner.projects {
+            let name = &owner.id.name;
+            if api.find(project).await?.is_some_and(|project| argocd::has_window(&project, name, run)) {
+                ways_out += &format!("\n  delete the sync window of {name} that names {run}, in the {project}");
+            }
         }
     }
     ensure!(

@@ -1,7 +1,7 @@
 //! The owners of one run: their record in the journal, their pauses, and their syncs.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -13,8 +13,8 @@ use super::flux::Flux;
 use super::rollout::wait_for_rollouts;
 use super::tool::{Access, Scope, Tool};
 use crate::apply::context::Run;
+use crate::apply::events::Event;
 use crate::apply::session::Session;
-use crate::cluster::Resource;
 use crate::crd::{Crd, object};
 use crate::installer::owner::{Kind, OwnerId, ResourceId, inventory};
 use crate::json::Value;
@@ -73,7 +73,12 @@ impl<'a> Owners<'a> {
 
     pub async fn record_all(&self, owners: Vec<Owner>) -> Result<()> {
         let journal = self.run.upgrade.journal;
-        if journal.entries().owners != owners {
+        let recorded = journal.entries().owners.clone();
+        // The window of an Application that has been deleted would pause the next of that name.
+        for gone in recorded.iter().filter(|it| it.is_paused_by_run() && !owners.iter().any(|kept| kept.id == it.id)) {
+            self.tool(gone).resume(self.run_id()).await?;
+        }
+        if recorded != owners {
             journal.update(|entries| entries.owners.clone_from(&owners)).await?;
         }
         self.shared.paused.replace(paused_by_run(&owners));
@@ -106,7 +111,9 @@ impl<'a> Owners<'a> {
             self.tool(owner).pause(self.run_id()).await?;
         }
         if due.iter().any(Owner::is_paused_by_run) {
-            run.session.say(&format!("Paused the {}.", listed(paused_by_run(&due))));
+            let line = format!("Paused the {}.", listed(paused_by_run(&due)));
+            // The first are named before the run begins.
+            run.session.observer.notify(if recorded.is_empty() { Event::Detail(&line) } else { Event::Note(&line) });
         }
         self.wait_until_idle(&due).await
     }
@@ -169,22 +176,14 @@ impl<'a> Owners<'a> {
     /// A sync may change or prune any custom resource of its owner, of whatever CRD.
     async fn save_custom_resources(&self, owner: &Owner) -> Result<()> {
         let (session, saved, here) = (self.run.session, self.run.upgrade.saved, &self.shared.here);
-        let mut resources = self.tool(owner).changing_resources().await?;
-        resources.retain(|resource| resource.group.contains('.') && !resource.is_of_flux_or_argo_cd());
-        let mut crds = BTreeMap::new();
-        for (group, kind) in resources.iter().map(|it| (&it.group, &it.kind)).collect::<BTreeSet<_>>() {
-            if let Some(name) = here.resource(group, kind).await?.as_ref().map(Resource::to_string)
-                && session.cluster.crd(&name).await?.is_some()
-            {
-                crds.insert((group, kind), name);
-            }
-        }
+        let resources = self.tool(owner).changing_resources().await?;
+        let kinds = here.custom_kinds(&resources).await?;
         let save = async |id: &ResourceId| {
-            let Some(crd) = crds.get(&(&id.group, &id.kind)) else { return Ok(()) };
+            let Some(kind) = kinds.get(&(id.group.clone(), id.kind.clone())) else { return Ok(()) };
             let Some(live) = here.find(id).await? else { return Ok(()) };
             let is_same = |it: &Value| object::meta(it, "resourceVersion") == object::meta(&live, "resourceVersion");
             if !saved.of(Reason::Installer, &live)?.iter().any(is_same) {
-                saved.add(Reason::Installer, crd, live)?;
+                saved.add(Reason::Installer, &kind.to_string(), live)?;
             }
             saved.flush_if_many().await
         };

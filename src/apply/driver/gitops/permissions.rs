@@ -2,32 +2,52 @@
 
 use anyhow::Result;
 
+use super::api::{Api, is_forbidden};
 use super::find::Place;
-use super::{argocd, flux};
-use crate::cluster::Permission;
+use super::flux;
+use crate::cluster::{Permission, crd_resource};
 use crate::installer::owner::{Kind, ResourceId, inventory};
 use crate::stored::journal::Owner;
 
-/// In the cluster of the owners.
-pub async fn required(place: &Place, owners: &[Owner]) -> Result<Vec<Permission>> {
-    const TO_EDIT: &[&str] = &["get", "update", "patch"];
-    let mut needed = Vec::new();
+#[derive(Default)]
+pub struct Required {
+    /// In the run's cluster.
+    pub here: Vec<Permission>,
+    /// In the cluster of the owners, which may be the same.
+    pub beside_owners: Vec<Permission>,
+}
+
+pub async fn required(here: &Api, place: &Place, owners: &[Owner]) -> Result<Required> {
+    let (mut required, crds) = (Required::default(), crd_resource());
+    required.here.push(Permission::new("get", &crds.group, &crds.plural));
     for owner in owners {
         let object = place.api.get(&owner.id.as_resource()).await?;
-        let mut objects = vec![(owner.id.as_resource(), TO_EDIT)];
-        match owner.id.kind {
-            Kind::Application if owner.is_paused_by_run() => objects.push((argocd::project_of(&object), TO_EDIT)),
-            Kind::Application => {}
-            Kind::HelmRelease | Kind::Kustomization => objects.push((flux::source_of(&object), TO_EDIT)),
+        let mut edited = vec![owner.id.as_resource()];
+        edited.extend(owner.projects.iter().cloned());
+        if owner.id.kind != Kind::Application {
+            edited.extend([flux::source_of(&object)].into_iter().chain(flux::chart_of(&object)));
         }
-        if owner.installs_release() && !place.is_other_cluster {
-            objects.extend(inventory(&object).into_iter().filter(ResourceId::is_workload).map(|id| (id, &["get"][..])));
+        for id in &edited {
+            required.beside_owners.extend(on(&place.api, id, &["get", "update", "patch"]).await?);
         }
-        for (id, verbs) in objects {
-            let Some(resource) = place.api.resource(&id.group, &id.kind).await? else { continue };
-            let permission = |verb| Permission::new(verb, &id.group, &resource.plural).named(&id.name);
-            needed.extend(verbs.iter().map(|verb| permission(verb).within(&id.namespace)));
+        let resources = inventory(&object);
+        for workload in resources.iter().filter(|it| it.is_workload() && owner.installs_release()) {
+            required.here.extend(on(here, workload, &["get"]).await?);
+        }
+        if owner.is_paused_by_run() || owner.installs_release() {
+            // The run saves them before a sync. Without the right to get CRDs, that one is named first.
+            let kinds = match here.custom_kinds(&resources).await {
+                Err(error) if is_forbidden(&error) => continue,
+                kinds => kinds?,
+            };
+            required.here.extend(kinds.values().map(|it| Permission::new("get", &it.group, &it.plural)));
         }
     }
-    Ok(needed)
+    Ok(required)
+}
+
+async fn on(api: &Api, id: &ResourceId, verbs: &[&'static str]) -> Result<Vec<Permission>> {
+    let Some(resource) = api.resource(&id.group, &id.kind).await? else { return Ok(Vec::new()) };
+    let permission = |verb| Permission::new(verb, &id.group, &resource.plural).named(&id.name).within(&id.namespace);
+    Ok(verbs.iter().copied().map(permission).collect())
 }

@@ -75,7 +75,7 @@ pub trait Tool {
     /// Has a paused owner sync, and write none of the `held` CRDs.
     fn sync_once<'a>(&'a self, scope: Scope, held: &'a [Crd]) -> Task<'a, ()>;
 
-    /// Undoes what `sync_once` did to the owner and the CRDs.
+    /// Undoes what `sync_once` did to the owner.
     fn release<'a>(&'a self, hold: &'a Hold) -> Task<'a, ()>;
 
     /// For an owner that the run has resumed: returns once it has synced all its resources.
