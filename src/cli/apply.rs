@@ -70,7 +70,7 @@ fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan, ending: E
         let others = plan.work_left().into_iter().filter(|task| Some(task) != plan.manifests_to_change().as_ref());
         return lines.into_iter().chain(others).collect();
     }
-    lines.extend(advice_on_additions(connection, plan, &args.report_command()));
+    lines.extend(advice_on_additions(connection, plan, &args.fix_command()));
     let has_changed_operator = args.operator_command.is_some()
         || args.says_operator_is_upgraded()
         || plan.steps.iter().any(|step| step.action.changes_operator());
@@ -83,7 +83,7 @@ fn closing_lines(args: &RunArgs, connection: &Connection, plan: &Plan, ending: E
     lines
 }
 
-fn advice_on_additions(connection: &Connection, plan: &Plan, report_command: &str) -> Option<String> {
+fn advice_on_additions(connection: &Connection, plan: &Plan, fix_command: &str) -> Option<String> {
     if plan.crds.iter().all(|crd| crd.additions.is_empty()) {
         return None;
     }
@@ -96,6 +96,6 @@ fn advice_on_additions(connection: &Connection, plan: &Plan, report_command: &st
         Some(_) => {
             format!("{state} Upgrade with crdplan again, or with its post-renderer: crdplan post-render --help")
         }
-        None => format!("{state} Keep them in Git: {report_command} --format kustomize"),
+        None => format!("{state} Keep them in Git: {fix_command}"),
     })
 }

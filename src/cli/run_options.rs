@@ -278,6 +278,10 @@ impl RunArgs {
         format!("crdplan report {}", wording::quote(&self.plan.display().to_string()))
     }
 
+    pub fn fix_command(&self) -> String {
+        format!("crdplan fix . --plan {}", wording::quote(&self.plan.display().to_string()))
+    }
+
     pub fn says_operator_is_upgraded(&self) -> bool {
         self.steps.operator_upgraded
     }

@@ -178,8 +178,9 @@ fn chart(plane: &ControlPlane) {
     apps.merge();
     apps.run_elsewhere(&format!("apply {id} --yes --settle 300ms")).exits(0).says("Resumed");
     apps.assert_has_ended_at(2);
-    let last_sync = &apps.get("operator")["status"]["operationState"];
-    assert!(last_sync["operation"]["sync"]["resources"].as_array().is_none_or(Vec::is_empty), "{last_sync}");
+    // Only a full sync goes into the history.
+    let history = apps.get("operator")["status"]["history"].take();
+    assert_eq!(history.as_array().unwrap().last().unwrap()["revision"], "2.0.0", "{history}");
 
     apps.run(ROLLBACK).exits(4).says("of the new release");
     apps.revert_to(&apps.start);

@@ -230,7 +230,10 @@ fn refusals(flux: &Flux<'_>) {
     flux.run(APPLY).exits(1).says("name the Kustomization flux-run-4/operator, which was not found");
     assert_eq!(flux.live_crd()["metadata"]["generation"], generation);
     let stopped = flux.run(&format!("{APPLY} --installer-paused --step")).exits(0);
-    flux.go_on(&stopped).exits(0).says("Upgrade the operator");
+    flux.go_on(&stopped).exits(0).says("Upgrade the operator").says("crdplan fix . --plan ../plan.yaml");
+    flux.write_release("operator", 2);
+    flux.fix();
+    assert!(flux.git("show HEAD:operator/crd.yaml").contains("x-kubernetes-preserve-unknown-fields"));
 }
 
 fn one_kustomization(flux: &Flux<'_>) {
