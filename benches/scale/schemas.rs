@@ -106,7 +106,7 @@ fn provider(count: usize) -> Upgrade {
     [old, objects, release(&["v1beta1", "v1beta2"], "location")]
 }
 
-/// One CRD whose fields are in sections. A tenth of them are renamed, and each field is in use in one object.
+/// One CRD whose fields are in sections. A tenth of them are replaced by ones of another type, and each field is in use in one object.
 fn nested(fields: usize) -> Upgrade {
     let sections = |content: &dyn Fn(usize) -> Value| -> Value {
         let firsts = (0..fields).step_by(FIELDS_PER_SECTION);
@@ -115,7 +115,7 @@ fn nested(fields: usize) -> Upgrade {
     let release = |suffix: &str| {
         let field = |number: usize| {
             let suffix = if number.is_multiple_of(10) { suffix } else { "" };
-            (format!("field{number}{suffix}"), json!({"type": "string"}))
+            (format!("field{number}{suffix}"), json!({"type": if suffix.is_empty() { "string" } else { "integer" }}))
         };
         let spec = sections(&|first| object_of((first..first + FIELDS_PER_SECTION).map(field).collect()));
         numbered_crd(0, &["v1"], &object_of(json!({"spec": object_of(spec)})))
