@@ -42,6 +42,8 @@ pub struct Release {
     values_files: Vec<String>,
     /// Of those, if they are in the checkout.
     values_files_digest: Option<String>,
+    /// That of a chart in the checkout, if Flux packages it again only when this changes.
+    packaged_version: Option<Value>,
     ignores_missing_files: bool,
     pub values: Value,
     /// What SOPS hides of the values. That it has changed is all that can be seen.
@@ -143,12 +145,16 @@ pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_, '_>) -> Result
         _ => bail!("crdplan does not fetch its chart, {reference}"),
     };
     let values_files: Vec<_> = items(&chart_spec["valuesFiles"]).map(text).collect();
-    let mut values_files_digest = None;
+    let (mut values_files_digest, mut packaged_version) = (None, None);
     if let Some(folder) = chart.folder()
         && let Some(root) = &lookup.open_local(&folder.tree)?
     {
         let files: Vec<_> = values_files.iter().filter_map(|file| tree::inside(root, root, file).ok()).collect();
         values_files_digest = Some(tree::digest(root, &files)?);
+        if chart_spec.is_object() && chart_spec["reconcileStrategy"] != "Revision" {
+            let metadata = values::read(&tree::inside(root, root, &folder.path)?.join("Chart.yaml"))?;
+            packaged_version = Some(metadata["version"].clone());
+        }
     }
     let encrypted = |reference: &Value| lookup.objects.encrypted(&id.resolve(reference)).cloned();
     let encrypted = items(&spec["valuesFrom"]).filter_map(encrypted).collect();
@@ -157,6 +163,7 @@ pub async fn helm_release(object: &Value, lookup: &mut Lookup<'_, '_>) -> Result
         chart,
         values_files,
         values_files_digest,
+        packaged_version,
         ignores_missing_files: chart_spec["ignoreMissingValuesFiles"] == true,
         values: merged_values(&id, spec, lookup).await?,
         encrypted,
@@ -221,6 +228,16 @@ async fn merged_values(id: &Id, spec: &Value, lookup: &mut Lookup<'_, '_>) -> Re
 }
 
 impl Release {
+    /// Whether the chart's files differ from `base`, and Flux would go on installing its old package.
+    pub fn has_unpackaged_change(&self, base: &Self) -> bool {
+        let has_changed = self.chart != base.chart || self.values_files_digest != base.values_files_digest;
+        let is_same_chart = self.chart.folder() == base.chart.folder() && self.values_files == base.values_files;
+        has_changed
+            && is_same_chart
+            && self.packaged_version.is_some()
+            && self.packaged_version == base.packaged_version
+    }
+
     pub async fn run(&self, checkout: &Checkout, tools: &mut Tools<'_>) -> Result<Output> {
         let chart = self.chart.unpack(checkout, &mut tools.sources).await?;
         if !self.values_files.is_empty() {

@@ -33,6 +33,7 @@ use anyhow::{Context, Result, bail};
 pub use context::Root;
 use context::Tools;
 pub use flux::release_name as flux_release_name;
+use job::Job;
 pub use live::render_live;
 pub use objects::is_installer_object;
 use secrets::SecretValues;
@@ -153,6 +154,13 @@ fn conclude(new: &Side, base: Option<&Side>, progress: &dyn Progress) -> Renderi
         }
         let (documents, earlier) = (Outcome::documents(outcome), Outcome::documents(earlier));
         let has_same_crds = base.is_some() && crds_by_name(documents) == crds_by_name(earlier);
+        if let Some((Some(Job::HelmRelease(now)), Some(Job::HelmRelease(before)))) =
+            now.zip(before).map(|(a, b)| (&a.job, &b.job))
+            && !has_same_crds
+            && now.has_unpackaged_change(before)
+        {
+            name_gap("Flux ignores this change of its chart until the version in Chart.yaml is raised".into(), true);
+        }
         let is_unchanged = is_same_input && has_same_crds;
         if let Some(now) = now.filter(|now| !now.missing.is_empty() && !is_unchanged) {
             let missing = listed(now.missing.iter().collect::<BTreeSet<_>>());

@@ -91,7 +91,13 @@ pub fn charts_in_git(repository: &Repository<'_>) {
         for (cluster, release) in [("direct", "direct/release.yaml"), ("generated", "apps/release.yaml")] {
             let ran = repository.run(&format!("diff --base HEAD --to {cluster}")).exits(3);
             assert_eq!(pruned(&ran), [json!(["spec.wait", release])], "{}", ran.err);
+            assert_eq!(not_rendered(&ran).iter().any(|(text, _)| text.contains("Chart.yaml")), cluster == "direct");
         }
+        repository.write(
+            "charts/operator/Chart.yaml",
+            &[json!({"apiVersion": "v2", "name": "operator", "version": "2.0.0"})],
+        );
+        assert_eq!(not_rendered(&repository.run("diff --base HEAD --to direct")), []);
         repository.git("checkout -q .");
     }
 }
