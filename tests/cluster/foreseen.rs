@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::harness::{ControlPlane, Release, Test, crd, wait_for};
-use crate::support::Desk;
 use crate::support::buses::{self, assert_intact, fields};
+use crate::support::{Desk, add_aggregated_api_that_is_down};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -119,13 +119,7 @@ fn older_server(plane: &ControlPlane) {
     desk.apply("").exits(0);
     desk.assert_nothing_left_to_plan();
 
-    let spec = json!({
-        "group": "down.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
-        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
-    });
-    let api = json!({"metadata": {"name": "v1.down.test"}, "spec": spec});
-    plane.post("/apis/apiregistration.k8s.io/v1/apiservices", &api).ok();
-    wait_for("the aggregated API", || plane.get("/apis/down.test/v1").status == 503);
+    add_aggregated_api_that_is_down(plane);
     let old = version_with_a_dependent(plane, &desk, "unrelated.foreseen.test");
     desk.apply("").exits(0).says("does not answer: the API down.test/v1").says("1 dependent changed");
     assert_intact(plane, &old, 3, &["seats"]);

@@ -6,7 +6,7 @@ use super::{assert_stored_as, planned};
 use crate::harness::{CRDS, ControlPlane, crd, wait_for};
 use crate::support::buses::{self, assert_intact, fields};
 use crate::support::http::{conversion_webhook, with_webhook};
-use crate::support::{Desk, Ran};
+use crate::support::{Desk, Ran, add_aggregated_api_that_is_down};
 
 pub fn journal_elsewhere(plane: &ControlPlane) {
     let (desk, old, with_version) = planned(plane, "elsewhere");
@@ -90,13 +90,7 @@ pub fn aggregated_api_down(plane: &ControlPlane) {
     let (desk, new) = (Desk::new(plane, "advice-copied"), in_group("copies.advice.test"));
     let old = buses::fleet(plane, &in_group("originals.advice.test"), 2, &["seats"]);
     desk.plan(std::slice::from_ref(&new), json!([{"crd": crd::name(&old), "copy": {"to": crd::name(&new)}}])).exits(0);
-    let spec = json!({
-        "group": "down.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
-        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
-    });
-    let api = json!({"metadata": {"name": "v1.down.test"}, "spec": spec});
-    plane.post("/apis/apiregistration.k8s.io/v1/apiservices", &api).ok();
-    wait_for("the aggregated API", || plane.get("/apis/down.test/v1").status == 503);
+    add_aggregated_api_that_is_down(plane);
 
     desk.apply("--request-timeout 3s").exits(1).says("cannot search").says("--allow-unlisted");
     desk.apply("--request-timeout 3s --allow-unlisted").exits(0);

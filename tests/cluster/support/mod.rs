@@ -191,3 +191,14 @@ impl Drop for Running {
         self.child.wait().ok();
     }
 }
+
+/// Its group is `down.test`.
+pub fn add_aggregated_api_that_is_down(plane: &ControlPlane) {
+    let spec = json!({
+        "group": "down.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
+        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"},
+    });
+    let api = json!({"metadata": {"name": "v1.down.test"}, "spec": spec});
+    plane.post("/apis/apiregistration.k8s.io/v1/apiservices", &api).ok();
+    crate::harness::wait_for("the aggregated API", || plane.get("/apis/down.test/v1").status == 503);
+}
