@@ -55,10 +55,11 @@ fn ends_with_crdplan(plane: &ControlPlane, name: &str, sign: &str) {
 fn terminal(plane: &ControlPlane) {
     let desk = planned(plane, "terminal");
     fs::write(desk.path("operator.sh"), format!("{SPAWN}; read answer < /dev/tty; echo $answer > answer")).unwrap();
-    fs::write(desk.path("typed"), "go on\n").unwrap();
     let program = shlex::try_quote(env!("CARGO_BIN_EXE_crdplan")).unwrap();
     let apply = format!("{program} apply plan.yaml --yes --settle 200ms --operator-command 'sh operator.sh'");
-    let typed = fs::File::open(desk.path("typed")).unwrap();
+    // `script` can keep back what it has read if its input ends at once, so the keyboard stays open.
+    let (typed, mut keyboard) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut keyboard, b"go on\n").unwrap();
     Ran::of(desk.program("script").args(["-qec", &apply]).arg("/dev/null").stdin(typed)).exits(0);
     assert_eq!(fs::read_to_string(desk.path("answer")).unwrap(), "go on\n");
     wait_for("what it left to end", || running(&desk) == 0);

@@ -153,10 +153,13 @@ fn commands_of_the_page(plane: &ControlPlane) {
         assert!(others.iter().all(|report| report.contains(command)), "{command}");
         command
     };
-    // util-linux's script gives the command a terminal, on which every question is answered with yes.
+    // util-linux's script gives the command a terminal, on which every question is answered with yes. It can keep
+    // back what it has read if its input ends at once, so that stays open.
     let on_a_terminal = |command: &str| {
-        let script =
-            format!("script -qec {} /dev/null < <(printf 'y\\n%.0s' {{1..9}})", shlex::try_quote(command).unwrap());
+        let script = format!(
+            "timeout 600 script -qec {} /dev/null < <(while sleep 0.5; do echo y; done)",
+            shlex::try_quote(command).unwrap()
+        );
         paste(plane, &desk, &script).exits(0).out
     };
     let screen = on_a_terminal(command("apply", ""));

@@ -191,7 +191,7 @@ fn quoting_webhook(plane: &ControlPlane) {
     wait_for("the new storage version", || !plane.get(&buses::path(&old, "v1", "night")).is_ok());
     let audit = desk.run("audit --format json --request-timeout 3s");
     assert!(
-        audit.out.contains("The list failed") && audit.out.contains("A list through"),
+        audit.out.contains("The list needs a conversion") && audit.out.contains("A list through"),
         "{}{}",
         audit.out,
         audit.err
