@@ -38,6 +38,8 @@ fn measured(files: usize, command: &mut Command) -> Measured {
     for number in 0..files {
         fs::write(path(number), manifest("v1beta2", number)).unwrap();
     }
+    // A file that is still only in the page cache is cheaper to replace, and more of a small set would be.
+    assert!(Command::new("sync").status().unwrap().success());
     let measured = measure::process(folder.path(), command);
     assert!(
         (0..files).all(|number| fs::read_to_string(path(number)).unwrap() == manifest("v1", number)),

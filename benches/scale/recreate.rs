@@ -26,7 +26,7 @@ pub fn run(workload: &Workload, size: usize) {
 
     let plane = ControlPlane::start(Release::Current);
     let mut manifest = definition.clone();
-    manifest["metadata"] = json!({"name": crd::name(definition)});
+    manifest["metadata"] = json!({"name": crd::name(definition), "annotations": definition["metadata"]["annotations"]});
     plane.install(&manifest);
     let kubectl = measure::process(folder, plane.kubectl().args(["create", "-f", "objects.json"]));
     let with_status = (0..size).map(object).filter(|object| !object["status"].is_null()).collect::<Vec<_>>();
@@ -91,6 +91,6 @@ fn recreate(folder: &Path, definition: &Value, snapshot: &str, size: usize) -> [
         format!("recover --backup {snapshot} --recreate {} --rules rules.json --out plan.yaml", crd::name(definition));
     let measured = [plan.as_str(), "apply plan.yaml --yes"]
         .map(|it| measure::process(folder, plane.crdplan().args(it.split(' '))));
-    assert_eq!(plane.stored(definition).len(), size);
+    assert_eq!(plane.objects(definition).len(), size);
     measured
 }
