@@ -128,7 +128,6 @@ pub async fn prepare_namespace(session: &Session, mode: WriteMode) -> Result<()>
 pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result<()> {
     run.session.for_each_crd(run.pending_steps().map(|(index, _)| check_crd_is_accepted(run, index))).await?;
     check_dependents_can_be_found(run).await?;
-    check_size_of_saved_values(run).await?;
     let mut steps_by_crd = BTreeMap::<&str, Vec<usize>>::new();
     for (index, step) in run.pending_steps() {
         if let Some(name) = &step.crd {
@@ -142,13 +141,15 @@ pub async fn check_remaining_steps(run: &Run<'_>, driver: &dyn Driver) -> Result
     };
     let checks = steps_by_crd.iter().map(|(name, steps)| check_steps_of_crd(run, name, steps, gates));
     // One CRD's obstacle does not hide another's.
-    let outcomes = run.session.for_each_crd(checks.map(async |check| Ok(check.await.err()))).await?;
-    let mut obstacles: Vec<_> = outcomes.into_iter().flatten().collect();
+    let outcomes = run.session.for_each_crd(checks.map(async |check| Ok(check.await))).await?;
+    let bytes_to_save = outcomes.iter().flatten().sum();
+    let mut obstacles: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
     run.session.stop.check()?;
     if let Some(last) = obstacles.pop() {
         obstacles.iter().for_each(|obstacle| run.session.say(&format!("error: {obstacle:#}")));
         return Err(last);
     }
+    check_size_of_saved_values(run.session, bytes_to_save)?;
     for (index, step) in run.pending_steps() {
         if let Action::Recreate(recreation) = &step.action {
             Box::pin(recreate::check_before_run(run, index, recreation)).await?;
@@ -166,15 +167,16 @@ struct Gates {
     next: usize,
 }
 
-async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: Gates) -> Result<()> {
-    let Some(live) = run.session.cluster.crd(name).await? else { return Ok(()) };
+/// Returns how many bytes of values the steps would save.
+async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: Gates) -> Result<u64> {
+    let Some(live) = run.session.cluster.crd(name).await? else { return Ok(0) };
     // Under an installer's CRD the objects do not show all their values. The run first puts its own back.
     if mismatch(run, steps[0], name, Some(&live)).is_some() {
-        return Ok(());
+        return Ok(0);
     }
     check_migration_mark_is_accepted(run, &live, steps).await?;
     if run.is_unreadable(name) {
-        return make_readable::check_before_run(run, steps[0], &live.crd).await;
+        return make_readable::check_before_run(run, steps[0], &live.crd).await.map(|()| 0);
     }
     // A webhook that the plan needs after the gate comes with the new operator.
     for &index in steps.iter().filter(|index| **index < gates.next) {
@@ -184,7 +186,7 @@ async fn check_steps_of_crd(run: &Run<'_>, name: &str, steps: &[usize], gates: G
     }
     // After the gate, the transform first mends what the two operators did to the objects, and must not be held up.
     let is_catching_up = gates.is_any_reached && matches!(run.steps[steps[0]].action, Action::Transform { .. });
-    if is_catching_up { Ok(()) } else { rehearse(run, &live.crd, steps).await }
+    if is_catching_up { Ok(0) } else { rehearse(run, &live.crd, steps).await }
 }
 
 /// Sends the step's CRD, if it has one, as a server-side dry run, so that CRD validation cannot fail halfway through.
@@ -243,25 +245,8 @@ async fn check_dependents_can_be_found(run: &Run<'_>) -> Result<()> {
 }
 
 /// Saved values take room in etcd, whose quota the whole cluster depends on.
-async fn check_size_of_saved_values(run: &Run<'_>) -> Result<()> {
-    let (session, total) = (run.session, std::cell::Cell::new(0));
-    let measure = async |name: &str| {
-        let at_risk = run.at_risk(name);
-        let is_measured = |live: &LiveCrd| {
-            (at_risk.is_converted || !at_risk.selection.is_empty())
-                && live.crd.request_version().served
-                && !run.is_unreadable(name)
-        };
-        let Some(live) = session.cluster.crd(name).await?.filter(is_measured) else { return Ok(()) };
-        let add = |object: Value| {
-            total.update(|total| total + at_risk.bytes_of(&object));
-            std::future::ready(Ok(false))
-        };
-        session.for_each_object("measure", &live.crd, add).await.map(drop)
-    };
-    let backups = run.pending_steps().filter(|(_, step)| step.action == Action::Backup);
-    session.for_each_crd(backups.filter_map(|(_, step)| step.crd.as_deref()).map(&measure)).await?;
-    let (mebibytes, limit) = (total.get().div_ceil(1 << 20), session.options.saved_values_limit >> 20);
+fn check_size_of_saved_values(session: &Session, bytes: u64) -> Result<()> {
+    let (mebibytes, limit) = (bytes.div_ceil(1 << 20), session.options.saved_values_limit >> 20);
     ensure!(
         mebibytes <= limit,
         "this run would save {mebibytes} MiB of values in Secrets, before compression, and the limit is {limit} MiB, so nothing was changed. Plan for fewer CRDs at a time, or see that etcd has room for that and add --saved-values-limit {mebibytes}"

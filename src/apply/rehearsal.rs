@@ -4,6 +4,8 @@
 //! comes, but by then the operator may have been upgraded. For a rollback, whose steps are planned from the cluster as it
 //! is, this is the proof.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 
 use super::catch_up::decisions::Period;
@@ -48,15 +50,19 @@ enum Effect<'a> {
     },
 }
 
-/// `steps` are the indexes of the CRD's pending steps, in order.
-pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> {
+/// `steps` are the indexes of the CRD's pending steps, in order. Returns how many bytes of values its `backup` step would
+/// save, so that one list of the objects serves for both.
+pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<u64> {
     // A backup that is missing or has changed stops a recovery here, before its first write.
     if steps.iter().any(|index| matches!(run.steps[*index].action, Action::Restore { .. })) {
         read_saved_objects(run).await?;
     }
     let effects = effects(run, live, steps);
-    if effects.is_empty() || live.served().next().is_none() {
-        return Ok(());
+    let (at_risk, bytes_to_save) = (run.at_risk(&live.name), Cell::new(0));
+    let saves_values = (at_risk.is_converted || !at_risk.selection.is_empty())
+        && steps.iter().any(|index| run.steps[*index].action == Action::Backup);
+    if (effects.is_empty() && !saves_values) || live.served().next().is_none() {
+        return Ok(0);
     }
     let cx = run.context(steps[0]);
     let (originals, advice) = match cx.timeline.undo {
@@ -65,6 +71,9 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
         Some(_) => (Some(Originals::at(&cx, live)), ROLLBACK_ADVICE),
     };
     let play = |mut object: Value| {
+        if saves_values {
+            bytes_to_save.update(|bytes| bytes + at_risk.bytes_of(&object));
+        }
         let saved = originals.as_ref().map(|originals| originals.of(&object)).transpose()?.flatten();
         for (step, effect) in &effects {
             let next = effect.on(object, saved.as_ref()).map_err(|failure| match failure {
@@ -77,7 +86,8 @@ pub async fn rehearse(run: &Run<'_>, live: &Crd, steps: &[usize]) -> Result<()> 
         Ok(false)
     };
     let pass = run.session.for_each_object("simulate", live, |object| std::future::ready(play(object))).await?;
-    pass.problems.refuse(&format!("of {} would lose values or break", live.name), advice)
+    pass.problems.refuse(&format!("of {} would lose values or break", live.name), advice)?;
+    Ok(bytes_to_save.get())
 }
 
 /// Ends where a conversion webhook first changes the objects, since only `check-conversion` can tell how.

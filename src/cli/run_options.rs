@@ -25,7 +25,8 @@ use crate::runtime::block_on;
 use crate::stored::saved_plan::SavedPlan;
 
 const DEFAULT_CONCURRENCY: u16 = 16;
-const DEFAULT_PARALLEL_CRDS: u16 = 50;
+/// A step mostly waits for its CRD to be reloaded, and updates that come together cost the API server less in all.
+const DEFAULT_PARALLEL_CRDS: u16 = 128;
 /// About what a step sends while it waits for the API servers. With less, its waits would run out of time.
 const REQUESTS_A_SECOND_PER_STEP: u32 = 10;
 
