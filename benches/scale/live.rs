@@ -35,7 +35,8 @@ pub fn run(workload: &Workload, size: usize) {
             workload.plane.kubectl().args(["get", &workload.resource(), "-A", "-o", "json"]),
         )
     };
-    let (get, plan) = (get(), workload.crdplan("plan --to new.json --out plan.yaml"));
+    let [get, plan] =
+        measure::lists(&workload.plane, [&get, &|| workload.crdplan("plan --to new.json --out plan.yaml")]);
     println!(
         "live plan, {size} objects: {:.1} s; kubectl get: {:.1} s; {:.2} times as fast",
         plan.seconds,

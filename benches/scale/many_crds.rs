@@ -81,9 +81,7 @@ pub fn run(crds: usize) {
     let get = || {
         measure::process(cluster.folder.path(), cluster.plane.kubectl().args(["get", &resources, "-A", "-o", "json"]))
     };
-    // The first fills kubectl's discovery cache.
-    get();
-    let (get, audit) = (get(), cluster.crdplan("audit"));
+    let [get, audit] = measure::lists(&cluster.plane, [&get, &|| cluster.crdplan("audit")]);
     println!(
         "audit of {crds} CRDs and {} objects: {:.1} s and {:.0} MB; kubectl get: {:.1} s; {:.2} times as fast",
         crds * AUDITED_OBJECTS_PER_CRD,

@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
+use crate::harness::ControlPlane;
+
 const AT_ONCE: usize = 16;
 
 pub struct Measured {
@@ -38,6 +42,18 @@ pub fn process(folder: &Path, command: &mut Command) -> Measured {
     assert!(status.success(), "{command:?} failed: {log}");
     let cpu_seconds = cpu_seconds_of_ended_children() - cpu_before;
     Measured { seconds: start.elapsed().as_secs_f64(), cpu_seconds, megabytes: peak * 1024.0 / 1e6, log }
+}
+
+/// The fastest of three runs each, taken in turn, for two jobs that list objects.
+pub fn lists(plane: &ControlPlane, jobs: [&dyn Fn() -> Measured; 2]) -> [Measured; 2] {
+    let run = |job: &dyn Fn() -> Measured| {
+        // If the last write to etcd was one to the listed resource, a job would be served from the watch cache by chance.
+        let unrelated = json!({"metadata": {"generateName": "unrelated-"}});
+        plane.post("/api/v1/namespaces/default/configmaps", &unrelated).ok();
+        job()
+    };
+    let faster = |one: Measured, other: Measured| if one.seconds <= other.seconds { one } else { other };
+    (0..3).map(|_| jobs.map(run)).reduce(|[a, b], [c, d]| [faster(a, c), faster(b, d)]).unwrap()
 }
 
 /// `cutime` and `cstime` in proc_pid_stat(5), which count hundredths of a second.
