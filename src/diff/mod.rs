@@ -53,6 +53,8 @@ pub struct Comparison<'a> {
     pub new: &'a CrdSet,
     pub identity: Identity,
     pub kubernetes_version: KubeVersion,
+    /// Whether Flux or Argo CD installs the new CRDs. The reader then has a cluster, and is seldom their author.
+    pub is_from_git: bool,
     /// Open errors first. Each of them is a decision.
     pub findings: Vec<Finding>,
     pub crds: Vec<CrdSummary>,
@@ -85,6 +87,7 @@ pub fn compare<'a>(request: &Request<'a>) -> Result<Comparison<'a>> {
         new: &new.crds,
         identity: request.identity.clone(),
         kubernetes_version: kube_version,
+        is_from_git: !new.packaging.sources.is_empty(),
         findings,
         crds: summaries(old, &new.crds),
     })

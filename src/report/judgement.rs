@@ -79,7 +79,7 @@ impl Judgement {
                 {
                     nothing_compared("Every CRD is new.")
                 } else {
-                    (ReportVerdict::Upgrade(verdict), diff_words(verdict, findings))
+                    (ReportVerdict::Upgrade(verdict), diff_words(verdict, findings, comparison.is_from_git))
                 }
             }
             Report::Drift { .. } if findings.iter().any(drift::is_difference) => {
@@ -202,16 +202,24 @@ fn audit_words(plan: &Plan) -> Words {
     (if has_error { Mood::Stop } else { Mood::Careful }, "Problems found", meaning)
 }
 
-fn diff_words(verdict: Verdict, findings: &[Finding]) -> Words {
+fn diff_words(verdict: Verdict, findings: &[Finding], is_from_git: bool) -> Words {
     let warnings = count(findings, |finding| finding.severity == Severity::Warning && finding.accepted.is_none());
     let settled = count(findings, |finding| finding.severity == Severity::Error && finding.accepted.is_some());
     let to_read = if warnings > 0 { format!(" Read {}.", counted(warnings, "warning")) } else { String::new() };
-    if verdict == Verdict::NeedsDecision {
-        let errors = counted(count(findings, |finding| finding.decision), "error");
-        (Mood::Stop, "Breaking changes", format!("Correct {errors} in the CRDs, or settle each with a rule.{to_read}"))
+    let errors = count(findings, |finding| finding.severity == Severity::Error && finding.decision);
+    if errors > 0 {
+        let errors = counted(errors, "error");
+        let task = match is_from_git {
+            true => format!("{errors} could harm stored objects. Plan against the cluster before you merge."),
+            false => format!("Correct {errors} in the CRDs, or settle each with a rule."),
+        };
+        (Mood::Stop, "Breaking changes", task + &to_read)
+    } else if verdict == Verdict::NeedsDecision {
+        (Mood::Stop, "Not everything was checked", "Part of what changes could not be rendered.".into())
     } else if settled > 0 {
-        let meaning =
-            format!("The rules settle {}. Ship the rules file with the release.{to_read}", counted(settled, "error"));
+        let task =
+            if is_from_git { "Plan with them before you merge." } else { "Ship the rules file with the release." };
+        let meaning = format!("The rules settle {}. {task}{to_read}", counted(settled, "error"));
         (Mood::Careful, "Breaking changes, all settled", meaning)
     } else if warnings > 0 {
         (Mood::Careful, "No breaking change was proved", to_read.trim_start().into())

@@ -2,7 +2,7 @@
 
 use super::outline::is_open_problem;
 use super::{Options, Report};
-use crate::check::{Verdict, objects_deleted};
+use crate::check::{Finding, Severity, Verdict, objects_deleted};
 use crate::plan::Purpose;
 use crate::words::shell_word;
 
@@ -23,9 +23,13 @@ impl Next {
 /// Empty if there is nothing to do.
 pub fn of(report: &Report<'_>, options: &Options) -> Vec<Next> {
     let has_rule_to_offer = report.findings().iter().any(|finding| finding.decision && !finding.suggestions.is_empty());
+    let is_error = |finding: &Finding| finding.severity == Severity::Error;
     let write_rules = "write the rules to a file with --suggest-rules FILE, review them, and";
     let plan = match report {
         Report::Plan(plan) => plan,
+        Report::Diff(comparison) if comparison.is_from_git && comparison.findings.iter().any(is_error) => {
+            return vec![Next::advice("run `crdplan plan` on the same paths, with access to the cluster.")];
+        }
         Report::Diff(_) if has_rule_to_offer => {
             return vec![Next::Advice(format!("correct the CRDs, or {write_rules} pass it with --rules FILE."))];
         }

@@ -84,6 +84,18 @@ pub fn sources(repository: &Repository<'_>) {
     let changed = report["crds"].as_array().unwrap().iter().filter(|crd| crd["change"] == "changed");
     let subgroups: Vec<_> = changed.map(|crd| crd["name"].as_str().unwrap().split('.').nth(1).unwrap()).collect();
     assert_eq!(subgroups, ["chart", "flat", "library"]);
+    let as_text = || {
+        let mut diff = repository.program(env!("CARGO_BIN_EXE_crdplan"), "diff --base HEAD --to root.yaml");
+        Ran::of(&mut diff).exits(3).out
+    };
+    let text = as_text();
+    assert!(text.contains("Plan against the cluster") && text.contains("next: run `crdplan plan`"), "{text}");
+
+    repository.commit();
+    repository.write_text("built/kustomization.yaml", "resources: [absent.yaml]");
+    let text = as_text();
+    assert!(text.starts_with("Not everything was checked"), "{text}");
+    repository.git("checkout -q -- built");
 
     let plugin = application("plugin", json!({"repoURL": own, "path": "flat", "plugin": {"name": "a"}}));
     let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "set"}, "spec": {}});
