@@ -3,7 +3,7 @@
 use granit_parser::ScalarStyle;
 
 use super::collections::Draft;
-use super::source::{Splices, reindented};
+use super::source::{Splices, reindented, reindented_flow};
 use super::style::Style;
 use super::tree::{Child, Form, Node, Tree};
 use crate::json::{Map, Value};
@@ -42,7 +42,7 @@ impl Change<'_> {
             }
             _ => match parent {
                 Some(parent) if parent.is_block() => self.replace_in_block(child, old, new),
-                _ => self.replace_in_flow(parent, child, new),
+                _ => self.replace_in_flow(parent, child, old, new),
             },
         }
     }
@@ -87,14 +87,14 @@ impl Change<'_> {
         if added.is_empty() && !removed.contains(&true) {
             return;
         }
+        let starts: Vec<_> =
+            node.children.iter().zip(removed).map(|(child, goes)| goes.then_some(child.start)).collect();
         if node.is_block() {
             let column = self.draft.source.column(node.span.start);
             let write = |(key, value)| match key {
                 Some(key) => style.block_entry(key, value, column),
                 None => style.block_element(value, column),
             };
-            let starts: Vec<_> =
-                node.children.iter().zip(removed).map(|(child, goes)| goes.then_some(child.start)).collect();
             self.draft.edit_block(node, &starts, &added.into_iter().map(write).collect::<Vec<_>>());
         } else {
             let indentation = self.draft.flow_indentation(node);
@@ -102,15 +102,16 @@ impl Change<'_> {
                 Some(key) => style.flow_entry(key, value, indentation.as_deref()),
                 None => style.flow(value, indentation.as_deref()),
             };
-            self.draft.edit_flow(node, removed, &added.into_iter().map(write).collect::<Vec<_>>());
+            self.draft.edit_flow(node, &starts, &added.into_iter().map(write).collect::<Vec<_>>());
         }
     }
 
-    fn replace_in_flow(&mut self, parent: Option<&Node>, child: &Child, new: &Value) {
+    fn replace_in_flow(&mut self, parent: Option<&Node>, child: &Child, old: &Value, new: &Value) {
         let (style, node) = (self.draft.style, &child.node);
         let indentation = parent.and_then(|parent| self.draft.flow_indentation(parent));
         let mut text = match new {
             Value::String(text) => style.text(text, scalar_style(node), Context::Flow),
+            _ if is_list_of(new, old) && !node.span.is_empty() => self.in_flow_list(node, indentation.as_deref()),
             other => style.flow(other, indentation.as_deref()),
         };
         if node.span.is_empty() {
@@ -119,6 +120,14 @@ impl Change<'_> {
         }
         self.remove_tag(child);
         self.draft.splices.replace(node.span.clone(), text);
+    }
+
+    /// A list with a node as its only element, as that is written.
+    fn in_flow_list(&self, node: &Node, indentation: Option<&str>) -> String {
+        let Draft { source, style, .. } = self.draft;
+        let (text, own) = (source.slice(node.span.clone()), source.indentation(node.span.start));
+        let element = style.inside(indentation).map_or(text.to_owned(), |inner| reindented_flow(text, own, &inner));
+        style.flow_collection(['[', ']'], &[element], indentation)
     }
 
     /// A tag such as `!!str` would decide the type of the new value too.
@@ -144,7 +153,11 @@ impl Change<'_> {
         let (column, first_line_end) = (source.column(child.start), source.line_end(node.head));
         let starts_on_first_line = node.span.start <= first_line_end;
         let keeps_flow_style = node.is_flow() && !node.children.is_empty() && !new.is_string();
-        let inline = if keeps_flow_style { Some(style.flow(new, None)) } else { style.inline(new, scalar_style(node)) };
+        let inline = match keeps_flow_style {
+            true if is_list_of(new, old) => Some(self.in_flow_list(node, None)),
+            true => Some(style.flow(new, None)),
+            false => style.inline(new, scalar_style(node)),
+        };
         let is_block_scalar = matches!(node.form, Form::Scalar(ScalarStyle::Literal | ScalarStyle::Folded));
         let takes_lines_below = is_block_scalar || !starts_on_first_line;
         // The part of the first line that the old value has, and the lines below that it has.
@@ -169,8 +182,7 @@ impl Change<'_> {
             }
             None => {
                 let below = if child.key.is_some() { style.column_below(column, new) } else { column + 2 };
-                let is_wrapped = node.is_block() && new.as_array().is_some_and(|items| items[..] == [old.clone()]);
-                let block = if is_wrapped {
+                let block = if node.is_block() && is_list_of(new, old) {
                     let start = source.with_comments_above(node.span.start);
                     let text = source.slice(start..source.line_end(node.span.end));
                     let dash =
@@ -216,6 +228,10 @@ impl Change<'_> {
 
 fn scalar_style(node: &Node) -> ScalarStyle {
     if let Form::Scalar(style) = node.form { style } else { ScalarStyle::Plain }
+}
+
+fn is_list_of(list: &Value, only_element: &Value) -> bool {
+    list.as_array().is_some_and(|items| items[..] == *std::slice::from_ref(only_element))
 }
 
 fn equal_fields(a: &Value, b: &Value) -> usize {

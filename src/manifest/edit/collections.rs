@@ -80,19 +80,23 @@ impl Draft<'_> {
     }
 
     /// As [`Self::edit_block`], in flow style.
-    pub fn edit_flow(&mut self, node: &Node, mut removed: Vec<bool>, added: &[String]) {
+    pub fn edit_flow(&mut self, node: &Node, starts: &[Option<usize>], added: &[String]) {
         let children = &node.children;
+        let start_of = |position: usize| starts[position].unwrap_or(children[position].start);
+        let mut removed: Vec<_> = starts.iter().map(Option::is_some).collect();
         let line = self.flow_indentation(node).map(|indentation| format!("{}{indentation}", self.style.newline));
         let gap = line.clone().unwrap_or_else(|| self.style.space.to_owned());
         if let Some(last) = children.last().filter(|_| !added.is_empty()) {
             let added = added.join(&format!(",{gap}"));
             let takes_a_place = node.form == Form::FlowMapping || !removed.contains(&false);
-            let end = last.comma.map_or(last.node.span.end, |comma| comma + 1);
-            let has_comment = self.source.from(end).trim_start_matches([' ', '\t']).starts_with('#');
+            let end = last.end();
             if let Some(first) = removed.iter().position(|removed| *removed).filter(|_| takes_a_place) {
                 removed[first] = false;
-                self.splices.replace(children[first].start..children[first].node.span.end, added);
-            } else if has_comment && line.is_some() {
+                self.splices.replace(start_of(first)..children[first].node.span.end, added);
+                if self.source.starts_its_line(children[first].start) {
+                    self.splices.delete(children[first].end()..self.source.with_comment_after(children[first].end()));
+                }
+            } else if self.source.with_comment_after(end) > end && line.is_some() {
                 let (comma, trailing_comma) = if last.comma.is_some() { ("", ",") } else { (",", "") };
                 self.splices.insert(end, comma);
                 self.splices.insert(self.source.line_end(end), format!("{gap}{added}{trailing_comma}"));
@@ -105,8 +109,7 @@ impl Draft<'_> {
         let are_removed_from_one_line =
             |&a: &usize, &b: &usize| removed[a] && removed[b] && !self.source.starts_its_line(children[b].start);
         for run in positions.chunk_by(are_removed_from_one_line).filter(|run| removed[run[0]]) {
-            let (start, last) = (children[run[0]].start, &children[run[run.len() - 1]]);
-            let end = last.comma.map_or(last.node.span.end, |comma| comma + 1);
+            let (start, end) = (start_of(run[0]), children[run[run.len() - 1]].end());
             let ends_its_line = !self.source.is_one_line(end..self.source.next_token(end));
             self.splices.delete(match (self.source.starts_its_line(start), ends_its_line) {
                 (true, true) => self.source.end_of_previous_line(start)..self.source.line_end(end),

@@ -9,6 +9,7 @@
 
 mod change;
 mod collections;
+mod moved_entry;
 mod moves;
 mod source;
 mod style;

@@ -4,12 +4,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use granit_parser::ScalarStyle;
-
 use super::collections::Draft;
-use super::source::{Splices, reindented};
+use super::moved_entry::{MovedEntry, comments_in};
+use super::source::Splices;
 use super::style::Style;
-use super::tree::{Child, Form, Key, Node, Step, Tree};
+use super::tree::{Child, Form, Node, Step, Tree};
 use crate::manifest::emit::Context;
 
 pub struct Move {
@@ -17,10 +16,22 @@ pub struct Move {
     pub to: Vec<Step>,
 }
 
-/// What one block mapping loses and gains.
+/// How the entries of a mapping are written.
+enum Layout {
+    Block {
+        column: usize,
+    },
+    /// With an indentation, each entry has a line of its own.
+    Flow {
+        indentation: Option<String>,
+    },
+}
+
+/// What one mapping loses and gains.
 struct MappingEdit<'t> {
     /// The entry or element whose value it is.
     owner: &'t Child,
+    layout: Layout,
     removed: Vec<Option<usize>>,
     added: Vec<String>,
 }
@@ -42,25 +53,25 @@ pub fn splices(tree: &Tree, style: &Style, moves: &[Move]) -> Splices {
     }
     let Mover { mut draft, edits, .. } = mover;
     // Inner mappings go first, since what they gain stands before what an outer one gains after the same line.
-    for MappingEdit { owner, removed, added } in edits.into_values().rev() {
+    for MappingEdit { owner, layout, removed, added } in edits.into_values().rev() {
         let node = &owner.node;
-        if node.form != Form::BlockMapping {
-            let line = style.line(first_column(&draft, owner));
-            draft.splices.delete(node.head..node.span.end);
-            draft.splices.insert(draft.source.line_end(node.span.end), format!("{line}{}", added.join(&line)));
-        } else {
-            draft.edit_block(node, &removed, &added);
+        match (layout, node.children.is_empty()) {
+            (Layout::Block { .. }, false) => draft.edit_block(node, &removed, &added),
+            (Layout::Block { column }, true) => {
+                let line = style.line(column);
+                draft.splices.delete(node.head..node.span.end);
+                draft.splices.insert(draft.source.line_end(node.span.end), format!("{line}{}", added.join(&line)));
+            }
+            (Layout::Flow { .. }, false) if !added.is_empty() || removed.contains(&None) => {
+                draft.edit_flow(node, &removed, &added);
+            }
+            (Layout::Flow { indentation }, _) => {
+                let outer = indentation.map(|_| draft.source.indentation(node.span.start));
+                draft.splices.replace(node.span.clone(), style.flow_collection(['{', '}'], &added, outer));
+            }
         }
     }
     draft.splices
-}
-
-/// The column of a mapping's keys, or the one that they get if it is `{}`.
-fn first_column(draft: &Draft<'_>, owner: &Child) -> usize {
-    match owner.node.children.first() {
-        Some(first) => draft.source.column(first.start),
-        None => draft.source.column(owner.start) + draft.style.indent,
-    }
 }
 
 impl<'t> Mover<'t> {
@@ -87,58 +98,60 @@ impl<'t> Mover<'t> {
             self.draft.splices.replace(key.span.clone(), self.draft.style.text(new_name, key.style, context));
             return Some(());
         }
-        if parent.node.form != Form::BlockMapping || !self.takes_block_entries(destination, &to[..depth]) {
-            return None;
-        }
+        let (source_layout, layout) = (self.layout_of(parent_path)?, self.layout_of(&to[..depth])?);
 
-        let start = self.draft.source.with_comments_above(entry.start);
-        let mut text = self.entry_text(entry, key, start, &keys, first_column(&self.draft, destination))?;
-        if from.len() > to.len() && replaced.is_some() {
-            let position = destination.node.position_of(keys[0])?;
-            let outer = &destination.node.children[position];
-            text = self.comments_between(outer.node.head, start, first_column(&self.draft, destination)) + &text;
-            self.edit_of(destination).removed[position] = Some(outer.start);
-        } else {
-            self.edit_of(parent).removed[position] = Some(start);
+        let (source, style) = (self.draft.source, self.draft.style);
+        let moved = MovedEntry::new(&self.draft, &parent.node, entry, key, self.tree.value_at(from));
+        let outer = destination.node.position_of(keys[0]).filter(|_| from.len() > to.len() && replaced.is_some());
+        // Unwrapping a value removes the keys around it, and their comments then stand above it.
+        let around = outer.map(|outer| &destination.node.children[outer]);
+        let around = around.map_or(Vec::new(), |outer| comments_in(source, outer, outer.node.head..moved.start));
+        let lines_above = |comments: Vec<&str>, line: String| comments.iter().flat_map(|it| [it, &*line]).collect();
+        let text = match &layout {
+            Layout::Block { column } => moved.in_block(&keys, *column, &around),
+            Layout::Flow { indentation: Some(indentation) } => {
+                let (text, comments) = moved.in_flow(&keys, Some(indentation));
+                let above: String = lines_above([around, comments].concat(), [style.newline, indentation].concat());
+                above + &text
+            }
+            Layout::Flow { indentation: None } => {
+                let (text, comments) = moved.in_flow(&keys, None);
+                // A comment cannot stand inside a line, so it goes above it.
+                let indentation = source.indentation(destination.node.span.start);
+                let above: String = lines_above([around, comments].concat(), [style.newline, indentation].concat());
+                self.draft.splices.insert(source.line_start(destination.node.span.start) + indentation.len(), above);
+                text
+            }
+        };
+        let start = moved.start;
+        let edit = self.edit_of(destination, layout);
+        edit.added.push(text);
+        match outer {
+            Some(outer) => edit.removed[outer] = Some(destination.node.children[outer].start),
+            None => self.edit_of(parent, source_layout).removed[position] = Some(start),
         }
-        self.edit_of(destination).added.push(text);
         Some(())
     }
 
-    /// True of a block mapping, and of a `{}` that is the value of one of its keys.
-    fn takes_block_entries(&self, owner: &Child, path: &[Step]) -> bool {
-        let Node { form, children, .. } = &owner.node;
-        let is_in_block_mapping =
-            || path.split_last().is_some_and(|(_, parent)| self.tree.descend(parent).0.node.form == Form::BlockMapping);
-        *form == Form::BlockMapping || (*form == Form::FlowMapping && children.is_empty() && is_in_block_mapping())
-    }
-
-    /// The entry from `start`, under the last of `keys`, and inside new mappings for the others.
-    fn entry_text(&self, entry: &Child, key: &Key, start: usize, keys: &[&str], mut column: usize) -> Option<String> {
+    /// None for what is no mapping with entries of its own. A `{}` takes the layout of the mapping around it.
+    fn layout_of(&self, path: &[Step]) -> Option<Layout> {
         let Draft { source, style, .. } = self.draft;
-        let (name, parents) = keys.split_last()?;
-        let mut text = String::new();
-        for parent in parents {
-            column += style.indent;
-            text += &format!("{}:{}", style.text(parent, ScalarStyle::Plain, Context::Block), style.line(column));
-        }
-        let renamed = [
-            source.slice(start..key.span.start),
-            &style.text(name, key.style, Context::Block),
-            source.slice(key.span.end..self.draft.end_of(entry)),
-        ];
-        Some(text + &reindented(&renamed.concat(), source.column(entry.start), column))
+        let Child { start, node, .. } = self.tree.descend(path).0;
+        let around: Option<&Node> = path.split_last().map(|(_, parent)| &self.tree.descend(parent).0.node);
+        Some(match (node.form, around) {
+            (Form::BlockMapping, _) => Layout::Block { column: source.column(node.span.start) },
+            (Form::FlowMapping, Some(around)) if node.children.is_empty() => match around.form {
+                Form::BlockMapping => Layout::Block { column: source.column(*start) + style.indent },
+                Form::BlockList => Layout::Flow { indentation: None },
+                _ => Layout::Flow { indentation: style.inside(self.draft.flow_indentation(around).as_deref()) },
+            },
+            (Form::FlowMapping, _) => Layout::Flow { indentation: self.draft.flow_indentation(node) },
+            _ => return None,
+        })
     }
 
-    /// The comments around the keys that unwrapping a value removes, as lines to stand above it.
-    fn comments_between(&self, start: usize, end: usize, column: usize) -> String {
-        let lines = self.draft.source.slice(start..end).lines();
-        let comments = lines.filter_map(|line| Some(&line[line.find(" #")? + 1..]));
-        comments.map(|comment| comment.to_owned() + &self.draft.style.line(column)).collect()
-    }
-
-    fn edit_of(&mut self, owner: &'t Child) -> &mut MappingEdit<'t> {
-        let unchanged = || MappingEdit { owner, removed: vec![None; owner.node.children.len()], added: Vec::new() };
-        self.edits.entry(owner.node.span.start).or_insert_with(unchanged)
+    fn edit_of(&mut self, owner: &'t Child, layout: Layout) -> &mut MappingEdit<'t> {
+        let removed = vec![None; owner.node.children.len()];
+        self.edits.entry(owner.node.span.start).or_insert(MappingEdit { owner, layout, removed, added: Vec::new() })
     }
 }

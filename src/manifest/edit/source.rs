@@ -77,6 +77,11 @@ impl<'a> Source<'a> {
         at
     }
 
+    /// The end of the comment that follows a position on its line. Else the position itself.
+    pub fn with_comment_after(self, at: usize) -> usize {
+        if self.from(at).trim_start_matches(BLANKS).starts_with('#') { self.line_end(at) } else { at }
+    }
+
     /// The end of a position's line, or of the comment lines after it that are indented beyond `column`.
     pub fn with_comments_below(self, at: usize, column: usize) -> usize {
         let mut end = self.line_end(at);
@@ -90,6 +95,16 @@ impl<'a> Source<'a> {
         }
         end
     }
+}
+
+/// Flow text that started on a line with the indentation `from`, for one with `to`. Either may have tabs.
+pub fn reindented_flow(text: &str, from: &str, to: &str) -> String {
+    let mut lines = text.split_inclusive('\n');
+    let first = lines.next().unwrap_or_default().to_owned();
+    lines.fold(first, |result, line| match line.trim() {
+        "" => result + line,
+        _ => result + to + line.strip_prefix(from).unwrap_or(line),
+    })
 }
 
 /// Text that started in column `from`, for starting in column `to`. Its first line has no indentation.

@@ -80,16 +80,26 @@ impl Style {
 
     /// In flow style. With the `indentation` of the line that it starts on, each child gets a line of its own.
     pub fn flow(&self, value: &Value, indentation: Option<&str>) -> String {
-        let inner = indentation.map(|outer| format!("{outer}{}", self.flow_indent));
-        let (open, children, close): (_, Vec<_>, _) = match value {
+        let inner = self.inside(indentation);
+        let (brackets, children): (_, Vec<_>) = match value {
             Value::String(text) => return self.text(text, ScalarStyle::Plain, Context::Flow),
-            Value::Array(items) => ('[', items.iter().map(|item| self.flow(item, inner.as_deref())).collect(), ']'),
+            Value::Array(items) => (['[', ']'], items.iter().map(|item| self.flow(item, inner.as_deref())).collect()),
             Value::Object(fields) => {
-                ('{', fields.iter().map(|(key, value)| self.flow_entry(key, value, inner.as_deref())).collect(), '}')
+                (['{', '}'], fields.iter().map(|(key, value)| self.flow_entry(key, value, inner.as_deref())).collect())
             }
             other => return other.to_string(),
         };
-        match indentation.zip(inner).filter(|_| !children.is_empty()) {
+        self.flow_collection(brackets, &children, indentation)
+    }
+
+    /// The indentation of the children of a flow collection that starts on a line with this one.
+    pub fn inside(&self, indentation: Option<&str>) -> Option<String> {
+        indentation.map(|outer| format!("{outer}{}", self.flow_indent))
+    }
+
+    /// As [`Self::flow`], with children that are written already.
+    pub fn flow_collection(&self, [open, close]: [char; 2], children: &[String], indentation: Option<&str>) -> String {
+        match indentation.zip(self.inside(indentation)).filter(|_| !children.is_empty()) {
             Some((outer, inner)) => {
                 let (newline, line) = (self.newline, format!("{}{inner}", self.newline));
                 format!("{open}{line}{}{newline}{outer}{close}", children.join(&format!(",{line}")))

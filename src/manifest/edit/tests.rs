@@ -75,6 +75,33 @@ fn a_moved_value_takes_its_comments_along() {
 }
 
 #[test]
+fn a_value_takes_its_comments_into_and_out_of_flow_style() {
+    let lines = "s: {\n  # c\n  a: [\n    1, # d\n  ], # e\n  z: 2\n  }\nt:\n  k: 1\n";
+    check(lines, "s: {\n  z: 2\n  }\nt:\n  k: 1\n  # c\n  a: [\n    1, # d\n  ] # e\n", &["s.a>t.a"]);
+    let nested = "s: {\n  # c\n  # e\n  p: {\n    b: [\n      1, # d\n    ]\n  },\n  z: 2\n  }\nt:\n  k: 1\n";
+    check(lines, nested, &["s.a>s.p.b"]);
+    check(
+        "s:\n  # c\n  a: # d\n    k: 'x #y' # e\n  z: 2\nt: {k: 1} # f\n",
+        "s:\n  z: 2\n# c\n# d\n# e\nt: {k: 1, a: {k: 'x #y'}} # f\n",
+        &["s.a>t.a"],
+    );
+    check("s: {a: 0x1F}\nt:\n  k: 1\n", "s: {}\nt:\n  k: 1\n  a: 0x1F\n", &["s.a>t.a"]);
+    check("r: {\n  k: 1 # c\n  }\n", "rs: [{\n  k: 1 # c\n  }]\n", &["r>rs.0"]);
+}
+
+#[test]
+fn a_value_that_moves_in_json_keeps_its_spelling_and_order() {
+    let (value, deeper) = (r#""x\u003cy\/""#, "{\n\t\t\t\"z\": 1.50,\n\t\t\t\"k\": 1e3\n\t\t}");
+    let mapping = deeper.replace("\n\t", "\n");
+    let before = format!("{{\n\t\"a\": {value},\n\t\"m\": {mapping},\n\t\"t\": {{}}\n}}\n");
+    let after = format!("{{\n\t\"t\": {{\n\t\t\"a\": {value},\n\t\t\"m\": {deeper}\n\t}}\n}}\n");
+    check(&before, &after, &["a>t.a", "m>t.m"]);
+    let after = format!("{{\n\t\"a\": {value},\n\t\"ms\": [\n\t\t{deeper}\n\t],\n\t\"t\": {{}}\n}}\n");
+    check(&before, &after, &["m>ms.0"]);
+    check(&format!(r#"{{"r":{{"name":{value}}}}}"#), &format!(r#"{{"r":{value}}}"#), &["r.name>r"]);
+}
+
+#[test]
 fn flow_style_and_json_stay_as_they_are() {
     check("a: { b: 1, c: 2, d: 3 }\n", "a: { c: 2 }\n", &[]);
     check("a: [1, 2]\nb: {c}\n", "a: [1, 2, {x: \"a,b\"}]\nb: {c: 1}\n", &[]);

@@ -66,6 +66,13 @@ pub enum Form {
     Pair,
 }
 
+impl Child {
+    /// After its value, and after its comma if it has one.
+    pub fn end(&self) -> usize {
+        self.comma.map_or(self.node.span.end, |comma| comma + 1)
+    }
+}
+
 impl Node {
     pub fn position_of(&self, key: &str) -> Option<usize> {
         self.positions.get(key).copied()
@@ -121,6 +128,14 @@ impl Tree {
             }
         }
         (reached, path.len())
+    }
+
+    /// Null if there is none.
+    pub fn value_at(&self, path: &[Step]) -> &Value {
+        path.iter().fold(&self.value, |value, step| match step {
+            Step::Key(key) => &value[key.as_str()],
+            Step::Index(index) => &value[*index],
+        })
     }
 
     pub fn line_of(&self, path: &[Step]) -> usize {

@@ -71,6 +71,10 @@ impl Writer<'_> {
             self.text += if text.ends_with('\n') { " |" } else { " |-" };
             self.end_line();
             self.text.extend(text.lines().map(|line| format!("{}{line}\n", " ".repeat(column + self.indent))));
+        } else if !children.is_empty() && self.random.usize(..8) == 0 {
+            self.text.push(' ');
+            self.flow_lines(value, column + self.indent);
+            self.end_line();
         } else if children.is_empty() || self.random.usize(..5) == 0 {
             let inline = match value {
                 Value::Null if self.random.bool() => String::new(),
@@ -88,6 +92,35 @@ impl Writer<'_> {
             let is_level = value.is_array() && !after_dash && self.random.bool();
             self.block(children, path, column + if is_level { 0 } else { self.indent }, false);
         }
+    }
+
+    /// In flow style, with a line for each child and the closing bracket in `column`.
+    fn flow_lines(&mut self, value: &Value, column: usize) {
+        let (brackets, children): (_, Vec<_>) = match value {
+            Value::Object(fields) => {
+                (["{", "}"], fields.iter().map(|(key, it)| (format!("{}: ", json!(key)), it)).collect())
+            }
+            Value::Array(items) => (["[", "]"], items.iter().map(|item| (String::new(), item)).collect()),
+            scalar => return self.text += &scalar.to_string(),
+        };
+        self.text += &format!("{}\n", brackets[0]);
+        let (indentation, count) = (" ".repeat(column + self.indent), children.len());
+        for (position, (key, child)) in children.into_iter().enumerate() {
+            if self.random.usize(..4) == 0 {
+                let comment = self.comment();
+                self.text += &format!("{indentation}{comment}\n");
+            }
+            self.text += &format!("{indentation}{key}");
+            match self.random.bool() {
+                true => self.flow_lines(child, column + self.indent),
+                false => self.text += &child.to_string(),
+            }
+            if position + 1 < count || self.random.bool() {
+                self.text.push(',');
+            }
+            self.end_line();
+        }
+        self.text += &format!("{}{}", " ".repeat(column), brackets[1]);
     }
 
     fn block(&mut self, mut children: Vec<(Step, &Value)>, path: &[Step], column: usize, continues_line: bool) {
@@ -180,12 +213,7 @@ fn one_change_touches_no_other_line() {
         let editor = Editor::open(&text).unwrap();
         assert_eq!(*editor.value(), object, "seed {seed}:\n{text}");
         let (concerned, moves) = change(random, &mut object);
-        let is_in_block = |path: &[Step]| lines.iter().any(|(own, _)| own == path);
-        let moves_between_blocks = moves.first().is_some_and(|Move { from, to }| {
-            let is_new = |step: &Step| matches!(step, Step::Key(key) if key.starts_with("new"));
-            let parent = &to[..to.iter().position(is_new).unwrap()];
-            is_in_block(from) && lines.iter().any(|(own, _)| own.len() > parent.len() && own.starts_with(parent))
-        });
+        let is_move = !moves.is_empty();
         let result =
             editor.rewrite(&object, &[moves]).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}\n{object}"));
         let context = format!("seed {seed}, at {concerned:?}:\n{text}\nbecame\n{result}");
@@ -213,7 +241,7 @@ fn one_change_touches_no_other_line() {
         for (line, _) in text.split_inclusive('\n').zip(may_change).filter(|(_, may_change)| !may_change) {
             assert!(remaining.any(|kept| kept == line), "{line:?} changed. {context}");
         }
-        if moves_between_blocks {
+        if is_move {
             assert_eq!(text.matches("# note").count(), result.matches("# note").count(), "{context}");
         }
     }
